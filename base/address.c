@@ -1,0 +1,48 @@
+#include "base/address.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
+
+bool address_equal(const struct address *a, const struct address *b) {
+    return a->port == b->port && memcmp(a->ip, b->ip, sizeof a->ip) == 0;
+}
+
+bool address_is_ipv4(const struct address *address) {
+    return memcmp(address->ip, ipv4_prefix, sizeof ipv4_prefix) == 0;
+}
+
+struct address_text address_format_ip(const struct address *address) {
+    struct address_text out;
+    bool ipv4 = address_is_ipv4(address);
+    const uint8_t *ip = address->ip + (ipv4 ? sizeof ipv4_prefix : 0);
+    CHECK(inet_ntop(ipv4 ? AF_INET : AF_INET6, ip, out.text, sizeof out.text));
+    return out;
+}
+
+struct address_text address_format(const struct address *address) {
+    struct address_text out;
+    bool ipv4 = address_is_ipv4(address);
+    (void)snprintf(out.text, sizeof out.text, "%s%.45s%s:%u", ipv4 ? "" : "[",
+                   address_format_ip(address).text, ipv4 ? "" : "]", address->port);
+    return out;
+}
+
+void address_put(struct buffer *buffer, const struct address *address) {
+    size_t skip = address_is_ipv4(address) ? sizeof ipv4_prefix : 0;
+    wire_put_bytes(buffer, address->ip + skip, sizeof address->ip - skip);
+    wire_put_uint(buffer, address->port);
+}
+
+struct address address_get(struct wire_reader *reader) {
+    struct address address = {0};
+    size_t size = 0;
+    const char *ip = wire_get_bytes(reader, sizeof address.ip, &size);
+    if (size != sizeof address.ip && size != sizeof address.ip - sizeof ipv4_prefix)
+        size = wire_fail(reader);
+    memcpy(address.ip, ipv4_prefix, sizeof ipv4_prefix);
+    memcpy(address.ip + sizeof address.ip - size, ip, size);
+    address.port = (uint16_t)wire_get_uint(reader, UINT16_MAX);
+    return address;
+}

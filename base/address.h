@@ -1,0 +1,25 @@
+/* A peer's IP address and port, as plain data. */
+#pragma once
+
+#include "base/wire.h"
+
+struct address {
+    uint8_t ip[16]; /* IPv6, with IPv4 mapped as ::ffff:a.b.c.d */
+    uint16_t port;  /* 0: no address */
+};
+
+struct address_text {
+    char text[56];
+};
+
+bool address_equal(const struct address *a, const struct address *b);
+bool address_is_ipv4(const struct address *address);
+
+/* "10.0.0.1" or "fd00::1". */
+struct address_text address_format_ip(const struct address *address);
+
+/* "10.0.0.1:11212" or "[fd00::1]:11212". */
+struct address_text address_format(const struct address *address);
+
+void address_put(struct buffer *buffer, const struct address *address);
+struct address address_get(struct wire_reader *reader);

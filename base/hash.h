@@ -1,0 +1,11 @@
+/* Hashing. The result is the same on every machine and in every release: placement and the state
+ * file's checksum depend on it. */
+#pragma once
+
+#define XXH_INLINE_ALL
+#include <stdint.h>
+#include <xxhash.h>
+
+static inline uint64_t hash_bytes(const void *data, size_t size, uint64_t seed) {
+    return XXH3_64bits_withSeed(data, size, seed);
+}

@@ -1,0 +1,21 @@
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(WARMRING_WERROR "Treat warnings as errors" OFF)
+set(WARMRING_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef
+                    -Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough)
+if(WARMRING_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(WARMRING_SANITIZE)
+  add_compile_options(-fsanitize=${WARMRING_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WARMRING_SANITIZE})
+endif()

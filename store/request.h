@@ -1,0 +1,102 @@
+/* One request and its result, whichever protocol or peer it came from. */
+#pragma once
+
+#include "base/blob.h"
+
+#include <stdbool.h>
+
+enum { KEY_MAX_BYTES = 250 };
+
+struct key {
+    const char *data;
+    uint64_t hash; /* from store_hash; it means nothing to another process */
+    uint16_t vnode;
+    uint8_t size;
+};
+
+enum op {
+    OP_NONE,    /* needs no store (an error, `version`); it only keeps its place among replies */
+    OP_GET,     /* also touch and gat, with REQUEST_TOUCH */
+    OP_INSPECT, /* meta `me`: describes an item and does not count as a use */
+    OP_SET,
+    OP_ADD,
+    OP_REPLACE,
+    OP_APPEND,
+    OP_PREPEND,
+    OP_DELETE,
+    OP_INCR,
+    OP_DECR,
+    OP_FLUSH, /* no key; `ttl_s` is the delay, and 0 or less means now */
+    OP_COUNT,
+};
+
+enum request_option {
+    REQUEST_VALUE = 1 << 0,        /* get: return the bytes, not only their size */
+    REQUEST_TOUCH = 1 << 1,        /* get, incr, decr, invalidating delete: set `ttl_s` */
+    REQUEST_COMPARE = 1 << 2,      /* act only on an item with `token`; get: omit its bytes (C) */
+    REQUEST_NEW_TOKEN = 1 << 3,    /* a changed item gets `new_token` (E) */
+    REQUEST_VIVIFY = 1 << 4,       /* on a miss, create the item with `vivify_ttl_s` (N) */
+    REQUEST_RECACHE = 1 << 5,      /* get: win if less than `recache_s` remains (R) */
+    REQUEST_CLAIM = 1 << 6,        /* get: may win a stale item, as every meta get may */
+    REQUEST_INVALIDATE = 1 << 7,   /* delete, set: mark the item stale (I) */
+    REQUEST_NO_BUMP = 1 << 8,      /* get: does not count as a use (u) */
+    REQUEST_EMPTY = 1 << 9,        /* delete: keep the item and empty its value (x) */
+    REQUEST_HOLD = 1 << 10,        /* delete: add and replace fail for `ttl_s` */
+    REQUEST_OPTIONS_MASK = 0x7fff, /* what may travel to a peer */
+};
+
+/* Lifetimes count from now: TTL_FOREVER, a positive time, or a negative one for "already over". */
+enum { TTL_FOREVER = 0, TTL_EXPIRED = -1 };
+
+/* Fields that the op and its options do not use are zero. It owns no memory. */
+struct request {
+    struct key key;
+    const char *value;
+    uint32_t value_size;
+    uint32_t flags; /* the client's, stored with the item */
+    uint8_t op;
+    uint16_t options;
+    int32_t ttl_s, vivify_ttl_s, recache_s;
+    uint64_t token, new_token;
+    uint64_t delta, initial; /* incr, decr; `initial` is the vivified number */
+};
+
+enum status {
+    STATUS_OK,
+    STATUS_MISS,        /* no such item: get, delete, incr, decr, and any compare */
+    STATUS_NOT_STORED,  /* add found an item; replace, append or prepend found none, or no room */
+    STATUS_EXISTS,      /* the token did not match */
+    STATUS_NON_NUMERIC, /* incr, decr */
+    STATUS_TOO_LARGE,
+    STATUS_NO_MEMORY,
+    STATUS_UNAVAILABLE, /* the cluster gave no answer in time; a write may have happened */
+    STATUS_NEEDS_WRITE, /* only from store_read; never reaches a client */
+    STATUS_COUNT,
+};
+
+enum result_mark {
+    RESULT_WON = 1 << 0,        /* this client should recompute the item (W) */
+    RESULT_STALE = 1 << 1,      /* X */
+    RESULT_CLAIMED = 1 << 2,    /* another client has won (Z) */
+    RESULT_HIT_BEFORE = 1 << 3, /* h */
+    RESULT_CREATED = 1 << 4,    /* vivified by this request */
+    RESULT_BYTES = 1 << 5,      /* `value` has bytes, not only a size */
+    RESULT_HINT = 1 << 6,       /* other copies should hear of this use; see store_hint */
+};
+
+/* Unless the status is STATUS_OK, all else is zero. It describes the item after the request. */
+struct result {
+    struct value value;
+    uint64_t token;
+    uint64_t number; /* incr, decr */
+    uint32_t flags;
+    int32_t ttl_s, prior_ttl_s; /* left after and before the request, rounded up; -1: for ever */
+    uint32_t idle_s;            /* since the use before this one */
+    uint8_t status, marks;
+};
+
+/* Whether store_read can try it. Everything else, but OP_NONE, goes to the vnode's primary. */
+static inline bool request_is_read(const struct request *request) {
+    return (request->op == OP_GET && !(request->options & REQUEST_TOUCH)) ||
+           request->op == OP_INSPECT;
+}

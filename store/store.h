@@ -1,0 +1,134 @@
+/* Items in memory, and the meaning of each command.
+ *
+ * Keys live in vnodes, and vnodes in shards. Any thread may use any vnode between store_lock and
+ * store_unlock, holding one lock at a time. Functions marked "locked" need the lock of the vnode
+ * that they name; the others must be called with none.
+ *
+ * Keys and values in a result or record point into the store or into the request. They last until
+ * the next locked call or the unlock; hold a value's blob to keep it longer.
+ *
+ * Time is milliseconds on a monotonic clock. Threads may pass times slightly out of order. */
+#pragma once
+
+#include "base/log.h"
+#include "store/request.h"
+
+struct store_config {
+    uint64_t memory_bytes;     /* items and index together */
+    uint32_t max_value_bytes;  /* -I */
+    uint32_t vnodes;           /* a power of two, at most 4,096 */
+    uint32_t threads;          /* how many threads ever call the store; with 1 it takes no locks */
+    uint32_t persistent_share; /* percent of memory */
+    uint32_t persistent_ttl_s; /* a TTL of at least this is persistent */
+    uint32_t ttl_jitter;       /* percent */
+    bool refuse_when_full;     /* -M */
+    uint64_t seed;             /* secret: keys the index hash */
+    uint64_t first_token;      /* of every vnode: the wall clock in microseconds */
+    struct logger logger;
+};
+
+struct store;
+
+/* NULL if the address space cannot be reserved. */
+struct store *store_create(const struct store_config *config, uint64_t now_ms);
+
+/* Every blob from the store must have been dropped. */
+void store_destroy(struct store *store);
+
+uint64_t store_hash(const struct store *store, const char *key, size_t size);
+
+/* Call the first for a whole batch of keys, then the second, then execute the batch. */
+void store_prefetch_index(const struct store *store, const struct key *key);
+void store_prefetch_item(const struct store *store, const struct key *key);
+
+void store_lock(struct store *store, uint32_t vnode);
+void store_unlock(struct store *store, uint32_t vnode);
+
+/* Locked. Serves a request for which request_is_read holds, on any copy. If the answer would change
+ * the item (a vivify or a win), it changes nothing and gives STATUS_NEEDS_WRITE. */
+void store_read(struct store *store, const struct request *request, uint64_t now_ms,
+                struct result *result);
+
+/* What one copy tells another about a key. */
+enum record_kind {
+    RECORD_DROP,    /* there is no such item */
+    RECORD_PUT,     /* the whole item */
+    RECORD_FILL,    /* the whole item, from a scan: it keeps its standing, and may be declined */
+    RECORD_AMEND,   /* the item with `base_token` keeps its value and gets these other fields */
+    RECORD_APPEND,  /* likewise, with `value` added at the end */
+    RECORD_PREPEND, /* likewise, at the start */
+    RECORD_KIND_COUNT,
+};
+
+/* Fields that the kind does not use are zero. */
+struct record {
+    struct key key;
+    struct value value;
+    uint64_t token, base_token;
+    int64_t ttl_ms;  /* time left, or TTL_FOREVER */
+    uint32_t flags;  /* the client's */
+    uint16_t traits; /* the store's own: stale, claimed, held, pool, hits */
+    uint8_t kind;
+};
+
+/* Locked. Decides any request but OP_NONE and OP_FLUSH, and issues at most one token.
+ *
+ * Unless `record` is NULL, it is always filled, also when the request failed or changed nothing,
+ * with what makes another copy agree about the key. Only large items use the kinds with a base. */
+void store_write(struct store *store, const struct request *request, uint64_t now_ms,
+                 struct result *result, struct record *record);
+
+/* Locked. Applies another copy's record, which may hold anything. If there is no room, it drops the
+ * key. If it lacks the record's base, it drops the key and returns false. */
+bool store_apply(struct store *store, const struct record *record, uint64_t now_ms);
+
+/* Locked. The key's present state, as RECORD_PUT or RECORD_DROP. */
+void store_export(struct store *store, const struct key *key, uint64_t now_ms,
+                  struct record *record);
+
+/* Locked. Counts a use that another copy served. Returns whether the item is here. */
+bool store_hint(struct store *store, const struct key *key, uint64_t now_ms);
+
+/* Locked. Visits a few of the vnode's items as RECORD_FILL, with no `key.hash`. Start with cursor 0
+ * and pass each returned cursor back until it is 0 again. An item that is there for the whole scan
+ * is visited at least once, whatever happens between calls. `visit` must not call the store. */
+uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64_t now_ms,
+                    void (*visit)(void *context, const struct record *record), void *context);
+
+/* Whether a record is an item that clients can see, rather than a delete's hold. */
+bool store_record_is_visible(const struct record *record);
+
+/* Locked. Empties the vnode at `at_ms`, replacing any earlier plan. If that is not after `now_ms`,
+ * the items are gone on return. STORE_NEVER only cancels the plan. It takes constant time. */
+#define STORE_NEVER UINT64_MAX
+void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t now_ms);
+
+/* Locked. The next token that the vnode will issue. Raising never lowers it. */
+uint64_t store_next_token(const struct store *store, uint32_t vnode);
+void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token);
+
+/* Locked. */
+uint64_t store_count_items(const struct store *store, uint32_t vnode);
+
+/* Does a millisecond or so of this thread's share of expiry and compaction. `thread` counts from 0.
+ * Returns when to call again: `now_ms` if work remains, and never more than a second ahead. */
+uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms);
+
+enum pool { POOL_EXPIRING, POOL_PERSISTENT, POOL_COUNT };
+
+struct pool_stats {
+    uint64_t items, bytes, hits, evictions, expiries;
+};
+
+struct store_stats {
+    struct pool_stats pools[POOL_COUNT];
+    uint64_t total_items;          /* ever stored */
+    uint64_t index_bytes;          /* part of `allocated_bytes` */
+    uint64_t allocated_bytes;      /* of `memory_bytes` */
+    uint64_t persistent_overflows; /* evictions because the persistent pool outgrew its share */
+};
+
+void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *stats);
+
+/* Zeroes the counts of events; gauges stay. */
+void store_reset_stats(struct store *store);
