@@ -1,1 +1,89 @@
+/* The command line and the WARMRING_* variables, parsed and checked.
+ *
+ * One table (option_table.c) feeds the parser, --help, the variables, `stats settings` and the
+ * reference manual. Options never change once parsed, so any thread may read them. */
 #pragma once
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "ring/settings.h"
+
+enum { DEFAULT_PEER_PORT = 11212 };
+
+/* Items of a comma-separated or repeated option, without surrounding spaces. None is empty. */
+struct text_list {
+    char **items;
+    size_t count;
+};
+
+enum protocol_choice { PROTOCOLS_ANY, PROTOCOLS_TEXT, PROTOCOLS_BINARY };
+
+/* -o ssl_verify_mode */
+enum client_certificates {
+    CERTIFICATES_IGNORED,
+    CERTIFICATES_REQUESTED,
+    CERTIFICATES_REQUIRED,
+    CERTIFICATES_REQUIRED_ONCE,
+};
+
+/* Text that was not given, and has no default, is NULL. */
+struct options {
+    /* Clients. */
+    struct text_list listen; /* each `host` or `host:port`; never empty */
+    uint32_t port;
+    char *socket_path;
+    uint32_t socket_mode;
+    uint32_t backlog;
+    uint32_t max_connections;
+    uint32_t idle_timeout_s; /* 0: none */
+    uint64_t buffer_bytes;   /* for all clients together */
+    uint32_t protocols;      /* enum protocol_choice */
+    bool flush_disabled, dump_disabled, shutdown_enabled;
+
+    /* Client security. */
+    bool sasl;
+    char *auth_file;
+    bool tls;
+    char *tls_chain_file, *tls_key_file, *tls_ca_file, *tls_ciphers;
+    uint32_t tls_verify;      /* enum client_certificates */
+    uint32_t tls_min_version; /* 2: TLS 1.2; 3: TLS 1.3 */
+
+    /* Memory. */
+    uint64_t memory_bytes;
+    uint32_t max_value_bytes;
+    bool refuse_when_full, lock_memory;
+    uint32_t persistent_share, persistent_ttl_s, ttl_jitter;
+
+    /* The process. */
+    uint32_t threads;
+    uint32_t verbosity;
+    bool daemonize, raise_core_limit;
+    char *user, *pid_file;
+    uint32_t http_port; /* 0: off */
+
+    /* The cluster. With no `join` there is none. */
+    struct text_list join; /* each `host` or `host:port` */
+    uint32_t expect;       /* 0: only join */
+    uint32_t peer_port;
+    char *advertise;
+    char *name, *zone; /* they fit a node_profile */
+    uint64_t weight;   /* as given, or else -m in MiB */
+    char *data_dir;
+    char *key_file;
+    uint32_t copies;
+    uint32_t request_timeout_ms;
+    struct hash_tag hash_tag;
+};
+
+enum options_outcome { OPTIONS_RUN, OPTIONS_HELP, OPTIONS_VERSION, OPTIONS_INVALID };
+
+/* Reads `environment` (NAME=value entries, ending in NULL) and then the arguments, which win. Logs
+ * one error if the outcome is OPTIONS_INVALID, and otherwise at most one notice of flags that have
+ * no effect. Whatever the outcome, call options_free. */
+enum options_outcome options_parse(struct options *options, int count, char *const *arguments,
+                                   char *const *environment, const struct logger *logger);
+void options_free(struct options *options);
+
+static inline bool options_is_clustered(const struct options *options) {
+    return options->join.count > 0;
+}

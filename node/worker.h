@@ -1,0 +1,63 @@
+/* A worker: one thread, its event loop, and its lane.
+ *
+ * Before each wait the worker turns its lane, and gives the store its share of upkeep. Handles on
+ * `loop` belong to the worker's thread; until worker_start, to the thread that made the worker. */
+#pragma once
+
+#include "replication/lane.h"
+
+#include <pthread.h>
+#include <uv.h>
+
+struct worker;
+
+/* Embed one in your own object. It is the worker's from the post until `run` is called. */
+struct worker_call {
+    void (*run)(struct worker_call *call, struct worker *worker);
+    struct worker_call *next;
+};
+
+struct worker {
+    uv_loop_t loop;
+    struct lane *lane; /* set by the server before worker_start */
+    uint32_t index;    /* of the worker and of its lane */
+    void *peers;       /* for node/peer: its state on this worker */
+
+    /* The rest is private. */
+    struct store *store;
+    pthread_t thread;
+    uv_async_t doorbell;
+    uv_prepare_t before_wait;
+    uv_timer_t alarm;
+    uint64_t alarm_ms, maintain_ms;
+    _Atomic(struct worker_call *) posted; /* newest first */
+    struct worker_call *deferred, **deferred_end;
+    struct worker_call stop;
+};
+
+/* Milliseconds on CLOCK_BOOTTIME, read afresh: the lanes' clock. Any thread. */
+uint64_t clock_now_ms(void);
+uint64_t clock_now_ns(void);
+
+/* Microseconds since 1970. Any thread. */
+uint64_t clock_wall_us(void);
+
+/* Both return 0 or a libuv error. */
+int worker_init(struct worker *worker, uint32_t index, struct store *store);
+int worker_start(struct worker *worker);
+
+/* Any thread, until worker_stop. Runs the call on the worker's thread, outside any lane function.
+ * Calls from one thread run in the order of posting. */
+void worker_post(struct worker *worker, struct worker_call *call);
+
+/* The worker's own thread, also from inside a lane's callback. Runs the call before the next wait,
+ * outside any lane function, and turns the lane again afterwards. It costs no system call. */
+void worker_defer(struct worker *worker, struct worker_call *call);
+
+/* Any thread. Has the worker turn its lane soon: a lane_host's `wake`, given the worker. */
+void worker_wake(void *worker);
+
+/* Runs the calls posted so far, stops turning the lane, and returns once the thread has ended. The
+ * thread ends when every handle on the loop is closed, so post the calls that close yours first.
+ * A worker that was never started does all this on the calling thread. */
+void worker_stop(struct worker *worker);
