@@ -1,0 +1,54 @@
+"""Fixtures that start real servers. A failed test's report ends with their logs."""
+
+import pytest
+
+from rig import Rig
+
+
+@pytest.fixture
+def rig():
+    """Starts servers with any flags, and ends them with the test."""
+    with Rig() as owner:
+        yield owner
+
+
+@pytest.fixture(scope="module")
+def module_rig():
+    """The same, for servers that a whole file's tests share."""
+    with Rig() as owner:
+        yield owner
+
+
+@pytest.fixture
+def node(rig):
+    """A new standalone node."""
+    return rig.standalone("-t", 2)
+
+
+@pytest.fixture
+def cluster(rig):
+    """Three new nodes, settled."""
+    return rig.cluster(3, "-t", 2)
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(module_rig):
+    """Three settled nodes for all of a file's tests, which must leave them running."""
+    return module_rig.cluster(3, "-t", 2)
+
+
+@pytest.fixture(scope="module", params=["standalone", "cluster"])
+def entry(request, module_rig):
+    """Runs a test twice: on a standalone node, and through one node of three. Both are shared."""
+    if request.param == "standalone":
+        return module_rig.standalone("-t", 2)
+    return request.getfixturevalue("shared_cluster")[0]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and report.when != "teardown":
+        for value in item.funcargs.values():
+            if isinstance(value, Rig):
+                report.sections.append(("server logs", value.logs()))

@@ -1,0 +1,25 @@
+"""Starts real servers on loopback and talks to them, for the cluster tests and the benchmarks.
+
+$WARMRING names the binary (default: build/warmring) and $MEMCACHED the peer (default: on PATH).
+"""
+
+from rig.client import Client, keys_named
+from rig.cluster import Cluster, Node
+from rig.process import Process, Server
+from rig.rig import MEMCACHED, ROOT, WARMRING, Rig
+from rig.waiting import holds_for, wait_for
+
+__all__ = [
+    "MEMCACHED",
+    "ROOT",
+    "WARMRING",
+    "Client",
+    "Cluster",
+    "Node",
+    "Process",
+    "Rig",
+    "Server",
+    "holds_for",
+    "keys_named",
+    "wait_for",
+]
