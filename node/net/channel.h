@@ -76,7 +76,7 @@ void channel_pause(struct channel *channel, bool paused);
 enum channel_sent {
     CHANNEL_SENT,    /* the kernel has everything */
     CHANNEL_BLOCKED, /* call again on `writable`, even if the outbox is empty: TLS may hold some */
-    CHANNEL_BROKEN,  /* close it */
+    CHANNEL_BROKEN,  /* close it, now or when the next read fails; `readable` will come */
 };
 
 /* Sends and consumes as much of the outbox as the socket takes. It makes no system call while the

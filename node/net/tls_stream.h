@@ -1,0 +1,50 @@
+/* TLS over one non-blocking socket: the part of a channel that talks to OpenSSL.
+ *
+ * OpenSSL never sees the socket. Its writes always succeed, because what the kernel will not take
+ * is kept here, and its reads stop as soon as the kernel is known to have no more. */
+#pragma once
+
+#include "base/outbox.h"
+
+#include <openssl/types.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Others may read `ended`, `error` and `reason`. */
+struct tls_stream {
+    SSL *ssl;
+    struct buffer unsent; /* records that the kernel has not taken */
+    const char *reason;   /* OpenSSL's words for an EPROTO */
+    int fd;
+    int error; /* an errno; nothing is sent after one */
+    uint32_t records_since_rekey;
+    uint8_t receives_left; /* in the call under way */
+    bool ended;            /* nothing more will be read */
+    bool has_more;         /* the last read stopped short of what OpenSSL holds */
+    bool corked;           /* another record follows at once */
+    bool socket_full;
+};
+
+/* Takes over `ssl`, which is set to connect or to accept, but not `fd`. */
+struct tls_stream *tls_stream_create(SSL *ssl, int fd);
+
+/* Says goodbye if the stream is healthy. NULL is allowed. */
+void tls_stream_destroy(struct tls_stream *stream);
+
+/* Goes on with the handshake, and returns whether it is done. If not, see `ended`. */
+bool tls_stream_shake(struct tls_stream *stream);
+
+/* As channel_read. */
+ssize_t tls_stream_read(struct tls_stream *stream, void *to, size_t room);
+
+/* Whether a read would give something even if the socket is not readable. */
+static inline bool tls_stream_has_news(const struct tls_stream *stream) {
+    return stream->has_more || stream->ended;
+}
+
+/* Both return whether the kernel now has everything. If not, see `error`. */
+bool tls_stream_send(struct tls_stream *stream, struct outbox *outbox);
+bool tls_stream_flush(struct tls_stream *stream);
+
+/* OpenSSL's words for the first of this thread's errors, all of which it clears. */
+const char *tls_take_error(void);
