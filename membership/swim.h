@@ -111,7 +111,7 @@ struct swim_seed {
 };
 
 size_t swim_seed_count(const struct swim *swim);
-struct swim_seed swim_seed_at(const struct swim *swim, size_t index, uint64_t now_ms);
+struct swim_seed swim_seed_at(const struct swim *swim, size_t index);
 
 /* The address of another running process with this node's id, as after a data directory was
  * copied; or NULL. Only the one that has run for the shorter time is told, and it should exit. */

@@ -1,0 +1,89 @@
+#include "membership/seeds.h"
+
+#include <stdlib.h>
+
+enum {
+    MISSES_TO_SETTLE = 6,
+    RETRY_MS = 1000,
+    RETRY_MS_PER_MEMBER = 20, /* so that a large cluster does not flood a seed that is away */
+};
+
+void seeds_free(struct seeds *seeds) {
+    free(seeds->at);
+}
+
+static struct seed *find_seed(const struct seeds *seeds, const struct address *address) {
+    for (size_t i = 0; i < seeds->count; i++)
+        if (address_equal(&seeds->at[i].address, address)) return &seeds->at[i];
+    return NULL;
+}
+
+void seeds_set(struct seeds *seeds, const struct address *addresses, size_t count) {
+    struct seeds old = *seeds;
+    seeds->at = must_calloc(MIN_OF(count, SWIM_MAX_SEEDS) + 1, sizeof *seeds->at);
+    seeds->count = 0;
+    for (size_t i = 0; i < count && seeds->count < SWIM_MAX_SEEDS; i++) {
+        if (!addresses[i].port || find_seed(seeds, &addresses[i])) continue;
+        const struct seed *known = find_seed(&old, &addresses[i]);
+        seeds->at[seeds->count++] = known ? *known : (struct seed){.address = addresses[i]};
+    }
+    seeds_free(&old);
+}
+
+/* The live member at a seed. It may advertise another address than the one where it answered. */
+static const struct swim_member *find_member(const struct seed *seed, const struct roster *roster) {
+    if (address_equal(&seed->address, &roster->self->member.address)) return &roster->self->member;
+    const struct swim_member *newest = NULL;
+    for (size_t i = 0; i < roster->listed.count; i++) {
+        const struct swim_member *member = &roster->listed.at[i]->member;
+        if (member->state == SWIM_DEAD) continue;
+        if (member->node_id != seed->node_id && !address_equal(&member->address, &seed->address))
+            continue;
+        if (!newest || member->state < newest->state ||
+            (member->state == newest->state && member->since_ms > newest->since_ms))
+            newest = member;
+    }
+    return newest;
+}
+
+struct swim_seed seed_describe(const struct seed *seed, const struct roster *roster) {
+    const struct swim_member *member = find_member(seed, roster);
+    if (member) return (struct swim_seed){seed->address, member->node_id, member->cluster_id, true};
+    bool in_vain = seed->misses >= MISSES_TO_SETTLE;
+    if (in_vain || !seed->node_id || entries_find(&roster->listed, seed->node_id))
+        return (struct swim_seed){.address = seed->address, .settled = in_vain};
+    return (struct swim_seed){seed->address, seed->node_id, seed->cluster_id, true};
+}
+
+/* A node that is alone or in no cluster tries hard. Any other settles what it does not know, and
+ * then tries one seed now and then, which is enough to heal a partition. */
+size_t seeds_pick(struct seeds *seeds, const struct roster *roster, uint64_t now_ms,
+                  struct address picked[SEEDS_PER_ROUND]) {
+    bool eager = roster->live_count == 1 || !roster->self->member.cluster_id;
+    bool retry = now_ms >= seeds->next_retry_ms;
+    size_t first = seeds->cursor;
+    size_t looks = MIN_OF(seeds->count, SEEDS_PER_ROUND);
+    size_t count = 0;
+    seeds->cursor += looks;
+    for (size_t i = 0; i < looks; i++) {
+        struct seed *seed = &seeds->at[(first + i) % seeds->count];
+        if (find_member(seed, roster)) continue;
+        bool doubtful = seed->misses < MISSES_TO_SETTLE &&
+                        (seed->misses || !seed_describe(seed, roster).settled);
+        if (!eager && !doubtful) {
+            if (!retry) continue;
+            retry = false;
+            seeds->cursor = first + i + 1;
+            seeds->next_retry_ms =
+                now_ms + MAX_OF(RETRY_MS, RETRY_MS_PER_MEMBER * roster->live_count);
+        }
+        seed->misses = MIN_OF(seed->misses + 1, MISSES_TO_SETTLE);
+        picked[count++] = seed->address;
+    }
+    return count;
+}
+
+void seeds_note_answer(struct seeds *seeds, const struct header *ack) {
+    struct seed *seed = find_seed(seeds, &ack->echo.seed);
+    if (seed) *seed = (struct seed){seed->address, ack->sender.node_id, ack->cluster_id, 0};
+}

@@ -1,0 +1,230 @@
+#include "tests/unit/membership/network.h"
+
+#include "base/hash.h"
+#include "tests/unit/unit.h"
+
+#include <stdlib.h>
+
+enum { FIRST_PORT = 1000 };
+
+struct letter {
+    struct letter *next;
+    uint32_t from, to_address;
+    bool is_message;
+    size_t size;
+    char data[];
+};
+
+struct address network_address(uint32_t number) {
+    return (struct address){{[10] = 0xff, 0xff, 10, 0, 0, 1}, (uint16_t)(FIRST_PORT + number)};
+}
+
+static void post(struct peer *peer, const struct address *to, const void *data, size_t size,
+                 bool is_message) {
+    struct network *network = peer->network;
+    peer->bytes_sent += size;
+    network->trace = hash_bytes(data, size, network->trace + to->port);
+    if (network->tap) wire_put_bytes(network->tap, data, size);
+    if (random_below(&network->random, 100) < network->loss_percent) return;
+    uint32_t copies = random_below(&network->random, 100) < network->repeat_percent ? 2 : 1;
+    while (copies--) {
+        struct letter *letter = must_calloc(1, sizeof *letter + size);
+        uint64_t due_ms =
+            network->now_ms + 1 + random_below(&network->random, network->most_delay_ms);
+        struct letter **slot = &network->slots[due_ms % NETWORK_DELAY_SLOTS];
+        *letter = (struct letter){*slot, (uint32_t)(peer - network->peers),
+                                  (uint32_t)(to->port - FIRST_PORT), is_message, size};
+        memcpy(letter->data, data, size);
+        *slot = letter;
+    }
+}
+
+static void on_packet(void *context, const struct address *to, const void *data, size_t size) {
+    struct peer *peer = context;
+    assert_true(size <= SWIM_PACKET_BYTES);
+    peer->packets_sent++;
+    post(peer, to, data, size, false);
+}
+
+static void on_message(void *context, const struct address *to, const void *data, size_t size) {
+    struct peer *peer = context;
+    assert_true(size <= SWIM_MESSAGE_BYTES);
+    peer->messages_sent++;
+    post(peer, to, data, size, true);
+}
+
+static void on_change(void *context, const struct swim_member *member, const char *reason) {
+    struct peer *peer = context;
+    assert_non_null(reason);
+    assert_int_not_equal(member->node_id, peer->config.node_id);
+    const struct swim_member *listed = swim_find(peer->swim, member->node_id);
+    assert_int_equal(listed ? listed->state : SWIM_GONE, member->state);
+    peer->changes_seen++;
+    peer->deaths_seen += member->state == SWIM_DEAD;
+    peer->suspicions_seen += member->state == SWIM_SUSPECT;
+}
+
+static bool on_stranger(void *context, const struct swim_member *stranger) {
+    const struct peer *peer = context;
+    return stranger->cluster_id == peer->kin_cluster_id;
+}
+
+struct network *network_create(uint32_t count, uint64_t seed) {
+    struct network *network = must_calloc(1, sizeof *network);
+    network->random.state = seed;
+    network->now_ms = 1000;
+    network->count = count;
+    network->seed_count = MIN_OF(count, 3);
+    network->most_delay_ms = 2;
+    for (uint32_t i = 0; i < count; i++) {
+        network->peers[i].network = network;
+        network->peers[i].config.node_id = random_next(&network->random);
+        network->peers[i].config.address = network_address(i);
+    }
+    return network;
+}
+
+struct network *network_form(uint32_t count, uint64_t seed) {
+    struct network *network = network_create(count, seed);
+    for (uint32_t i = 0; i < count; i++) {
+        network_start(network, i, NETWORK_CLUSTER);
+        network_run(network, random_below(&network->random, 1 + 600 / count));
+    }
+    network_settle(network, 2000 + 40 * count);
+    network_run(network, 1000 + 20 * count + random_below(&network->random, 400));
+    return network;
+}
+
+static void free_letters(struct letter *letter) {
+    for (struct letter *next; letter; letter = next) {
+        next = letter->next;
+        free(letter);
+    }
+}
+
+void network_destroy(struct network *network) {
+    for (uint32_t i = 0; i < network->count; i++) network_stop(network, i);
+    for (size_t i = 0; i < NETWORK_DELAY_SLOTS; i++) free_letters(network->slots[i]);
+    free(network);
+}
+
+void network_start(struct network *network, uint32_t node, uint64_t cluster_id) {
+    struct peer *peer = &network->peers[node];
+    assert_null(peer->swim);
+    peer->config.boot_id = random_next(&network->random);
+    peer->config.random_seed = random_next(&network->random);
+    struct swim_host host = {on_packet, on_message, on_change, on_stranger, peer};
+    peer->swim = swim_create(&peer->config, &host, network->now_ms);
+    swim_set_self(peer->swim, cluster_id, &peer->config, sizeof peer->config, network->now_ms);
+    struct address seeds[] = {network_address(0), network_address(1), network_address(2)};
+    swim_set_seeds(peer->swim, seeds, network->seed_count);
+    peer->due_ms = peer->paused_until_ms = 0;
+    peer->held_end = &peer->held;
+    network->at_address[peer->config.address.port - FIRST_PORT] = peer;
+}
+
+void network_stop(struct network *network, uint32_t node) {
+    struct peer *peer = &network->peers[node];
+    if (!peer->swim) return;
+    swim_destroy(peer->swim);
+    free_letters(peer->held);
+    peer->swim = NULL;
+    peer->held = NULL;
+    network->at_address[peer->config.address.port - FIRST_PORT] = NULL;
+}
+
+void network_pause(struct network *network, uint32_t node, uint32_t duration_ms) {
+    network->peers[node].paused_until_ms = network->now_ms + duration_ms;
+}
+
+void network_split(struct network *network, uint32_t boundary) {
+    for (uint32_t a = 0; a < boundary; a++)
+        for (uint32_t b = boundary; b < network->count; b++)
+            network->cut[a][b] = network->cut[b][a] = true;
+}
+
+void network_mend(struct network *network) {
+    memset(network->cut, 0, sizeof network->cut);
+}
+
+static void deliver(struct network *network) {
+    struct letter **slot = &network->slots[network->now_ms % NETWORK_DELAY_SLOTS];
+    for (struct letter *letter = *slot, *next; letter; letter = next) {
+        next = letter->next;
+        struct peer *peer =
+            letter->to_address < NETWORK_MAX_NODES ? network->at_address[letter->to_address] : NULL;
+        if (!peer || network->cut[letter->from][peer - network->peers]) {
+            free(letter);
+            continue;
+        }
+        letter->next = NULL;
+        *peer->held_end = letter;
+        peer->held_end = &letter->next;
+    }
+    *slot = NULL;
+}
+
+/* Timers run before sockets are read, which is the worse order for a node that wakes. */
+static void run_peer(struct peer *peer, uint64_t now_ms) {
+    if (now_ms >= peer->due_ms) peer->due_ms = swim_tick(peer->swim, now_ms);
+    for (const struct letter *letter = peer->held; letter; letter = letter->next) {
+        (letter->is_message ? swim_receive_message : swim_receive_packet)(peer->swim, letter->data,
+                                                                          letter->size, now_ms);
+        peer->due_ms = swim_tick(peer->swim, now_ms);
+    }
+    assert_true(peer->due_ms > now_ms);
+    free_letters(peer->held);
+    peer->held = NULL;
+    peer->held_end = &peer->held;
+}
+
+void network_run(struct network *network, uint32_t duration_ms) {
+    while (duration_ms--) {
+        uint64_t now_ms = ++network->now_ms;
+        deliver(network);
+        for (struct peer *peer = network->peers; peer < network->peers + network->count; peer++)
+            if ((peer->held || now_ms >= peer->due_ms) && peer->swim &&
+                now_ms >= peer->paused_until_ms)
+                run_peer(peer, now_ms);
+    }
+}
+
+enum swim_state network_view(const struct network *network, uint32_t observer, uint32_t node) {
+    const struct swim_member *member =
+        swim_find(network->peers[observer].swim, network->peers[node].config.node_id);
+    return member ? member->state : SWIM_GONE;
+}
+
+static bool sees_truly(const struct peer *observer, const struct peer *peer) {
+    const struct swim_member *seen = swim_find(observer->swim, peer->config.node_id);
+    if (!peer->swim) return !seen || seen->state == SWIM_DEAD;
+    const struct swim_member *real = swim_find(peer->swim, peer->config.node_id);
+    return seen && seen->state == SWIM_ALIVE && seen->boot_id == real->boot_id &&
+           seen->cluster_id == real->cluster_id && address_equal(&seen->address, &real->address) &&
+           seen->payload_size == real->payload_size &&
+           memcmp(seen->payload, real->payload, real->payload_size) == 0;
+}
+
+bool network_agrees(const struct network *network) {
+    for (uint32_t b = network->count; b-- > 0;)
+        for (uint32_t a = 0; a < network->count; a++)
+            if (network->peers[a].swim && !sees_truly(&network->peers[a], &network->peers[b]))
+                return false;
+    return true;
+}
+
+uint32_t network_settle(struct network *network, uint32_t limit_ms) {
+    uint32_t step_ms = 1 + network->count / 5;
+    uint32_t taken_ms = 0;
+    for (; !network_agrees(network); taken_ms += step_ms) {
+        assert_in_range(taken_ms, 0, limit_ms);
+        network_run(network, step_ms);
+    }
+    return taken_ms;
+}
+
+uint32_t network_count_deaths(const struct network *network) {
+    uint32_t deaths = 0;
+    for (uint32_t i = 0; i < network->count; i++) deaths += network->peers[i].deaths_seen;
+    return deaths;
+}

@@ -1,0 +1,64 @@
+/* Gossiping nodes on a fake clock and network. Node i has address i until it is moved. */
+#pragma once
+
+#include "base/random.h"
+#include "membership/swim.h"
+
+enum { NETWORK_MAX_NODES = 512, NETWORK_CLUSTER = 7, NETWORK_DELAY_SLOTS = 64 };
+
+struct letter;
+
+struct peer {
+    struct network *network;
+    struct swim *swim; /* NULL while it is stopped */
+    struct swim_config config;
+    uint64_t due_ms, paused_until_ms;
+    struct letter *held, **held_end; /* what arrived during a pause */
+    uint64_t kin_cluster_id;         /* another cluster that it admits */
+    uint64_t bytes_sent, packets_sent, messages_sent;
+    uint32_t deaths_seen, suspicions_seen, changes_seen;
+};
+
+struct network {
+    struct random random;
+    uint64_t now_ms;
+    uint32_t count, seed_count;
+    uint32_t loss_percent, repeat_percent, most_delay_ms;
+    uint64_t trace;     /* a hash of all that was sent */
+    struct buffer *tap; /* if set, it gets all that is sent, as byte strings */
+    struct letter *slots[NETWORK_DELAY_SLOTS];
+    struct peer peers[NETWORK_MAX_NODES];
+    struct peer *at_address[NETWORK_MAX_NODES];
+    bool cut[NETWORK_MAX_NODES][NETWORK_MAX_NODES]; /* by sending and receiving node */
+};
+
+/* The first three addresses are the seeds. Nothing is started. */
+struct network *network_create(uint32_t count, uint64_t seed);
+
+/* Started, agreed, and quiet. */
+struct network *network_form(uint32_t count, uint64_t seed);
+void network_destroy(struct network *network);
+
+struct address network_address(uint32_t number);
+
+/* A new boot, as the node's `config` says. */
+void network_start(struct network *network, uint32_t node, uint64_t cluster_id);
+void network_stop(struct network *network, uint32_t node);
+void network_pause(struct network *network, uint32_t node, uint32_t duration_ms);
+
+/* Cuts the nodes below `boundary` from the rest, both ways. */
+void network_split(struct network *network, uint32_t boundary);
+void network_mend(struct network *network);
+
+void network_run(struct network *network, uint32_t duration_ms);
+
+/* What `observer` lists `node` as; SWIM_GONE if it does not. */
+enum swim_state network_view(const struct network *network, uint32_t observer, uint32_t node);
+
+/* Whether each running node lists each running one as it is, and no other as live. */
+bool network_agrees(const struct network *network);
+
+/* Runs until it agrees, which must be within the limit, and returns how long that took. */
+uint32_t network_settle(struct network *network, uint32_t limit_ms);
+
+uint32_t network_count_deaths(const struct network *network);
