@@ -24,7 +24,6 @@ warmring_library(protocol node/protocol store OpenSSL::Crypto)
 
 add_subdirectory(node)
 
-option(WARMRING_TESTS "Build the tests" OFF)
 if(WARMRING_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,6 +1,8 @@
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+option(WARMRING_TESTS "Build the tests" OFF)
+option(WARMRING_FUZZ "Instrument for libFuzzer and build the fuzzers (needs clang)" OFF)
 option(WARMRING_WERROR "Treat warnings as errors" OFF)
 set(WARMRING_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -14,8 +16,34 @@ add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef
 if(WARMRING_WERROR)
   add_compile_options(-Werror)
 endif()
+
+if(WARMRING_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
+endif()
 if(WARMRING_SANITIZE)
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
   add_compile_options(-fsanitize=${WARMRING_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WARMRING_SANITIZE})
+  return()
+endif()
+
+# Hardening.
+include(CheckCCompilerFlag)
+add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection
+                    "$<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
+foreach(flag -fcf-protection=full -mbranch-protection=standard)
+  string(MAKE_C_IDENTIFIER HAS${flag} supported)
+  check_c_compiler_flag(${flag} ${supported})
+  if(${supported})
+    add_compile_options(${flag})
+  endif()
+endforeach()
+
+# Link-time optimisation, except where it would be repeated for each test program.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT WARMRING_TESTS)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()

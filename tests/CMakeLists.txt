@@ -1,4 +1,4 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+warmring_require(CMOCKA libcmocka-dev MODULES cmocka FROM 1.1)
 
 # unit/LIBRARY/test_NAME.c is the program test_LIBRARY_NAME. The folder's other files are shared.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/test_*.c)

@@ -19,6 +19,7 @@ from rig.process import SANITIZER_REPORT, Process, Server
 
 ROOT = Path(__file__).resolve().parents[2]
 WARMRING = os.path.abspath(os.environ.get("WARMRING", ROOT / "build/warmring"))
+RELEASE = os.path.abspath(os.environ.get("WARMRING_RELEASE", WARMRING))
 MEMCACHED = os.environ.get("MEMCACHED", "memcached")
 GRACE_SECONDS = 5
 
