@@ -22,7 +22,7 @@ struct plan {
     uint16_t by_zone[RING_MAX_MEMBERS];
     double zone_weights[RING_MAX_MEMBERS];
     struct limits limits[RING_MAX_MEMBERS];
-    struct quota quotas[RING_MAX_MEMBERS];
+    struct quota copy_quotas[RING_MAX_MEMBERS], primary_quotas[RING_MAX_MEMBERS];
 };
 
 static void group_by_zone(struct plan *plan) {
@@ -51,7 +51,7 @@ static double share_at(const struct plan *plan, uint32_t member, double rate) {
 
 /* With as many zones as seats, no zone has more than one seat in a row. With fewer, none has less.
  * Within that, shares follow the weights. */
-static void set_quotas(struct plan *plan, uint32_t seats) {
+static void set_quotas(struct plan *plan, uint32_t seats, struct quota *quotas) {
     for (uint32_t i = 0; i < plan->member_count; i++) {
         double weight = (double)plan->members[i].weight;
         double of_zone =
@@ -69,29 +69,26 @@ static void set_quotas(struct plan *plan, uint32_t seats) {
     }
     for (uint32_t i = 0; i < plan->member_count; i++) {
         double share = share_at(plan, i, high);
-        plan->quotas[i] = (struct quota){(uint32_t)(share + rounding_error),
-                                         (uint32_t)(share + 1 - rounding_error)};
+        quotas[i] = (struct quota){(uint32_t)(share + rounding_error),
+                                   (uint32_t)(share + 1 - rounding_error)};
     }
 }
 
-static void balance(struct plan *plan, uint32_t seats, const struct plan_row *before,
-                    const struct plan_row *choices, struct plan_row *rows) {
-    set_quotas(plan, seats);
-    struct balance_task task = {
+static struct balance_task make_task(const struct plan *plan, uint32_t seats,
+                                     const struct quota *quotas, const struct plan_row *before) {
+    return (struct balance_task){
         .member_count = plan->member_count,
         .row_count = plan->vnodes,
         .seats = seats,
         .least_zones = MIN_OF(seats, plan->zone_count),
         .zones = plan->zones,
         .by_zone = plan->by_zone,
-        .quotas = plan->quotas,
+        .quotas = quotas,
         .before = before,
-        .choices = choices,
     };
-    planner_balance(&task, rows);
 }
 
-static void place_copies(struct plan *plan, uint32_t copies, const struct plan_row *old,
+static void place_copies(const struct plan *plan, uint32_t copies, const struct plan_row *old,
                          struct plan_row *rows) {
     struct plan_row *before = must_calloc(plan->vnodes, sizeof *before);
     for (uint32_t vnode = 0; vnode < plan->vnodes; vnode++) {
@@ -101,7 +98,9 @@ static void place_copies(struct plan *plan, uint32_t copies, const struct plan_r
                 before[vnode].members[before[vnode].count++] = member;
         }
     }
-    balance(plan, copies, before, NULL, rows);
+    struct balance_task task = make_task(plan, copies, plan->copy_quotas, before);
+    task.leads = plan->primary_quotas;
+    planner_balance(&task, rows);
     free(before);
 }
 
@@ -111,7 +110,8 @@ static uint32_t find_place(const struct plan_row *row, uint16_t member) {
     return place;
 }
 
-static void pick_primaries(struct plan *plan, const struct plan_row *old, struct plan_row *rows) {
+static void pick_primaries(const struct plan *plan, const struct plan_row *old,
+                           struct plan_row *rows) {
     struct plan_row *before = must_calloc(plan->vnodes, sizeof *before);
     struct plan_row *primaries = must_calloc(plan->vnodes, sizeof *primaries);
     for (uint32_t vnode = 0; vnode < plan->vnodes; vnode++) {
@@ -120,7 +120,9 @@ static void pick_primaries(struct plan *plan, const struct plan_row *old, struct
         if (old[vnode].count && find_place(&rows[vnode], primary) < rows[vnode].count)
             before[vnode] = (struct plan_row){1, {primary}};
     }
-    balance(plan, 1, before, rows, primaries);
+    struct balance_task task = make_task(plan, 1, plan->primary_quotas, before);
+    task.choices = rows;
+    planner_balance(&task, primaries);
     for (uint32_t vnode = 0; vnode < plan->vnodes; vnode++) {
         struct plan_row *row = &rows[vnode];
         uint16_t primary = primaries[vnode].members[0];
@@ -143,7 +145,10 @@ void planner_plan(const struct plan_member *members, uint32_t member_count, uint
     group_by_zone(plan);
     struct plan_row *planned = must_calloc(vnodes, sizeof *planned);
     if (plan->holder_count) {
-        place_copies(plan, MIN_OF(copies, plan->holder_count), rows, planned);
+        uint32_t seats = MIN_OF(copies, plan->holder_count);
+        set_quotas(plan, seats, plan->copy_quotas);
+        set_quotas(plan, 1, plan->primary_quotas);
+        place_copies(plan, seats, rows, planned);
         pick_primaries(plan, rows, planned);
     }
     memcpy(rows, planned, vnodes * sizeof *rows);

@@ -277,6 +277,31 @@ static void keep_seats(struct balance *balance) {
     }
 }
 
+/* Has each member offer first the first seats that it has too many of, then its other seats, and
+ * its remaining first seats last. A newcomer thus finds its share of primaries in the rows that it
+ * gets, and few others need change hands. */
+static void rank_seats(struct balance *balance) {
+    enum { SPARE_LEAD, FOLLOWER, NEEDED_LEAD, RANK_COUNT };
+    uint32_t leads[RING_MAX_MEMBERS + 1] = {0};
+    uint8_t *ranks = must_calloc(balance->seat_count, sizeof *ranks);
+    for (size_t i = 0; i < balance->seat_count; i++) {
+        struct seat seat = balance->order[i];
+        uint16_t member = balance->rows[seat.row].members[seat.place];
+        if (seat.place || member == balance->nobody)
+            ranks[i] = FOLLOWER;
+        else if (++leads[member] <= balance->task->leads[member].most)
+            ranks[i] = NEEDED_LEAD;
+    }
+    struct seat *ranked = must_calloc(balance->seat_count, sizeof *ranked);
+    size_t count = 0;
+    for (int rank = SPARE_LEAD; rank < RANK_COUNT; rank++)
+        for (size_t i = 0; i < balance->seat_count; i++)
+            if (ranks[i] == rank) ranked[count++] = balance->order[i];
+    free(balance->order);
+    free(ranks);
+    balance->order = ranked;
+}
+
 /* Each target starts as near to the seats held before as its quota allows. To make their sum right,
  * they then only rise, or only fall. */
 static void aim_frugally(struct balance *balance) {
@@ -325,6 +350,7 @@ void planner_balance(const struct balance_task *task, struct plan_row *rows) {
     };
     shuffle_seats(&balance);
     keep_seats(&balance);
+    if (task->leads) rank_seats(&balance);
     aim_frugally(&balance);
     run_stage(&balance);
     aim_freely(&balance);

@@ -16,6 +16,7 @@ struct balance_task {
     const uint16_t *by_zone; /* every member index, in order of zone */
     const struct quota *quotas;
     const struct plan_row *before;
+    const struct quota *leads;      /* of first seats, to guide which seats are given up; or NULL */
     const struct plan_row *choices; /* who may sit in each row; NULL: anybody */
 };
 
