@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "node/agent/agent.h"
+#include "node/peer/cluster.h"
 
 struct admin;
 struct server;
@@ -25,6 +25,6 @@ bool admin_serve_http(struct admin *admin, int listener);
 /* Returns once no HTTP request is running. Call it before the workers and the cluster stop. */
 void admin_stop_http(struct admin *admin);
 
-/* The agent's thread. Appends the answer to one request from an admin link; it never waits. */
-void admin_answer(struct admin *admin, struct agent *agent, const void *request, size_t size,
-                  uint64_t now_ms, struct buffer *answer);
+/* For cluster_config.asked: the control thread passes every request on to this. */
+void admin_asked(struct admin *admin, struct cluster_call *call, struct agent *agent,
+                 const void *request, size_t size);
