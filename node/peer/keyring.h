@@ -1,7 +1,7 @@
 /* The cluster secret (--key-file): one key, or two while it is being changed.
  *
- * A node speaks with the first key and listens with both. A keyring is immutable, so any thread
- * may use it. No message from here contains a key. */
+ * Two ends can talk if they share any key. A keyring is immutable, so any thread may use it. No
+ * message from here contains a key. */
 #pragma once
 
 #include "node/net/failure.h"
@@ -9,11 +9,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { KEYRING_MAX_KEYS = 2, KEY_BYTES = 32, KEY_ID_BYTES = 8, KEY_TEXT_BYTES = 2 * KEY_BYTES + 1 };
+enum { KEYRING_MAX_KEYS = 2, KEY_BYTES = 32, KEY_ID_BYTES = 4, KEY_TEXT_BYTES = 2 * KEY_BYTES + 1 };
+
+/* Sent in the clear with whatever a key protects: that key's id, and the id of the sender's other
+ * key, or the same again. */
+struct key_label {
+    uint8_t used[KEY_ID_BYTES], other[KEY_ID_BYTES];
+};
 
 /* What is derived from one line of the file. Each use has a key of its own. */
 struct cluster_key {
-    uint8_t id[KEY_ID_BYTES]; /* public: tells the far end which key this is */
+    struct key_label label;
     uint8_t link[KEY_BYTES];
     uint8_t gossip[KEY_BYTES];
 };
@@ -23,11 +29,16 @@ struct keyring {
     struct cluster_key keys[KEYRING_MAX_KEYS];
 };
 
-/* Blank lines, `#` comments and white space around a key are ignored. */
+/* A key is a line of at least 32 visible ASCII characters. Blank lines, `#` comments and white
+ * space around a key are ignored. */
 bool keyring_load(struct keyring *keyring, const char *path, struct failure *failure);
 
 /* The key with this id, or NULL. */
 const struct cluster_key *keyring_find(const struct keyring *keyring, const uint8_t *id);
+
+/* HKDF-SHA256 (RFC 5869), for at most KEY_BYTES. */
+void key_derive(const void *secret, size_t secret_size, const void *purpose, size_t purpose_size,
+                uint8_t *key, size_t key_size);
 
 /* `warmring keygen`: a new key, as a line for the file without its newline. */
 void keyring_generate(char text[KEY_TEXT_BYTES]);

@@ -1,0 +1,226 @@
+#include "node/peer/control.h"
+
+enum {
+    STATUS_MS = 50,
+    LINGER_MS = 100, /* after a hand-over, so that the last words leave and replies come back */
+    OVERSLEPT_MS = 200,
+};
+
+_Static_assert((int)AGENT_MESSAGE_BYTES <= FRAME_BYTES && (int)CLUSTER_REPLY_BYTES <= FRAME_BYTES &&
+                   (int)CLUSTER_REQUEST_BYTES <= PORT_QUESTION_BYTES,
+               "each fits a frame");
+
+/* --- From the agent --- */
+
+static void send_packet(void *context, const struct address *to, const void *data, size_t size) {
+    const struct cluster *cluster = context;
+    packets_send(cluster->packets, to, data, size);
+}
+
+static void send_message(void *context, const struct address *to, const void *data, size_t size) {
+    const struct cluster *cluster = context;
+    (void)streams_send(cluster->streams, to, &(struct frame){FRAME_MESSAGE, 0, data, size});
+}
+
+static void save(void *context, const void *data, size_t size) {
+    struct cluster *cluster = context;
+    saver_save(&cluster->saver, data, size);
+}
+
+static void publish_ring(void *context, struct ring *ring) {
+    struct cluster *cluster = context;
+    lanes_publish_ring(cluster->lanes, ring, clock_wall_us());
+    struct ring *old = cluster->ring;
+    pthread_mutex_lock(&cluster->view_lock);
+    cluster->ring = ring_hold(ring);
+    pthread_mutex_unlock(&cluster->view_lock);
+    ring_drop(old);
+    cluster->next_status_ms = 0;
+}
+
+static void publish_lease(void *context, uint64_t until_ms) {
+    const struct cluster *cluster = context;
+    lanes_publish_lease(cluster->lanes, until_ms);
+}
+
+struct agent_host control_agent_host(struct cluster *cluster) {
+    return (struct agent_host){.send_packet = send_packet,
+                               .send_message = send_message,
+                               .save = save,
+                               .publish_ring = publish_ring,
+                               .publish_lease = publish_lease,
+                               .context = cluster};
+}
+
+/* --- From the network and the disk --- */
+
+static void on_packet(void *context, const struct address *from, const void *data, size_t size) {
+    const struct cluster *cluster = context;
+    agent_receive_packet(cluster->agent, from, data, size, clock_now_ms());
+}
+
+static void on_message(void *context, const void *data, size_t size) {
+    const struct cluster *cluster = context;
+    agent_receive_message(cluster->agent, data, size, clock_now_ms());
+}
+
+static void on_question(void *context, struct asker asker, const void *data, size_t size) {
+    struct cluster *cluster = context;
+    struct cluster_call *call = must_calloc(1, sizeof *call);
+    *call = (struct cluster_call){.cluster = cluster, .asker = asker};
+    cluster->config.asked(cluster->config.context, call, cluster->agent, data, size);
+}
+
+static void on_data_link(void *context, struct channel_socket socket, uint32_t number) {
+    const struct cluster *cluster = context;
+    data_links_adopt(cluster->workers[lanes_for_link(cluster->lanes, number)], socket);
+}
+
+static void on_answer(void *context, const struct address *from, const struct frame *frame) {
+    struct cluster *cluster = context;
+    surveys_receive(&cluster->surveys, from, frame);
+}
+
+static void on_stream_lost(void *context, const struct address *to, enum stream_loss loss) {
+    struct cluster *cluster = context;
+    surveys_lose(&cluster->surveys, to);
+    if (loss == STREAM_RESET) agent_stream_reset(cluster->agent, to, clock_now_ms());
+    if (loss == STREAM_REFUSED) agent_stream_refused(cluster->agent, to, clock_now_ms());
+}
+
+static void on_saved(void *context, bool ok) {
+    const struct cluster *cluster = context;
+    if (cluster->streams) agent_saved(cluster->agent, ok, clock_now_ms());
+}
+
+static void on_seeds_changed(void *context) {
+    struct cluster *cluster = context;
+    cluster->seeds_waiting = true;
+    mailbox_post(&cluster->mailbox, NULL);
+}
+
+/* --- Each turn of the loop --- */
+
+static void take_seeds(struct cluster *cluster) {
+    struct buffer found = {0};
+    seeds_read(cluster->seeds, &found);
+    struct address *addresses = (void *)buffer_data(&found);
+    size_t count = buffer_size(&found) / sizeof *addresses;
+    size_t usable = 0;
+    for (size_t i = 0; i < count; i++)
+        if (binding_can_reach(&cluster->binding, &addresses[i])) addresses[usable++] = addresses[i];
+    if (count && !usable && !cluster->warned_of_seeds) {
+        cluster->warned_of_seeds = true;
+        log_line(&cluster->config.logger, LOG_LEVEL_WARNING,
+                 "the peer port listens on %s, from where no --join address (such as %s) can be "
+                 "reached; see -l and --advertise",
+                 address_format(&cluster->binding.bound).text, address_format(addresses).text);
+    }
+    agent_set_seeds(cluster->agent, addresses, usable);
+    buffer_free(&found);
+}
+
+static void take_news(struct cluster *cluster) {
+    if (atomic_exchange(&cluster->seeds_waiting, false)) take_seeds(cluster);
+    if (atomic_exchange(&cluster->report_waiting, false)) {
+        struct data_report report = lanes_take_report(cluster->lanes);
+        agent_report_data(cluster->agent, &report, clock_now_ms());
+    }
+    if (atomic_exchange(&cluster->leave_wanted, false)) agent_leave(cluster->agent, clock_now_ms());
+}
+
+/* Returns when to call again. */
+static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
+    if (now_ms < cluster->next_status_ms) return cluster->next_status_ms;
+    cluster->next_status_ms = now_ms + STATUS_MS;
+    struct cluster_status *old = cluster->status;
+    struct cluster_status *status = agent_read_status(cluster->agent, now_ms);
+    pthread_mutex_lock(&cluster->view_lock);
+    cluster->status = status;
+    pthread_mutex_unlock(&cluster->view_lock);
+    if (status->state != old->state) seeds_set_settled(cluster->seeds, status->state == CLUSTER_OK);
+    free(old);
+    return UINT64_MAX;
+}
+
+/* Returns when to call again. */
+static uint64_t check_for_end(struct cluster *cluster, uint64_t now_ms) {
+    if (cluster->ended) return UINT64_MAX;
+    const char *error = agent_fatal_error(cluster->agent);
+    if (!cluster->end_ms && agent_has_left(cluster->agent)) cluster->end_ms = now_ms + LINGER_MS;
+    if (!error && !cluster->end_ms) return UINT64_MAX;
+    if (!error && now_ms < cluster->end_ms) return cluster->end_ms;
+    cluster->ended = true;
+    cluster->config.ended(cluster->config.context, error);
+    return UINT64_MAX;
+}
+
+static void on_alarm(uv_timer_t *alarm) {
+    (void)alarm; /* the turn that it causes does the work */
+}
+
+/* Returns when to turn again. */
+static uint64_t turn(struct cluster *cluster) {
+    take_news(cluster);
+    uint64_t now_ms = clock_now_ms();
+    uint64_t agent_ms = agent_tick(cluster->agent, now_ms);
+    uint64_t status_ms = refresh_status(cluster, now_ms);
+    uint64_t end_ms = check_for_end(cluster, now_ms);
+    return MIN_OF(agent_ms, MIN_OF(status_ms, end_ms));
+}
+
+static void shut_down(struct cluster *cluster) {
+    mailbox_close(&cluster->mailbox);
+    surveys_end_all(&cluster->surveys);
+    port_close(cluster->port);
+    packets_close(cluster->packets);
+    streams_destroy(cluster->streams);
+    cluster->streams = NULL;
+    binding_close(&cluster->binding);
+    uv_close((uv_handle_t *)&cluster->before_wait, NULL);
+    uv_close((uv_handle_t *)&cluster->alarm, NULL);
+}
+
+static void before_wait(uv_prepare_t *prepare) {
+    struct cluster *cluster = CONTAINER_OF(prepare, struct cluster, before_wait);
+    if (cluster->stop_wanted) {
+        shut_down(cluster);
+        return;
+    }
+    /* After a pause, what peers sent meanwhile is read before anyone is judged silent. */
+    uint64_t now_ms = clock_now_ms();
+    bool overslept = cluster->due_ms && now_ms - MIN_OF(now_ms, cluster->due_ms) > OVERSLEPT_MS;
+    cluster->due_ms = overslept ? 0 : turn(cluster);
+    now_ms = clock_now_ms();
+    uv_update_time(&cluster->loop);
+    uv_timer_start(&cluster->alarm, on_alarm, cluster->due_ms - MIN_OF(now_ms, cluster->due_ms), 0);
+}
+
+void *control_run(void *argument) {
+    struct cluster *cluster = argument;
+    uv_loop_t *loop = &cluster->loop;
+    uv_update_time(loop);
+    cluster->saver = (struct saver){.loop = loop,
+                                    .dir = cluster->dir,
+                                    .logger = cluster->config.logger,
+                                    .saved = on_saved,
+                                    .context = cluster};
+    cluster->packets =
+        packets_open(loop, &(struct packets_config){.fd = cluster->binding.udp_fd,
+                                                    .keyring = cluster->config.keyring,
+                                                    .log = &cluster->greeter.log,
+                                                    .received = on_packet,
+                                                    .context = cluster});
+    cluster->port = port_open(&cluster->greeter, cluster->binding.tcp_fd,
+                              &(struct port_host){on_message, on_question, on_data_link, cluster});
+    cluster->streams = streams_create(&cluster->greeter,
+                                      &(struct streams_host){on_answer, on_stream_lost, cluster});
+    cluster->surveys = (struct surveys){.loop = loop, .streams = cluster->streams};
+    seeds_start(cluster->seeds, on_seeds_changed, cluster);
+    cluster->seeds_waiting = true;
+    uv_timer_init(loop, &cluster->alarm);
+    uv_prepare_init(loop, &cluster->before_wait);
+    uv_prepare_start(&cluster->before_wait, before_wait);
+    uv_run(loop, UV_RUN_DEFAULT);
+    return NULL;
+}

@@ -1,0 +1,57 @@
+/* The inside of a struct cluster. cluster.c sets it up and serves other threads; control.c is the
+ * control thread, which connects the agent to the network, the disk and the lanes. */
+#pragma once
+
+#include "node/peer/binding.h"
+#include "node/peer/data_links.h"
+#include "node/peer/mailbox.h"
+#include "node/peer/packets.h"
+#include "node/peer/port.h"
+#include "node/peer/saver.h"
+#include "node/peer/surveys.h"
+
+struct cluster {
+    /* Fixed before the control thread starts. */
+    struct cluster_config config;
+    struct lanes *lanes;
+    struct data_links *workers[LANES_MAX];
+    struct data_dir *dir;
+    pthread_t thread;
+
+    /* Between threads. Whoever sets a flag then rings the mailbox. */
+    struct mailbox mailbox;
+    atomic_bool report_waiting, seeds_waiting, leave_wanted, stop_wanted;
+    pthread_mutex_t view_lock; /* for the next two, which only the control thread changes */
+    struct cluster_status *status;
+    struct ring *ring;
+
+    /* The control thread's. */
+    uv_loop_t loop;
+    uv_prepare_t before_wait;
+    uv_timer_t alarm;
+    struct agent *agent;
+    struct binding binding;
+    struct seeds *seeds;
+    struct greeter greeter;
+    struct saver saver;
+    struct packets *packets;
+    struct port *port;
+    struct streams *streams;
+    struct surveys surveys;
+    uint64_t due_ms, next_status_ms, end_ms;
+    bool warned_of_seeds, ended;
+};
+
+struct cluster_call {
+    struct errand errand;
+    struct cluster *cluster;
+    struct asker asker;
+    struct buffer reply;
+};
+
+/* The agent's callbacks. */
+struct agent_host control_agent_host(struct cluster *cluster);
+
+/* The control thread's whole life, given the cluster. It closes the mailbox and every handle that
+ * it opened. */
+void *control_run(void *argument);

@@ -1,0 +1,26 @@
+/* A node's data directory: `lock`, held for as long as the process lives, and `state`, the agent's
+ * saved bytes. A save writes `state.new` and renames it, so a crash leaves the old state or the new
+ * one. Calls block. One thread at a time. */
+#pragma once
+
+#include "base/buffer.h"
+#include "node/net/failure.h"
+
+#include <stdint.h>
+
+struct data_dir;
+
+/* Creates and locks the directory, and checks that it can be written. A NULL `path` means one named
+ * after `peer_port` in the user's state directory. NULL is a failure. */
+struct data_dir *data_dir_open(const char *path, uint16_t peer_port, struct failure *failure);
+void data_dir_close(struct data_dir *dir); /* NULL is allowed */
+
+/* Leaves `state` empty on a first start. */
+bool data_dir_load(const struct data_dir *dir, struct buffer *state, struct failure *failure);
+
+/* Explains that the saved state is unusable, and what to do. Always false. */
+bool data_dir_reject(const struct data_dir *dir, const char *reason, struct failure *failure);
+
+/* True once the bytes are durable. */
+bool data_dir_save(const struct data_dir *dir, const void *state, size_t size,
+                   struct failure *failure);

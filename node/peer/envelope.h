@@ -1,0 +1,46 @@
+/* The envelope around each gossip packet. It does no I/O, and one thread at a time may call it.
+ *
+ * With a cluster key, a packet is sealed with AES-256-GCM and is delivered at most once, only by
+ * the process that it was meant for. That needs no wall clock:
+ *
+ * - Each process has a random *session*. Its packets are sealed under a key derived for that
+ *   session, and are counted; the count is the nonce.
+ * - A receiver keeps a sliding window of the counts seen from each session, as IPsec does.
+ * - A packet names the receiver's session. If that is wrong, as on first contact or after a
+ *   restart, the receiver keeps nothing and answers with an *introduction*. The sender then sends
+ *   the packet again, once, with the right name.
+ * - A receiver that must forget a window takes a new session first.
+ *
+ * A node with two keys sends each packet under both. A packet that fails for its key or version is
+ * answered with a short *refusal*, so that both operators are told. A refusal is not authenticated,
+ * and its only effect is a log line. */
+#pragma once
+
+#include "node/agent/agent.h"
+#include "node/peer/keyring.h"
+#include "node/peer/mismatch.h"
+
+enum { ENVELOPE_BYTES = 67 }; /* the most that an envelope adds */
+
+struct envelope_host {
+    void (*transmit)(void *context, const struct address *to, const void *data, size_t size);
+
+    /* May call envelopes_send. */
+    void (*deliver)(void *context, const struct address *from, const void *data, size_t size);
+    void *context;
+};
+
+struct envelopes;
+
+/* `keyring` and `log` must outlive the result. */
+struct envelopes *envelopes_create(const struct keyring *keyring, struct mismatch_log *log,
+                                   const struct envelope_host *host);
+void envelopes_destroy(struct envelopes *envelopes);
+
+/* At most AGENT_PACKET_BYTES. */
+void envelopes_send(struct envelopes *envelopes, const struct address *to, const void *data,
+                    size_t size, uint64_t now_ms);
+
+/* The datagram may hold anything. */
+void envelopes_receive(struct envelopes *envelopes, const struct address *from, const void *data,
+                       size_t size, uint64_t now_ms);

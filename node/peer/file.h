@@ -1,0 +1,12 @@
+/* Whole small files, read and written with blocking calls. False leaves the cause in errno. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdbool.h>
+
+/* Appends the file to `contents`. More than `most` bytes is EFBIG. `directory` is as for openat. */
+bool file_read(int directory, const char *path, size_t most, struct buffer *contents);
+
+/* Writes the bytes, waits until they are on the disk, and closes `fd`. An `fd` of -1 fails. */
+bool file_fill(int fd, const void *data, size_t size);

@@ -1,0 +1,18 @@
+/* TLS 1.3 for peer and admin links, with the cluster key as an external pre-shared key (RFC 8446,
+ * section 2.2) and a fresh key exchange for each link. There are no certificates: a handshake ends
+ * well only if both ends hold the key. Any thread may call. */
+#pragma once
+
+#include "node/peer/keyring.h"
+
+#include <openssl/types.h>
+
+/* `keyring` has a key, and outlives the result. Release it with SSL_CTX_free. */
+SSL_CTX *link_tls_create(const struct keyring *keyring);
+
+/* For channel_dial, using one of the keyring's keys. */
+SSL *link_tls_dial(SSL_CTX *context, size_t key_index);
+
+/* For channel_open. During the handshake, `*will_retry` is set if the far end tried a key that is
+ * not here, but also holds one that is. */
+SSL *link_tls_accept(SSL_CTX *context, bool *will_retry);

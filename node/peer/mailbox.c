@@ -1,0 +1,43 @@
+#include "node/peer/mailbox.h"
+
+#include "base/check.h"
+
+static void run_errands(struct mailbox *mailbox, bool closing) {
+    pthread_mutex_lock(&mailbox->lock);
+    struct errand *errand = mailbox->first;
+    mailbox->first = NULL;
+    mailbox->end = &mailbox->first;
+    mailbox->closed = closing;
+    pthread_mutex_unlock(&mailbox->lock);
+    for (struct errand *next = NULL; errand; errand = next) {
+        next = errand->next;
+        errand->run(errand, !closing);
+    }
+}
+
+static void on_doorbell(uv_async_t *doorbell) {
+    run_errands(CONTAINER_OF(doorbell, struct mailbox, doorbell), false);
+}
+
+void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop) {
+    *mailbox = (struct mailbox){.lock = PTHREAD_MUTEX_INITIALIZER, .end = &mailbox->first};
+    CHECK(uv_async_init(loop, &mailbox->doorbell, on_doorbell) == 0);
+}
+
+void mailbox_close(struct mailbox *mailbox) {
+    run_errands(mailbox, true);
+    uv_close((uv_handle_t *)&mailbox->doorbell, NULL);
+}
+
+void mailbox_post(struct mailbox *mailbox, struct errand *errand) {
+    pthread_mutex_lock(&mailbox->lock);
+    bool closed = mailbox->closed;
+    if (!closed && errand) {
+        errand->next = NULL;
+        *mailbox->end = errand;
+        mailbox->end = &errand->next;
+    }
+    if (!closed) uv_async_send(&mailbox->doorbell);
+    pthread_mutex_unlock(&mailbox->lock);
+    if (closed && errand) errand->run(errand, false);
+}

@@ -1,0 +1,18 @@
+#include "node/peer/mismatch.h"
+
+const char *mismatch_text(enum mismatch mismatch) {
+    static const char *const texts[] = {
+        [MISMATCH_VERSION] = "speaks another version of the peer protocol; run matching releases",
+        [MISMATCH_OTHER_KEY] = "has a different cluster key; give both the same --key-file",
+        [MISMATCH_THEY_LACK_KEY] = "has no cluster key; give both the same --key-file",
+        [MISMATCH_WE_LACK_KEY] = "needs a cluster key; give both the same --key-file",
+    };
+    return texts[mismatch];
+}
+
+void mismatch_report(struct mismatch_log *log, const struct address *peer, enum mismatch mismatch,
+                     uint64_t now_ms) {
+    if (log_is_due(&log->next_ms, now_ms))
+        log_line(&log->logger, LOG_LEVEL_WARNING, "not talking to %s: it %s",
+                 address_format(peer).text, mismatch_text(mismatch));
+}

@@ -1,0 +1,40 @@
+/* The TCP side of the peer port: accepts connections, greets them, and serves the control and admin
+ * links among them. Only the loop's thread may call. */
+#pragma once
+
+#include "node/peer/frame_link.h"
+#include "node/peer/greeting.h"
+
+enum {
+    PORT_QUESTION_BYTES = 64 << 10,
+    PORT_OPEN_QUESTIONS = 64, /* on one link; more are declined */
+    PORT_ADMIN_LINKS = 64,    /* one more closes the one that has been quiet longest */
+    PORT_CONTROL_LINKS = 4096,
+};
+
+/* Where an answer goes. It stays safe to use after its link has gone. */
+struct asker {
+    uint64_t link_serial;
+    uint32_t question_id;
+};
+
+/* Bytes last only for the call. */
+struct port_host {
+    void (*message)(void *context, const void *data, size_t size);
+    void (*question)(void *context, struct asker asker, const void *data, size_t size);
+
+    /* The socket is now the callee's. */
+    void (*data_link)(void *context, struct channel_socket socket, uint32_t number);
+    void *context;
+};
+
+struct port;
+
+/* `fd` is a listening socket, which stays the caller's. */
+struct port *port_open(struct greeter *greeter, int fd, const struct port_host *host);
+
+/* No callback follows. The loop finishes the closing. */
+void port_close(struct port *port);
+
+/* A link whose answers are not being read is closed. */
+void port_answer(struct port *port, struct asker asker, const void *data, size_t size);
