@@ -1,0 +1,173 @@
+#include "tests/sim/cluster.h"
+
+#include "tests/sim/control.h"
+#include "tests/sim/rings.h"
+
+#define POLL_NS MS(100)
+#define HEALING_LIMIT_NS SECONDS(120)
+
+/* A write that failed may still be on its way while the copies are compared. */
+#define AGREEMENT_LIMIT_NS SECONDS(8)
+
+struct node *cluster_any(struct world *world) {
+    FOR_EACH_NODE (node, world)
+        if (node->process) return node;
+    return NULL;
+}
+
+uint32_t cluster_count_running(const struct world *world) {
+    uint32_t count = 0;
+    FOR_EACH_NODE (node, world) count += node->process != NULL;
+    return count;
+}
+
+struct node *cluster_leader(const struct node *viewer) {
+    struct cluster_status *status = control_read_status(viewer);
+    struct node *leader = NULL;
+    for (uint32_t i = 0; i < status->node_count; i++)
+        if (status->nodes[i].is_leader)
+            leader = control_find_node(viewer->world, &status->nodes[i]);
+    free(status);
+    return leader;
+}
+
+struct node *cluster_holder(const struct node *viewer, uint32_t key, uint32_t index) {
+    const struct world *world = viewer->world;
+    const struct ring *ring = viewer->process->ring;
+    const struct placement *placement = &ring->current[history_key(world->history, key).vnode];
+    if (index >= placement->count) return NULL;
+    return rings_find_node(world->rings, &ring->members[placement->copies[index].member]);
+}
+
+struct item_state cluster_peek(const struct node *node, uint32_t number) {
+    struct store *store = node->process->store;
+    struct key key = history_key(node->world->history, number);
+    key.hash = store_hash(store, key.data, key.size);
+    struct record record;
+    store_lock(store, key.vnode);
+    store_export(store, &key, process_now_ms(node->process), &record);
+    struct item_state state = item_state_of(&record);
+    store_unlock(store, key.vnode);
+    return state;
+}
+
+/* What keeps this node from being part of a healthy cluster, or NULL. */
+static const char *find_ailment(const struct node *node, const struct ring *agreed,
+                                uint32_t running) {
+    const struct ring *ring = node->process->ring;
+    if (node->process->leaving) return "has not left";
+    if (!ring || !agreed || ring->self == RING_NOBODY) return "is no member";
+    if (ring->cluster_id != agreed->cluster_id) return "is in another cluster";
+    if (ring->epoch != agreed->epoch || ring->previous != ring->current) return "has not settled";
+    struct cluster_status *status = control_read_status(node);
+    const char *ailment = NULL;
+    if (!status->ready) ailment = "is not ready";
+    if (status->nodes_up != running) ailment = "miscounts the nodes that are up";
+    if (status->settings.copies != node->world->config.copies) ailment = "has the old copy count";
+    if (status->state != CLUSTER_OK)
+        ailment = status->state == CLUSTER_NO_QUORUM ? "has no quorum" : "is not ok";
+    free(status);
+    return ailment;
+}
+
+static const struct node *find_ailing(struct world *world, const char **ailment) {
+    const struct node *first = cluster_any(world);
+    uint32_t running = cluster_count_running(world);
+    FOR_EACH_NODE (node, world) {
+        *ailment = node->process ? find_ailment(node, first->process->ring, running) : NULL;
+        if (*ailment) return node;
+    }
+    return NULL;
+}
+
+bool cluster_is_ok(struct world *world) {
+    const char *ailment = NULL;
+    return !find_ailing(world, &ailment);
+}
+
+bool cluster_await_ok(struct world *world, uint64_t limit_ns) {
+    uint64_t deadline_ns = world->now_ns + limit_ns;
+    while (!world_failed(world) && world->now_ns < deadline_ns) {
+        if (cluster_is_ok(world)) return true;
+        world_run(world, POLL_NS);
+    }
+    return false;
+}
+
+/* Returns whether the key's copies agree. Each is also held against the history. */
+static bool compare_copies(struct world *world, uint32_t key) {
+    const struct node *viewer = cluster_any(world);
+    struct item_state kept = {0};
+    bool some_lack = false;
+    for (uint32_t i = 0; cluster_holder(viewer, key, i); i++) {
+        const struct node *holder = cluster_holder(viewer, key, i);
+        struct item_state state = cluster_peek(holder, key);
+        history_judge_copy(world->history, key, holder, &state);
+        if (state.presence == ITEM_ABSENT) {
+            some_lack = true;
+            continue;
+        }
+        if (kept.presence != ITEM_ABSENT &&
+            (state.token != kept.token || state.digest != kept.digest ||
+             (state.ttl_ms == TTL_FOREVER) != (kept.ttl_ms == TTL_FOREVER)))
+            return false;
+        kept = state;
+    }
+    return !some_lack || kept.presence == ITEM_ABSENT || world->config.evicts;
+}
+
+/* Traffic goes on, so each key need only agree at some moment. */
+static void audit(struct world *world) {
+    uint64_t deadline_ns = world->now_ns + AGREEMENT_LIMIT_NS;
+    for (uint32_t key = 0; key < world->config.keys && !world_failed(world);) {
+        if (compare_copies(world, key)) {
+            key++;
+            continue;
+        }
+        if (world->now_ns > deadline_ns + world_delay_since(world, 0))
+            world_fail(world, "copies disagree: k%u in v%u", key,
+                       history_key(world->history, key).vnode);
+        world_run(world, MS(7));
+        if (!cluster_is_ok(world)) return;
+    }
+}
+
+static void await_answers(struct world *world) {
+    uint64_t since_ns = world->now_ns;
+    while (!world_failed(world) && clients_waiting_since(world->clients) < since_ns)
+        world_run(world, MS(20));
+}
+
+void cluster_outlast_faults(struct world *world) {
+    uint64_t deadline_ns = world->faults_end_ns + HEALING_LIMIT_NS;
+    while (world->faults_end_ns > world->now_ns && world->now_ns < deadline_ns &&
+           !world_failed(world))
+        world_run(world, world->faults_end_ns - world->now_ns);
+}
+
+void cluster_heal(struct world *world) {
+    cluster_outlast_faults(world);
+    uint64_t deadline_ns = world->now_ns + HEALING_LIMIT_NS;
+    do {
+        if (!cluster_await_ok(world, deadline_ns - MIN_OF(deadline_ns, world->now_ns))) {
+            const char *ailment = NULL;
+            const struct node *node = find_ailing(world, &ailment);
+            world_fail(world, "no healing: n%u %s", node ? node->index : 0,
+                       node ? ailment : "keeps falling ill");
+            return;
+        }
+        if (!world->config.agents_only) audit(world);
+        await_answers(world);
+    } while (!cluster_is_ok(world));
+    TRACE(world, "THE CLUSTER IS WHOLE");
+    FOR_EACH_NODE (node, world) node->trusted = node->process != NULL;
+    world->service = SERVICE_FULL;
+}
+
+void cluster_found(struct world *world, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        world->nodes[i].expect = count;
+        process_start(&world->nodes[i]);
+    }
+    cluster_heal(world);
+}

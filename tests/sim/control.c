@@ -1,0 +1,322 @@
+#include "tests/sim/control.h"
+
+#include "tests/sim/network.h"
+#include "tests/sim/rings.h"
+#include "tests/sim/tcp.h"
+
+enum { MOST_SEEDS = 9, STREAM_BACKLOG_BYTES = 2 * AGENT_MESSAGE_BYTES };
+
+/* Messages travel one way, each after its size. */
+struct stream {
+    struct outbox outbox;
+    struct buffer inbox;
+};
+
+static const struct socket_handler stream_handler;
+
+static struct stream *create_stream(struct process *process) {
+    struct stream *stream = world_alloc(process->world, 1, sizeof *stream);
+    buffer_append(&process->streams_ever, (const void *)&stream, sizeof(struct stream *));
+    return stream;
+}
+
+static void empty_stream(struct stream *stream) {
+    outbox_free(&stream->outbox);
+    buffer_free(&stream->inbox);
+}
+
+static struct socket *stream_to(struct process *process, const struct address *to) {
+    struct socket **socket = &process->streams[network_address_number(to)];
+    if (!*socket)
+        *socket = tcp_dial(&process->control, &stream_handler, create_stream(process), to, 0);
+    return *socket;
+}
+
+static struct thread *find_listener(struct process *process, uint32_t number) {
+    (void)number;
+    return &process->control;
+}
+
+static void on_accepted(struct socket *socket) {
+    socket->owner = create_stream(socket->thread->process);
+}
+
+static struct outbox *find_outbox(struct socket *socket) {
+    return &((struct stream *)socket->owner)->outbox;
+}
+
+static void on_received(struct socket *socket, const char *data, size_t size) {
+    struct process *process = socket->thread->process;
+    struct buffer *inbox = &((struct stream *)socket->owner)->inbox;
+    buffer_append(inbox, data, size);
+    uint32_t message_size = 0;
+    while (buffer_size(inbox) >= sizeof message_size) {
+        memcpy(&message_size, buffer_data(inbox), sizeof message_size);
+        if (buffer_size(inbox) < sizeof message_size + message_size) break;
+        agent_receive_message(process->agent, buffer_data(inbox) + sizeof message_size,
+                              message_size, process_now_ms(process));
+        buffer_consume(inbox, sizeof message_size + message_size);
+    }
+    thread_wake(&process->control);
+}
+
+static void on_closed(struct socket *socket, enum socket_end end) {
+    struct process *process = socket->thread->process;
+    empty_stream(socket->owner);
+    if (process->streams[socket->remote_address] != socket) return;
+    process->streams[socket->remote_address] = NULL;
+    struct address to = network_address(socket->remote_address);
+    if (end == SOCKET_REFUSED) agent_stream_refused(process->agent, &to, process_now_ms(process));
+    if (end == SOCKET_RESET) {
+        agent_stream_reset(process->agent, &to, process_now_ms(process));
+        stream_to(process, &to);
+    }
+    thread_wake(&process->control);
+}
+
+static const struct socket_handler stream_handler = {find_listener, on_accepted, find_outbox,
+                                                     on_received, on_closed};
+
+static void count_traffic(struct process *process, const void *data, size_t size) {
+    process->node->control_bytes += size;
+    process->node->control_sends++;
+    world_mix(process->world, data, size);
+}
+
+static void send_message(void *context, const struct address *to, const void *data, size_t size) {
+    CHECK(size <= AGENT_MESSAGE_BYTES);
+    count_traffic(context, data, size);
+    struct socket *socket = stream_to(context, to);
+    struct outbox *outbox = find_outbox(socket);
+    if (outbox_size(outbox) > STREAM_BACKLOG_BYTES) return;
+    uint32_t message_size = (uint32_t)size;
+    buffer_append(&outbox->bytes, &message_size, sizeof message_size);
+    buffer_append(&outbox->bytes, data, size);
+    tcp_flush(socket);
+}
+
+static void send_packet(void *context, const struct address *to, const void *data, size_t size) {
+    struct process *process = context;
+    count_traffic(process, data, size);
+    network_send(process->node, to, data, size);
+}
+
+void control_receive_packet(struct process *process, const struct address *from, const void *data,
+                            size_t size) {
+    agent_receive_packet(process->agent, from, data, size, process_now_ms(process));
+    thread_wake(&process->control);
+}
+
+/* A save that was not confirmed may have replaced the file all the same. */
+static void end_save(struct process *process, bool confirmed) {
+    process->is_saving = false;
+    if (!confirmed && world_chance(process->world, 50)) return;
+    struct buffer old = process->node->disk;
+    process->node->disk = process->saving;
+    process->saving = old;
+}
+
+static void finish_save(void *subject) {
+    struct process *process = subject;
+    if (!thread_enter(&process->control, finish_save, process)) return;
+    bool ok = process->world->now_ns >= process->node->disk_failing_until_ns;
+    end_save(process, ok);
+    agent_saved(process->agent, ok, process_now_ms(process));
+    thread_wake(&process->control);
+}
+
+static void save(void *context, const void *data, size_t size) {
+    struct process *process = context;
+    struct world *world = process->world;
+    CHECK(!process->is_saving);
+    process->is_saving = true;
+    buffer_clear(&process->saving);
+    buffer_append(&process->saving, data, size);
+    uint64_t most_ns = world->now_ns < process->node->disk_slow_until_ns ? MS(900) : MS(6);
+    world_post(world, world->now_ns + world_between(world, US(300), most_ns), finish_save, process);
+}
+
+static void publish_ring(void *context, struct ring *ring) {
+    struct process *process = context;
+    rings_check(process, ring);
+    ring_drop(process->ring);
+    process->ring = ring_hold(ring);
+    if (process->lanes) {
+        lanes_publish_ring(process->lanes, ring, process_wall_us(process));
+    } else {
+        process->report_ready = true;
+        thread_wake(&process->control);
+    }
+}
+
+static void publish_lease(void *context, uint64_t until_ms) {
+    struct process *process = context;
+    if (process->lease_until_ms <= process_now_ms(process) && until_ms > process_now_ms(process))
+        TRACE(process->world, "n%u gets a lease", process->node->index);
+    process->lease_until_ms = until_ms;
+    if (process->lanes) lanes_publish_lease(process->lanes, until_ms);
+}
+
+static void repeat_report(void *subject) {
+    struct process *process = subject;
+    process->report_ready = true;
+    thread_wake(&process->control);
+}
+
+/* Without lanes, a ring is applied and its copies are filled as soon as it is published. */
+static void report_without_lanes(struct process *process) {
+    const struct ring *ring = process->ring;
+    struct buffer fills = {0};
+    for (uint32_t vnode = 0; vnode < ring->vnodes; vnode++) {
+        const struct placement *placement = &ring->current[vnode];
+        if (placement->copies[0].member != ring->self) continue;
+        for (uint32_t i = 1; i < placement->count; i++) {
+            const struct ring_copy *copy = &placement->copies[i];
+            struct fill_report fill = {placement->reign, copy->since, (uint16_t)vnode,
+                                       copy->member};
+            if (!copy->in_sync) buffer_append(&fills, &fill, sizeof fill);
+        }
+    }
+    struct data_report report = {.cluster_id = ring->cluster_id,
+                                 .epoch = ring->epoch,
+                                 .fills = LIST_ITEMS(struct fill_report, &fills),
+                                 .fill_count = LIST_COUNT(struct fill_report, &fills)};
+    agent_report_data(process->agent, &report, process_now_ms(process));
+    if (report.fill_count)
+        world_post(process->world, process->world->now_ns + MS(500), repeat_report, process);
+    buffer_free(&fills);
+}
+
+static void report_from_lanes(struct process *process) {
+    struct data_report report = lanes_take_report(process->lanes);
+    TRACE(process->world, "n%u reports epoch %u, %zu fills, %zu stalls", process->node->index,
+          report.epoch, report.fill_count, report.stalled_count);
+    agent_report_data(process->agent, &report, process_now_ms(process));
+}
+
+/* The --join name resolves to the first few machines that are meant to run. */
+static void resolve_seeds(struct process *process) {
+    struct address seeds[MOST_SEEDS];
+    size_t count = 0;
+    FOR_EACH_NODE (node, process->world)
+        if (node->deployed && count < MOST_SEEDS) seeds[count++] = network_address(node->address);
+    agent_set_seeds(process->agent, seeds, count);
+}
+
+static void take_turn(struct thread *thread) {
+    struct process *process = thread->process;
+    if (process->seeds_changed) resolve_seeds(process);
+    process->seeds_changed = false;
+    if (process->report_ready) {
+        process->report_ready = false;
+        (process->lanes ? report_from_lanes : report_without_lanes)(process);
+    }
+    thread_wake_at(thread, agent_tick(process->agent, process_now_ms(process)));
+    const char *error = agent_fatal_error(process->agent);
+    struct logger logger = process_logger(process);
+    if (error) log_line(&logger, LOG_LEVEL_ERROR, "%s", error);
+    if (error && !process->node->may_be_refused)
+        world_fail(process->world, "fatal error: n%u: %s", process->node->index, error);
+    if (error || agent_has_left(process->agent)) process_end(process->node, END_EXITED);
+}
+
+static void name_node(const struct node *node, char name[NODE_NAME_BYTES]) {
+    (void)snprintf(name, NODE_NAME_BYTES, "n%u", node->name);
+}
+
+struct node *control_find_node(struct world *world, const struct node_status *status) {
+    unsigned long index = strtoul(status->profile.name + 1, NULL, 10);
+    CHECK(index < world->config.nodes);
+    return &world->nodes[index];
+}
+
+static struct agent_config configure(struct process *process) {
+    struct world *world = process->world;
+    const struct node *node = process->node;
+    struct agent_config config = {
+        .profile = {.weight = node->weight, .workers = (uint16_t)node->lanes, .client_port = 11211},
+        .settings = {.vnodes = world->config.vnodes,
+                     .copies = world->config.copies,
+                     .max_value_bytes = world->config.max_value_bytes},
+        .address = network_address(node->address),
+        .expect = node->expect,
+        .logger = process_logger(process)};
+    name_node(node, config.profile.name);
+    if (node->zone) (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "z%u", node->zone);
+    for (size_t i = 0; i < COUNT_OF(config.entropy); i++)
+        config.entropy[i] = random_next(&world->random);
+    return config;
+}
+
+void control_start(struct process *process) {
+    struct world *world = process->world;
+    process->control = (struct thread){.process = process, .turn = take_turn};
+    process->streams =
+        (struct socket **)world_alloc(world, network_address_count(world), sizeof(struct socket *));
+    struct agent_config config = configure(process);
+    struct agent_host host = {.send_packet = send_packet,
+                              .send_message = send_message,
+                              .save = save,
+                              .publish_ring = publish_ring,
+                              .publish_lease = publish_lease,
+                              .context = process};
+    const struct buffer *disk = &process->node->disk;
+    const char *error = NULL;
+    process->agent = agent_create(&config, &host, buffer_data(disk), buffer_size(disk),
+                                  process_now_ms(process), &error);
+    if (!process->agent) (void)fprintf(stderr, "the agent refuses its own state: %s\n", error);
+    CHECK(process->agent);
+    FOR_EACH_NODE (node, world)
+        if (node->process) node->process->seeds_changed = true;
+    thread_wake(&process->control);
+}
+
+void control_stop(struct process *process) {
+    if (process->is_saving) end_save(process, false);
+    agent_destroy(process->agent);
+    ring_drop(process->ring);
+    for (size_t i = 0; i < LIST_COUNT(struct stream *, &process->streams_ever); i++)
+        empty_stream(LIST_ITEMS(struct stream *, &process->streams_ever)[i]);
+    buffer_free(&process->streams_ever);
+    buffer_free(&process->saving);
+}
+
+const char *control_give_order(struct node *via, enum order_kind kind, const struct node *about,
+                               uint32_t number) {
+    static const char *const kinds[] = {"drain", "undrain", "remove", "set copies", "recover"};
+    struct process *process = via->process;
+    struct order order = {.kind = kind, .number = number};
+    if (about) name_node(about, order.node);
+    const char *refusal = agent_give_order(process->agent, &order, process_now_ms(process));
+    TRACE(via->world, "n%u IS ORDERED: %s %s %u: %s", via->index, kinds[kind], order.node, number,
+          refusal ? refusal : "taken");
+    thread_wake(&process->control);
+    return refusal;
+}
+
+struct cluster_status *control_read_status(const struct node *node) {
+    return agent_read_status(node->process->agent, process_now_ms(node->process));
+}
+
+void control_set_copies(struct node *via, uint32_t copies) {
+    struct world *world = via->world;
+    const char *refusal = control_give_order(via, ORDER_SET_COPIES, NULL, copies);
+    if (refusal) world_fail(world, "refused order: %s", refusal);
+    world->config.copies = copies;
+}
+
+uint64_t control_node_id(const struct node *node) {
+    struct cluster_status *status = control_read_status(node);
+    uint64_t node_id = 0;
+    for (uint32_t i = 0; i < status->node_count; i++)
+        if (status->nodes[i].is_self) node_id = status->nodes[i].node_id;
+    free(status);
+    return node_id;
+}
+
+bool control_is_ready(const struct node *node) {
+    struct cluster_status *status = control_read_status(node);
+    bool ready = status->ready;
+    free(status);
+    return ready;
+}

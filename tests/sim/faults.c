@@ -1,0 +1,90 @@
+#include "tests/sim/faults.h"
+
+#include "tests/sim/network.h"
+#include "tests/sim/tcp.h"
+
+static double seconds(uint64_t duration_ns) {
+    return (double)duration_ns / 1e9;
+}
+
+static void freeze(struct thread *thread, uint64_t duration_ns) {
+    uint64_t until_ns = thread->process->world->now_ns + duration_ns;
+    thread->frozen_until_ns = MAX_OF(thread->frozen_until_ns, until_ns);
+}
+
+void fault_pause(struct node *node, uint64_t duration_ns) {
+    struct process *process = node->process;
+    TRACE(node->world, "n%u IS PAUSED for %.3f", node->index, seconds(duration_ns));
+    node->trusted = false;
+    freeze(&process->control, duration_ns);
+    for (uint32_t i = 0; i < process->worker_count; i++)
+        freeze(&process->workers[i].thread, duration_ns);
+    world_note_delay(node->world, duration_ns);
+}
+
+void fault_wedge(struct thread *thread, uint64_t duration_ns) {
+    struct process *process = thread->process;
+    if (thread == &process->control)
+        TRACE(process->world, "n%u's AGENT IS WEDGED for %.3f", process->node->index,
+              seconds(duration_ns));
+    else
+        TRACE(process->world, "n%u.%u IS WEDGED for %.3f", process->node->index,
+              CONTAINER_OF(thread, struct worker, thread)->index, seconds(duration_ns));
+    process->node->trusted = false;
+    freeze(thread, duration_ns);
+    world_note_delay(process->world, duration_ns);
+}
+
+void fault_cut_one_way(struct node *from, struct node *to, uint64_t duration_ns) {
+    TRACE(from->world, "n%u CANNOT SEND TO n%u for %.3f", from->index, to->index,
+          seconds(duration_ns));
+    network_cut(from, to, duration_ns);
+    world_note_delay(from->world, duration_ns);
+}
+
+void fault_cut(struct node *a, struct node *b, uint64_t duration_ns) {
+    fault_cut_one_way(a, b, duration_ns);
+    fault_cut_one_way(b, a, duration_ns);
+}
+
+void fault_isolate(struct node *node, uint64_t duration_ns) {
+    TRACE(node->world, "n%u IS CUT OFF for %.3f", node->index, seconds(duration_ns));
+    node->trusted = false;
+    FOR_EACH_NODE (other, node->world) {
+        network_cut(node, other, duration_ns);
+        network_cut(other, node, duration_ns);
+    }
+    world_note_delay(node->world, duration_ns);
+}
+
+void fault_reset_links(struct node *node, uint32_t percent) {
+    TRACE(node->world, "n%u HAS %u%% OF ITS LINKS RESET", node->index, percent);
+    tcp_reset_some(node->process, percent);
+    world_note_delay(node->world, MS(100));
+}
+
+void fault_degrade_network(struct world *world, uint32_t loss_percent, uint64_t delay_ns,
+                           uint64_t duration_ns) {
+    TRACE(world, "THE NETWORK LOSES %u%% AND DELAYS BY UP TO %.3f for %.3f", loss_percent,
+          seconds(delay_ns), seconds(duration_ns));
+    network_degrade(world, loss_percent, delay_ns, duration_ns);
+    world_note_delay(world, duration_ns + delay_ns);
+}
+
+void fault_slow_disk(struct node *node, uint64_t duration_ns) {
+    TRACE(node->world, "n%u's DISK IS SLOW for %.3f", node->index, seconds(duration_ns));
+    node->disk_slow_until_ns = node->world->now_ns + duration_ns;
+    world_note_delay(node->world, duration_ns + SECONDS(1));
+}
+
+void fault_fail_disk(struct node *node, uint64_t duration_ns) {
+    TRACE(node->world, "n%u's DISK FAILS for %.3f", node->index, seconds(duration_ns));
+    node->disk_failing_until_ns = node->world->now_ns + duration_ns;
+    world_note_delay(node->world, duration_ns);
+}
+
+void fault_lose_disk(struct node *node) {
+    CHECK(!node->process);
+    TRACE(node->world, "n%u LOSES ITS DISK", node->index);
+    buffer_clear(&node->disk);
+}

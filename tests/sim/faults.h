@@ -1,0 +1,27 @@
+/* Things that go wrong for a while. Crashes are in process.h.
+ *
+ * Lower the world's `service` first, or distrust the node, if clients may rightly suffer. */
+#pragma once
+
+#include "tests/sim/process.h"
+
+/* SIGSTOP: no thread runs, while the clock and the kernel do. Its clients are no longer trusted. */
+void fault_pause(struct node *node, uint64_t duration_ns);
+
+/* One thread stops: a lane, or the agent. */
+void fault_wedge(struct thread *thread, uint64_t duration_ns);
+
+void fault_cut_one_way(struct node *from, struct node *to, uint64_t duration_ns);
+void fault_cut(struct node *a, struct node *b, uint64_t duration_ns);
+
+/* Cuts the node off from all others. Its clients are no longer trusted. */
+void fault_isolate(struct node *node, uint64_t duration_ns);
+
+void fault_reset_links(struct node *node, uint32_t percent);
+void fault_degrade_network(struct world *world, uint32_t loss_percent, uint64_t delay_ns,
+                           uint64_t duration_ns);
+void fault_slow_disk(struct node *node, uint64_t duration_ns);
+void fault_fail_disk(struct node *node, uint64_t duration_ns);
+
+/* Only while it is stopped. */
+void fault_lose_disk(struct node *node);

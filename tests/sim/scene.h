@@ -1,0 +1,59 @@
+/* Directed scenarios as cmocka tests. The checker watches them as it does a seed.
+ *
+ * A test program takes a pattern of test names, and traces the tests that match it. */
+#pragma once
+
+#include "tests/sim/cluster.h"
+#include "tests/sim/control.h"
+#include "tests/sim/faults.h"
+#include "tests/unit/unit.h"
+
+/* A row of a test program's table. The test also fails if the checker objected. */
+#define SCENE(name) cmocka_unit_test_teardown(name, scene_tear_down)
+int scene_tear_down(void **state);
+void scene_read_arguments(int count, char **arguments);
+
+/* Ends the test's earlier world, if any, and gives one in which nothing runs yet. */
+struct world *scene_create(const struct world_config *config);
+
+/* The same, with a cluster of this many founded. One more machine stands by. */
+struct world *scene_found(uint64_t seed, uint32_t nodes, uint32_t copies);
+
+/* Fails the test if the checker has objected. */
+void scene_check(const struct world *world);
+void scene_heal(struct world *world);
+
+/* These send one request; the second also waits for the answer. */
+const struct call *scene_send(struct node *via, uint32_t key, struct request request);
+const struct result *scene_call(struct node *via, uint32_t key, struct request request);
+
+/* Returns the new value's id, as `flags` shows it. The write must succeed. */
+uint32_t scene_set(struct node *via, uint32_t key, uint32_t size, int32_t ttl_s);
+
+/* The value's id, or 0 for a miss. */
+uint32_t scene_get(struct node *via, uint32_t key);
+
+void scene_set_all(struct node *via);
+uint32_t scene_count_hits(struct node *via);
+
+/* A key whose primary is this node. */
+uint32_t scene_key_led_by(const struct node *node);
+
+/* A running node with no copy of the key. */
+struct node *scene_stranger_to(struct world *world, uint32_t key);
+
+/* A running node other than this one. */
+struct node *scene_other_than(const struct node *node);
+
+/* Takes the key out of one node's store, as eviction would. */
+void scene_evict(struct node *node, uint32_t key);
+
+/* How `viewer` sees `node`; zeroed if it does not know it. */
+struct node_status scene_status_of(const struct node *viewer, const struct node *node);
+enum cluster_state scene_state(const struct node *viewer);
+bool scene_logged(const struct world *world, const char *text);
+
+/* Runs until the condition holds, and fails the test if that takes longer than the limit. */
+#define SCENE_AWAIT(world, condition, limit_ns)                                                    \
+    for (uint64_t until_ns = (world)->now_ns + (limit_ns); !(condition); world_run(world, MS(5)))  \
+    scene_check(world), assert_true((world)->now_ns < until_ns)

@@ -1,0 +1,103 @@
+#include "tests/sim/swarm.h"
+
+#include "tests/sim/cluster.h"
+#include "tests/sim/trouble.h"
+
+#define PICK(random, ...)                                                                          \
+    ((const uint32_t[]){__VA_ARGS__}[random_below(random, COUNT_OF(((uint32_t[]){__VA_ARGS__})))])
+
+static struct world_config draw_config(uint64_t seed) {
+    struct random random = {~seed};
+    struct world_config config = world_defaults(seed);
+    config.nodes = PICK(&random, 1, 2, 3, 3, 3, 3, 3, 4, 4, 4, 4, 5, 5, 5, 6, 7, 8, 9);
+    config.keys = 150;
+    config.vnodes = PICK(&random, 16, 16, 32, 64);
+    config.copies = PICK(&random, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5);
+    config.ttl_jitter = PICK(&random, 0, 0, 20);
+    config.latency_ns = US(PICK(&random, 50, 200, 200, 1000, 4000));
+    config.window_bytes = PICK(&random, 16 << 10, 256 << 10, 4 << 20);
+    config.evicts = PICK(&random, 0, 0, 0, 0, 0, 0, 0, 1);
+    config.splits = PICK(&random, 0, 1);
+    config.drifts = PICK(&random, 0, 1);
+    if (config.evicts) config.memory_bytes = 1 << 20;
+    return config;
+}
+
+static void draw_nodes(struct world *world) {
+    uint32_t zones = PICK(&world->random, 0, 0, 2, 3);
+    bool uneven = world_chance(world, 30);
+    FOR_EACH_NODE (node, world) {
+        node->lanes = 1 + world_below(world, WORLD_MAX_LANES);
+        node->zone = zones ? 1 + world_below(world, zones) : 0;
+        if (uneven) node->weight = PICK(&world->random, 0, 16, 64, 64, 200);
+    }
+    world->nodes[0].weight = MAX_OF(world->nodes[0].weight, 1);
+}
+
+static struct workload *draw_workload(struct world *world) {
+    struct random *random = &world->random;
+    struct workload *workload = workload_start(world);
+    workload->gap_ns = MS(PICK(random, 20, 40, 80));
+    workload->hot_keys = PICK(random, 2, 6, 20);
+    workload->write_percent = PICK(random, 15, 40, 70);
+    workload->fancy_percent = PICK(random, 0, 20, 70);
+    workload->large_percent = world->config.evicts ? 60 : PICK(random, 0, 0, 1, 5);
+    workload->ttl_percent = PICK(random, 0, 15, 60);
+    workload->pause_percent = PICK(random, 0, 0, 5);
+    workload->flush_permille = PICK(random, 0, 0, 0, 5, 20);
+    workload->delays_flushes = world_chance(world, 50);
+    return workload;
+}
+
+/* Founders start at different moments, and may expect only most of themselves. */
+static void found(struct world *world) {
+    uint32_t spare = world_chance(world, 40) ? 1 + world_below(world, 2) : 0;
+    uint32_t count = world->config.nodes - MIN_OF(spare, world->config.nodes - 1);
+    uint32_t expect = (uint32_t)world_between(world, (count / 2) + 1, count);
+    for (uint32_t i = 0; i < count; i++) world->nodes[i].deployed = true;
+    for (uint32_t i = 0; i < count; i++) {
+        world->nodes[i].expect = expect;
+        process_start(&world->nodes[i]);
+        if (world_chance(world, 30)) world_run(world, MS(world_below(world, 300)));
+    }
+    cluster_heal(world);
+}
+
+static void play_round(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    world_run(world, MS(100 + world_below(world, 600)));
+    uint32_t draw = world_below(world, 100);
+    if (world_failed(world)) return;
+    if (draw < 20)
+        trouble_planned(trouble);
+    else if (draw < 60)
+        trouble_bounded(trouble);
+    else if (draw < 94)
+        trouble_wild(trouble);
+    else
+        trouble_disaster(trouble);
+    cluster_heal(world);
+}
+
+struct outcome swarm_run(uint64_t seed, FILE *trace) {
+    struct world_config config = draw_config(seed);
+    config.trace = trace;
+    struct world *world = world_create(&config);
+    TRACE(world, "SEED %llu: %u vnodes, %u copies, latency %u us, window %u%s%s",
+          (unsigned long long)seed, config.vnodes, config.copies,
+          (unsigned)(config.latency_ns / US(1)), config.window_bytes,
+          config.evicts ? ", evicting" : "", config.splits ? ", split reads" : "");
+    draw_nodes(world);
+    struct trouble trouble = {.world = world, .workload = draw_workload(world)};
+    trouble.kinds = (uint32_t)random_next(&world->random);
+    trouble.moves = world_chance(world, 40);
+    found(world);
+    for (uint32_t left = 1 + world_below(world, 2); left; left--) play_round(&trouble);
+    world_run(world, MS(300));
+    struct outcome outcome = {.fingerprint = world->fingerprint,
+                              .event_count = world->event_count,
+                              .duration_ns = world->now_ns};
+    memcpy(outcome.failure, world->failure, sizeof outcome.failure);
+    world_destroy(world);
+    return outcome;
+}

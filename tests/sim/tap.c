@@ -1,0 +1,50 @@
+#include "tests/sim/tap.h"
+
+#include "tests/sim/history.h"
+
+/* The store's interface has no room for a context. */
+static struct world *tapped;
+
+void tap_attach(struct world *world) {
+    CHECK(!world || !tapped);
+    tapped = world;
+}
+
+void tap_read(struct store *store, const struct request *request, uint64_t now_ms,
+              struct result *result) {
+    store_read(store, request, now_ms, result);
+    if (result->status == STATUS_MISS)
+        history_judge_miss(tapped->history, history_key_number(&request->key));
+}
+
+/* The item that a record describes, when `base` is the value that it may build on. Asking the store
+ * instead would end the life of the result and the record. */
+static struct item_state state_after(const struct record *record, struct value base) {
+    if (record->kind == RECORD_DROP || record->kind == RECORD_PUT) return item_state_of(record);
+    struct value first = record->kind == RECORD_PREPEND ? record->value : base;
+    struct value second = record->kind == RECORD_PREPEND ? base : record->value;
+    char *bytes = must_realloc(NULL, first.size + second.size, 1);
+    value_copy(second, value_copy(first, bytes));
+    struct record whole = *record;
+    whole.kind = RECORD_PUT;
+    whole.value = (struct value){.data = bytes, .size = first.size + second.size};
+    struct item_state state = item_state_of(&whole);
+    free(bytes);
+    return state;
+}
+
+void tap_write(struct store *store, const struct request *request, uint64_t now_ms,
+               struct result *result, struct record *record) {
+    struct record own;
+    store_export(store, &request->key, now_ms, &own);
+    /* A copy, because holding the item's blob would change what the store does with it. */
+    char *bytes = must_realloc(NULL, own.value.size, 1);
+    value_copy(own.value, bytes);
+    struct value base = own.value = (struct value){.data = bytes, .size = own.value.size};
+    struct item_state before = item_state_of(&own);
+    if (!record) record = &own;
+    store_write(store, request, now_ms, result, record);
+    struct item_state after = state_after(record, base);
+    free(bytes);
+    history_judge_decision(tapped->history, request, &before, &after, result);
+}

@@ -1,0 +1,191 @@
+/* The traps of a primary or a link failing with writes under way. */
+#include "tests/sim/scene.h"
+
+enum { KEY = 7 };
+
+static const struct request small_set = {.op = OP_SET, .value_size = 10};
+
+static struct node *holder(struct world *world, uint32_t index) {
+    return cluster_holder(cluster_any(world), KEY, index);
+}
+
+/* Starts a write that reaches every copy but `missed`, and returns its value's id. */
+static uint32_t write_past(struct world *world, struct node *missed, uint64_t cut_ns) {
+    struct node *primary = holder(world, 0);
+    uint32_t old = scene_set(primary, KEY, 10, TTL_FOREVER);
+    world->service = SERVICE_DATA;
+    fault_cut_one_way(primary, missed, cut_ns);
+    const struct call *call = scene_send(primary, KEY, small_set);
+    world_run(world, MS(20));
+    assert_int_equal(call->answered_ns, NEVER);
+    assert_int_equal(cluster_peek(missed, KEY).flags, old);
+    return call->request.flags;
+}
+
+TEST(backups_agree_after_their_primary_dies_having_reached_only_one) {
+    for (uint32_t missed = 1; missed <= 2; missed++) {
+        struct world *world = scene_found(missed, 3, 3);
+        struct node *reached = holder(world, 3 - missed);
+        uint32_t value = write_past(world, holder(world, missed), SECONDS(10));
+        assert_int_equal(cluster_peek(reached, KEY).flags, value);
+        process_end(holder(world, 0), END_POWER_CUT);
+        scene_heal(world);
+        assert_int_equal(cluster_peek(holder(world, 0), KEY).flags,
+                         cluster_peek(holder(world, 1), KEY).flags);
+    }
+}
+
+TEST(a_backup_gets_what_a_broken_stream_dropped) {
+    struct world *world = scene_found(3, 3, 2);
+    struct node *backup = holder(world, 1);
+    uint32_t value = write_past(world, backup, MS(100));
+    fault_reset_links(backup, 100);
+    SCENE_AWAIT(world, cluster_peek(backup, KEY).flags == value, SECONDS(2));
+    scene_heal(world);
+}
+
+TEST(a_record_that_arrives_after_its_primary_was_replaced_is_refused) {
+    struct world *world = scene_found(4, 3, 3);
+    struct node *old = holder(world, 0);
+    struct node *backup = holder(world, 1);
+    scene_set(old, KEY, 10, TTL_FOREVER);
+    world->service = SERVICE_DATA;
+    fault_isolate(old, MS(4500));
+    scene_send(old, KEY, small_set);
+    uint32_t value = scene_set(backup, KEY, 10, TTL_FOREVER);
+    while (world->now_ns < world->faults_end_ns + SECONDS(1)) {
+        assert_int_equal(scene_get(backup, KEY), value);
+        world_run(world, MS(10));
+    }
+    scene_heal(world);
+}
+
+TEST(a_copy_that_is_cut_off_stops_serving_before_the_others_move_on) {
+    for (uint32_t copy = 0; copy < 2; copy++) {
+        struct world *world = scene_found(5 + copy, 3, 2);
+        struct node *lonely = holder(world, copy);
+        uint32_t old = scene_set(lonely, KEY, 10, TTL_FOREVER);
+        world->service = SERVICE_READS;
+        fault_isolate(lonely, SECONDS(10));
+        assert_int_equal(scene_get(lonely, KEY), old);
+        uint32_t value = scene_set(scene_other_than(lonely), KEY, 10, TTL_FOREVER);
+        assert_int_equal(scene_get(lonely, KEY), 0);
+        assert_int_equal(scene_call(lonely, KEY + 1, small_set)->status, STATUS_UNAVAILABLE);
+        scene_heal(world);
+        assert_int_equal(scene_get(lonely, KEY), value);
+    }
+}
+
+TEST(a_forwarded_write_whose_answer_was_lost_is_not_sent_again) {
+    struct world *world = scene_found(7, 3, 2);
+    struct node *stranger = scene_stranger_to(world, KEY);
+    struct request incr = {.op = OP_INCR, .delta = 1};
+    scene_call(stranger, KEY, (struct request){.op = OP_SET, .value = "5", .value_size = 1});
+    world->service = SERVICE_DATA;
+    fault_cut_one_way(holder(world, 0), stranger, MS(30));
+    const struct call *lost = scene_send(stranger, KEY, incr);
+    world_run(world, MS(20));
+    fault_reset_links(stranger, 100);
+    scene_heal(world);
+    assert_int_equal(lost->result.status, STATUS_UNAVAILABLE);
+    assert_int_equal(scene_call(stranger, KEY, incr)->number, 7);
+}
+
+TEST(a_new_primary_issues_no_token_that_the_old_one_may_have) {
+    struct world *world = scene_found(8, 3, 2);
+    struct node *primary = holder(world, 0);
+    struct node *backup = holder(world, 1);
+    write_past(world, backup, SECONDS(10));
+    for (int i = 0; i < 300; i++) scene_send(primary, KEY, small_set);
+    world_run(world, MS(20));
+    uint64_t unseen = cluster_peek(primary, KEY).token;
+    assert_true(unseen > cluster_peek(backup, KEY).token);
+    process_end(primary, END_POWER_CUT);
+    scene_heal(world);
+    assert_true(scene_call(backup, KEY, small_set)->token > unseen);
+}
+
+TEST(a_vnode_that_starts_again_empty_issues_later_tokens) {
+    struct world *world = scene_found(9, 3, 1);
+    struct node *stranger = scene_stranger_to(world, KEY);
+    uint64_t token = scene_call(stranger, KEY, small_set)->token;
+    world->service = SERVICE_NONE;
+    process_end(holder(world, 0), END_KILLED);
+    scene_heal(world);
+    assert_int_equal(scene_get(stranger, KEY), 0);
+    assert_true(scene_call(stranger, KEY, small_set)->token > token);
+}
+
+static void await_a_good_write(struct node *via) {
+    SCENE_AWAIT(via->world, scene_call(via, KEY, small_set)->status == STATUS_OK, SECONDS(10));
+}
+
+TEST(writes_resume_when_two_live_copies_cannot_reach_each_other) {
+    struct world *world = scene_found(10, 5, 2);
+    struct node *stranger = scene_stranger_to(world, KEY);
+    scene_set_all(stranger);
+    world->service = SERVICE_DATA;
+    fault_cut(holder(world, 0), holder(world, 1), SECONDS(30));
+    await_a_good_write(stranger);
+    scene_heal(world);
+    assert_int_equal(scene_count_hits(stranger), world->config.keys);
+}
+
+static void wedge_lanes(struct node *node, uint64_t duration_ns) {
+    for (uint32_t i = 0; i < node->process->worker_count; i++)
+        fault_wedge(&node->process->workers[i].thread, duration_ns);
+}
+
+TEST(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on) {
+    for (uint32_t copy = 0; copy < 2; copy++) {
+        struct world *world = scene_found(11 + copy, 3, 2);
+        struct node *stranger = scene_stranger_to(world, KEY);
+        scene_set_all(stranger);
+        world->service = SERVICE_DATA;
+        wedge_lanes(holder(world, copy), SECONDS(30));
+        await_a_good_write(stranger);
+        scene_heal(world);
+        assert_int_equal(scene_count_hits(stranger), world->config.keys);
+    }
+}
+
+TEST(a_wedged_last_copy_is_kept) {
+    struct world *world = scene_found(13, 3, 1);
+    struct node *stranger = scene_stranger_to(world, KEY);
+    scene_set_all(stranger);
+    world->service = SERVICE_DATA;
+    wedge_lanes(holder(world, 0), SECONDS(20));
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(scene_call(stranger, KEY, small_set)->status, STATUS_UNAVAILABLE);
+    scene_heal(world);
+    assert_int_equal(scene_count_hits(stranger), world->config.keys);
+}
+
+TEST(a_read_whose_copy_is_silent_tries_another) {
+    for (uint32_t copy = 0; copy < 2; copy++) {
+        struct world *world = scene_found(14, 3, 2);
+        struct node *stranger = scene_stranger_to(world, KEY);
+        uint32_t value = scene_set(stranger, KEY, 10, TTL_FOREVER);
+        fault_pause(holder(world, copy), MS(600));
+        assert_int_equal(scene_get(stranger, KEY), value);
+        assert_in_range(clients_take_stats(world->clients).longest_read_ns, 0, MS(250));
+    }
+}
+
+int main(int count, char **arguments) {
+    const struct CMUnitTest tests[] = {
+        SCENE(backups_agree_after_their_primary_dies_having_reached_only_one),
+        SCENE(a_backup_gets_what_a_broken_stream_dropped),
+        SCENE(a_record_that_arrives_after_its_primary_was_replaced_is_refused),
+        SCENE(a_copy_that_is_cut_off_stops_serving_before_the_others_move_on),
+        SCENE(a_forwarded_write_whose_answer_was_lost_is_not_sent_again),
+        SCENE(a_new_primary_issues_no_token_that_the_old_one_may_have),
+        SCENE(a_vnode_that_starts_again_empty_issues_later_tokens),
+        SCENE(writes_resume_when_two_live_copies_cannot_reach_each_other),
+        SCENE(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on),
+        SCENE(a_wedged_last_copy_is_kept),
+        SCENE(a_read_whose_copy_is_silent_tries_another),
+    };
+    scene_read_arguments(count, arguments);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,225 @@
+/* What clients go through, and for how long, in each kind of failure. */
+#include "tests/sim/network.h"
+#include "tests/sim/rings.h"
+#include "tests/sim/scene.h"
+#include "tests/sim/workload.h"
+
+enum { TRIALS = 6 };
+
+/* Every key is set, and stays so: any miss is the cluster's fault. */
+static struct workload *start_traffic(struct world *world) {
+    scene_set_all(cluster_any(world));
+    struct workload *workload = workload_start(world);
+    workload->fancy_percent = workload->ttl_percent = workload->delete_percent = 0;
+    workload->hot_keys = world->config.keys;
+    workload->most_requests = 1;
+    workload->gap_ns = MS(10);
+    world_run(world, MS(world_below(world, 1000)));
+    clients_take_stats(world->clients);
+    return workload;
+}
+
+static struct client_stats heal_without_a_miss(struct world *world) {
+    scene_heal(world);
+    struct client_stats stats = clients_take_stats(world->clients);
+    assert_int_equal(stats.misses, 0);
+    assert_int_equal(scene_count_hits(cluster_any(world)), world->config.keys);
+    return stats;
+}
+
+static struct node *pick_victim(struct world *world, bool leads) {
+    struct node *leader = cluster_leader(world->nodes);
+    return leads ? leader : scene_other_than(leader);
+}
+
+TEST(a_kill_costs_no_read_and_only_the_writes_in_flight) {
+    for (uint32_t trial = 0; trial < TRIALS; trial++) {
+        struct world *world = scene_found(trial, 3, 2);
+        struct workload *workload = start_traffic(world);
+        struct node *victim = pick_victim(world, trial % 2);
+        workload_burst(workload, 10);
+        world_run(world, MS(1));
+        world->service = SERVICE_READS;
+        process_end(victim, END_KILLED);
+        world_run(world, MS(5));
+        world->service = SERVICE_FULL;
+        struct client_stats stats = heal_without_a_miss(world);
+        assert_in_range(stats.longest_read_ns, 1, MS(250));
+        assert_in_range(stats.longest_write_ns, 1, MS(trial % 2 ? 2000 : 1500));
+        process_start(victim);
+        heal_without_a_miss(world);
+        assert_int_not_equal(scene_status_of(victim, victim).in_sync, 0);
+    }
+}
+
+TEST(a_silent_node_costs_no_read_and_holds_writes_for_under_three_seconds) {
+    for (uint32_t trial = 0; trial < TRIALS; trial++) {
+        struct world *world = scene_found(trial, 3, 2);
+        start_traffic(world);
+        struct node *victim = pick_victim(world, trial % 2);
+        world->service = SERVICE_READS;
+        if (trial % 3 == 0) fault_pause(victim, SECONDS(6));
+        if (trial % 3 == 1) fault_isolate(victim, SECONDS(6));
+        if (trial % 3 == 2) process_end(victim, END_POWER_CUT);
+        assert_in_range(heal_without_a_miss(world).longest_write_ns, 1, SECONDS(3) - MS(10));
+    }
+}
+
+TEST(a_pause_under_a_second_throws_nobody_out) {
+    struct world *world = scene_found(1, 3, 2);
+    start_traffic(world)->gap_ns = MS(40);
+    for (uint32_t trial = 0; trial < 3 * TRIALS; trial++) {
+        fault_pause(pick_victim(world, trial % 2), MS(990));
+        world_run(world, SECONDS(2) + MS(world_below(world, 1000)));
+    }
+    heal_without_a_miss(world);
+    assert_int_equal(rings_count_verdicts(world->rings), 0);
+}
+
+TEST(a_join_a_rolling_restart_and_a_leave_cost_nothing) {
+    for (uint32_t copies = 1; copies <= 2; copies++) {
+        struct world *world = scene_found(copies, 3, copies);
+        start_traffic(world);
+        process_start(&world->nodes[3]);
+        heal_without_a_miss(world);
+        FOR_EACH_NODE (node, world) {
+            process_leave(node);
+            SCENE_AWAIT(world, !node->process, SECONDS(10));
+            process_start(node);
+            SCENE_AWAIT(world, control_is_ready(node), SECONDS(10));
+        }
+        process_leave(world->nodes);
+        heal_without_a_miss(world);
+    }
+}
+
+TEST(stopping_all_nodes_at_once_ends_promptly) {
+    for (uint32_t nodes = 1; nodes <= 6; nodes++) {
+        struct world *world = scene_found(nodes, nodes, 2);
+        start_traffic(world);
+        world->service = SERVICE_NONE;
+        for (uint32_t i = 0; i < nodes; i++) process_leave(&world->nodes[i]);
+        SCENE_AWAIT(world, !cluster_any(world), SECONDS(5));
+    }
+}
+
+TEST(losing_a_zone_loses_nothing) {
+    for (uint32_t zone = 1; zone <= 3; zone++) {
+        struct world_config config = world_defaults(zone);
+        config.nodes = 9;
+        config.vnodes = 64;
+        struct world *world = scene_create(&config);
+        FOR_EACH_NODE (node, world) node->zone = 1 + (node->index / 3);
+        cluster_found(world, 9);
+        start_traffic(world)->gap_ns = MS(40);
+        world->service = SERVICE_READS;
+        FOR_EACH_NODE (node, world)
+            if (node->zone == zone) process_end(node, END_POWER_CUT);
+        heal_without_a_miss(world);
+    }
+}
+
+TEST(all_of_this_also_holds_with_the_real_number_of_vnodes) {
+    struct world_config config = world_defaults(1);
+    config.nodes = 4;
+    config.vnodes = RING_VNODES;
+    config.keys = 2000;
+    struct world *world = scene_create(&config);
+    cluster_found(world, 3);
+    start_traffic(world);
+    process_start(&world->nodes[3]);
+    heal_without_a_miss(world);
+    world->service = SERVICE_READS;
+    process_end(&world->nodes[1], END_KILLED);
+    heal_without_a_miss(world);
+    scene_call(world->nodes, 0, (struct request){.op = OP_FLUSH});
+    scene_heal(world);
+}
+
+static void assert_empty_and_usable(struct world *world) {
+    scene_heal(world);
+    assert_int_equal(scene_count_hits(cluster_any(world)), 0);
+    scene_set_all(cluster_any(world));
+}
+
+TEST(the_cluster_returns_when_every_node_restarts_on_a_new_address) {
+    struct world *world = scene_found(2, 3, 2);
+    scene_set_all(world->nodes);
+    world->service = SERVICE_NONE;
+    for (uint32_t i = 0; i < 3; i++) process_end(&world->nodes[i], END_KILLED);
+    for (uint32_t i = 0; i < 3; i++) network_move(&world->nodes[i]);
+    for (uint32_t i = 0; i < 3; i++) process_start(&world->nodes[i]);
+    assert_empty_and_usable(world);
+}
+
+TEST(the_cluster_returns_when_two_of_three_lose_their_directories) {
+    for (uint32_t spared = 0; spared < 3; spared++) {
+        struct world *world = scene_found(spared, 3, 2);
+        scene_set_all(world->nodes);
+        world->service = SERVICE_NONE;
+        for (uint32_t i = 0; i < 3; i++) {
+            if (i == spared) continue;
+            process_end(&world->nodes[i], END_KILLED);
+            fault_lose_disk(&world->nodes[i]);
+            process_start(&world->nodes[i]);
+        }
+        assert_empty_and_usable(world);
+    }
+}
+
+TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
+    struct world *world = scene_found(3, 3, 3);
+    struct node *survivor = world->nodes;
+    scene_set_all(survivor);
+    assert_non_null(control_give_order(survivor, ORDER_RECOVER, NULL, 0));
+    world->service = SERVICE_NONE;
+    process_end(&world->nodes[1], END_POWER_CUT);
+    process_end(&world->nodes[2], END_POWER_CUT);
+    SCENE_AWAIT(world, scene_state(survivor) == CLUSTER_NO_QUORUM, SECONDS(5));
+    assert_int_equal(scene_get(survivor, 0), 0);
+    assert_int_equal(scene_call(survivor, 0, (struct request){.op = OP_DELETE})->status,
+                     STATUS_UNAVAILABLE);
+    SCENE_AWAIT(world, scene_logged(world, "warmring recover"), SECONDS(60));
+    assert_null(control_give_order(survivor, ORDER_RECOVER, NULL, 0));
+    assert_empty_and_usable(world);
+}
+
+static uint32_t count_log_entries(const struct node *node) {
+    struct cluster_status *status = control_read_status(node);
+    uint32_t entries = status->log_entries;
+    free(status);
+    return entries;
+}
+
+TEST(the_saved_state_stays_small_however_many_changes_there_are) {
+    struct world *world = scene_found(4, 3, 2);
+    size_t most_bytes[2] = {0};
+    for (uint32_t restart = 0; restart < 80; restart++) {
+        struct node *node = &world->nodes[restart % 3];
+        world->service = SERVICE_READS;
+        process_end(node, END_KILLED);
+        process_start(node);
+        scene_heal(world);
+        most_bytes[restart / 40] = MAX_OF(most_bytes[restart / 40], buffer_size(&node->disk));
+        assert_in_range(count_log_entries(node), 0, 200);
+    }
+    assert_in_range(most_bytes[1], 1, most_bytes[0] * 5 / 4);
+}
+
+int main(int count, char **arguments) {
+    const struct CMUnitTest tests[] = {
+        SCENE(a_kill_costs_no_read_and_only_the_writes_in_flight),
+        SCENE(a_silent_node_costs_no_read_and_holds_writes_for_under_three_seconds),
+        SCENE(a_pause_under_a_second_throws_nobody_out),
+        SCENE(a_join_a_rolling_restart_and_a_leave_cost_nothing),
+        SCENE(stopping_all_nodes_at_once_ends_promptly),
+        SCENE(losing_a_zone_loses_nothing),
+        SCENE(all_of_this_also_holds_with_the_real_number_of_vnodes),
+        SCENE(the_cluster_returns_when_every_node_restarts_on_a_new_address),
+        SCENE(the_cluster_returns_when_two_of_three_lose_their_directories),
+        SCENE(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers),
+        SCENE(the_saved_state_stays_small_however_many_changes_there_are),
+    };
+    scene_read_arguments(count, arguments);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,355 @@
+#include "tests/sim/trouble.h"
+
+#include "tests/sim/cluster.h"
+#include "tests/sim/control.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/network.h"
+
+/* A fault or a restart that is yet to happen. */
+struct blow {
+    struct trouble *trouble;
+    struct node *node;
+    enum trouble_kind kind;
+    bool struck;
+};
+
+static struct blow *plan_blow(struct trouble *trouble, struct node *node, enum trouble_kind kind) {
+    struct blow *blow = world_alloc(trouble->world, 1, sizeof *blow);
+    *blow = (struct blow){trouble, node, kind, false};
+    return blow;
+}
+
+static void post_fault(struct world *world, uint64_t delay_ns, event_handler *handler,
+                       struct blow *blow) {
+    world_post(world, world->now_ns + delay_ns, handler, blow);
+    world->faults_end_ns = MAX_OF(world->faults_end_ns, world->now_ns + delay_ns);
+}
+
+/* Around each of the timers that matter: elections, leases, suspicion, requests, connections. */
+static uint64_t pick_duration(struct world *world) {
+    static const uint32_t most_ms[] = {100, 1000, 1500, 3000, 4000, 7000};
+    return world_between(world, MS(1), MS(most_ms[world_below(world, COUNT_OF(most_ms))]));
+}
+
+static enum trouble_kind pick_kind(const struct trouble *trouble, enum trouble_kind first,
+                                   enum trouble_kind last) {
+    uint32_t kind = 0;
+    for (int tries = 0; tries < 20; tries++) {
+        kind = first + world_below(trouble->world, last - first + 1);
+        if (trouble->kinds & (1U << kind)) break;
+    }
+    return kind;
+}
+
+static struct node *pick_node(struct world *world) {
+    return &world->nodes[world_below(world, world->config.nodes)];
+}
+
+/* NULL if there is none. The leader is picked more than its share. */
+static struct node *pick_running(struct world *world) {
+    if (!cluster_any(world)) return NULL;
+    struct node *node = world_chance(world, 20) ? cluster_leader(cluster_any(world)) : NULL;
+    while (!node || !node->process) node = pick_node(world);
+    return node;
+}
+
+static uint32_t count_deployed(const struct world *world) {
+    uint32_t count = 0;
+    FOR_EACH_NODE (node, world) count += node->deployed;
+    return count;
+}
+
+static void start_node(struct trouble *trouble, struct node *node) {
+    struct world *world = trouble->world;
+    if (trouble->moves && world_chance(world, 50)) network_move(node);
+    if (world_chance(world, 20)) node->lanes = 1 + world_below(world, WORLD_MAX_LANES);
+    trouble->drained[node->index] = false;
+    process_start(node);
+}
+
+/* The operator keeps --expect above half of all, and the supervisor waits for the old process. */
+static void come_back(void *subject) {
+    struct blow *blow = subject;
+    struct world *world = blow->trouble->world;
+    struct node *node = blow->node;
+    if (node->process && node->process->leaving) post_fault(world, MS(100), come_back, blow);
+    if (node->process || !node->deployed) return;
+    node->expect = (count_deployed(world) / 2) + 1;
+    start_node(blow->trouble, node);
+}
+
+static void crash(struct blow *blow, enum process_end end) {
+    process_end(blow->node, end);
+    post_fault(blow->trouble->world, pick_duration(blow->trouble->world), come_back, blow);
+}
+
+static void cut_some(struct node *node, uint64_t duration_ns) {
+    struct world *world = node->world;
+    uint32_t ways = 1 + world_below(world, 3);
+    uint32_t percent = world_chance(world, 30) ? 100 : 40;
+    node->trusted = false;
+    FOR_EACH_NODE (other, world) {
+        if (other == node || !other->deployed || !world_chance(world, percent)) continue;
+        if (ways & 1) fault_cut_one_way(node, other, duration_ns);
+        if (ways & 2) fault_cut_one_way(other, node, duration_ns);
+    }
+}
+
+static void split(struct world *world, uint64_t duration_ns) {
+    uint64_t sides = random_next(&world->random);
+    FOR_EACH_NODE (a, world)
+        FOR_EACH_NODE (b, world)
+            if ((sides >> a->index) & ~(sides >> b->index) & 1) fault_cut(a, b, duration_ns);
+}
+
+static void wedge(struct process *process, uint64_t duration_ns) {
+    uint32_t lane = world_below(process->world, process->worker_count + 1);
+    fault_wedge(lane < process->worker_count ? &process->workers[lane].thread : &process->control,
+                duration_ns);
+}
+
+/* Half of all nodes, blank and cut off from the rest, would rightly found a second cluster. */
+static void lose_disk(struct blow *blow) {
+    crash(blow, END_KILLED);
+    if (2 * (blow->trouble->blank_count + 1) >= count_deployed(blow->trouble->world)) return;
+    blow->trouble->blank_count++;
+    fault_lose_disk(blow->node);
+}
+
+static void strike(void *subject) {
+    struct blow *blow = subject;
+    struct node *node = blow->node;
+    struct world *world = node->world;
+    if (blow->struck || !node->process) return;
+    blow->struck = true;
+    uint64_t duration_ns = pick_duration(world);
+    switch (blow->kind) {
+    case TROUBLE_KILL:
+        crash(blow, END_KILLED);
+        break;
+    case TROUBLE_POWER_CUT:
+        crash(blow, END_POWER_CUT);
+        break;
+    case TROUBLE_PAUSE:
+        fault_pause(node, duration_ns);
+        break;
+    case TROUBLE_ISOLATE:
+        fault_isolate(node, duration_ns);
+        break;
+    case TROUBLE_LOSE_DISK:
+        lose_disk(blow);
+        break;
+    case TROUBLE_WEDGE:
+        wedge(node->process, duration_ns);
+        break;
+    case TROUBLE_CUT_SOME:
+        cut_some(node, duration_ns);
+        break;
+    case TROUBLE_RESET_LINKS:
+        fault_reset_links(node, 20 + world_below(world, 81));
+        break;
+    case TROUBLE_BAD_DISK:
+        (world_chance(world, 50) ? fault_slow_disk : fault_fail_disk)(node, duration_ns);
+        break;
+    case TROUBLE_SPLIT:
+        split(world, duration_ns);
+        break;
+    default:
+        fault_degrade_network(world, world_below(world, 30), pick_duration(world) / 20,
+                              duration_ns);
+    }
+    workload_burst(blow->trouble->workload, 4);
+}
+
+/* A fault often lands just after its victim has decided a write, with the write half copied. */
+static void inflict(struct trouble *trouble, struct node *node, enum trouble_kind kind) {
+    struct world *world = trouble->world;
+    struct blow *blow = plan_blow(trouble, node, kind);
+    workload_burst(trouble->workload, 6);
+    if (world_chance(world, 70)) history_after_next_change(world->history, node, strike, blow);
+    world_run(world, world_between(world, 0, 16 * world->config.latency_ns));
+    strike(blow);
+    blow->struck = true;
+}
+
+static void join(struct trouble *trouble) {
+    FOR_EACH_NODE (node, trouble->world) {
+        if (node->deployed || node->process) continue;
+        node->expect = 0;
+        start_node(trouble, node);
+        return;
+    }
+}
+
+static void make_change(struct trouble *trouble, struct node *node, enum trouble_kind kind) {
+    struct world *world = trouble->world;
+    bool may_go = node != trouble->anchor && !node->process->leaving;
+    struct node *via = trouble->anchor->process ? trouble->anchor : node;
+    if (kind == TROUBLE_JOIN) {
+        join(trouble);
+    } else if (kind == TROUBLE_LEAVE && may_go) {
+        node->deployed = false;
+        process_leave(node);
+    } else if (kind == TROUBLE_RESTART && may_go) {
+        process_leave(node);
+        post_fault(world, pick_duration(world), come_back, plan_blow(trouble, node, kind));
+    } else if (kind == TROUBLE_DRAIN && may_go) {
+        bool *drained = &trouble->drained[node->index];
+        control_give_order(via, *drained ? ORDER_UNDRAIN : ORDER_DRAIN, node, 0);
+        *drained = !*drained;
+    } else if (kind == TROUBLE_SET_COPIES && world->service == SERVICE_FULL) {
+        control_set_copies(via, 1 + world_below(world, RING_MAX_COPIES));
+    }
+}
+
+static void pick_anchor(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    trouble->blank_count = 0;
+    trouble->anchor = NULL;
+    struct cluster_status *status = control_read_status(cluster_any(world));
+    uint32_t holders = 0;
+    for (uint32_t i = 0; i < status->node_count; i++) {
+        struct node *node = control_find_node(world, &status->nodes[i]);
+        if (status->nodes[i].in_sync && !trouble->drained[node->index] &&
+            !world_below(world, ++holders))
+            trouble->anchor = node;
+    }
+    free(status);
+    if (!trouble->anchor) trouble->anchor = cluster_any(world);
+}
+
+void trouble_planned(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    TRACE(world, "ROUND: planned");
+    pick_anchor(trouble);
+    for (uint32_t left = 1 + world_below(world, 4); left && !world_failed(world); left--) {
+        workload_burst(trouble->workload, 6);
+        make_change(trouble, pick_running(world),
+                    pick_kind(trouble, TROUBLE_JOIN, TROUBLE_SET_COPIES));
+        world_run(world, pick_duration(world) / 4);
+    }
+}
+
+/* Whether every vnode keeps a copy, and most voters are spared, if these nodes are struck. */
+static bool is_survivable(struct world *world, uint32_t victims) {
+    const struct node *viewer = cluster_any(world);
+    struct cluster_status *status = control_read_status(viewer);
+    int spared_votes = 0;
+    uint32_t holders = 0;
+    uint32_t struck_holders = 0;
+    uint32_t struck_zones = 0;
+    uint32_t spared_zones = 0;
+    for (uint32_t i = 0; i < status->node_count; i++) {
+        const struct node_status *seen = &status->nodes[i];
+        const struct node *node = control_find_node(world, seen);
+        bool struck = !node->process || (victims >> node->index & 1);
+        if (seen->is_voter) spared_votes += struck ? -1 : 1;
+        if (!seen->in_sync) continue;
+        holders++;
+        struck_holders += struck;
+        *(struck ? &struck_zones : &spared_zones) |= 1U
+                                                     << (node->zone ? node->zone : 8 + node->index);
+    }
+    free(status);
+    bool one_zone = __builtin_popcount(struck_zones) == 1 && (spared_zones & ~struck_zones) &&
+                    world->config.copies > 1;
+    return spared_votes > 0 && (one_zone || struck_holders < MIN_OF(world->config.copies, holders));
+}
+
+static uint32_t pick_victims(struct world *world) {
+    uint32_t victims = 0;
+    for (uint32_t tries = 1 + world_below(world, 4); tries; tries--) {
+        const struct node *picked = pick_running(world);
+        uint32_t more = victims | (1U << picked->index);
+        if (picked->zone && world_chance(world, 30))
+            FOR_EACH_NODE (node, world)
+                if (node->process && node->zone == picked->zone) more |= 1U << node->index;
+        if (is_survivable(world, more)) victims = more;
+    }
+    return victims;
+}
+
+void trouble_bounded(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    uint32_t victims = pick_victims(world);
+    if (!victims) {
+        trouble_wild(trouble);
+        return;
+    }
+    TRACE(world, "ROUND: bounded");
+    trouble->blank_count = 0;
+    FOR_EACH_NODE (node, world) {
+        if (!(victims >> node->index & 1)) continue;
+        enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_BAD_DISK);
+        bool simple = victims == 1U << node->index && kind <= TROUBLE_ISOLATE;
+        world->service = simple ? SERVICE_READS : SERVICE_DATA;
+        inflict(trouble, node, kind);
+        if (world_chance(world, 50)) world_run(world, pick_duration(world) / 2);
+    }
+}
+
+/* Whether, as some node sees it, half the votes belong to disks that are gone or switched off. */
+static bool quorum_is_gone(struct world *world) {
+    bool gone = false;
+    FOR_EACH_NODE (viewer, world) {
+        if (!viewer->process) continue;
+        struct cluster_status *status = control_read_status(viewer);
+        int votes = 0;
+        for (uint32_t i = 0; i < status->node_count; i++) {
+            const struct node *node = control_find_node(world, &status->nodes[i]);
+            if (!status->nodes[i].is_voter) continue;
+            votes += node->process && control_node_id(node) == status->nodes[i].node_id ? 1 : -1;
+        }
+        gone |= status->state == CLUSTER_NO_QUORUM && votes <= 0;
+        free(status);
+    }
+    return gone;
+}
+
+/* The operator steps in only if nothing else can help. */
+static void recover_if_needed(struct world *world) {
+    cluster_outlast_faults(world);
+    if (cluster_await_ok(world, SECONDS(15)) || world_failed(world) || !quorum_is_gone(world))
+        return;
+    FOR_EACH_NODE (node, world)
+        if (node->process && !control_give_order(node, ORDER_RECOVER, NULL, 0)) return;
+}
+
+void trouble_wild(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    TRACE(world, "ROUND: wild");
+    pick_anchor(trouble);
+    world->service = SERVICE_NONE;
+    for (uint32_t left = 1 + world_below(world, 7); left && !world_failed(world); left--) {
+        struct node *node = pick_running(world);
+        enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_DRAIN);
+        if (node && kind < TROUBLE_JOIN) inflict(trouble, node, kind);
+        if (node && kind >= TROUBLE_JOIN) make_change(trouble, node, kind);
+        world_run(world, pick_duration(world) / 2);
+    }
+    recover_if_needed(world);
+}
+
+void trouble_disaster(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    enum { ALL_RESTART, ALL_STOP, DISKS_LOST, NODES_LOST, DISASTER_COUNT };
+    uint32_t disaster = world_below(world, DISASTER_COUNT);
+    TRACE(world, "ROUND: disaster");
+    pick_anchor(trouble);
+    world->service = SERVICE_NONE;
+    FOR_EACH_NODE (node, world) {
+        if (!node->process) continue;
+        struct blow *blow = plan_blow(trouble, node, TROUBLE_KILL);
+        if (disaster == ALL_STOP) {
+            process_leave(node);
+            post_fault(world, pick_duration(world), come_back, blow);
+        } else if (disaster == ALL_RESTART) {
+            crash(blow, world_chance(world, 50) ? END_KILLED : END_POWER_CUT);
+        } else if (node != trouble->anchor && world_chance(world, 70)) {
+            crash(blow, END_KILLED);
+            fault_lose_disk(node);
+            node->deployed = disaster == DISKS_LOST;
+        }
+    }
+    recover_if_needed(world);
+}

@@ -1,0 +1,43 @@
+/* The rounds of trouble that swarm.h describes. Each leaves the cluster able to heal. */
+#pragma once
+
+#include "tests/sim/workload.h"
+
+enum { SWARM_MOST_NODES = 9 };
+
+enum trouble_kind {
+    TROUBLE_KILL,
+    TROUBLE_POWER_CUT,
+    TROUBLE_PAUSE,
+    TROUBLE_ISOLATE, /* the last of the simple ones, which cost no read */
+    TROUBLE_LOSE_DISK,
+    TROUBLE_WEDGE,
+    TROUBLE_CUT_SOME,
+    TROUBLE_RESET_LINKS,
+    TROUBLE_BAD_DISK, /* the last of those that strike one node */
+    TROUBLE_SPLIT,
+    TROUBLE_DEGRADE,
+    TROUBLE_JOIN, /* the first of the planned ones */
+    TROUBLE_LEAVE,
+    TROUBLE_RESTART,
+    TROUBLE_DRAIN,
+    TROUBLE_SET_COPIES,
+    TROUBLE_KIND_COUNT,
+};
+
+struct trouble {
+    struct world *world;
+    struct workload *workload;
+    uint32_t kinds; /* a bit for each that is allowed */
+    bool moves;     /* a node may come back on another address */
+
+    /* It holds copies and stays for the round, so that planned changes have somewhere to go. */
+    struct node *anchor;
+    bool drained[SWARM_MOST_NODES];
+    uint32_t blank_count; /* disks lost in this round */
+};
+
+void trouble_planned(struct trouble *trouble);
+void trouble_bounded(struct trouble *trouble);
+void trouble_wild(struct trouble *trouble);
+void trouble_disaster(struct trouble *trouble);

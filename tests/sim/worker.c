@@ -1,0 +1,131 @@
+#include "tests/sim/worker.h"
+
+#include "tests/sim/tcp.h"
+
+static struct worker *worker_of(struct thread *thread) {
+    return CONTAINER_OF(thread, struct worker, thread);
+}
+
+static struct thread *find_listener(struct process *process, uint32_t number) {
+    return &process->workers[lanes_for_link(process->lanes, number)].thread;
+}
+
+static void on_accepted(struct socket *socket) {
+    struct thread *thread = socket->thread;
+    socket->owner = lane_accept(worker_of(thread)->lane, socket, process_now_ms(thread->process));
+    thread_wake(thread);
+}
+
+static struct outbox *find_outbox(struct socket *socket) {
+    return link_outbox(socket->owner);
+}
+
+static void on_received(struct socket *socket, const char *data, size_t size) {
+    socket->peer->thread->process->node->data_bytes += size;
+    buffer_append(link_inbox(socket->owner), data, size);
+    link_receive(socket->owner, process_now_ms(socket->thread->process));
+    thread_wake(socket->thread);
+}
+
+static void on_closed(struct socket *socket, enum socket_end end) {
+    static const char *const ends[] = {"was reset", "was refused", "timed out"};
+    struct process *process = socket->thread->process;
+    TRACE(process->world, "n%u.%u link with address %u %s", process->node->index,
+          worker_of(socket->thread)->index, socket->remote_address, ends[end]);
+    link_closed(socket->owner, process_now_ms(process));
+    thread_wake(socket->thread);
+}
+
+static const struct socket_handler link_handler = {find_listener, on_accepted, find_outbox,
+                                                   on_received, on_closed};
+
+static void wake(void *context) {
+    thread_wake(context);
+}
+
+static void *dial(void *context, struct link *link, const struct address *to, uint32_t number) {
+    return tcp_dial(context, &link_handler, link, to, number);
+}
+
+static void send_bytes(void *context, void *connection) {
+    struct socket *socket = connection;
+    CHECK(socket->open && socket->thread == context);
+    tcp_flush_soon(socket);
+}
+
+static void hang_up(void *context, void *connection) {
+    struct socket *socket = connection;
+    CHECK(socket->open && socket->thread == context);
+    TRACE(socket->world, "n%u.%u hangs up on address %u", socket->thread->process->node->index,
+          worker_of(context)->index, socket->remote_address);
+    tcp_close(socket);
+}
+
+static void note_report(void *context) {
+    struct process *process = context;
+    process->report_ready = true;
+    thread_wake(&process->control);
+}
+
+static void take_turn(struct thread *thread) {
+    struct worker *worker = worker_of(thread);
+    struct process *process = thread->process;
+    uint64_t now_ms = process_now_ms(process);
+    if (worker->maintain_at_ms <= now_ms)
+        worker->maintain_at_ms = store_maintain(process->store, worker->index, now_ms);
+    uint64_t next_ms = lane_turn(worker->lane, now_ms);
+    if (process->ring) {
+        worker->cluster_id = process->ring->cluster_id;
+        worker->epoch = process->ring->epoch;
+    }
+    thread_wake_at(thread, MIN_OF(next_ms, worker->maintain_at_ms));
+}
+
+static struct store *create_store(struct process *process) {
+    const struct world_config *world_config = &process->world->config;
+    struct store_config config = {.memory_bytes = process->node->memory_bytes,
+                                  .max_value_bytes = world_config->max_value_bytes,
+                                  .vnodes = world_config->vnodes,
+                                  .threads = process->worker_count,
+                                  .persistent_share = 50,
+                                  .persistent_ttl_s = 7 * 24 * 3600,
+                                  .ttl_jitter = world_config->ttl_jitter,
+                                  .seed = random_next(&process->world->random),
+                                  .first_token = process_wall_us(process),
+                                  .logger = process_logger(process)};
+    struct store *store = store_create(&config, process_now_ms(process));
+    CHECK(store);
+    return store;
+}
+
+void workers_start(struct process *process) {
+    process->worker_count = process->node->lanes;
+    process->store = create_store(process);
+    struct lanes_config config = {.store = process->store,
+                                  .count = process->worker_count,
+                                  .vnodes = process->world->config.vnodes,
+                                  .max_value_bytes = process->world->config.max_value_bytes,
+                                  .request_timeout_ms = REQUEST_TIMEOUT_MS,
+                                  .clustered = true,
+                                  .logger = process_logger(process),
+                                  .report_ready = note_report,
+                                  .context = process};
+    process->lanes = lanes_create(&config, process_now_ms(process));
+    for (uint32_t i = 0; i < process->worker_count; i++) {
+        struct worker *worker = &process->workers[i];
+        worker->thread = (struct thread){.process = process, .turn = take_turn};
+        worker->index = i;
+        struct lane_host host = {.wake = wake,
+                                 .dial = dial,
+                                 .send = send_bytes,
+                                 .hang_up = hang_up,
+                                 .context = &worker->thread};
+        worker->lane = lanes_attach(process->lanes, i, &host);
+        thread_wake(&worker->thread);
+    }
+}
+
+void workers_stop(struct process *process) {
+    lanes_destroy(process->lanes);
+    store_destroy(process->store);
+}
