@@ -83,6 +83,17 @@ class Cluster:
         self.nodes.append(node)
         return node
 
+    def restart_at(self, hosts: Sequence[str]) -> None:
+        """Kills every node, then starts each on its new address."""
+        for node, host in zip(self.nodes, hosts, strict=True):
+            node.kill()
+            node.host = host
+        self.join = ",".join(node.peer_address for node in self.nodes)
+        for node in self.nodes:
+            node.set_flag("-l", node.host)
+            node.set_flag("--join", self.join)
+            node.start()
+
     def running(self) -> list[Node]:
         return [node for node in self.nodes if node.running]
 

@@ -94,6 +94,10 @@ class Rig:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
+    def key_file(self) -> Path:
+        """A new cluster key."""
+        return self.file(self.unique_name("key"), self.run("keygen").stdout)
+
     def own(self, process: Owned) -> Owned:
         self.processes.append(process)
         return process

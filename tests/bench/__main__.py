@@ -1,0 +1,85 @@
+"""Measures warmring beside its peers in one run, and holds each figure against its target.
+
+The exit status is 1 if a target was missed. $WARMRING names a binary to use instead of building.
+"""
+
+import argparse
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import failover, memory, speed
+from bench.context import Context
+from rig import MEMCACHED
+
+COMMANDS: dict[str, Callable[[Context], None]] = {
+    "node": speed.node,
+    "cluster": speed.cluster,
+    "wide": speed.wide,
+    "density": memory.density,
+    "misses": memory.misses,
+    "failover": failover.failover,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = [f"  {name:9} {command.__doc__}" for name, command in COMMANDS.items()]
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run",
+        description="\n".join([__doc__, "commands:", *listing, "  all       Each of those."]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("command", choices=[*COMMANDS, "all"], metavar="COMMAND")
+    add("rows", nargs="*", metavar="ROW", help="only the rows that match, such as 'tls-*'")
+    add("--list", action="store_true", help="name the rows instead of running them")
+    add("--memcached", default=MEMCACHED, metavar="PATH", help="the peer (default: %(default)s)")
+    add("--rounds", type=int, default=5, help="of each race (default: %(default)s)")
+    add("--seconds", type=float, default=1, help="of each round (default: %(default)s)")
+    add(
+        "--trace",
+        type=Path,
+        action="append",
+        default=[],
+        help="for misses, repeatable: text or .xz, with a key as the first word of each line",
+    )
+    add("--chart", type=Path, metavar="SVG", help="for failover: where to draw the hit ratios")
+    arguments = parser.parse_intermixed_args()
+    if not shutil.which(arguments.memcached):
+        parser.error(f"no program {arguments.memcached}")
+    if arguments.rounds < 1 or not arguments.seconds > 0:
+        parser.error("--rounds and --seconds must be above 0")
+    for trace in arguments.trace:
+        if not trace.is_file():
+            parser.error(f"no file {trace}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+    context = Context(
+        memcached=arguments.memcached,
+        patterns=arguments.rows,
+        only_lists=arguments.list,
+        rounds=arguments.rounds,
+        seconds=arguments.seconds,
+        traces=arguments.trace,
+        chart=arguments.chart,
+    )
+    if not context.only_lists:
+        print("peer:", subprocess.check_output([context.memcached, "-V"], text=True).strip())
+    for name, command in COMMANDS.items():
+        if arguments.command in (name, "all"):
+            print(f"== {name}", flush=True)
+            command(context)
+    return context.conclude()
+
+
+sys.exit(main())

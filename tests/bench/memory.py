@@ -1,0 +1,90 @@
+"""How much the same memory holds, and how often it misses."""
+
+import itertools
+import lzma
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.context import Context
+from bench.traffic import Load, fill, hit_ratio
+from rig import WARMRING, Rig
+
+# (key bytes, value bytes): how many times memcached's items in each resident byte
+DENSITY = {(20, 32): 1.5, (20, 100): 1.25, (44, 270): 1.03, (20, 4096): 1.03}
+DENSITY_MB = 256
+
+TRACE_TARGET = 1.05  # memcached's misses over warmring's
+TRACE_LINES = 300_000
+REPLAY_MB = 64
+REPLAY_KEYS = 1_500_000  # about four times what REPLAY_MB holds
+REPLAY_STEP = 8
+
+
+def bytes_per_item(binary: str, key_bytes: int, value_bytes: int) -> float:
+    keys = (DENSITY_MB << 20) * 11 // 10 // (key_bytes + value_bytes)
+    data = f"--keys {keys} --key-bytes {key_bytes} --value-bytes {value_bytes} --depth 32"
+    with Rig(binary) as rig:
+        server = rig.standalone("-m", DENSITY_MB)
+        fill(rig, [server], f"{data} --ttls 3600")
+        resident = server.resident_bytes()
+        sample = Load(rig, [server], f"{data} --mix get --width 8 --seconds 1").result()
+    return resident / (hit_ratio([sample]) * keys)
+
+
+def density(context: Context) -> None:
+    """Resident bytes for each item in a full cache."""
+    for sizes, target in DENSITY.items():
+        if context.wants(row := "{}+{}".format(*sizes)):
+            peer, ours = (bytes_per_item(b, *sizes) for b in (context.memcached, WARMRING))
+            context.compare(row, peer, ours, "B/item", target)
+
+
+def read_trace(path: Path) -> list[int]:
+    numbers: dict[bytes, int] = {}
+    with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as lines:
+        keys = (line.split()[0] for line in lines if line.strip())
+        return [numbers.setdefault(k, len(numbers)) for k in itertools.islice(keys, TRACE_LINES)]
+
+
+def recency_trace() -> list[int]:
+    """Like web sessions: a key comes back only because it was used lately."""
+    draws, trace = random.Random(1), list[int]()
+    for step in range(60_000):
+        back = 1 + int(draws.expovariate(1 / 4000))
+        trace.append(trace[-back] if back <= step and draws.random() < 0.7 else step)
+    return trace
+
+
+def queue_trace() -> list[int]:
+    """Like a queue: each key is written once, and read once a while later."""
+    draws = random.Random(1)
+    reads = [(key + draws.expovariate(1 / 1200), key) for key in range(20_000)]
+    return [key for _, key in sorted(reads + [(key, key) for _, key in reads])]
+
+
+def miss_ratio(binary: str, trace: Sequence[int]) -> float:
+    """Replays interleaved copies of the trace, enough to outgrow memory: get, and set on a miss."""
+    copies, misses, asked = max(1, REPLAY_KEYS // len(set(trace))), 0, 0
+    with Rig(binary) as rig, rig.standalone("-m", REPLAY_MB).client() as client:
+        for at in range(0, len(trace), REPLAY_STEP):
+            step = dict.fromkeys(trace[at : at + REPLAY_STEP])
+            keys = [b"trace:%09d:%04d" % (key, copy) for key in step for copy in range(copies)]
+            hits = client.get_many(keys)
+            client.set_many({key: b"v" * 100 for key in keys if key not in hits}, 3600)
+            misses, asked = misses + len(keys) - len(hits), asked + len(keys)
+    return misses / asked
+
+
+def misses(context: Context) -> None:
+    """Miss ratio on two synthetic loads, and on each --trace."""
+    rows = [("recency", recency_trace(), 1.0), ("queue", queue_trace(), 1.0)]
+    rows += [(path.name.split(".")[0], read_trace(path), TRACE_TARGET) for path in context.traces]
+    for row, trace, target in rows:
+        if not context.wants(row):
+            continue
+        if not trace:
+            context.report(row, "the trace is empty", False)
+            continue
+        peer, ours = (miss_ratio(binary, trace) for binary in (context.memcached, WARMRING))
+        context.compare(row, peer, ours, "miss ratio", target)

@@ -1,0 +1,131 @@
+"""Server CPU time for each key, and latency, beside the peer's in alternating rounds."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import races
+from bench.context import Context
+from bench.races import Race, Stage
+from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, Tally, fill, twemproxy
+from rig import Rig, Server
+
+IDLE_SECONDS = 5
+
+
+@dataclass
+class Side:
+    entries: Sequence[Server]
+    processes: Sequence[Server]
+
+
+def common_flags(rig: Rig, stage: Stage) -> list[object]:
+    flags: list[object] = ["-m", stage.memory_mb, "-c", 11000]
+    if stage.workers:
+        flags += ["-t", stage.workers]
+    if stage.tls:
+        key, chain = rig.dir / "key.pem", rig.dir / "chain.pem"
+        request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+        command = ["openssl", *request, "-keyout", str(key), "-out", str(chain)]
+        subprocess.run(command, capture_output=True, check=True)
+        flags += ["-Z", "-o", f"ssl_chain_cert={chain},ssl_key={key}"]
+    return flags
+
+
+def start_peer(rig: Rig, stage: Stage, flags: list[object], memcached: str) -> Side:
+    servers = [rig.standalone(*flags, binary=memcached) for _ in range(stage.nodes)]
+    if stage.nodes == 1:
+        return Side(servers, servers)
+    proxy = twemproxy(rig, servers)
+    return Side([proxy], [proxy, *servers])
+
+
+def start_ours(rig: Rig, stage: Stage, flags: list[object]) -> Side:
+    if stage.nodes == 1:
+        servers = [rig.standalone(*flags)]
+        return Side(servers, servers)
+    if stage.encrypted:
+        flags = [*flags, "--key-file", rig.key_file()]
+    cluster = rig.cluster(stage.nodes, *flags, "--copies", stage.copies)
+    if not stage.through_witness:
+        return Side(cluster.nodes, cluster.nodes)
+    witness = cluster.add("--weight", 0)
+    cluster.settle()
+    return Side([witness], cluster.nodes)
+
+
+def judge(context: Context, race: Race, rounds: list[list[Tally]]) -> None:
+    errors, misses = (sum(getattr(ours, f) for _, ours in rounds) for f in ("errors", "misses"))
+    if errors or (misses and race.all_hit):
+        context.report(race.name, f"warmring gave {errors} errors and {misses} misses", False)
+    if peer_errors := sum(peer.errors for peer, _ in rounds):
+        context.report(race.name, f"the peer gave {peer_errors} errors")
+    figures = {"cpu_us_per_key": "us CPU/key"}
+    if race.compares_latency:
+        figures = {"p50_us": "us p50", "p99_us": "us p99", "p999_us": "us p99.9"}
+    for figure, unit in figures.items():
+        pairs = [[getattr(tally, figure) for tally in pair] for pair in rounds]
+        peer, ours = (statistics.median(side) for side in zip(*pairs, strict=True))
+        ratio = statistics.median(peer / ours for peer, ours in pairs)
+        context.compare(race.name, peer, ours, unit, race.target, ratio)
+
+
+def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
+    is_pinned = stage.workers == 1
+    data = f"{stage.data} --tls" if stage.tls else stage.data
+    with Rig(prefix=ON_FIRST_CORE if is_pinned else ()) as rig:
+        flags = common_flags(rig, stage)
+        sides = start_peer(rig, stage, flags, context.memcached), start_ours(rig, stage, flags)
+
+        def measure(side: Side, race: Race, seed: int) -> Tally:
+            load = f"{data} {race.flags} --seconds {context.seconds} --seed {seed}"
+            prefix = ON_LAST_CORE if is_pinned else ()
+            return Load(rig, side.entries, load, side.processes, prefix).result()
+
+        for race in staged:
+            if race is staged[0] or stage.refills:
+                for side in sides:
+                    fill(rig, side.entries, f"{data} --connections 6")
+            seeds = range(context.rounds)
+            judge(context, race, [[measure(side, race, seed) for side in sides] for seed in seeds])
+
+
+def run_races(context: Context, entered: list[Race]) -> None:
+    wanted = [race for race in entered if context.wants(race.name)]
+    for stage in dict.fromkeys(race.stage for race in wanted):
+        run_stage(context, stage, [race for race in wanted if race.stage == stage])
+
+
+def cpu_seconds(server: Server) -> float:
+    threads = Path(f"/proc/{server.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def idle(context: Context) -> None:
+    with Rig() as rig:
+        nodes = rig.cluster(3, "-m", 1024).nodes
+        fill(rig, nodes, "--keys 1000000 --ttls 3600")
+        before = [cpu_seconds(node) for node in nodes]
+        time.sleep(IDLE_SECONDS)
+        busiest = max(cpu_seconds(node) - was for node, was in zip(nodes, before, strict=True))
+        context.at_most("idle", "percent of a core", 100 * busiest / IDLE_SECONDS, 1)
+
+
+def node(context: Context) -> None:
+    """One node against one memcached: CPU time for each key."""
+    run_races(context, races.NODE)
+
+
+def cluster(context: Context) -> None:
+    """Three nodes with two copies against twemproxy and three memcached with one."""
+    run_races(context, races.CLUSTER)
+
+
+def wide(context: Context) -> None:
+    """Other protocols, sizes, verbs, connection counts and cluster sizes; latency; idling."""
+    run_races(context, races.WIDE)
+    if context.wants("idle"):
+        idle(context)
