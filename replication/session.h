@@ -46,3 +46,7 @@ enum session_state {
 };
 
 enum session_state session_run(struct session *session, uint64_t now_ms);
+
+/* Whether the batch has waited long enough that the answers so far should be sent. Until then,
+ * holding them back while the session is waiting saves a write. */
+bool session_is_slow(const struct session *session);

@@ -1,0 +1,71 @@
+#include "replication/backup.h"
+
+#include <stdlib.h>
+
+void backup_send_acks(struct link *link) {
+    message_send_count(link, MESSAGE_ACK, link->acks_owed);
+    link->acks_owed = 0;
+    link_send_soon(link);
+}
+
+/* Counts one stream message, and returns `accepted`. */
+static bool acknowledge(struct link *link, bool accepted) {
+    if (LIKELY(accepted)) {
+        link->acks_owed++;
+        return true;
+    }
+    if (link->acks_owed) backup_send_acks(link);
+    message_send_count(link, MESSAGE_REFUSE, 1);
+    link_send_soon(link);
+    return false;
+}
+
+static void tell_doubts(struct link *link, const struct vnode *vnode) {
+    const struct lane *lane = link->lane;
+    uint16_t number = vnode_number(lane, vnode);
+    uint32_t count = 0;
+    struct key *keys = doubts_list(&vnode->doubts, lane->store, number, &count);
+    for (uint32_t i = 0; i < count; i++) message_send_key(link, MESSAGE_DOUBT, &keys[i]);
+    free(keys);
+    message_send_flush(link, MESSAGE_OPENED, number, vnode_get_flush(lane, vnode));
+}
+
+/* A primary whose ring is ahead of ours is refused too, and tries again. Otherwise we might wipe
+ * the copy, on catching up, in the middle of its fill. */
+void backup_take_open(struct link *link, uint16_t number, struct opening opening) {
+    struct lane *lane = link->lane;
+    struct vnode *vnode = &lane->vnodes[number];
+    const struct placement *current = &lane->ring->current[number];
+    bool expected = current->count && current->copies[0].member == link->member &&
+                    current->reign == opening.reign && vnode->since &&
+                    vnode->since == opening.since;
+    if (!acknowledge(link, expected)) return;
+    if (opening.fill)
+        vnode_wipe(lane, vnode);
+    else
+        tell_doubts(link, vnode);
+    vnode->source = link;
+    vnode_raise_token(lane, vnode, opening.next_token);
+}
+
+void backup_take_record(struct link *link, const struct record *record, uint32_t keep) {
+    struct lane *lane = link->lane;
+    uint16_t number = record->key.vnode;
+    struct vnode *vnode = &lane->vnodes[number];
+    if (!acknowledge(link, vnode->source == link)) return;
+    bool live = record->kind != RECORD_FILL;
+    store_lock(lane->store, number);
+    bool applied = store_apply(lane->store, record, lane->now_ms);
+    if (live) store_raise_token(lane->store, number, store_next_token(lane->store, number) + 1);
+    store_unlock(lane->store, number);
+    if (live)
+        doubts_add(&vnode->doubts, &record->key, keep);
+    else
+        lane_count(lane, COUNTER_REFILL_BYTES_RECEIVED, record->key.size + record->value.size);
+    if (!applied) message_send_key(link, MESSAGE_WANT, &record->key);
+}
+
+void backup_take_flush(struct link *link, uint16_t number, struct flush_state flush) {
+    struct vnode *vnode = &link->lane->vnodes[number];
+    if (acknowledge(link, vnode->source == link)) vnode_set_flush(link->lane, vnode, flush);
+}

@@ -1,0 +1,46 @@
+#include "replication/doubts.h"
+
+#include <stdlib.h>
+
+enum { IDLE_BYTES = 1024 };
+
+void doubts_free(struct doubts *doubts) {
+    buffer_free(&doubts->keys);
+    doubts->count = 0;
+}
+
+void doubts_add(struct doubts *doubts, const struct key *key, uint32_t keep) {
+    if (!keep) {
+        if (UNLIKELY(doubts->keys.capacity > IDLE_BYTES)) buffer_free(&doubts->keys);
+        buffer_clear(&doubts->keys);
+        doubts->count = 0;
+    }
+    for (; doubts->count > keep; doubts->count--)
+        buffer_consume(&doubts->keys, 1U + (uint8_t)*buffer_data(&doubts->keys));
+    char *at = buffer_reserve(&doubts->keys, 1U + key->size);
+    *at = (char)key->size;
+    buffer_commit(&doubts->keys, mempcpy(at + 1, key->data, key->size));
+    doubts->count++;
+}
+
+static int compare_keys(const void *left, const void *right) {
+    const struct key *a = left;
+    const struct key *b = right;
+    return a->size != b->size ? a->size - b->size : memcmp(a->data, b->data, a->size);
+}
+
+struct key *doubts_list(const struct doubts *doubts, const struct store *store, uint16_t vnode,
+                        uint32_t *count) {
+    struct key *keys = must_calloc(doubts->count, sizeof *keys);
+    const char *at = buffer_data(&doubts->keys);
+    for (uint32_t i = 0; i < doubts->count; i++) {
+        uint8_t size = (uint8_t)*at++;
+        keys[i] = (struct key){at, store_hash(store, at, size), vnode, size};
+        at += size;
+    }
+    qsort(keys, doubts->count, sizeof *keys, compare_keys);
+    *count = 0;
+    for (uint32_t i = 0; i < doubts->count; i++)
+        if (!*count || compare_keys(&keys[*count - 1], &keys[i]) != 0) keys[(*count)++] = keys[i];
+    return keys;
+}

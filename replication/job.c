@@ -1,0 +1,86 @@
+#include "replication/job.h"
+
+#include "replication/primary.h"
+#include "replication/serve.h"
+#include "replication/session_internal.h"
+
+void job_keep_request(struct job *job) {
+    if (job->session || job->copied) return;
+    struct request *request = &job->request;
+    job->copied = must_realloc(NULL, 1, (size_t)request->key.size + request->value_size);
+    char *value = mempcpy(job->copied, request->key.data, request->key.size);
+    if (request->value_size) memcpy(value, request->value, request->value_size);
+    request->key.data = job->copied;
+    request->value = value;
+}
+
+void job_submit(struct lane *lane, struct job *job) {
+    uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
+    job->origin = (uint8_t)lane->index;
+    job->issued_ms = lane->now_ms;
+    if (owner == lane->index) {
+        primary_submit(lane, job);
+        return;
+    }
+    job_keep_request(job);
+    job->returning = false;
+    job_queue_push(&lane->outgoing[owner], job);
+}
+
+static void come_home(struct job *job) {
+    if (job->session)
+        session_take_back(job);
+    else
+        serve_take_back(job);
+}
+
+void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome) {
+    job->outcome = (uint8_t)outcome;
+    if (job->origin == lane->index) {
+        come_home(job);
+        return;
+    }
+    job->returning = true;
+    job_queue_push(&lane->outgoing[job->origin], job);
+}
+
+void job_fail(struct lane *lane, struct job *job) {
+    blob_drop(job->result.value.blob);
+    job->result = (struct result){.status = STATUS_UNAVAILABLE};
+    job_finish(lane, job, JOB_ANSWERED);
+}
+
+void job_collect_mail(struct lane *lane) {
+    if (lane->config->count == 1) return;
+    pthread_mutex_lock(&lane->mail_lock);
+    struct job_queue mail = job_queue_take(&lane->mail);
+    pthread_mutex_unlock(&lane->mail_lock);
+
+    /* A job may be younger than this turn's clock reading, and the lease must be judged after it.
+     */
+    for (const struct job *job = mail.first; job; job = job->next) {
+        if (job->returning) continue;
+        if (job->issued_ms > lane->now_ms) lane_observe(lane, job->issued_ms);
+        store_prefetch_index(lane->store, &job->request.key);
+    }
+    for (struct job *job; (job = job_queue_pop(&mail));) {
+        if (job->returning)
+            come_home(job);
+        else
+            primary_submit(lane, job);
+    }
+}
+
+void job_post_mail(struct lane *lane) {
+    for (uint32_t i = 0; i < lane->config->count; i++) {
+        struct job_queue mail = job_queue_take(&lane->outgoing[i]);
+        if (!mail.first) continue;
+        struct lane *to = lane->group->lanes[i];
+        pthread_mutex_lock(&to->mail_lock);
+        bool was_empty = !to->mail.first;
+        *(was_empty ? &to->mail.first : &to->mail.last->next) = mail.first;
+        to->mail.last = mail.last;
+        pthread_mutex_unlock(&to->mail_lock);
+        if (was_empty) to->host.wake(to->host.context);
+    }
+}

@@ -1,0 +1,86 @@
+/* One request on its way through a node, and the queues that carry it.
+ *
+ * A job belongs to its origin lane, which got it from a client's session or a peer's link. While
+ * the origin has lent it to the vnode's owner, it touches only the fields marked "origin". */
+#pragma once
+
+#include "store/request.h"
+
+struct lane;
+
+enum job_outcome {
+    JOB_ANSWERED, /* `result` is set, and the job holds its blob */
+    JOB_BOUNCED,  /* it did not run, and may be tried again or elsewhere */
+    JOB_DEFERRED, /* a read that did not run because its batch already has enough bytes */
+    JOB_OUTCOME_COUNT,
+};
+
+enum job_state { JOB_READY, JOB_IN_FLIGHT, JOB_DONE };
+
+struct job {
+    struct request request;
+    uint8_t state;    /* origin: for a session's job */
+    uint8_t bounces;  /* origin: picks the next copy to read */
+    bool needs_write; /* origin: a read that turned out to change its item */
+    uint8_t origin;   /* the lane's index */
+    uint8_t outcome;
+    bool returning;    /* between lanes: on its way back */
+    uint32_t position; /* in its vnode's stream */
+
+    struct result result;
+    struct job *next;
+    uint64_t issued_ms; /* no earlier than the request came off its socket */
+    uint64_t deadline_ms;
+
+    struct session *session; /* NULL for a peer's job */
+    struct session *inner;   /* that spreads a flush */
+    size_t staged_at;        /* where the session keeps the result's bytes */
+
+    struct link *link;
+    uint64_t id;  /* the peer's number for it */
+    char *copied; /* the request's key and value, once they must outlive the link's inbox */
+};
+
+static inline bool job_is_write(const struct job *job) {
+    return !request_is_read(&job->request) || job->needs_write;
+}
+
+struct job_queue {
+    struct job *first, *last;
+};
+
+static inline void job_queue_push(struct job_queue *queue, struct job *job) {
+    job->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = job;
+    queue->last = job;
+}
+
+static inline struct job *job_queue_pop(struct job_queue *queue) {
+    struct job *job = queue->first;
+    if (job) queue->first = job->next;
+    return job;
+}
+
+/* Empties the queue and returns what it held. */
+static inline struct job_queue job_queue_take(struct job_queue *queue) {
+    struct job_queue taken = *queue;
+    queue->first = NULL;
+    return taken;
+}
+
+/* Sends a write to the lane that owns its vnode, which may be this one. */
+void job_submit(struct lane *lane, struct job *job);
+
+/* Makes the job's key and value last as long as the job. */
+void job_keep_request(struct job *job);
+
+/* Ends a job and sends it back to its origin, perhaps before returning. */
+void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome);
+
+/* Ends a job with STATUS_UNAVAILABLE, in place of any result that it holds. */
+void job_fail(struct lane *lane, struct job *job);
+
+/* Handles the jobs that other lanes have posted, and posts this turn's. All that one turn posts to
+ * a lane is handled there in one go, which is what keeps a batch's writes to a key in order. */
+void job_collect_mail(struct lane *lane);
+void job_post_mail(struct lane *lane);

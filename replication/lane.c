@@ -1,0 +1,106 @@
+/* One lane's life, and its turn of the event loop. */
+#include "replication/primary.h"
+#include "replication/refill.h"
+#include "replication/review.h"
+#include "replication/serve.h"
+#include "replication/session_internal.h"
+
+#include <stdlib.h>
+
+enum { EXPIRE_EVERY_MS = 100 };
+
+struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
+    const struct lanes_config *config = &group->config;
+    struct lane *lane = must_calloc(1, sizeof *lane);
+    lane->group = group;
+    lane->config = config;
+    lane->store = config->store;
+    lane->index = index;
+    lane->spread = lane_spread_of(config->count);
+    for (uint32_t i = 0; i < lane->spread; i++) lane->owners[i] = (uint8_t)(i % config->count);
+    lane->now_ms = lane->leased_to_ms = now_ms;
+    lane->awake_ms = TICK_MS;
+    lane->flush_ms = lane->sessions_wake_ms = UINT64_MAX;
+    pthread_mutex_init(&lane->mail_lock, NULL);
+    if (!config->clustered) return lane;
+    lane->readable = must_calloc(config->vnodes, sizeof *lane->readable);
+    lane->vnodes = group->vnodes;
+    return lane;
+}
+
+void lane_destroy(struct lane *lane) {
+    session_free_all(lane);
+    serve_free_jobs(lane);
+    link_free_all(lane);
+    ring_drop(lane->ring);
+    free(lane->readable);
+    pthread_mutex_destroy(&lane->mail_lock);
+    free(lane);
+}
+
+static void adopt_ring(struct lane *lane) {
+    struct lanes *group = lane->group;
+    struct ring *old = lane->ring;
+    pthread_mutex_lock(&group->lock);
+    lane->ring = ring_hold(group->ring);
+    lane->ring_serial = atomic_load(&group->ring_serial);
+    lane->wall_us = group->wall_us;
+    pthread_mutex_unlock(&group->lock);
+
+    bool afresh = !old || old->cluster_id != lane->ring->cluster_id;
+    if (!lane->epoch_unreported && (afresh || old->epoch != lane->ring->epoch)) {
+        lane->epoch_unreported = true;
+        lane->epoch_applied_ms = lane->now_ms;
+    }
+    ring_drop(old);
+    link_follow_ring(lane, afresh);
+    vnode_follow_ring(lane, afresh);
+    lane->review_now = lane->room_freed = true;
+    session_wake_parked(lane);
+}
+
+static void tick(struct lane *lane) {
+    lane->tick_ms = lane->now_ms + TICK_MS;
+    lane->awake_ms += TICK_MS;
+    lane->ticking = link_tick_all(lane);
+    review_stalls(lane);
+    if (lane->now_ms >= lane->expire_ms) {
+        lane->expire_ms = lane->now_ms + EXPIRE_EVERY_MS;
+        primary_expire(lane);
+    }
+    lane->review_now |= lane->review_later;
+    lane->room_freed = true;
+    lane->ticking |= lane->waiting || lane->held.first;
+}
+
+uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
+    if (!lane->config->clustered) return UINT64_MAX;
+    lane->now_ms = MAX_OF(lane->now_ms, now_ms);
+    if (atomic_load(&lane->group->ring_serial) != lane->ring_serial) adopt_ring(lane);
+    lane_observe(lane, now_ms); /* after the ring: a new cluster's comes with no lease */
+    job_collect_mail(lane);
+    if (lane->ticking && lane->now_ms >= lane->tick_ms) tick(lane);
+    review_epoch(lane);
+    if (lane->review_now || lane->now_ms >= lane->flush_ms) review_vnodes(lane);
+    if (lane->room_freed && lane->held.first) primary_release_held(lane);
+    lane->room_freed = false;
+    session_resume_all(lane);
+    uint64_t next_ms = refill_step(lane);
+    job_post_mail(lane);
+    link_send_all(lane);
+
+    if (lane->ticking) next_ms = MIN_OF(next_ms, lane->tick_ms);
+    next_ms = MIN_OF(next_ms, MIN_OF(lane->flush_ms, lane->sessions_wake_ms));
+    return MAX_OF(next_ms, now_ms);
+}
+
+uint64_t lane_count_primary_items(struct lane *lane) {
+    uint64_t items = 0;
+    for (uint32_t vnode = 0; vnode < lane->config->vnodes; vnode++) {
+        if (lane->config->clustered && !lane_is_named_primary(lane, vnode)) continue;
+        store_lock(lane->store, vnode);
+        items += store_count_items(lane->store, vnode);
+        store_unlock(lane->store, vnode);
+    }
+    return items;
+}

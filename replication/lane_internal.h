@@ -1,0 +1,143 @@
+/* The state of a lane and of its group, for replication/ alone. */
+#pragma once
+
+#include "replication/job.h"
+#include "replication/lane.h"
+
+#include <pthread.h>
+
+enum {
+    TICK_MS = 20,           /* timers run this often, while any is needed */
+    WAVE_MARKS = 1 << 11,   /* see session.c */
+    PREFETCH_REQUESTS = 32, /* keys whose memory is fetched together */
+};
+
+enum lane_counter {
+    COUNTER_PEER_REQUESTS,
+    COUNTER_FORWARDED_KEYS,
+    COUNTER_REQUEST_TIMEOUTS,
+    COUNTER_REFILL_BYTES_SENT,
+    COUNTER_REFILL_BYTES_RECEIVED,
+    COUNTER_COUNT,
+};
+
+/* A lane's part of the next data_report. */
+struct lane_report {
+    uint64_t cluster_id;
+    uint32_t epoch;
+    struct buffer fills;   /* of struct fill_report */
+    struct buffer stalled; /* of boot ids */
+};
+
+struct lanes {
+    struct lanes_config config;
+    struct lane *lanes[LANES_MAX];
+    struct vnode *vnodes; /* each used only by its owning lane */
+    _Atomic uint64_t lease_until_ms;
+    _Atomic uint64_t ring_serial; /* counts publications */
+
+    pthread_mutex_t lock; /* for all below */
+    struct ring *ring;
+    uint64_t wall_us;
+    struct lane_report reports[LANES_MAX];
+    struct lane_report taken;
+};
+
+struct lane {
+    struct lanes *group;
+    const struct lanes_config *config;
+    struct store *store;
+    struct lane_host host;
+    uint32_t index;
+    uint32_t spread; /* the count of lanes, rounded up to a power of two */
+    uint8_t owners[LANES_MAX];
+
+    uint64_t now_ms;
+    bool leased;           /* at `now_ms`; it is judged once for each batch */
+    uint64_t leased_to_ms; /* the latest lease ever seen, or the start */
+    uint64_t served_ms;    /* when it last worked for a client */
+
+    struct ring *ring; /* NULL until the first */
+    uint64_t ring_serial;
+    uint64_t wall_us;     /* when the ring was published */
+    bool *readable;       /* by vnode: both epochs have an in-sync copy here */
+    struct vnode *vnodes; /* by vnode; only the owned ones are used */
+    struct peer *peers;   /* by member index */
+    uint32_t peer_count;
+
+    /* timers */
+    bool ticking;
+    uint64_t tick_ms;
+    uint64_t awake_ms; /* a clock that stands still while the process does */
+    uint64_t flush_ms; /* the earliest delayed flush that this lane must send */
+    uint64_t expire_ms;
+
+    /* as a primary */
+    bool review_now, review_later;
+    bool room_freed;       /* a held job may be able to run */
+    struct job_queue held; /* writes that wait to run, oldest first */
+    uint32_t waiting;      /* writes that have run and wait for copies */
+    uint32_t draining;     /* vnodes with such writes that have a new primary */
+    uint32_t refills;      /* links with fills to do */
+    uint64_t refill_ms;    /* when refill may go on */
+
+    /* reports */
+    bool epoch_unreported, new_fills;
+    uint64_t epoch_applied_ms, fills_reported_ms, stalls_reported_ms;
+
+    struct link *links; /* all, closed ones included */
+    struct link *unsent;
+    uint32_t closed_links;
+    struct job *spare_jobs;
+    struct buffer peer_jobs; /* every job ever made for a peer */
+
+    struct session *sessions, *spare_sessions, *first_ready, *last_ready;
+    uint32_t spare_session_count;
+    uint64_t sessions_wake_ms;
+    uint32_t wave; /* odd while a session is issuing requests */
+    uint32_t wave_marks[WAVE_MARKS];
+
+    struct job_queue outgoing[LANES_MAX];
+    _Atomic uint64_t counters[COUNTER_COUNT];
+
+    pthread_mutex_t mail_lock;
+    struct job_queue mail;
+};
+
+static inline uint32_t lane_spread_of(uint32_t lane_count) {
+    uint32_t spread = 1;
+    while (spread < lane_count && spread < LANES_MAX) spread *= 2;
+    return spread;
+}
+
+/* The lane of a vnode, and so also of a link number. */
+static inline uint32_t lane_owner_of(const struct lane *lane, uint32_t number) {
+    return lane->owners[number & (lane->spread - 1)];
+}
+
+/* Takes in the time and the lease, at the start of a batch. */
+static inline void lane_observe(struct lane *lane, uint64_t now_ms) {
+    uint64_t until_ms = atomic_load_explicit(&lane->group->lease_until_ms, memory_order_acquire);
+    lane->now_ms = MAX_OF(lane->now_ms, now_ms);
+    lane->leased = lane->now_ms < until_ms;
+    lane->leased_to_ms = MAX_OF(lane->leased_to_ms, until_ms);
+}
+
+static inline bool lane_may_read(const struct lane *lane, uint32_t vnode) {
+    return lane->leased && lane->readable[vnode];
+}
+
+/* Whether this node is the vnode's primary, or will be once the epoch settles. */
+static inline bool lane_is_named_primary(const struct lane *lane, uint32_t vnode) {
+    const struct ring *ring = lane->ring;
+    return ring && ring->current[vnode].count &&
+           ring->current[vnode].copies[0].member == ring->self;
+}
+
+static inline void lane_count(struct lane *lane, enum lane_counter counter, uint64_t amount) {
+    uint64_t old = atomic_load_explicit(&lane->counters[counter], memory_order_relaxed);
+    atomic_store_explicit(&lane->counters[counter], old + amount, memory_order_relaxed);
+}
+
+struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms);
+void lane_destroy(struct lane *lane);

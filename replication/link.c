@@ -1,0 +1,256 @@
+#include "replication/link.h"
+
+#include "replication/forward.h"
+#include "replication/session_internal.h"
+#include "replication/vnode.h"
+
+#include <stdlib.h>
+
+enum {
+    GREETING_MS = 2000,
+    FIRST_DIAL_PAUSE_MS = TICK_MS,
+    LAST_DIAL_PAUSE_MS = 320,
+    PING_AFTER_TICKS = 3,
+    SLOW_AFTER_MS = 100, /* from the ping */
+    IDLE_AFTER_TICKS = 50,
+    IDLE_BUFFER_BYTES = 128 << 10,
+};
+
+static struct link *link_create(struct lane *lane, uint16_t member, uint32_t number) {
+    struct link *link = must_calloc(1, sizeof *link);
+    link->lane = lane;
+    link->member = member;
+    link->number = number;
+    link->opened_ms = lane->awake_ms;
+    link->next = lane->links;
+    lane->links = link;
+    lane->ticking = true;
+    return link;
+}
+
+static void link_free(struct link *link) {
+    buffer_free(&link->inbox);
+    outbox_free(&link->outbox);
+    buffer_free(&link->forwards);
+    buffer_free(&link->unacked);
+    free(link);
+}
+
+struct buffer *link_inbox(struct link *link) {
+    return &link->inbox;
+}
+
+struct outbox *link_outbox(struct link *link) {
+    return &link->outbox;
+}
+
+void link_start_frame(struct link *link) {
+    link->has_frame = true;
+    link->frame_at = link->outbox.bytes_sent + buffer_size(&link->outbox.bytes);
+    link->frame_size = 0;
+    link->frame_wave = link->lane->wave - 1;
+    buffer_append(&link->outbox.bytes, "\0\0\0", FRAME_HEADER_BYTES);
+}
+
+static void end_link(struct link *link) {
+    struct lane *lane = link->lane;
+    bool was_ready = link->ready;
+    link->closed = true;
+    link->ready = false;
+    lane->closed_links++;
+    lane->ticking = true;
+    if (link->member != RING_NOBODY) lane->peers[link->member].links[link->number] = NULL;
+    if (!was_ready) return;
+    vnode_forget_link(link);
+    forward_abandon(link);
+}
+
+void link_closed(struct link *link, uint64_t now_ms) {
+    lane_observe(link->lane, now_ms);
+    end_link(link);
+}
+
+void link_hang_up(struct link *link) {
+    end_link(link);
+    link->lane->host.hang_up(link->lane->host.context, link->connection);
+}
+
+struct link *lane_accept(struct lane *lane, void *connection, uint64_t now_ms) {
+    lane_observe(lane, now_ms);
+    struct link *link = link_create(lane, RING_NOBODY, 0);
+    link->connection = connection;
+    return link;
+}
+
+static uint64_t own_boot_id(const struct lane *lane) {
+    return lane->ring->members[lane->ring->self].boot_id;
+}
+
+static void send_hello(struct link *link) {
+    const struct lane *lane = link->lane;
+    message_send_hello(link, (struct hello){lane->ring->cluster_id, own_boot_id(lane),
+                                            lane->peers[link->member].boot_id, link->number});
+    link_send_soon(link);
+}
+
+/* The dialler sends nothing more until it is greeted back, so a connection that it gave up on can
+ * at worst displace a good one, never deliver old records. */
+static bool adopt(struct link *link, uint16_t member, uint32_t number) {
+    struct lane *lane = link->lane;
+    struct peer *peer = &lane->peers[member];
+    if (peer->boot_id > own_boot_id(lane) || number >= peer->link_count ||
+        lane_owner_of(lane, number) != lane->index)
+        return false;
+    if (peer->links[number]) link_hang_up(peer->links[number]);
+    peer->links[number] = link;
+    link->member = member;
+    link->number = number;
+    send_hello(link);
+    return true;
+}
+
+bool link_greet(struct link *link, const struct hello *hello) {
+    struct lane *lane = link->lane;
+    uint16_t member = 0;
+    while (member < lane->peer_count && lane->peers[member].boot_id != hello->from_boot_id)
+        member++;
+    if (!hello->from_boot_id || member == lane->peer_count ||
+        hello->cluster_id != lane->ring->cluster_id || hello->to_boot_id != own_boot_id(lane))
+        return false;
+    if (link->member == RING_NOBODY && !adopt(link, member, hello->number)) return false;
+    if (link->member != member || link->number != hello->number) return false;
+    link->ready = true;
+    lane->peers[member].dial_pause_ms = 0;
+    lane->review_now = true;
+    session_wake_parked(lane);
+    return true;
+}
+
+/* Returns whether any link that this lane should dial is missing. */
+static bool dial_peer(struct lane *lane, uint16_t member) {
+    struct peer *peer = &lane->peers[member];
+    if (!peer->boot_id || peer->boot_id < own_boot_id(lane)) return false;
+    const struct address *address = &lane->ring->members[member].address;
+    bool due = address->port && lane->now_ms >= peer->dial_ms;
+    bool missing = false;
+    for (uint32_t number = 0; number < peer->link_count; number++) {
+        if (peer->links[number] || lane_owner_of(lane, number) != lane->index) continue;
+        missing = true;
+        if (!due) break;
+        struct link *link = peer->links[number] = link_create(lane, member, number);
+        link->connection = lane->host.dial(lane->host.context, link, address, number);
+        send_hello(link);
+    }
+    if (missing && due) {
+        uint32_t pause_ms = MAX_OF(2 * peer->dial_pause_ms, (uint32_t)FIRST_DIAL_PAUSE_MS);
+        peer->dial_pause_ms = MIN_OF(pause_ms, (uint32_t)LAST_DIAL_PAUSE_MS);
+        peer->dial_ms = lane->now_ms + peer->dial_pause_ms;
+    }
+    return missing;
+}
+
+/* What the ring wants of the links to a member, as a peer that has none yet. */
+static struct peer wanted_peer(const struct lane *lane, uint32_t member) {
+    const struct ring *ring = lane->ring;
+    if (ring->self == RING_NOBODY || member == ring->self || member >= ring->member_count)
+        return (struct peer){0};
+    const struct ring_member *self = &ring->members[ring->self];
+    const struct ring_member *other = &ring->members[member];
+    if (!self->up_since || !other->node_id || !other->up_since) return (struct peer){0};
+    return (struct peer){.boot_id = other->boot_id,
+                         .up_since = other->up_since,
+                         .self_up_since = self->up_since,
+                         .link_count = MAX_OF(lane->spread, lane_spread_of(other->workers))};
+}
+
+void link_follow_ring(struct lane *lane, bool all) {
+    if (lane->ring->member_count > lane->peer_count) {
+        lane->peers = must_realloc(lane->peers, lane->ring->member_count, sizeof *lane->peers);
+        while (lane->peer_count < lane->ring->member_count)
+            lane->peers[lane->peer_count++] = (struct peer){0};
+    }
+    for (uint16_t member = 0; member < lane->peer_count; member++) {
+        struct peer *peer = &lane->peers[member];
+        struct peer wanted = wanted_peer(lane, member);
+        if (all || peer->boot_id != wanted.boot_id || peer->up_since != wanted.up_since ||
+            peer->self_up_since != wanted.self_up_since) {
+            for (uint32_t number = 0; number < peer->link_count; number++)
+                if (peer->links[number]) link_hang_up(peer->links[number]);
+            free((void *)peer->links);
+            *peer = wanted;
+            if (peer->boot_id)
+                peer->links = (struct link **)must_calloc(peer->link_count, sizeof(struct link *));
+        }
+        lane->ticking |= dial_peer(lane, member);
+    }
+}
+
+/* A peer that owes replies and says nothing may only be waiting for its own copies, so ask. */
+static void watch_silence(struct link *link) {
+    const struct lane *lane = link->lane;
+    if (link->pinged_ms) {
+        link->slow = lane->awake_ms >= link->pinged_ms + SLOW_AFTER_MS;
+    } else if (link->quiet_ticks >= PING_AFTER_TICKS && buffer_size(&link->forwards)) {
+        link->pinged_ms = lane->awake_ms;
+        message_send_count(link, MESSAGE_PING, 0);
+    }
+}
+
+/* Returns whether the buffer is still too large to keep. */
+static bool shed(const struct link *link, struct buffer *buffer) {
+    if (buffer->capacity <= IDLE_BUFFER_BYTES) return false;
+    if (link->quiet_ticks >= IDLE_AFTER_TICKS && !buffer_size(buffer)) buffer_free(buffer);
+    return true;
+}
+
+static bool tick_link(struct link *link) {
+    if (link->closed) return false;
+    if (!link->ready) {
+        if (link->lane->awake_ms >= link->opened_ms + GREETING_MS) link_hang_up(link);
+        return true;
+    }
+    link->quiet_ticks++;
+    watch_silence(link);
+    forward_tick(link);
+    if (outbox_size(&link->outbox)) link_send_soon(link);
+    bool large = shed(link, &link->inbox);
+    large |= shed(link, &link->outbox.bytes);
+    return large || buffer_size(&link->forwards) || buffer_size(&link->unacked);
+}
+
+bool link_tick_all(struct lane *lane) {
+    bool busy = false;
+    for (struct link *link = lane->links; link; link = link->next) busy |= tick_link(link);
+    for (uint16_t member = 0; member < lane->peer_count; member++) busy |= dial_peer(lane, member);
+    return busy;
+}
+
+void link_send_all(struct lane *lane) {
+    while (lane->unsent) {
+        struct link *link = lane->unsent;
+        lane->unsent = link->next_unsent;
+        link->unsent = false;
+        if (!link->closed) lane->host.send(lane->host.context, link->connection);
+    }
+    for (struct link **at = &lane->links; lane->closed_links && *at;) {
+        struct link *link = *at;
+        if (link->closed && !link->jobs) {
+            *at = link->next;
+            lane->closed_links--;
+            link_free(link);
+        } else {
+            at = &link->next;
+        }
+    }
+}
+
+void link_free_all(struct lane *lane) {
+    while (lane->links) {
+        struct link *link = lane->links;
+        lane->links = link->next;
+        link_free(link);
+    }
+    for (uint32_t member = 0; member < lane->peer_count; member++)
+        free((void *)lane->peers[member].links);
+    free(lane->peers);
+}

@@ -1,0 +1,129 @@
+/* A lane's links to its peers: dialling, greeting, framing and closing.
+ *
+ * Of two nodes that are both up, the one with the lower boot id dials every link between them.
+ * Requests, replies and streams share a link in both directions. They cannot deadlock, because a
+ * receiver handles all that it reads at once, and only senders wait, for credit.
+ *
+ * A frame is a 4-byte little-endian size and that many bytes of messages. One batch's requests for
+ * a peer share a frame, and a frame is handled whole. */
+#pragma once
+
+#include "replication/lane_internal.h"
+#include "replication/message.h"
+
+enum {
+    FRAME_HEADER_BYTES = 4,
+    FRAME_FULL_BYTES = 256 << 10,   /* past this, the next message starts a frame if it may */
+    FORWARD_CREDIT_BYTES = 4 << 20, /* of unanswered requests */
+    STREAM_CREDIT_BYTES = 4 << 20,  /* of unacknowledged stream */
+    LINK_BACKLOG_BYTES = 16 << 20,  /* unsent; past it, reads are bounced and hints dropped */
+};
+
+struct link {
+    struct lane *lane;
+    void *connection;
+    struct link *next, *next_unsent;
+    uint16_t member; /* RING_NOBODY until an accepted link has greeted */
+    uint32_t number;
+    bool ready, closed, unsent;
+    uint64_t opened_ms; /* on the awake clock, as are `pinged_ms` and `moved_ms` */
+
+    struct buffer inbox;
+    struct outbox outbox;
+    size_t frame_at; /* the last frame's place among the outbox's plain bytes */
+    uint32_t frame_size;
+    uint32_t frame_wave; /* the wave whose requests it holds */
+    bool has_frame;
+    uint32_t quiet_ticks; /* since it last received */
+    uint64_t pinged_ms;   /* 0: no ping is out */
+    bool slow;            /* a ping has gone unanswered */
+
+    /* forward.c */
+    struct buffer forwards;
+    uint64_t first_forward;
+    size_t forward_bytes;
+
+    /* serve.c */
+    uint64_t requests_served;
+    size_t frame_reply_bytes;
+    uint32_t jobs; /* that still name this link */
+
+    /* stream.c, as the sender */
+    struct buffer unacked;
+    size_t unacked_bytes;
+    uint32_t streams_opened;
+    uint64_t moved_ms;
+
+    /* backup.c and receive.c */
+    uint32_t acks_owed;
+    size_t partial_bytes; /* of a large frame, when its progress was last acknowledged */
+
+    /* refill.c */
+    bool has_refills;
+    uint32_t refill_vnode;
+    uint64_t refill_cursor;
+};
+
+struct peer {
+    uint64_t boot_id; /* 0: no links are wanted */
+    uint32_t up_since, self_up_since;
+    uint32_t link_count; /* a power of two */
+    struct link **links; /* by number; only this lane's are ever set */
+    uint64_t dial_ms;
+    uint32_t dial_pause_ms;
+    bool stuck;        /* a stream to it cannot start */
+    uint64_t stuck_ms; /* for how long */
+};
+
+/* Closes the links that the new ring ends. With `all`, that is every one. */
+void link_follow_ring(struct lane *lane, bool all);
+
+/* Dials, pings and times out. Returns whether it needs further ticks. */
+bool link_tick_all(struct lane *lane);
+
+/* Hands the turn's output to the host, and frees closed links. */
+void link_send_all(struct lane *lane);
+
+void link_free_all(struct lane *lane);
+
+/* Takes the peer's first message. False: it is not the peer that the ring expects. */
+bool link_greet(struct link *link, const struct hello *hello);
+
+void link_hang_up(struct link *link);
+void link_start_frame(struct link *link);
+
+/* The ready link to a member that carries this vnode's stream, or, given the lane's index, its
+ * requests. NULL if there is none. */
+static inline struct link *link_find(const struct lane *lane, uint32_t member, uint32_t number) {
+    const struct peer *peer = &lane->peers[member];
+    struct link *link = peer->boot_id ? peer->links[number & (peer->link_count - 1)] : NULL;
+    return link && link->ready ? link : NULL;
+}
+
+/* Has the outbox sent at the end of this turn. Without it, messages wait for company or a tick. */
+static inline void link_send_soon(struct link *link) {
+    if (link->unsent) return;
+    link->unsent = true;
+    link->next_unsent = link->lane->unsent;
+    link->lane->unsent = link;
+}
+
+static inline char *link_begin_message(struct link *link, size_t room) {
+    bool extends = link->has_frame && link->frame_at >= link->outbox.bytes_sent &&
+                   (link->frame_size < FRAME_FULL_BYTES || link->frame_wave == link->lane->wave);
+    if (UNLIKELY(!extends)) link_start_frame(link);
+    return buffer_reserve(&link->outbox.bytes, room);
+}
+
+/* Ends the message at `end`, plus the bytes of `value`, and returns its size. */
+static inline size_t link_end_message(struct link *link, const char *end, struct value value) {
+    struct buffer *bytes = &link->outbox.bytes;
+    size_t size = (size_t)(end - (bytes->memory + bytes->end)) + value.size;
+    buffer_commit(bytes, end);
+    outbox_add_value(&link->outbox, value);
+    link->frame_size += (uint32_t)size;
+    uint32_t header = htole32(link->frame_size);
+    memcpy(bytes->memory + bytes->start + (link->frame_at - link->outbox.bytes_sent), &header,
+           sizeof header);
+    return size;
+}

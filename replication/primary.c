@@ -1,0 +1,235 @@
+#include "replication/primary.h"
+
+#include "replication/stream.h"
+
+#include <stdlib.h>
+
+/* No copy is ever further behind than this, and a change issues at most one token. A new primary
+ * skips twice as many, so it never repeats one that its predecessor gave out. */
+enum { MAX_UNSETTLED = 1 << 16, TOKEN_JUMP = 2 * MAX_UNSETTLED };
+
+static bool gets_writes(const struct follower *follower) {
+    return follower->phase >= FOLLOWER_SCANNING;
+}
+
+static bool has_room(const struct vnode *vnode) {
+    for (uint32_t i = 0; i < vnode->follower_count; i++) {
+        const struct follower *follower = &vnode->followers[i];
+        if (gets_writes(follower) && follower->link->unacked_bytes >= STREAM_CREDIT_BYTES)
+            return false;
+    }
+    return vnode->position - vnode->settled < MAX_UNSETTLED;
+}
+
+static void send_record(struct vnode *vnode, const struct record *record, uint32_t keep,
+                        enum milestone milestone) {
+    doubts_add(&vnode->doubts, &record->key, keep);
+    vnode->position++;
+    for (uint32_t i = 0; i < vnode->follower_count; i++)
+        if (gets_writes(&vnode->followers[i]))
+            stream_send_record(vnode, &vnode->followers[i], record, keep, milestone);
+}
+
+static void send_change(struct vnode *vnode, const struct record *record) {
+    send_record(vnode, record, vnode->position - vnode->settled, MILESTONE_POSITION);
+}
+
+static void send_flush(struct vnode *vnode, enum milestone milestone) {
+    vnode->position++;
+    for (uint32_t i = 0; i < vnode->follower_count; i++)
+        if (gets_writes(&vnode->followers[i]))
+            stream_send_flush(vnode, &vnode->followers[i], milestone);
+}
+
+static void send_key_state(struct lane *lane, struct vnode *vnode, const struct key *key,
+                           uint32_t keep, enum milestone milestone) {
+    struct record record;
+    store_lock(lane->store, key->vnode);
+    store_export(lane->store, key, lane->now_ms, &record);
+    send_record(vnode, &record, keep, milestone);
+    store_unlock(lane->store, key->vnode);
+}
+
+static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s) {
+    struct flush_state state = {.count = vnode->flushes + (delay_s <= 0)};
+    if (delay_s > 0) state.due_in_ms = (uint64_t)delay_s * 1000;
+    vnode_set_flush(lane, vnode, state);
+    lane->flush_ms = MIN_OF(lane->flush_ms, vnode->flush_ms);
+    send_flush(vnode, MILESTONE_POSITION);
+}
+
+/* Each copy's store also keeps the deadline, in case the primary is gone by then. But only a flush
+ * in the stream draws the line between the same two writes on every copy. */
+void primary_flush_if_due(struct lane *lane, struct vnode *vnode) {
+    if (LIKELY(vnode->flush_ms > lane->now_ms) || !vnode->open) return;
+    flush(lane, vnode, 0);
+    primary_settle(lane, vnode);
+}
+
+static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
+    struct result *result = &job->result;
+    uint16_t number = job->request.key.vnode;
+    struct record record;
+    store_lock(lane->store, number);
+    store_write(lane->store, &job->request, lane->now_ms, result,
+                vnode->follower_count ? &record : NULL);
+    if (result->marks & RESULT_BYTES)
+        result->value = value_keep(result->value);
+    else
+        result->value.blob = NULL;
+    if (vnode->follower_count) send_change(vnode, &record);
+    store_unlock(lane->store, number);
+}
+
+static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
+    primary_flush_if_due(lane, vnode);
+    if (UNLIKELY(job->request.op == OP_FLUSH)) {
+        flush(lane, vnode, job->request.ttl_s);
+        job->result = (struct result){.status = STATUS_OK};
+    } else {
+        decide(lane, vnode, job);
+    }
+    job->position = vnode->position;
+    job_queue_push(&vnode->waiting, job);
+    lane->waiting++;
+    primary_settle(lane, vnode);
+}
+
+void primary_submit(struct lane *lane, struct job *job) {
+    uint16_t number = job->request.key.vnode;
+    struct vnode *vnode = &lane->vnodes[number];
+    if (LIKELY(lane->leased && vnode->open && !vnode->held && has_room(vnode))) {
+        run(lane, vnode, job);
+    } else if (lane->leased && lane_is_named_primary(lane, number)) {
+        job_keep_request(job);
+        job_queue_push(&lane->held, job);
+        vnode->held++;
+        lane->ticking = true;
+    } else {
+        job_finish(lane, job, JOB_BOUNCED);
+    }
+}
+
+void primary_release_held(struct lane *lane) {
+    struct job_queue held = job_queue_take(&lane->held);
+    for (const struct job *job = held.first; job; job = job->next)
+        lane->vnodes[job->request.key.vnode].held = 0;
+    for (struct job *job; (job = job_queue_pop(&held));) {
+        if (job->deadline_ms <= lane->now_ms)
+            job_fail(lane, job);
+        else
+            primary_submit(lane, job);
+    }
+}
+
+static void end_draining_if_done(struct lane *lane, struct vnode *vnode) {
+    if (!vnode->draining || vnode->waiting.first) return;
+    vnode->draining = false;
+    vnode->follower_count = 0;
+    lane->draining--;
+}
+
+static void fail_waiting(struct lane *lane, struct vnode *vnode, uint64_t due_ms) {
+    struct job_queue waiting = job_queue_take(&vnode->waiting);
+    for (struct job *job; (job = job_queue_pop(&waiting));) {
+        if (job->deadline_ms > due_ms) {
+            job_queue_push(&vnode->waiting, job);
+        } else {
+            lane->waiting--;
+            job_fail(lane, job);
+        }
+    }
+    end_draining_if_done(lane, vnode);
+}
+
+void primary_expire(struct lane *lane) {
+    for (struct vnode *vnode = NULL; lane->waiting && (vnode = vnode_next(lane, vnode));)
+        if (vnode->waiting.first) fail_waiting(lane, vnode, lane->now_ms);
+}
+
+void primary_settle(struct lane *lane, struct vnode *vnode) {
+    uint32_t settled = vnode->position;
+    for (uint32_t i = 0; i < vnode->follower_count; i++) {
+        const struct follower *follower = &vnode->followers[i];
+        if (follower->waited && !position_reached(follower->acked, settled))
+            settled = follower->acked;
+    }
+    vnode->settled = settled;
+    while (vnode->waiting.first && position_reached(settled, vnode->waiting.first->position)) {
+        lane->waiting--;
+        job_finish(lane, job_queue_pop(&vnode->waiting), JOB_ANSWERED);
+    }
+    end_draining_if_done(lane, vnode);
+}
+
+void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t reign) {
+    fail_waiting(lane, vnode, UINT64_MAX);
+    vnode->reign = reign;
+    vnode->source = NULL;
+    vnode->settled = vnode->position;
+    bool starts_empty = vnode->since == reign;
+    uint64_t next_token = vnode_next_token(lane, vnode) + TOKEN_JUMP;
+    vnode_raise_token(lane, vnode, starts_empty ? MAX_OF(next_token, lane->wall_us) : next_token);
+}
+
+void primary_step_down(struct lane *lane, struct vnode *vnode) {
+    bool was_open = vnode->open;
+    vnode->reign = 0;
+    vnode->open = false;
+    vnode->draining = true;
+    lane->draining++;
+    fail_waiting(lane, vnode, was_open ? 0 : UINT64_MAX);
+}
+
+void primary_close(struct lane *lane, struct vnode *vnode) {
+    vnode->open = false;
+    if (vnode->draining) fail_waiting(lane, vnode, UINT64_MAX);
+}
+
+/* Until the last key has been sent, copies keep their old doubts and acknowledge no position. */
+static void resend_doubts(struct lane *lane, struct vnode *vnode) {
+    struct doubts doubts = vnode->doubts;
+    vnode->doubts = (struct doubts){0};
+    uint32_t count = 0;
+    struct key *keys = doubts_list(&doubts, lane->store, vnode_number(lane, vnode), &count);
+    send_flush(vnode, count ? MILESTONE_NONE : MILESTONE_POSITION);
+    for (uint32_t i = 0; i + 1 < count; i++)
+        send_key_state(lane, vnode, &keys[i], DOUBTS_KEEP_ALL, MILESTONE_NONE);
+    if (count) send_key_state(lane, vnode, &keys[count - 1], count - 1, MILESTONE_POSITION);
+    free(keys);
+    doubts_free(&doubts);
+}
+
+void primary_reopen(struct lane *lane, struct vnode *vnode) {
+    if (!vnode->reign || vnode->open) return;
+    for (uint32_t i = 0; i < vnode->follower_count; i++)
+        if (vnode->followers[i].waited && vnode->followers[i].phase < FOLLOWER_OPENED) return;
+    for (uint32_t i = 0; i < vnode->follower_count; i++)
+        if (vnode->followers[i].phase == FOLLOWER_OPENED) vnode->followers[i].phase = FOLLOWER_LIVE;
+    resend_doubts(lane, vnode);
+    vnode->open = true;
+    lane->room_freed = true;
+    lane->review_later = lane->ticking = true;
+    primary_settle(lane, vnode);
+}
+
+void primary_take_want(struct lane *lane, const struct key *key) {
+    struct vnode *vnode = &lane->vnodes[key->vnode];
+    if (!vnode->open || !has_room(vnode)) return;
+    send_key_state(lane, vnode, key, vnode->position - vnode->settled, MILESTONE_POSITION);
+    primary_settle(lane, vnode);
+}
+
+void primary_take_doubt(struct lane *lane, const struct key *key) {
+    struct vnode *vnode = &lane->vnodes[key->vnode];
+    if (vnode->reign && !vnode->open) doubts_add(&vnode->doubts, key, DOUBTS_KEEP_ALL);
+}
+
+/* A flush that reached only some copies cannot be undone there, so it is completed here. */
+void primary_take_opened(struct link *link, uint16_t number, struct flush_state flush_state) {
+    struct vnode *vnode = &link->lane->vnodes[number];
+    const struct follower *follower = vnode_follower_on(vnode, link);
+    if (vnode->reign && follower && follower->phase == FOLLOWER_OPENING &&
+        !position_reached(vnode->flushes, flush_state.count))
+        vnode_set_flush(link->lane, vnode, flush_state);
+}

@@ -1,0 +1,165 @@
+/* Cuts a link's input into frames and messages, and hands each message to its handler. */
+#include "replication/backup.h"
+#include "replication/forward.h"
+#include "replication/primary.h"
+#include "replication/serve.h"
+#include "replication/session_internal.h"
+#include "replication/stream.h"
+
+enum { HELLO_FRAME_BYTES = 64 };
+
+/* Once a batch's requests have begun a frame, nothing cuts it: not they, and not the records of the
+ * batch's local writes. Each of those is limited by its credit, which the last value may overdraw.
+ */
+static size_t largest_frame(const struct link *link) {
+    if (!link->ready) return HELLO_FRAME_BYTES;
+    return FORWARD_CREDIT_BYTES + STREAM_CREDIT_BYTES + 4 * FRAME_FULL_BYTES +
+           2 * (size_t)link->lane->config->max_value_bytes;
+}
+
+static size_t frame_size_at(const char *header) {
+    uint32_t size = 0;
+    memcpy(&size, header, sizeof size);
+    return le32toh(size);
+}
+
+size_t link_wants(const struct link *link) {
+    size_t have = buffer_size(&link->inbox);
+    if (have < FRAME_HEADER_BYTES) return FRAME_HEADER_BYTES - have;
+    size_t size = MIN_OF(frame_size_at(buffer_data(&link->inbox)), largest_frame(link));
+    return FRAME_HEADER_BYTES + size - MIN_OF(have, FRAME_HEADER_BYTES + size);
+}
+
+/* Only the vnode's own link may speak of its stream, or two lanes would share its state. */
+static bool handle_stream_message(struct link *link, const struct message *message) {
+    if (link_find(link->lane, link->member, message->vnode) != link ||
+        lane_owner_of(link->lane, message->vnode) != link->lane->index)
+        return false;
+    switch (message->kind) {
+    case MESSAGE_RECORD:
+        backup_take_record(link, &message->record, message->count);
+        break;
+    case MESSAGE_OPEN:
+        backup_take_open(link, message->vnode, message->opening);
+        break;
+    case MESSAGE_FLUSH:
+        backup_take_flush(link, message->vnode, message->flush);
+        break;
+    case MESSAGE_WANT:
+        primary_take_want(link->lane, &message->key);
+        break;
+    case MESSAGE_DOUBT:
+        primary_take_doubt(link->lane, &message->key);
+        break;
+    default:
+        primary_take_opened(link, message->vnode, message->flush);
+    }
+    return true;
+}
+
+static bool handle(struct link *link, const struct message *message) {
+    if (message->starts_frame) link->frame_reply_bytes = 0;
+    switch (message->kind) {
+    case MESSAGE_REQUEST:
+        serve_request(link, &message->request, message->as_write);
+        return true;
+    case MESSAGE_REPLY:
+        return forward_take_reply(link, &message->reply);
+    case MESSAGE_HINT:
+        serve_hint(link->lane, &message->key);
+        return true;
+    case MESSAGE_ACK:
+        return stream_take_acks(link, message->count, true);
+    case MESSAGE_REFUSE:
+        return stream_take_acks(link, message->count, false);
+    case MESSAGE_PING:
+        backup_send_acks(link);
+        return true;
+    case MESSAGE_HELLO:
+        return false;
+    default:
+        return handle_stream_message(link, message);
+    }
+}
+
+/* Messages that are decoded, and whose memory is on its way. */
+struct intake {
+    struct message messages[PREFETCH_REQUESTS];
+    uint32_t count;
+};
+
+static bool handle_intake(struct link *link, struct intake *intake) {
+    uint32_t count = intake->count;
+    intake->count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (message_has_key(&intake->messages[i]))
+            store_prefetch_item(link->lane->store, &intake->messages[i].key);
+    for (uint32_t i = 0; i < count; i++)
+        if (!handle(link, &intake->messages[i])) return false;
+    return true;
+}
+
+static bool read_frame(struct link *link, struct wire_reader reader, struct intake *intake) {
+    const struct lane *lane = link->lane;
+    struct message_limits limits = {lane->config->vnodes, lane->config->max_value_bytes};
+    for (bool first = true; wire_left(&reader); first = false) {
+        struct message *message = &intake->messages[intake->count];
+        message_read(&reader, limits, message);
+        if (reader.failed) return false;
+        if (UNLIKELY(!link->ready)) {
+            if (message->kind != MESSAGE_HELLO || !link_greet(link, &message->hello)) return false;
+            link->has_frame = false; /* the greeting has a small frame to itself */
+            continue;
+        }
+        message->starts_frame = first;
+        if (message_has_key(message)) {
+            message->key.hash = store_hash(lane->store, message->key.data, message->key.size);
+            store_prefetch_index(lane->store, &message->key);
+            vnode_prefetch(lane, message->vnode);
+        }
+        if (++intake->count == PREFETCH_REQUESTS && !handle_intake(link, intake)) return false;
+    }
+    return true;
+}
+
+static bool read_frames(struct link *link) {
+    struct intake intake;
+    intake.count = 0;
+    const char *data = buffer_data(&link->inbox);
+    size_t have = buffer_size(&link->inbox);
+    size_t used = 0;
+    while (have - used >= FRAME_HEADER_BYTES) {
+        size_t size = frame_size_at(data + used);
+        if (size > largest_frame(link)) return false;
+        if (have - used - FRAME_HEADER_BYTES < size) break;
+        if (!read_frame(link, wire_read(data + used + FRAME_HEADER_BYTES, size), &intake))
+            return false;
+        used += FRAME_HEADER_BYTES + size;
+        link->partial_bytes = 0;
+    }
+    if (!handle_intake(link, &intake)) return false;
+    buffer_consume(&link->inbox, used);
+    return true;
+}
+
+void link_receive(struct link *link, uint64_t now_ms) {
+    struct lane *lane = link->lane;
+    lane_observe(lane, now_ms);
+    if (link->slow) session_wake_parked(lane);
+    link->slow = false;
+    link->pinged_ms = 0;
+    link->quiet_ticks = 0;
+    if (!read_frames(link)) {
+        if (link->ready)
+            log_line(&lane->config->logger, LOG_LEVEL_WARNING,
+                     "closing a data link to %s: it sent a message that is not valid",
+                     address_format(&lane->ring->members[link->member].address).text);
+        link_hang_up(link);
+        return;
+    }
+    /* A very large value must not look like a stalled stream while it is arriving. */
+    bool arriving = buffer_size(&link->inbox) >= link->partial_bytes + 4 * (size_t)FRAME_FULL_BYTES;
+    if (arriving) link->partial_bytes = buffer_size(&link->inbox);
+    if (link->acks_owed || arriving) backup_send_acks(link);
+    lane->ticking |= link->inbox.capacity > FRAME_FULL_BYTES;
+}

@@ -1,0 +1,100 @@
+#include "replication/refill.h"
+
+#include "replication/stream.h"
+
+enum {
+    BUSY_FOR_MS = 100, /* after serving a client */
+    BUSY_STEP_BYTES = 32 << 10,
+    BUSY_PAUSE_MS = 1,
+    IDLE_STEP_BYTES = 128 << 10,
+    STEPS_IN_FLIGHT = 4,
+    SCAN_COST_BYTES = 64, /* what a call to the store counts as, so that empty scans end a step */
+};
+
+void refill_start(struct link *link) {
+    if (link->has_refills) return;
+    link->has_refills = true;
+    link->refill_vnode = link->number;
+    link->lane->refills++;
+}
+
+void refill_stop(struct link *link) {
+    link->lane->refills -= link->has_refills;
+    link->has_refills = false;
+}
+
+struct scan {
+    struct vnode *vnode;
+    struct follower *follower;
+    size_t bytes;
+};
+
+static void send_item(void *context, const struct record *record) {
+    struct scan *scan = context;
+    stream_send_record(scan->vnode, scan->follower, record, 0, MILESTONE_NONE);
+    scan->bytes += record->key.size + record->value.size;
+}
+
+/* The vnode's follower at the far end of the link, if it is being scanned or can start now. */
+static struct follower *begin_or_go_on(struct link *link, struct vnode *vnode) {
+    for (uint32_t i = 0; vnode->reign && i < vnode->follower_count; i++) {
+        struct follower *follower = &vnode->followers[i];
+        if (follower->member != link->member || follower->waited) continue;
+        if (follower->phase == FOLLOWER_IDLE && vnode->open) {
+            stream_open(link, vnode, follower, true);
+            link->refill_cursor = 0;
+        }
+        return follower->phase == FOLLOWER_SCANNING ? follower : NULL;
+    }
+    return NULL;
+}
+
+/* Writes wait for the copy from here on. So once it has all that came before, it cannot fall behind
+ * again, however long its report takes to be agreed. */
+static void end_scan(struct vnode *vnode, struct follower *follower) {
+    follower->phase = FOLLOWER_ENDING;
+    follower->waited = true;
+    follower->acked = vnode->settled;
+    follower->filled_at = vnode->position;
+    stream_send_flush(vnode, follower, MILESTONE_FILLED);
+}
+
+/* Scans a little of the link's present vnode, or moves to the next. Returns what that cost. */
+static size_t advance(struct link *link) {
+    struct lane *lane = link->lane;
+    uint32_t number = link->refill_vnode;
+    if (number >= lane->config->vnodes) {
+        refill_stop(link);
+        return 0;
+    }
+    struct scan scan = {.vnode = &lane->vnodes[number]};
+    scan.follower = begin_or_go_on(link, scan.vnode);
+    if (scan.follower) {
+        store_lock(lane->store, number);
+        link->refill_cursor =
+            store_scan(lane->store, number, link->refill_cursor, lane->now_ms, send_item, &scan);
+        store_unlock(lane->store, number);
+        lane_count(lane, COUNTER_REFILL_BYTES_SENT, scan.bytes);
+        if (link->refill_cursor) return scan.bytes + SCAN_COST_BYTES;
+        end_scan(scan.vnode, scan.follower);
+    }
+    link->refill_vnode += lane->peers[link->member].link_count;
+    return scan.follower ? scan.bytes + SCAN_COST_BYTES : 1;
+}
+
+uint64_t refill_step(struct lane *lane) {
+    if (!lane->refills) return UINT64_MAX;
+    if (lane->now_ms < lane->refill_ms) return lane->refill_ms;
+    bool busy = lane->now_ms < lane->served_ms + BUSY_FOR_MS;
+    size_t step_bytes = busy ? BUSY_STEP_BYTES : IDLE_STEP_BYTES;
+    size_t share_bytes = step_bytes / lane->refills + 1;
+    bool sent = false;
+    for (struct link *link = lane->links; link; link = link->next) {
+        if (!link->has_refills || link->unacked_bytes >= STEPS_IN_FLIGHT * step_bytes) continue;
+        for (size_t bytes = 0; link->has_refills && bytes < share_bytes;) bytes += advance(link);
+        sent = true;
+    }
+    if (!sent) return UINT64_MAX;
+    lane->refill_ms = lane->now_ms + (busy ? BUSY_PAUSE_MS : 0);
+    return lane->refill_ms;
+}

@@ -1,0 +1,113 @@
+#include "replication/review.h"
+
+#include "replication/primary.h"
+#include "replication/refill.h"
+#include "replication/stream.h"
+
+enum { DRAIN_MS = 300, STALL_MS = 2500, REPORT_AGAIN_MS = 500, REPORT_NEW_MS = 100 };
+
+static struct lane_report *begin_report(struct lane *lane) {
+    pthread_mutex_lock(&lane->group->lock);
+    return &lane->group->reports[lane->index];
+}
+
+static void end_report(struct lane *lane) {
+    pthread_mutex_unlock(&lane->group->lock);
+    lane->config->report_ready(lane->config->context);
+}
+
+void review_epoch(struct lane *lane) {
+    if (!lane->epoch_unreported) return;
+    if (lane->draining && lane->now_ms < lane->epoch_applied_ms + DRAIN_MS) {
+        lane->ticking = true;
+        return;
+    }
+    lane->epoch_unreported = false;
+    struct lane_report *report = begin_report(lane);
+    if (report->cluster_id != lane->ring->cluster_id) buffer_clear(&report->fills);
+    report->cluster_id = lane->ring->cluster_id;
+    report->epoch = lane->ring->epoch;
+    end_report(lane);
+}
+
+/* A copy is reported only when all the others have every write that its scan may have seen.
+ * Otherwise it could become primary with a change that is on no list of doubts. */
+static void review_follower(struct lane *lane, struct vnode *vnode, struct follower *follower,
+                            struct buffer *fills) {
+    if (follower->in_sync && follower->phase == FOLLOWER_LIVE) return;
+    lane->review_later = true;
+    uint16_t number = vnode_number(lane, vnode);
+    struct link *link = link_find(lane, follower->member, number);
+    lane->peers[follower->member].stuck |= !link || follower->refused;
+    if (follower->phase == FOLLOWER_IDLE && link) {
+        if (follower->waited)
+            stream_open(link, vnode, follower, false);
+        else if (vnode->open)
+            refill_start(link);
+    }
+    if (follower->phase == FOLLOWER_LIVE && position_reached(vnode->settled, follower->filled_at)) {
+        struct fill_report fill = {vnode->reign, follower->since, number, follower->member};
+        buffer_append(fills, &fill, sizeof fill);
+    }
+}
+
+/* Each report makes an epoch, so while scans go on, new fills are gathered for a while. */
+static void report_fills(struct lane *lane, struct buffer *fills) {
+    uint64_t gather_ms = lane->refills ? REPORT_NEW_MS : 0;
+    uint64_t due_ms = lane->fills_reported_ms + (lane->new_fills ? gather_ms : REPORT_AGAIN_MS);
+    if (!buffer_size(fills) || lane->now_ms < due_ms || lane->epoch_unreported) return;
+    lane->fills_reported_ms = lane->now_ms;
+    lane->new_fills = false;
+    struct lane_report *report = begin_report(lane);
+    struct buffer old = report->fills;
+    report->fills = *fills;
+    *fills = old;
+    end_report(lane);
+}
+
+void review_vnodes(struct lane *lane) {
+    lane->review_now = lane->review_later = false;
+    lane->flush_ms = STORE_NEVER;
+    for (uint32_t member = 0; member < lane->peer_count; member++)
+        lane->peers[member].stuck = false;
+    struct buffer fills = {0};
+    for (struct vnode *vnode = NULL; (vnode = vnode_next(lane, vnode));) {
+        if (!vnode->reign) continue;
+        primary_reopen(lane, vnode);
+        primary_flush_if_due(lane, vnode);
+        if (vnode->open) lane->flush_ms = MIN_OF(lane->flush_ms, vnode->flush_ms);
+        for (uint32_t i = 0; i < vnode->follower_count; i++)
+            review_follower(lane, vnode, &vnode->followers[i], &fills);
+    }
+    for (uint32_t member = 0; member < lane->peer_count; member++)
+        if (!lane->peers[member].stuck) lane->peers[member].stuck_ms = 0;
+    report_fills(lane, &fills);
+    buffer_free(&fills);
+    lane->ticking |= lane->review_later;
+}
+
+static bool is_stalled(const struct lane *lane, const struct peer *peer) {
+    for (uint32_t number = 0; number < peer->link_count; number++) {
+        const struct link *link = peer->links[number];
+        if (link && link->unacked_bytes && lane->awake_ms >= link->moved_ms + STALL_MS) return true;
+    }
+    return peer->stuck_ms >= STALL_MS;
+}
+
+void review_stalls(struct lane *lane) {
+    bool due = lane->now_ms >= lane->stalls_reported_ms + REPORT_AGAIN_MS;
+    struct lane_report *report = NULL;
+    for (uint32_t member = 0; member < lane->peer_count; member++) {
+        struct peer *peer = &lane->peers[member];
+        if (peer->stuck) peer->stuck_ms += TICK_MS;
+        if (!due || !peer->boot_id || !is_stalled(lane, peer)) continue;
+        if (!report) {
+            report = begin_report(lane);
+            buffer_clear(&report->stalled);
+        }
+        buffer_append(&report->stalled, &peer->boot_id, sizeof peer->boot_id);
+    }
+    if (!report) return;
+    lane->stalls_reported_ms = lane->now_ms;
+    end_report(lane);
+}

@@ -1,0 +1,15 @@
+/* A lane's look over all its vnodes: it starts the streams and fills that are missing, and tells
+ * the control plane what only the data plane can know. */
+#pragma once
+
+#include "replication/lane_internal.h"
+
+/* Sets `review_later` if something is still unfinished. */
+void review_vnodes(struct lane *lane);
+
+/* Reports the copies whose streams have stopped. */
+void review_stalls(struct lane *lane);
+
+/* Reports the ring's epoch as applied, once the vnodes that it took away have answered their writes
+ * or have had long enough. The new primaries wait for that, and would refuse those writes after. */
+void review_epoch(struct lane *lane);

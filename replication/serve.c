@@ -1,0 +1,94 @@
+#include "replication/serve.h"
+
+#include "replication/forward.h"
+
+#include <stdlib.h>
+
+/* How many bytes of values one batch gets at a time. Its node must hold them until the client
+ * reads. */
+enum { BATCH_REPLY_BYTES = 1 << 20 };
+
+static void serve_read(struct link *link, uint64_t id, const struct request *request) {
+    struct lane *lane = link->lane;
+    uint32_t vnode = request->key.vnode;
+    link_send_soon(link);
+    if (!lane_may_read(lane, vnode) || outbox_size(&link->outbox) >= LINK_BACKLOG_BYTES) {
+        message_send_reply(link, id, JOB_BOUNCED, NULL);
+        return;
+    }
+    if (link->frame_reply_bytes >= BATCH_REPLY_BYTES) {
+        message_send_reply(link, id, JOB_DEFERRED, NULL);
+        return;
+    }
+    struct result result;
+    store_lock(lane->store, vnode);
+    store_read(lane->store, request, lane->now_ms, &result);
+    message_send_reply(link, id, JOB_ANSWERED, &result);
+    store_unlock(lane->store, vnode);
+    if (result.marks & RESULT_BYTES) link->frame_reply_bytes += result.value.size;
+    if (result.marks & RESULT_HINT) forward_hint(lane, &request->key);
+}
+
+static struct job *take_job(struct lane *lane) {
+    struct job *job = lane->spare_jobs;
+    if (job) {
+        lane->spare_jobs = job->next;
+        return job;
+    }
+    job = must_calloc(1, sizeof *job);
+    buffer_append(&lane->peer_jobs, (const void *)&job, sizeof(struct job *));
+    return job;
+}
+
+/* Frees what the job holds. */
+static void empty_job(struct job *job) {
+    blob_drop(job->result.value.blob);
+    job->result.value.blob = NULL;
+    if (!job->copied) return;
+    free(job->copied);
+    job->copied = NULL;
+}
+
+void serve_request(struct link *link, const struct request *request, bool as_write) {
+    struct lane *lane = link->lane;
+    uint64_t id = link->requests_served++;
+    lane->served_ms = lane->now_ms;
+    if (request_is_read(request) && !as_write) {
+        serve_read(link, id, request);
+        return;
+    }
+    struct job *job = take_job(lane);
+    job->request = *request;
+    job->link = link;
+    job->id = id;
+    job->deadline_ms = lane->now_ms + lane->config->request_timeout_ms;
+    link->jobs++;
+    job_submit(lane, job);
+}
+
+void serve_take_back(struct job *job) {
+    struct link *link = job->link;
+    if (!link->closed) {
+        message_send_reply(link, job->id, job->outcome, &job->result);
+        link_send_soon(link);
+    }
+    link->jobs--;
+    empty_job(job);
+    job->next = link->lane->spare_jobs;
+    link->lane->spare_jobs = job;
+}
+
+void serve_hint(struct lane *lane, const struct key *key) {
+    store_lock(lane->store, key->vnode);
+    store_hint(lane->store, key, lane->now_ms);
+    store_unlock(lane->store, key->vnode);
+}
+
+void serve_free_jobs(struct lane *lane) {
+    struct job **jobs = (struct job **)(void *)buffer_data(&lane->peer_jobs);
+    for (size_t i = 0; i < buffer_size(&lane->peer_jobs) / sizeof(struct job *); i++) {
+        empty_job(jobs[i]);
+        free(jobs[i]);
+    }
+    buffer_free(&lane->peer_jobs);
+}

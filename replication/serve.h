@@ -1,0 +1,14 @@
+/* Serves the requests that a peer forwards. They are never forwarded again, only bounced. */
+#pragma once
+
+#include "replication/link.h"
+
+/* With `as_write`, a read goes to the primary, because it will change its item. */
+void serve_request(struct link *link, const struct request *request, bool as_write);
+
+void serve_hint(struct lane *lane, const struct key *key);
+
+/* Replies to a peer's write that has ended, and frees its job. */
+void serve_take_back(struct job *job);
+
+void serve_free_jobs(struct lane *lane);

@@ -1,0 +1,53 @@
+/* The state of a session, and what the rest of replication/ asks of sessions. */
+#pragma once
+
+#include "replication/lane_internal.h"
+#include "replication/session.h"
+
+struct session {
+    struct lane *lane;
+    const struct session_host *host;
+    void *context;
+
+    struct job *jobs;
+    uint32_t count, capacity;
+    uint32_t answered;   /* the jobs before this have been answered */
+    uint32_t prefetched; /* and those before this, prefetched */
+    uint32_t last_write; /* its index + 1 */
+    uint32_t in_flight;
+
+    struct buffer stage; /* the small values of results that wait for their turn */
+    size_t staged_bytes; /* those and the large ones, since none was last waiting */
+    uint32_t staged;
+
+    uint64_t deadline_ms;
+    uint32_t deadline_for; /* `answered` + 1 when it was set */
+    uint32_t idle_waves;   /* in a row, in which no job got its result */
+    bool timed_out, paused, slow, running;
+    bool rested;        /* it has slept since its last wave */
+    bool spreads_flush; /* its requests are one flush, for each vnode */
+
+    /* session_pool.c */
+    uint64_t wake_ms; /* UINT64_MAX unless it is waiting */
+    bool ready, listed;
+    struct session *next, *previous, *next_spare, *next_ready;
+};
+
+/* A job has ended, here or on another lane. */
+void session_take_back(struct job *job);
+
+/* A peer has answered a job. The result's bytes are copied. */
+void session_take_reply(struct job *job, const struct result *result);
+
+/* Runs a client's flush as one write to every vnode, and ends the job when all have ended. */
+void session_spread_flush(struct job *job);
+
+/* Has the host resume the session in this turn, or at `wake_ms`. */
+void session_make_ready(struct session *session);
+void session_sleep(struct session *session, uint64_t wake_ms);
+
+/* Something has changed that may let a request through. */
+void session_wake_parked(struct lane *lane);
+
+void session_resume_all(struct lane *lane);
+void session_free_all(struct lane *lane);

@@ -1,0 +1,102 @@
+#include "replication/stream.h"
+
+#include "replication/primary.h"
+
+struct sent {
+    uint32_t stream, position, bytes;
+    uint16_t vnode;
+    uint8_t milestone;
+};
+
+static void remember(const struct vnode *vnode, const struct follower *follower, size_t bytes,
+                     enum milestone milestone) {
+    struct link *link = follower->link;
+    struct lane *lane = link->lane;
+    if (!link->unacked_bytes) {
+        link->moved_ms = lane->awake_ms;
+        lane->ticking = true;
+    }
+    struct sent sent = {follower->stream, vnode->position, (uint32_t)bytes,
+                        vnode_number(lane, vnode), (uint8_t)milestone};
+    buffer_append(&link->unacked, &sent, sizeof sent);
+    link->unacked_bytes += bytes;
+    link_send_soon(link);
+}
+
+void stream_open(struct link *link, struct vnode *vnode, struct follower *follower, bool fill) {
+    const struct lane *lane = link->lane;
+    follower->link = link;
+    follower->stream = ++link->streams_opened;
+    follower->phase = fill ? FOLLOWER_SCANNING : FOLLOWER_OPENING;
+    struct opening opening = {vnode_next_token(lane, vnode), vnode->reign, follower->since, fill};
+    remember(vnode, follower, message_send_open(link, vnode_number(lane, vnode), opening),
+             MILESTONE_OPENED);
+    if (fill) stream_send_flush(vnode, follower, MILESTONE_NONE);
+}
+
+void stream_send_record(const struct vnode *vnode, const struct follower *follower,
+                        const struct record *record, uint32_t keep, enum milestone milestone) {
+    remember(vnode, follower, message_send_record(follower->link, record, keep), milestone);
+}
+
+void stream_send_flush(const struct vnode *vnode, const struct follower *follower,
+                       enum milestone milestone) {
+    const struct lane *lane = follower->link->lane;
+    size_t bytes = message_send_flush(follower->link, MESSAGE_FLUSH, vnode_number(lane, vnode),
+                                      vnode_get_flush(lane, vnode));
+    remember(vnode, follower, bytes, milestone);
+}
+
+void stream_break(struct lane *lane, struct vnode *vnode, struct follower *follower) {
+    bool unfilled = follower->phase == FOLLOWER_ENDING && !follower->in_sync;
+    follower->link = NULL;
+    follower->phase = FOLLOWER_IDLE;
+    lane->review_later = lane->ticking = true;
+    if (unfilled) {
+        follower->waited = false;
+        primary_settle(lane, vnode);
+    } else if (follower->waited) {
+        primary_close(lane, vnode);
+    }
+}
+
+static void reach_milestone(struct lane *lane, struct vnode *vnode, struct follower *follower,
+                            const struct sent *sent) {
+    if (sent->milestone == MILESTONE_OPENED) {
+        follower->refused = false;
+        if (follower->phase != FOLLOWER_OPENING) return;
+        follower->phase = FOLLOWER_OPENED;
+        primary_reopen(lane, vnode);
+        return;
+    }
+    if (sent->milestone == MILESTONE_FILLED) {
+        follower->phase = FOLLOWER_LIVE;
+        lane->new_fills = lane->review_later = lane->ticking = true;
+    }
+    follower->acked = sent->position;
+    primary_settle(lane, vnode);
+}
+
+bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
+    struct lane *lane = link->lane;
+    if (count > buffer_size(&link->unacked) / sizeof(struct sent)) return false;
+    link->moved_ms = lane->awake_ms;
+    lane->room_freed = true;
+    while (count--) {
+        struct sent sent;
+        memcpy(&sent, buffer_data(&link->unacked), sizeof sent);
+        buffer_consume(&link->unacked, sizeof sent);
+        link->unacked_bytes -= sent.bytes;
+        if (applied && sent.milestone == MILESTONE_NONE) continue;
+        struct vnode *vnode = &lane->vnodes[sent.vnode];
+        struct follower *follower = vnode_follower_on(vnode, link);
+        if (!follower || follower->stream != sent.stream) continue;
+        if (applied) {
+            reach_milestone(lane, vnode, follower, &sent);
+        } else {
+            follower->refused = true;
+            stream_break(lane, vnode, follower);
+        }
+    }
+    return true;
+}
