@@ -10,8 +10,7 @@ enum {
     RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
     BATCH_BYTES = 4 * RECORD_BYTES, /* of records, in one write */
     RECORD_PIECES = 16,
-    RECEIVES_PER_CALL = 16,  /* so that records without plaintext cannot hold the thread */
-    REKEY_RECORDS = 1 << 23, /* below the AES-GCM limit of RFC 8446, section 5.5 */
+    RECEIVES_PER_CALL = 16, /* so that records without plaintext cannot hold the thread */
 };
 
 static BIO_METHOD *socket_method;
@@ -53,6 +52,7 @@ static int read_records(BIO *bio, char *to, size_t room, size_t *size) {
         ssize_t got = recv(stream->fd, to, room, 0);
         stream->receives_left = got == (ssize_t)room ? (uint8_t)(stream->receives_left - 1) : 0;
         if (got > 0) {
+            if (!stream->first_byte) stream->first_byte = (uint8_t)*to;
             BIO_clear_retry_flags(bio);
             *size = (size_t)got;
             return 1;
@@ -164,7 +164,7 @@ static struct iovec next_record(const struct outbox *outbox, char *spare) {
 static void seal_record(struct tls_stream *stream, struct outbox *outbox) {
     char spare[RECORD_BYTES];
     struct iovec record = next_record(outbox, spare);
-    if (++stream->records_since_rekey == REKEY_RECORDS) {
+    if (++stream->records_since_rekey == TLS_REKEY_RECORDS) {
         stream->records_since_rekey = 0;
         if (!SSL_key_update(stream->ssl, SSL_KEY_UPDATE_NOT_REQUESTED)) ERR_clear_error();
     }

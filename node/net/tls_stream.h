@@ -10,7 +10,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Others may read `ended`, `error` and `reason`. */
+enum { TLS_REKEY_RECORDS = 1 << 23 }; /* below the AES-GCM limit of RFC 8446, section 5.5 */
+
+/* Others may read `ended`, `error`, `reason` and `first_byte`. */
 struct tls_stream {
     SSL *ssl;
     struct buffer unsent; /* records that the kernel has not taken */
@@ -19,6 +21,7 @@ struct tls_stream {
     int error; /* an errno; nothing is sent after one */
     uint32_t records_since_rekey;
     uint8_t receives_left; /* in the call under way */
+    uint8_t first_byte;    /* received: it tells a plain-text peer from a failed handshake */
     bool ended;            /* nothing more will be read */
     bool has_more;         /* the last read stopped short of what OpenSSL holds */
     bool corked;           /* another record follows at once */

@@ -7,9 +7,8 @@ enum {
     TAG_BYTES = 16,
     NONCE_BYTES = 12,
     WINDOW_PACKETS = 64,
-    MOST_PEERS = 4 * RING_MAX_MEMBERS, /* windows kept, and routes kept */
-    KEPT_PACKETS = 256,                /* to send again after an introduction */
-    KEPT_MS = 2000,
+    KEPT_PACKETS = 256, /* to send again after an introduction */
+    KEPT_MS = 1000,
     REFUSAL_GAP_MS = 20,
 };
 
@@ -63,8 +62,8 @@ struct envelopes {
     struct session session;
     uint64_t count, next_refusal_ms;
     size_t window_count, route_count;
-    struct window windows[MOST_PEERS];
-    struct route routes[MOST_PEERS];
+    struct window windows[ENVELOPE_PEERS];
+    struct route routes[ENVELOPE_PEERS];
     struct kept_packet kept[KEPT_PACKETS]; /* by count */
 };
 
@@ -144,7 +143,7 @@ static void send_sealed(struct envelopes *envelopes, enum form form, const struc
 static struct route *route_to(struct envelopes *envelopes, const struct address *address) {
     for (size_t i = 0; i < envelopes->route_count; i++)
         if (address_equal(&envelopes->routes[i].address, address)) return &envelopes->routes[i];
-    if (envelopes->route_count == MOST_PEERS) envelopes->route_count = 0;
+    if (envelopes->route_count == ENVELOPE_PEERS) envelopes->route_count = 0;
     struct route *route = &envelopes->routes[envelopes->route_count++];
     *route = (struct route){.address = *address};
     return route;
@@ -173,7 +172,7 @@ static bool mark_seen(struct envelopes *envelopes, const struct header *header) 
     struct window *end = window + envelopes->window_count;
     while (window < end && !same_session(&window->session, &header->from)) window++;
     if (window == end) {
-        if (envelopes->window_count == MOST_PEERS) {
+        if (envelopes->window_count == ENVELOPE_PEERS) {
             begin_session(envelopes);
             return false;
         }

@@ -8,7 +8,7 @@
  * - A receiver keeps a sliding window of the counts seen from each session, as IPsec does.
  * - A packet names the receiver's session. If that is wrong, as on first contact or after a
  *   restart, the receiver keeps nothing and answers with an *introduction*. The sender then sends
- *   the packet again, once, with the right name.
+ *   the packet again with the right name: once, and only if it is under a second old.
  * - A receiver that must forget a window takes a new session first.
  *
  * A node with two keys sends each packet under both. A packet that fails for its key or version is
@@ -20,7 +20,10 @@
 #include "node/peer/keyring.h"
 #include "node/peer/mismatch.h"
 
-enum { ENVELOPE_BYTES = 67 }; /* the most that an envelope adds */
+enum {
+    ENVELOPE_BYTES = 67,                   /* the most that an envelope adds */
+    ENVELOPE_PEERS = 2 * RING_MAX_MEMBERS, /* sessions remembered */
+};
 
 struct envelope_host {
     void (*transmit)(void *context, const struct address *to, const void *data, size_t size);

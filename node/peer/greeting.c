@@ -1,6 +1,7 @@
 #include "node/peer/greeting.h"
 
 #include "node/net/socket.h"
+#include "node/net/tls_stream.h"
 #include "node/peer/link_tls.h"
 #include "node/worker.h"
 
@@ -31,7 +32,13 @@ struct greeting {
     bool accepted, will_retry;
 };
 
+static const char not_a_peer[] = "something else listens there";
+
 static void dial(struct greeting *greeting);
+
+static bool starts_tls(uint8_t byte) {
+    return byte == SSL3_RT_HANDSHAKE || byte == SSL3_RT_ALERT;
+}
 
 static void end(struct greeting *greeting) {
     greeting->done = NULL;
@@ -77,6 +84,11 @@ static void on_opened(struct channel *channel) {
 }
 
 static void handle_failed_handshake(struct greeting *greeting) {
+    uint8_t first_byte = greeting->channel.socket.tls->first_byte;
+    if (!starts_tls(first_byte) && first_byte != PEER_MAGIC) {
+        fail(greeting, GREETING_FAILED, not_a_peer);
+        return;
+    }
     if (greeting->accepted) {
         struct hello hello =
             hello_for((struct link_purpose){.kind = (enum link_kind)KIND_NEEDS_KEY});
@@ -89,7 +101,7 @@ static void handle_failed_handshake(struct greeting *greeting) {
     if (greeting->will_retry)
         end(greeting);
     else
-        fail_for(greeting, MISMATCH_OTHER_KEY);
+        fail_for(greeting, starts_tls(first_byte) ? MISMATCH_OTHER_KEY : MISMATCH_THEY_LACK_KEY);
 }
 
 static void on_failed(struct channel *channel) {
@@ -107,9 +119,9 @@ static void on_failed(struct channel *channel) {
 
 static void hear_hello(struct greeting *greeting) {
     struct hello hello = greeting->heard;
-    bool is_tls = hello.magic == SSL3_RT_HANDSHAKE || hello.magic == SSL3_RT_ALERT;
+    bool is_tls = starts_tls(hello.magic);
     if (!is_tls && hello.magic != PEER_MAGIC) {
-        fail(greeting, GREETING_FAILED, "not a warmring peer port");
+        fail(greeting, GREETING_FAILED, not_a_peer);
         return;
     }
     if (greeting->accepted) {

@@ -5,7 +5,7 @@
 #include "base/log.h"
 
 enum {
-    PEER_MAGIC = 0xc1, /* the one byte that neither MessagePack nor UTF-8 nor TLS starts with */
+    PEER_MAGIC = 'W', /* no TLS or SSLv2 record starts with it */
     PEER_WIRE_VERSION = 1,
 };
 
