@@ -29,7 +29,10 @@ struct store_config {
 
 struct store;
 
-/* NULL if the address space cannot be reserved. */
+#define STORE_MIN_BYTES (UINT64_C(64) << 10)
+#define STORE_MAX_BYTES (UINT64_C(256) << 30)
+
+/* NULL if `memory_bytes` is outside those limits, or the address space cannot be reserved. */
 struct store *store_create(const struct store_config *config, uint64_t now_ms);
 
 /* Every blob from the store must have been dropped. */
@@ -67,6 +70,7 @@ struct record {
     uint64_t token, base_token;
     int64_t ttl_ms;  /* time left, or TTL_FOREVER */
     uint32_t flags;  /* the client's */
+    uint32_t idle_s; /* since the last use; only from store_scan, and it need not travel */
     uint16_t traits; /* the store's own: stale, claimed, held, pool, hits */
     uint8_t kind;
 };
@@ -98,6 +102,9 @@ uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64
 /* Whether a record is an item that clients can see, rather than a delete's hold. */
 bool store_record_is_visible(const struct record *record);
 
+/* Whether a client has read the record's item since it was stored. */
+bool store_record_was_fetched(const struct record *record);
+
 /* Locked. Empties the vnode at `at_ms`, replacing any earlier plan. If that is not after `now_ms`,
  * the items are gone on return. STORE_NEVER only cancels the plan. It takes constant time. */
 #define STORE_NEVER UINT64_MAX
@@ -107,7 +114,7 @@ void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t n
 uint64_t store_next_token(const struct store *store, uint32_t vnode);
 void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token);
 
-/* Locked. */
+/* Locked. Holds count, as do expired items until they are reclaimed. */
 uint64_t store_count_items(const struct store *store, uint32_t vnode);
 
 /* Does a millisecond or so of this thread's share of expiry and compaction. `thread` counts from 0.
@@ -132,3 +139,13 @@ void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *
 
 /* Zeroes the counts of events; gauges stay. */
 void store_reset_stats(struct store *store);
+
+struct hot_key {
+    uint64_t requests; /* an estimate, in which a request's weight halves every 10 s */
+    uint8_t size;
+    char data[KEY_MAX_BYTES];
+};
+
+/* Fills `keys` with the most requested ones, hottest first, and returns how many there are. They
+ * come from a sample of one call in 64 to store_read and store_write, hit or miss. */
+size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity);

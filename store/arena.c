@@ -1,0 +1,71 @@
+#include "store/arena.h"
+
+#include "base/check.h"
+
+#include <sys/mman.h>
+
+enum {
+    MIN_REF_SHIFT = 2,
+
+    /* Below this, rounding up to a huge page would be a large part of resident memory. */
+    HUGE_PAGES_FROM_BYTES = 32 << 20,
+};
+
+bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift) {
+    uint32_t total = (uint32_t)(bytes >> page_shift);
+    uint64_t mapped_bytes = (uint64_t)total << page_shift;
+    void *base = mmap(NULL, mapped_bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED) return false;
+    (void)madvise(base, mapped_bytes,
+                  bytes >= HUGE_PAGES_FROM_BYTES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+
+    /* The descriptors come first, which also keeps page 0 and ref 0 out of use. */
+    uint32_t first = (uint32_t)((total * sizeof(struct page)) >> page_shift) + 1;
+    *arena = (struct arena){.base = base,
+                            .pages = base,
+                            .mapped_bytes = mapped_bytes,
+                            .page_bytes = 1U << page_shift,
+                            .page_shift = page_shift,
+                            .ref_shift = MIN_REF_SHIFT,
+                            .capacity = total - first,
+                            .mutex = PTHREAD_MUTEX_INITIALIZER,
+                            .free_count = total - first,
+                            .first_untouched = first};
+    while ((mapped_bytes - 1) >> arena->ref_shift > UINT32_MAX) arena->ref_shift++;
+    return true;
+}
+
+void arena_destroy(struct arena *arena) {
+    CHECK(munmap(arena->base, arena->mapped_bytes) == 0);
+    pthread_mutex_destroy(&arena->mutex);
+}
+
+uint32_t arena_take(struct arena *arena, uint32_t spare) {
+    if (arena_count_free(arena) <= spare) return 0;
+    uint32_t number = 0;
+    pthread_mutex_lock(&arena->mutex);
+    if (arena_count_free(arena) > spare) {
+        atomic_fetch_sub_explicit(&arena->free_count, 1, memory_order_relaxed);
+        number = arena->first_free;
+        if (number)
+            arena->first_free = arena->pages[number].next;
+        else
+            number = arena->first_untouched++;
+    }
+    pthread_mutex_unlock(&arena->mutex);
+    if (number) arena->pages[number] = (struct page){0};
+    return number;
+}
+
+void arena_give(struct arena *arena, uint32_t first) {
+    uint32_t count = 1;
+    struct page *last = &arena->pages[first];
+    for (; last->next; count++) last = &arena->pages[last->next];
+
+    pthread_mutex_lock(&arena->mutex);
+    last->next = arena->first_free;
+    arena->first_free = first;
+    atomic_fetch_add_explicit(&arena->free_count, count, memory_order_relaxed);
+    pthread_mutex_unlock(&arena->mutex);
+}

@@ -1,0 +1,356 @@
+/* The meaning of each command, as in memcached 1.6. */
+#include "store/counter.h"
+#include "store/records.h"
+
+enum {
+    JITTER_FROM_S = 60,
+    MAX_COUNTER_BYTES = 256, /* a longer value is not a number, whatever the page size */
+};
+
+/* A write in progress. */
+struct command {
+    struct entry entry;
+    const struct request *request;
+    struct result *result;
+    struct change change;
+};
+
+static bool has(const struct request *request, enum request_option option) {
+    return request->options & option;
+}
+
+static void start(struct store *store, const struct request *request, uint64_t now_ms,
+                  struct entry *entry) {
+    struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
+    if (UNLIKELY(!--shard->until_sample))
+        shard->until_sample = hot_keys_sample(&shard->hot_keys, &request->key, &shard->random);
+    entry_find(entry, shard, &request->key);
+}
+
+static int32_t seconds_left(const struct entry *entry) {
+    uint64_t deadline = entry->item->deadline;
+    if (deadline == DEADLINE_NEVER) return -1;
+    if (deadline <= shard_tick(entry->shard)) return 0;
+    return (int32_t)MIN_OF((deadline * TICK_MS - entry->shard->now_ms + 999) / 1000, INT32_MAX);
+}
+
+static void describe(const struct entry *entry, struct result *result) {
+    const struct item *item = entry->item;
+    result->value.size = item_value_size(item);
+    result->token = item->token;
+    result->flags = item_flags(item);
+    result->ttl_s = seconds_left(entry);
+}
+
+static bool would_win(const struct entry *entry, const struct request *request) {
+    if (LIKELY(!has(request, REQUEST_CLAIM | REQUEST_RECACHE)) || entry->item->claimed)
+        return false;
+    if (entry->item->stale) return true;
+    return has(request, REQUEST_RECACHE) && entry->item->deadline != DEADLINE_NEVER &&
+           seconds_left(entry) < request->recache_s;
+}
+
+/* Answers a get or an inspection from the item as it is, and counts the use. */
+static void serve(struct entry *entry, const struct request *request, struct result *result) {
+    const struct item *item = entry->item;
+    describe(entry, result);
+    result->prior_ttl_s = result->ttl_s;
+    result->idle_s = item_idle_s(entry->shard, item);
+    uint32_t marks = (item->stale ? RESULT_STALE : 0U) | (item->claimed ? RESULT_CLAIMED : 0U) |
+                     (item->fetched ? RESULT_HIT_BEFORE : 0U);
+    if (has(request, REQUEST_VALUE) &&
+        !(has(request, REQUEST_COMPARE) && request->token == item->token)) {
+        result->value = entry_value(entry);
+        marks |= RESULT_BYTES;
+    }
+    if (request->op == OP_GET && !has(request, REQUEST_NO_BUMP) && entry_use(entry))
+        marks |= RESULT_HINT;
+    result->marks = (uint8_t)marks;
+}
+
+__attribute__((flatten)) void store_read(struct store *store, const struct request *request,
+                                         uint64_t now_ms, struct result *result) {
+    struct entry entry;
+    start(store, request, now_ms, &entry);
+    *result = (struct result){0};
+    if (!entry_visible(&entry)) {
+        entry_mourn(&entry);
+        bool creates = has(request, REQUEST_VIVIFY) && !entry.item;
+        result->status = creates ? STATUS_NEEDS_WRITE : STATUS_MISS;
+    } else if (would_win(&entry, request)) {
+        result->status = STATUS_NEEDS_WRITE;
+    } else {
+        entry.shard->pools[entry_pool(&entry)].hits += request->op == OP_GET;
+        serve(&entry, request, result);
+    }
+}
+
+static uint64_t issue_token(const struct command *command) {
+    const struct request *request = command->request;
+    if (has(request, REQUEST_NEW_TOKEN) && request->new_token) return request->new_token;
+    return command->entry.shard->store->vnodes[request->key.vnode].next_token++;
+}
+
+static void set_lifetime(const struct command *command, int32_t ttl_s,
+                         struct attributes *attributes) {
+    uint32_t persistent_ttl_s = command->entry.shard->store->config.persistent_ttl_s;
+    bool persistent = ttl_s == TTL_FOREVER || (ttl_s > 0 && (uint32_t)ttl_s >= persistent_ttl_s);
+    attributes->pool = persistent ? POOL_PERSISTENT : POOL_EXPIRING;
+    attributes->deadline = entry_deadline(&command->entry, ttl_s * INT64_C(1000));
+}
+
+/* Only set, replace and cas are jittered: add, touch and leases time locks. */
+static void jitter_lifetime(const struct command *command, struct attributes *attributes) {
+    struct shard *shard = command->entry.shard;
+    int32_t ttl_s = command->request->ttl_s;
+    uint64_t percent = MIN_OF(shard->store->config.ttl_jitter, 99);
+    if (LIKELY(!percent) || ttl_s < JITTER_FROM_S || command->request->op == OP_ADD) return;
+    uint64_t most_ticks = (uint64_t)ttl_s * 10 * percent / TICK_MS;
+    attributes->deadline -= random_next(&shard->random) % most_ticks;
+}
+
+static enum status put(struct command *command, struct draft *draft) {
+    draft->attributes.token = issue_token(command);
+    if (!entry_put(&command->entry, draft)) return STATUS_NO_MEMORY;
+    command->change.kind = RECORD_PUT;
+    return STATUS_OK;
+}
+
+/* Creates the item that a request with REQUEST_VIVIFY did not find. */
+static enum status vivify(struct command *command, struct draft *draft) {
+    if (command->entry.item) return STATUS_NOT_STORED;
+    set_lifetime(command, command->request->vivify_ttl_s, &draft->attributes);
+    enum status status = put(command, draft);
+    if (status != STATUS_OK) return status;
+    command->result->marks = RESULT_CREATED;
+    command->result->prior_ttl_s = seconds_left(&command->entry);
+    return STATUS_OK;
+}
+
+static void touch_if_asked(struct command *command) {
+    if (!has(command->request, REQUEST_TOUCH)) return;
+    struct attributes attributes = entry_attributes(&command->entry);
+    set_lifetime(command, command->request->ttl_s, &attributes);
+    entry_amend(&command->entry, &attributes);
+}
+
+static enum status run_get(struct command *command) {
+    struct entry *entry = &command->entry;
+    const struct request *request = command->request;
+    uint8_t marks = 0;
+    if (entry_visible(entry)) {
+        entry->shard->pools[entry_pool(entry)].hits += request->op == OP_GET;
+        if (would_win(entry, request)) marks = RESULT_WON;
+    } else {
+        entry_mourn(entry);
+        if (!has(request, REQUEST_VIVIFY) || vivify(command, &(struct draft){0}) != STATUS_OK)
+            return STATUS_MISS;
+        marks = RESULT_WON | RESULT_CREATED;
+    }
+    serve(entry, request, command->result);
+    command->result->marks |= marks;
+    command->result->marks &= (uint8_t)~RESULT_HINT; /* the record tells the other copies */
+    if (marks & RESULT_WON) entry->item->claimed = true;
+    touch_if_asked(command);
+    return STATUS_OK;
+}
+
+static struct value value_of(const struct request *request) {
+    return (struct value){.data = request->value, .size = request->value_size};
+}
+
+static enum status run_store(struct command *command) {
+    struct entry *entry = &command->entry;
+    const struct request *request = command->request;
+    const struct item *old = entry_visible(entry);
+    bool compares = has(request, REQUEST_COMPARE) && request->op != OP_ADD;
+    bool always = request->op == OP_SET && !compares;
+    struct draft draft = {.halves = {value_of(request)}, .flags = request->flags};
+    set_lifetime(command, request->ttl_s, &draft.attributes);
+    jitter_lifetime(command, &draft.attributes);
+
+    if (request->op == OP_ADD && entry->item) {
+        struct attributes unchanged = entry_attributes(entry);
+        entry_amend(entry, &unchanged); /* a contended lock is in use */
+        return STATUS_NOT_STORED;
+    }
+    if (!old && compares) return STATUS_MISS;
+    if (!old && request->op == OP_REPLACE) return STATUS_NOT_STORED;
+    if (compares && request->token != old->token) {
+        if (!has(request, REQUEST_INVALIDATE) || !request->token || request->token > old->token)
+            return STATUS_EXISTS;
+        draft.attributes = entry_attributes(entry);
+        draft.attributes.stale = true;
+        draft.attributes.fetched = false;
+    }
+    enum status status = put(command, &draft);
+    if (LIKELY(status == STATUS_OK) || !always || !entry->item) return status;
+
+    /* A set never leaves the old value, and the room that this frees may be enough. */
+    entry_remove(entry);
+    command->change.kind = RECORD_PUT;
+    return entry_put(entry, &draft) ? STATUS_OK : STATUS_NO_MEMORY;
+}
+
+/* For append, prepend, incr and decr, token 0 compares nothing. */
+static bool token_differs(const struct command *command) {
+    const struct request *request = command->request;
+    return has(request, REQUEST_COMPARE) && request->token &&
+           request->token != command->entry.item->token;
+}
+
+/* A new item that keeps the old one's flags and lifetime. */
+static struct draft draft_successor(const struct entry *entry) {
+    return (struct draft){
+        .attributes = {.deadline = entry->item->deadline, .pool = entry_pool(entry)},
+        .flags = item_flags(entry->item)};
+}
+
+static enum status run_extend(struct command *command) {
+    struct entry *entry = &command->entry;
+    const struct request *request = command->request;
+    if (!entry_visible(entry)) {
+        if (!has(request, REQUEST_VIVIFY)) return STATUS_NOT_STORED;
+        return vivify(command,
+                      &(struct draft){.halves = {value_of(request)}, .flags = request->flags});
+    }
+    if (token_differs(command)) return STATUS_EXISTS;
+    if ((uint64_t)item_value_size(entry->item) + request->value_size >
+        entry->shard->store->config.max_value_bytes)
+        return STATUS_NOT_STORED;
+
+    struct draft draft = draft_successor(entry);
+    draft.attributes.token = issue_token(command);
+    bool at_start = request->op == OP_PREPEND;
+    if (!entry_extend(entry, value_of(request), at_start, &draft)) return STATUS_NOT_STORED;
+    command->change.kind = at_start ? RECORD_PREPEND : RECORD_APPEND;
+    command->change.added = value_of(request);
+    return STATUS_OK;
+}
+
+/* If there is no room for the hold, the item must still go. */
+static void hold(struct command *command) {
+    struct draft draft = {.attributes.held = true};
+    set_lifetime(command, command->request->ttl_s, &draft.attributes);
+    draft.attributes.pool = POOL_EXPIRING;
+    entry_remove(&command->entry);
+    put(command, &draft);
+}
+
+static enum status run_delete(struct command *command) {
+    struct entry *entry = &command->entry;
+    const struct request *request = command->request;
+    const struct item *old = entry_visible(entry);
+    if (old && has(request, REQUEST_COMPARE) && request->token != old->token) return STATUS_EXISTS;
+    if (has(request, REQUEST_HOLD) && request->ttl_s > 0) {
+        hold(command);
+        return old ? STATUS_OK : STATUS_MISS;
+    }
+    if (!old) return STATUS_MISS;
+
+    if (has(request, REQUEST_EMPTY)) {
+        struct draft draft = {.attributes.stale = has(request, REQUEST_INVALIDATE),
+                              .flags = request->flags};
+        set_lifetime(command, request->ttl_s, &draft.attributes);
+        return put(command, &draft);
+    }
+    if (has(request, REQUEST_INVALIDATE)) {
+        struct attributes attributes = entry_attributes(entry);
+        attributes.token = issue_token(command);
+        attributes.stale = true;
+        attributes.claimed = false;
+        entry_amend(entry, &attributes);
+        touch_if_asked(command);
+    } else {
+        entry_remove(entry);
+    }
+    return STATUS_OK;
+}
+
+/* A number that is no longer than the old value takes its place, padded with spaces. */
+static enum status update_counter(struct command *command) {
+    struct entry *entry = &command->entry;
+    const struct request *request = command->request;
+    uint32_t old_size = item_value_size(entry->item);
+    if (!old_size) return STATUS_NON_NUMERIC;
+    if (token_differs(command)) return STATUS_EXISTS;
+    uint64_t number;
+    if (old_size > MAX_COUNTER_BYTES || !counter_parse(entry_value(entry).data, old_size, &number))
+        return STATUS_NON_NUMERIC;
+    number =
+        request->op == OP_INCR ? number + request->delta : number - MIN_OF(number, request->delta);
+    command->result->number = number;
+
+    char text[MAX_COUNTER_BYTES];
+    uint32_t size = counter_print(number, text);
+    struct draft draft = draft_successor(entry);
+    if (size <= old_size) {
+        memset(text + size, ' ', old_size - size);
+        size = old_size;
+        draft.attributes = entry_attributes(entry);
+    }
+    draft.attributes.rank = 1; /* its value has been read */
+    draft.halves[0] = (struct value){.data = text, .size = size};
+    return put(command, &draft);
+}
+
+static enum status run_arithmetic(struct command *command) {
+    const struct request *request = command->request;
+    enum status status = STATUS_MISS;
+    if (entry_visible(&command->entry)) {
+        status = update_counter(command);
+    } else if (has(request, REQUEST_VIVIFY)) {
+        char digits[COUNTER_MAX_DIGITS];
+        struct value value = {.data = digits, .size = counter_print(request->initial, digits)};
+        command->result->number = request->initial;
+        status = vivify(command, &(struct draft){.halves = {value}});
+    }
+    if (status == STATUS_OK) touch_if_asked(command);
+    return status;
+}
+
+static enum status run(struct command *command) {
+    const struct request *request = command->request;
+    if (UNLIKELY(request->value_size > command->entry.shard->store->config.max_value_bytes)) {
+        if (request->op == OP_SET && !has(request, REQUEST_COMPARE) &&
+            entry_visible(&command->entry))
+            entry_remove(&command->entry);
+        return STATUS_TOO_LARGE;
+    }
+    switch (request->op) {
+    case OP_GET:
+    case OP_INSPECT:
+        return run_get(command);
+    case OP_SET:
+    case OP_ADD:
+    case OP_REPLACE:
+        return run_store(command);
+    case OP_APPEND:
+    case OP_PREPEND:
+        return run_extend(command);
+    case OP_DELETE:
+        return run_delete(command);
+    default:
+        CHECK(request->op == OP_INCR || request->op == OP_DECR);
+        return run_arithmetic(command);
+    }
+}
+
+void store_write(struct store *store, const struct request *request, uint64_t now_ms,
+                 struct result *result, struct record *record) {
+    struct command command = {.request = request, .result = result, .change.kind = RECORD_AMEND};
+    struct entry *entry = &command.entry;
+    start(store, request, now_ms, entry);
+    *result = (struct result){0};
+    if (entry_visible(entry)) {
+        command.change.base_token = entry->item->token;
+        result->prior_ttl_s = seconds_left(entry);
+    }
+
+    enum status status = run(&command);
+    if (status != STATUS_OK)
+        *result = (struct result){.status = (uint8_t)status};
+    else if (entry_visible(entry))
+        describe(entry, result);
+    if (record) records_describe(entry, &command.change, record);
+}

@@ -1,0 +1,221 @@
+#include "store/item.h"
+
+#include "base/check.h"
+
+#include <stdlib.h>
+
+enum { PART_HEADER_BYTES = sizeof(uint32_t) };
+
+static uint32_t max_inline_bytes(const struct arena *arena) {
+    return arena->page_bytes / 8;
+}
+
+static uint32_t part_payload_bytes(const struct slab *slab, uint32_t part_class) {
+    return slab->classes->all[part_class].bytes - (uint32_t)PART_HEADER_BYTES;
+}
+
+static char *part_payload(const struct slab *slab, uint32_t ref) {
+    return (char *)arena_at(slab->arena, ref) + PART_HEADER_BYTES;
+}
+
+uint32_t item_max_bytes(const struct arena *arena) {
+    return (uint32_t)(sizeof(struct item) + KEY_MAX_BYTES + sizeof(uint32_t)) +
+           max_inline_bytes(arena);
+}
+
+struct shape item_plan(const struct slab *slab, uint32_t key_size, uint32_t flags,
+                       uint32_t value_size) {
+    struct shape shape = {.value_size = value_size, .inline_bytes = value_size};
+    size_t bytes = sizeof(struct item) + key_size + (flags ? sizeof flags : 0);
+    if (UNLIKELY(value_size > max_inline_bytes(slab->arena))) {
+        shape.chained = true;
+        shape.run_pages = value_size >> slab->arena->page_shift;
+        shape.inline_bytes &= slab->arena->page_bytes - 1;
+        for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++) {
+            if (shape.inline_bytes < part_payload_bytes(slab, part)) continue;
+            shape.inline_bytes -= part_payload_bytes(slab, part);
+            shape.part_mask |= (uint8_t)(1U << part);
+        }
+        bytes += sizeof(struct chain);
+    }
+    shape.size_class =
+        (uint8_t)slab_item_class(slab->classes, (uint32_t)bytes + shape.inline_bytes);
+    return shape;
+}
+
+/* Reads two values as one, whatever pieces they are in. */
+struct source {
+    const struct value *value;
+    uint32_t next_piece;
+    const char *data;
+    size_t left;
+};
+
+static void next_piece(struct source *source) {
+    const struct value *value = source->value;
+    if (value->blob) {
+        const struct iovec *piece = &value->blob->pieces[source->next_piece++];
+        source->data = piece->iov_base;
+        source->left = piece->iov_len;
+        if (source->next_piece < value->blob->piece_count) return;
+    } else {
+        source->data = value->data;
+        source->left = value->size;
+    }
+    source->value++;
+    source->next_piece = 0;
+}
+
+static void pour(struct source *source, char *to, size_t size) {
+    while (size) {
+        while (!source->left) next_piece(source);
+        size_t step = MIN_OF(size, source->left);
+        to = mempcpy(to, source->data, step);
+        source->data += step;
+        source->left -= step;
+        size -= step;
+    }
+}
+
+static void fill_chain(const struct slab *slab, const struct chain *chain, char *rest,
+                       uint32_t rest_bytes, const struct value halves[2]) {
+    const struct arena *arena = slab->arena;
+    struct source source = {.value = halves};
+    for (uint32_t page = chain->run; page; page = arena->pages[page].next)
+        pour(&source, arena_page_start(arena, page), arena->page_bytes);
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (chain->parts[part])
+            pour(&source, part_payload(slab, chain->parts[part]), part_payload_bytes(slab, part));
+    pour(&source, rest, rest_bytes);
+}
+
+void item_fill(const struct slab *slab, struct item *item, const struct shape *shape,
+               const struct chain *chain, const struct key *key, uint32_t flags,
+               const struct value halves[2]) {
+    item->vnode = key->vnode & 0xfffU;
+    item->inline_bytes = shape->inline_bytes & 0xfffU;
+    item->has_flags = flags != 0;
+    item->chained = shape->chained;
+    item->key_size = key->size;
+    char *to = mempcpy(item->bytes, key->data, key->size);
+    if (flags) to = mempcpy(to, &flags, sizeof flags);
+    if (LIKELY(!shape->chained)) {
+        to = value_copy(halves[0], to);
+        if (halves[1].size) value_copy(halves[1], to);
+        return;
+    }
+    fill_chain(slab, chain, mempcpy(to, chain, sizeof *chain), shape->inline_bytes, halves);
+    item_adopt_parts(slab, item);
+}
+
+static void drop_run(struct arena *arena, uint32_t run) {
+    if (atomic_fetch_sub_explicit(&arena->pages[run].holders, 1, memory_order_acq_rel) == 1)
+        arena_give(arena, run);
+}
+
+void item_free_chain(struct slab *slab, const struct chain *chain) {
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (chain->parts[part]) slab_give(slab, arena_at(slab->arena, chain->parts[part]));
+    if (!chain->run) return;
+    drop_run(slab->arena, chain->run);
+    slab->pages_given++;
+}
+
+void item_free(struct slab *slab, struct item *item) {
+    if (item->chained) {
+        struct chain chain = item_chain(item);
+        item_free_chain(slab, &chain);
+    }
+    item->deadline = DEADLINE_NEVER;
+    slab_give(slab, item);
+}
+
+void item_adopt_parts(const struct slab *slab, const struct item *item) {
+    if (!item->chained) return;
+    struct chain chain = item_chain(item);
+    uint32_t ref = arena_ref(slab->arena, item);
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (chain.parts[part]) memcpy(arena_at(slab->arena, chain.parts[part]), &ref, sizeof ref);
+}
+
+void item_relink_part(const struct slab *slab, uint32_t part_class, const void *part) {
+    uint32_t owner;
+    memcpy(&owner, part, sizeof owner);
+    struct item *item = arena_at(slab->arena, owner);
+    struct chain chain = item_chain(item);
+    chain.parts[part_class] = arena_ref(slab->arena, part);
+    memcpy(item->bytes + item_body_offset(item), &chain, sizeof chain);
+}
+
+uint64_t item_footprint(const struct slab *slab, const struct item *item) {
+    uint64_t bytes = slab->classes->all[item_class(slab, item)].bytes;
+    if (LIKELY(!item->chained)) return bytes;
+    struct chain chain = item_chain(item);
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (chain.parts[part]) bytes += slab->classes->all[part].bytes;
+    return bytes + (chain.value_size & ~(slab->arena->page_bytes - 1));
+}
+
+/* Copies all of the value that follows the run, which is less than a page. */
+static void gather_tail(const struct slab *slab, const struct item *item, const struct chain *chain,
+                        char *to) {
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (chain->parts[part])
+            to =
+                mempcpy(to, part_payload(slab, chain->parts[part]), part_payload_bytes(slab, part));
+    memcpy(to, item->bytes + item_body_offset(item) + sizeof *chain, item->inline_bytes);
+}
+
+/* A hold on a run. A copy of the value's tail follows the pieces, so that chunks stay movable. */
+struct run_blob {
+    struct blob blob;
+    struct arena *arena;
+    uint32_t run;
+    struct iovec pieces[];
+};
+
+static void release_run_blob(struct blob *blob) {
+    struct run_blob *self = CONTAINER_OF(blob, struct run_blob, blob);
+    drop_run(self->arena, self->run);
+    free(self);
+}
+
+static struct blob *make_run_blob(const struct slab *slab, const struct item *item,
+                                  const struct chain *chain) {
+    struct arena *arena = slab->arena;
+    size_t max_pieces = (chain->value_size >> arena->page_shift) + 1;
+    size_t tail_bytes = chain->value_size & (arena->page_bytes - 1);
+    struct run_blob *self =
+        must_realloc(NULL, 1, sizeof *self + max_pieces * sizeof *self->pieces + tail_bytes);
+
+    uint32_t count = 0;
+    for (uint32_t page = chain->run, last = 0; page; page = arena->pages[page].next) {
+        if (!count || page != last + 1)
+            self->pieces[count++] = (struct iovec){arena_page_start(arena, page), 0};
+        self->pieces[count - 1].iov_len += arena->page_bytes;
+        last = page;
+    }
+    if (tail_bytes) {
+        char *tail = (char *)&self->pieces[max_pieces];
+        gather_tail(slab, item, chain, tail);
+        self->pieces[count++] = (struct iovec){tail, tail_bytes};
+    }
+    atomic_fetch_add_explicit(&arena->pages[chain->run].holders, 1, memory_order_relaxed);
+    self->blob = (struct blob){1, count, self->pieces, release_run_blob};
+    self->arena = arena;
+    self->run = chain->run;
+    return &self->blob;
+}
+
+struct value item_lend_chained(const struct slab *slab, const struct item *item,
+                               struct loan *loan) {
+    struct chain chain = item_chain(item);
+    loan_end(loan);
+    if (chain.run) {
+        loan->blob = make_run_blob(slab, item, &chain);
+        return (struct value){.blob = loan->blob, .size = chain.value_size};
+    }
+    if (!loan->scratch) loan->scratch = must_realloc(NULL, 1, slab->arena->page_bytes);
+    gather_tail(slab, item, &chain, loan->scratch);
+    return (struct value){.data = loan->scratch, .size = chain.value_size};
+}

@@ -1,0 +1,117 @@
+/* How an item lies in memory.
+ *
+ * An item is one chunk: 20 bytes of header, the key, the client's flags unless they are zero, and
+ * the value. A value above an eighth of a page is chained instead, so that no size wastes much:
+ *
+ *     a run of whole pages | half a page | a quarter | an eighth | a sixteenth | the rest
+ *
+ * Each piece is there only if the value fills it. The parts are chunks that start with their item's
+ * ref, so they can move. The rest stays in the item. A run never moves or changes, and blobs share
+ * it: it outlives its item for as long as a socket needs it. */
+#pragma once
+
+#include "store/request.h"
+#include "store/slab.h"
+
+#include <string.h>
+
+enum { ITEM_USED_BITS = 23, ITEM_USED_MASK = (1 << ITEM_USED_BITS) - 1 };
+
+struct __attribute__((packed, aligned(4))) item {
+    uint64_t token;
+    uint64_t deadline : DEADLINE_BITS; /* DEADLINE_NEVER in a free chunk */
+    uint64_t vnode : 12;
+    uint64_t inline_bytes : 12; /* of the value */
+    bool has_flags : 1, chained : 1;
+    bool stale : 1, claimed : 1;
+    bool held : 1; /* not an item to clients, but the mark that `delete KEY SECONDS` leaves */
+    uint8_t key_size;
+    uint32_t used_s : ITEM_USED_BITS; /* when it was last stored or read; wraps after 97 days */
+    bool fetched : 1;
+    char bytes[];
+};
+
+_Static_assert(sizeof(struct item) == 20, "the header is packed");
+
+/* In a chained item, between the flags and the rest of the value. */
+struct chain {
+    uint32_t value_size;
+    uint32_t run; /* its first page */
+    uint32_t parts[SLAB_PART_CLASSES];
+};
+
+/* What an item of some size is made of. */
+struct shape {
+    uint32_t value_size, inline_bytes, run_pages;
+    uint8_t size_class, part_mask;
+    bool chained;
+};
+
+/* Where a value that is not in one piece is put together. It lasts until the next use. */
+struct loan {
+    char *scratch; /* one page */
+    struct blob *blob;
+};
+
+uint32_t item_max_bytes(const struct arena *arena);
+
+struct shape item_plan(const struct slab *slab, uint32_t key_size, uint32_t flags,
+                       uint32_t value_size);
+
+/* Lays out `item` as `shape` says, with the memory in `chain` if it is chained, and copies in the
+ * key, the flags and the two halves of the value. The caller sets the header's other fields. */
+void item_fill(const struct slab *slab, struct item *item, const struct shape *shape,
+               const struct chain *chain, const struct key *key, uint32_t flags,
+               const struct value halves[2]);
+
+/* Gives back the item's memory, or that of a chain which has no item yet. */
+void item_free(struct slab *slab, struct item *item);
+void item_free_chain(struct slab *slab, const struct chain *chain);
+
+/* Repair a chain after the item, or one of its parts, was copied to another chunk. */
+void item_adopt_parts(const struct slab *slab, const struct item *item);
+void item_relink_part(const struct slab *slab, uint32_t part_class, const void *part);
+
+/* The memory that it takes, outside the index. */
+uint64_t item_footprint(const struct slab *slab, const struct item *item);
+
+struct value item_lend_chained(const struct slab *slab, const struct item *item, struct loan *loan);
+
+static inline uint32_t item_flags(const struct item *item) {
+    uint32_t flags = 0;
+    if (item->has_flags) memcpy(&flags, item->bytes + item->key_size, sizeof flags);
+    return flags;
+}
+
+/* Where in `bytes` the chain is, or else the value. */
+static inline uint32_t item_body_offset(const struct item *item) {
+    return item->key_size + (item->has_flags ? (uint32_t)sizeof(uint32_t) : 0);
+}
+
+static inline struct chain item_chain(const struct item *item) {
+    struct chain chain;
+    memcpy(&chain, item->bytes + item_body_offset(item), sizeof chain);
+    return chain;
+}
+
+static inline uint32_t item_value_size(const struct item *item) {
+    return item->chained ? item_chain(item).value_size : (uint32_t)item->inline_bytes;
+}
+
+static inline uint32_t item_class(const struct slab *slab, const struct item *item) {
+    size_t chain_bytes = item->chained ? sizeof(struct chain) : 0;
+    return slab_item_class(slab->classes, (uint32_t)(sizeof *item + item_body_offset(item) +
+                                                     chain_bytes + item->inline_bytes));
+}
+
+static inline struct value item_value(const struct slab *slab, const struct item *item,
+                                      struct loan *loan) {
+    if (item->chained) return item_lend_chained(slab, item, loan);
+    return (struct value){.data = item->bytes + item_body_offset(item), .size = item->inline_bytes};
+}
+
+static inline void loan_end(struct loan *loan) {
+    if (!loan->blob) return;
+    blob_drop(loan->blob);
+    loan->blob = NULL;
+}

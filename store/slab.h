@@ -1,0 +1,71 @@
+/* One shard's allocator: pages cut into equal chunks, in many size classes.
+ *
+ * An empty page goes back to the arena at once. A class whose free chunks add up to a page is
+ * "loose": moving the chunks out of one of its pages frees that page without evicting anything. */
+#pragma once
+
+#include "store/deadlines.h"
+
+enum chunk_kind { CHUNK_ITEM, CHUNK_PART, CHUNK_TABLE };
+
+enum {
+    SLAB_MIN_PAGE_SHIFT = 11,
+    SLAB_MAX_PAGE_SHIFT = 14,
+    SLAB_MIN_CHUNK_BYTES = 32,
+    SLAB_MAX_PAGE_CHUNKS = (1 << SLAB_MAX_PAGE_SHIFT) / SLAB_MIN_CHUNK_BYTES,
+    SLAB_MAX_ITEM_BYTES = 2400,
+    SLAB_MAX_TABLE_LINES = 51,
+    SLAB_MAX_CLASSES = 192,
+    SLAB_PART_CLASSES = 4, /* class N holds a page's half, quarter, eighth or sixteenth */
+};
+
+struct slab_class {
+    uint16_t bytes, per_page;
+    uint8_t kind;
+};
+
+/* The same for all shards. */
+struct slab_classes {
+    struct slab_class all[SLAB_MAX_CLASSES];
+    uint8_t for_item[SLAB_MAX_ITEM_BYTES / 4 + 1]; /* by size in words, rounded up */
+    uint8_t for_table[SLAB_MAX_TABLE_LINES + 1];   /* by size in cache lines */
+    uint32_t count, max_table_lines;
+};
+
+struct slab {
+    struct arena *arena;
+    const struct slab_classes *classes;
+    struct deadlines deadlines;
+    atomic_uint loose_classes; /* may be read without the shard's lock */
+    uint64_t pages_given;      /* back to the arena, ever */
+    struct slab_stock {
+        uint32_t first_page, free_chunks;
+    } stock[SLAB_MAX_CLASSES];
+};
+
+/* Every class in use leaves part of a page empty, so the fewer pages, the coarser the classes. */
+void slab_plan_classes(struct slab_classes *classes, const struct arena *arena,
+                       uint32_t pages_per_shard, uint32_t max_item_bytes);
+
+void slab_init(struct slab *slab, struct arena *arena, const struct slab_classes *classes);
+void slab_destroy(struct slab *slab);
+
+/* A chunk, or NULL if that needs a new page and would leave the arena with fewer than `spare`. */
+void *slab_take(struct slab *slab, uint32_t size_class, uint32_t spare);
+
+/* Overwrites the chunk's first four bytes. */
+void slab_give(struct slab *slab, void *chunk);
+
+/* Chooses a page of a loose class, lists its chunks that are in use, and returns how many: 0 if
+ * there is no such page. The caller moves each to a chunk from slab_take, which cannot fail or
+ * come from that page, and then calls slab_finish_vacating. */
+uint32_t slab_start_vacating(struct slab *slab, void *chunks[SLAB_MAX_PAGE_CHUNKS]);
+void slab_finish_vacating(struct slab *slab, const void *chunk);
+
+static inline bool slab_is_loose(const struct slab *slab) {
+    return atomic_load_explicit(&slab->loose_classes, memory_order_relaxed) != 0;
+}
+
+static inline uint32_t slab_item_class(const struct slab_classes *classes, uint32_t bytes) {
+    return classes->for_item[(bytes + 3) / 4];
+}

@@ -1,0 +1,202 @@
+#include "tests/unit/store/cache.h"
+
+#include "base/hash.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct cache *cache_open(struct store_config config) {
+    if (!config.memory_bytes) config.memory_bytes = MIB(64);
+    if (!config.max_value_bytes) config.max_value_bytes = MIB(1);
+    if (!config.vnodes) config.vnodes = 64;
+    if (!config.threads) config.threads = 1;
+    if (!config.persistent_share) config.persistent_share = 50;
+    if (!config.persistent_ttl_s) config.persistent_ttl_s = 7 * 86400;
+    if (!config.first_token) config.first_token = 1000000;
+    struct cache *cache = must_calloc(1, sizeof *cache);
+    cache->config = config;
+    cache->now_ms = 123456789;
+    cache->store = store_create(&config, cache->now_ms);
+    assert_non_null(cache->store);
+    return cache;
+}
+
+static void close_one(struct cache *cache) {
+    cache_flush(cache, cache->now_ms);
+    cache_wait(cache, 0);
+    struct store_stats stats = cache_stats(cache);
+    for (int pool = 0; pool < POOL_COUNT; pool++) {
+        assert_int_equal(stats.pools[pool].items, 0);
+        assert_int_equal(stats.pools[pool].bytes, 0);
+    }
+    assert_int_equal(stats.index_bytes, 0);
+    assert_int_equal(stats.allocated_bytes, 0);
+    store_destroy(cache->store);
+    free(cache->value);
+    free(cache);
+}
+
+void cache_close(struct cache *cache) {
+    if (cache->copy) close_one(cache->copy);
+    close_one(cache);
+}
+
+static struct key place_key(const struct cache *cache, const char *data, size_t size) {
+    uint64_t vnode = cache->one_vnode ? 0 : hash_bytes(data, size, 0) % cache->config.vnodes;
+    return (struct key){data, store_hash(cache->store, data, size), (uint16_t)vnode, (uint8_t)size};
+}
+
+struct key cache_key(const struct cache *cache, const char *text) {
+    return place_key(cache, text, strlen(text));
+}
+
+const char *cache_name(struct cache *cache, char family, uint32_t number) {
+    memset(cache->key, '0', 20);
+    cache->key[0] = family;
+    cache->key[20] = 0;
+    for (int i = 19; number; i--, number /= 10) cache->key[i] = (char)('0' + number % 10);
+    return cache->key;
+}
+
+static bool apply(struct cache *cache, struct record record) {
+    record.key.hash = store_hash(cache->store, record.key.data, record.key.size);
+    store_lock(cache->store, record.key.vnode);
+    bool applied = store_apply(cache->store, &record, cache->now_ms);
+    store_unlock(cache->store, record.key.vnode);
+    return applied;
+}
+
+static void replicate(struct cache *cache, const struct key *key, struct record *record) {
+    cache->last_record_kind = record->kind;
+    cache->copy->now_ms = cache->now_ms;
+    if (apply(cache->copy, *record)) return;
+    cache->resends++;
+    store_export(cache->store, key, cache->now_ms, record);
+    assert_true(apply(cache->copy, *record));
+}
+
+static void pass_hint(const struct cache *cache, struct key key) {
+    struct store *store = cache->copy->store;
+    key.hash = store_hash(store, key.data, key.size);
+    store_lock(store, key.vnode);
+    store_hint(store, &key, cache->now_ms);
+    store_unlock(store, key.vnode);
+}
+
+struct result cache_run(struct cache *cache, const char *key, struct request request) {
+    request.key = cache_key(cache, key);
+    if (request.value && !request.value_size) request.value_size = (uint32_t)strlen(request.value);
+    store_prefetch_index(cache->store, &request.key);
+    store_prefetch_item(cache->store, &request.key);
+    store_lock(cache->store, request.key.vnode);
+
+    struct result result = {.status = STATUS_NEEDS_WRITE};
+    struct record record;
+    if (request_is_read(&request)) store_read(cache->store, &request, cache->now_ms, &result);
+    bool writes = result.status == STATUS_NEEDS_WRITE;
+    if (writes)
+        store_write(cache->store, &request, cache->now_ms, &result, cache->copy ? &record : NULL);
+    if (result.marks & RESULT_BYTES) {
+        cache->value = must_realloc(cache->value, result.value.size + 1, 1);
+        *value_copy(result.value, cache->value) = 0;
+    }
+    if (writes && cache->copy) replicate(cache, &request.key, &record);
+    store_unlock(cache->store, request.key.vnode);
+
+    if (result.marks & RESULT_HINT) {
+        cache->hints++;
+        if (cache->copy) pass_hint(cache, request.key);
+    }
+    return result;
+}
+
+const char *cache_get(struct cache *cache, const char *key) {
+    struct result result = RUN(cache, key, .op = OP_GET, .options = REQUEST_VALUE);
+    return result.status == STATUS_OK ? cache->value : "(miss)";
+}
+
+static void set_numbered(struct cache *cache, const struct batch *batch, uint32_t number,
+                         const char *value) {
+    struct result result =
+        RUN(cache, cache_name(cache, batch->family, number), .op = OP_SET, .value = value,
+            .value_size = batch->value_size, .ttl_s = batch->ttl_s);
+    assert_int_equal(result.status, STATUS_OK);
+}
+
+void cache_fill(struct cache *cache, struct batch batch) {
+    char *value = must_calloc(batch.value_size + 1, 1);
+    for (uint32_t i = 0; i < batch.count; i++) set_numbered(cache, &batch, batch.first + i, value);
+    free(value);
+}
+
+uint32_t cache_count(struct cache *cache, struct batch batch) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < batch.count; i++) {
+        const char *key = cache_name(cache, batch.family, batch.first + i);
+        count += RUN(cache, key, .op = OP_INSPECT).status == STATUS_OK;
+    }
+    return count;
+}
+
+uint32_t cache_read_through(struct cache *cache, struct batch batch) {
+    uint32_t hits = 0;
+    char *value = must_calloc(batch.value_size + 1, 1);
+    for (uint32_t number = batch.first; number < batch.first + batch.count; number++) {
+        if (RUN(cache, cache_name(cache, batch.family, number), .op = OP_GET).status == STATUS_OK)
+            hits++;
+        else
+            set_numbered(cache, &batch, number, value);
+    }
+    free(value);
+    return hits;
+}
+
+void cache_wait(struct cache *cache, uint64_t duration_ms) {
+    uint64_t end_ms = cache->now_ms + duration_ms;
+    for (uint32_t thread = 0; thread < cache->config.threads; thread++) {
+        for (uint64_t at_ms = cache->now_ms; at_ms <= end_ms;) {
+            uint64_t next_ms = store_maintain(cache->store, thread, at_ms);
+            assert_in_range(next_ms, at_ms, at_ms + 1000);
+            at_ms = next_ms;
+        }
+    }
+    cache->now_ms = end_ms;
+}
+
+void cache_flush(struct cache *cache, uint64_t at_ms) {
+    for (uint32_t vnode = 0; vnode < cache->config.vnodes; vnode++) {
+        store_lock(cache->store, vnode);
+        store_flush(cache->store, vnode, at_ms, cache->now_ms);
+        store_unlock(cache->store, vnode);
+    }
+}
+
+static void apply_scanned(void *context, const struct record *record) {
+    assert_int_equal(record->kind, RECORD_FILL);
+    assert_true(apply(context, *record));
+}
+
+void cache_refill(struct cache *from, struct cache *to) {
+    for (uint32_t vnode = 0; vnode < from->config.vnodes; vnode++) {
+        uint64_t cursor = 0;
+        do {
+            store_lock(from->store, vnode);
+            cursor = store_scan(from->store, vnode, cursor, from->now_ms, apply_scanned, to);
+            store_unlock(from->store, vnode);
+        } while (cursor);
+    }
+}
+
+struct store_stats cache_stats(const struct cache *cache) {
+    struct store_stats stats;
+    store_read_stats(cache->store, cache->now_ms, &stats);
+    return stats;
+}
+
+void fill_with_pattern(char *bytes, size_t size, uint64_t seed) {
+    struct random random = {seed};
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = random_next(&random);
+        memcpy(bytes + at, &word, MIN_OF(sizeof word, size - at));
+    }
+}
