@@ -1,0 +1,22 @@
+# fuzz_NAME.c is a libFuzzer program, and a test that runs it briefly. The other files are shared.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz_*.c)
+file(GLOB shared CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM shared ${fuzzers})
+add_library(fuzzing STATIC ${shared})
+target_link_libraries(fuzzing PUBLIC node)
+if(NOT WARMRING_FUZZ)
+  # They are still compiled, so that the compiler's warnings and clang-tidy cover them.
+  target_sources(fuzzing PRIVATE ${fuzzers})
+  return()
+endif()
+
+add_custom_target(fuzzers)
+foreach(source ${fuzzers})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzzing)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run 5 $<TARGET_FILE:${name}>)
+  set_tests_properties(${name} PROPERTIES LABELS fuzz)
+endforeach()
