@@ -32,11 +32,12 @@ static int compare_keys(const void *left, const void *right) {
 struct key *doubts_list(const struct doubts *doubts, const struct store *store, uint16_t vnode,
                         uint32_t *count) {
     struct key *keys = must_calloc(doubts->count, sizeof *keys);
-    const char *at = buffer_data(&doubts->keys);
+    size_t offset = doubts->keys.start;
     for (uint32_t i = 0; i < doubts->count; i++) {
+        const char *at = &doubts->keys.memory[offset];
         uint8_t size = (uint8_t)*at++;
         keys[i] = (struct key){at, store_hash(store, at, size), vnode, size};
-        at += size;
+        offset += 1U + size;
     }
     qsort(keys, doubts->count, sizeof *keys, compare_keys);
     *count = 0;

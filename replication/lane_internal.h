@@ -63,7 +63,7 @@ struct lane {
     bool *readable;       /* by vnode: both epochs have an in-sync copy here */
     struct vnode *vnodes; /* by vnode; only the owned ones are used */
     struct peer *peers;   /* by member index */
-    uint32_t peer_count;
+    uint16_t peer_count;
 
     /* timers */
     bool ticking;
