@@ -21,3 +21,13 @@ struct node_profile {
     uint16_t workers;
     uint16_t client_port;
 };
+
+/* Reading refuses values that no node can have. */
+void settings_put(struct buffer *buffer, const struct cluster_settings *settings);
+struct cluster_settings settings_get(struct wire_reader *reader);
+void profile_put(struct buffer *buffer, const struct node_profile *profile);
+struct node_profile profile_get(struct wire_reader *reader);
+
+/* Whether a node's settings differ from its cluster's. If so, `text` says which and what to do. */
+bool settings_differ(const struct cluster_settings *own, const struct cluster_settings *cluster,
+                     char *text, size_t capacity);

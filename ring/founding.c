@@ -1,0 +1,305 @@
+/* How a node comes to be in a cluster: by joining one, founding one, or re-forming a lost one.
+ *
+ * Founding takes two phases. The new node with the lowest id invites the others, and each saves a
+ * pledge to that one attempt before it answers. With --expect pledges, its own included, the
+ * founder starts as the only voter, and the others join it like any newcomer. Only the founder can
+ * release a pledge, so no node counts towards two clusters. */
+#include "ring/control_state.h"
+
+#include <inttypes.h>
+
+enum {
+    RESEND_MS = 100,
+    WAITING_LOG_MS = 3000,
+    DOOM_MS = 2500, /* longer than gossip takes to notice that a card is a dead node's */
+    ESTRANGED_MS = 10000,
+};
+
+static void found(struct control *control, uint64_t cluster_id) {
+    const struct layout *old = control->era.ledger.current;
+    struct ledger ledger = {layout_create(old ? &old->settings : &control->config.settings), NULL};
+    struct layout *layout = ledger.current;
+    uint64_t node_id = control->identity.node_id;
+    layout->copies_ordered = old && old->copies_ordered;
+    layout->voters = (struct voters){1, {node_id}};
+    layout_grow(layout);
+    layout->members[0] = (struct member){
+        .node_id = node_id, .boot_id = control->config.boot_id, .profile = control->config.profile};
+    struct buffer state = {0};
+    ledger_put(&state, &ledger);
+    struct lineage before = control->identity.lineage;
+    struct lineage lineage = {before.family ? before.family : cluster_id, before.generation + 1,
+                              cluster_id};
+    control_enter(control, lineage, journal_found(node_id, &state));
+    buffer_free(&state);
+    ledger_free(&ledger);
+}
+
+void founding_reform(struct control *control, const char *reason) {
+    uint64_t cluster_id = control_random_id(control);
+    log_line(&control->config.logger, LOG_LEVEL_WARNING,
+             "re-forming the cluster, empty, as %016" PRIx64 ": %s", cluster_id, reason);
+    found(control, cluster_id);
+}
+
+static void join(struct control *control, struct lineage lineage) {
+    if (control->era.ledger.current)
+        log_line(&control->config.logger, LOG_LEVEL_WARNING,
+                 "the cluster was re-formed as %016" PRIx64
+                 ": joining that, and dropping all items",
+                 lineage.cluster_id);
+    else
+        log_line(&control->config.logger, LOG_LEVEL_INFO, "joining cluster %016" PRIx64,
+                 lineage.cluster_id);
+    control_enter(control, lineage, (struct journal){0});
+}
+
+/* A live member of some cluster: of this node's family if there is one, else at a --join address.
+ */
+static const struct peer *find_member(const struct control *control) {
+    const struct peer *best = NULL;
+    for (uint32_t i = 0; i < control->roster.count; i++) {
+        const struct peer *peer = &control->roster.peers[i];
+        uint64_t family = peer->card.lineage.family;
+        if (!peer_is_live(peer) || peer->card.blank || family == control->identity.forsaken ||
+            peer->node_id == control->identity.node_id)
+            continue;
+        if (family == control->identity.lineage.family) return peer;
+        if (!best || control->host.is_seed(control->host.context, peer->node_id)) best = peer;
+    }
+    return best;
+}
+
+static bool may_found(const struct control *control) {
+    return !control->era.ledger.current && !control->era.leader_id && !control->leave.is_wanted &&
+           !find_member(control) && control->host.seeds_are_new(control->host.context);
+}
+
+static void send_id(struct control *control, enum message_kind kind, uint64_t to, uint64_t id) {
+    wire_put_uint(control_begin(control, kind, to), id);
+    control_send(control, kind, to);
+}
+
+static void set_pledge(struct control *control, struct pledge pledge) {
+    control->identity.pledge = pledge;
+    control->founding.attempt = control->founding.next_send_ms = 0;
+    control->save.is_needed = control->has_news = true;
+}
+
+void founding_receive(struct control *control, enum message_kind kind, struct peer *from,
+                      struct wire_reader *reader) {
+    uint64_t cluster_id = wire_get_uint(reader, UINT64_MAX);
+    const struct pledge *own = &control->identity.pledge;
+    if (!wire_done(reader) || !cluster_id || control->era.ledger.current) return;
+    if (kind == MESSAGE_INVITE) {
+        bool yields = !control->founding.attempt || from->node_id < control->identity.node_id;
+        if (own->cluster_id || !yields || !may_found(control)) return;
+        struct pledge pledge = {.cluster_id = cluster_id, .founder_id = from->node_id};
+        memcpy(pledge.founder_name, from->card.profile.name, sizeof pledge.founder_name);
+        set_pledge(control, pledge);
+    } else if (kind == MESSAGE_RELEASE) {
+        if (own->cluster_id == cluster_id) set_pledge(control, (struct pledge){0});
+    } else if (cluster_id == control->founding.attempt) {
+        from->contact.pledged_to = cluster_id;
+        control->has_news = true;
+    } else {
+        send_id(control, MESSAGE_RELEASE, from->node_id, cluster_id);
+    }
+}
+
+static bool send_is_due(struct control *control) {
+    if (control->now_ms < control->founding.next_send_ms) return false;
+    control->founding.next_send_ms = control->now_ms + RESEND_MS;
+    return true;
+}
+
+static void keep_pledge(struct control *control) {
+    const struct pledge *pledge = &control->identity.pledge;
+    if (roster_has_replaced(&control->roster, pledge->founder_id, pledge->founder_name))
+        set_pledge(control, (struct pledge){0});
+    else if (control->save.durable.pledge.cluster_id == pledge->cluster_id && send_is_due(control))
+        send_id(control, MESSAGE_PLEDGE, pledge->founder_id, pledge->cluster_id);
+}
+
+static bool is_new(const struct peer *peer) {
+    return peer_is_live(peer) && peer->card.blank && !peer->card.leaving;
+}
+
+static uint32_t count_new(const struct roster *roster) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < roster->count; i++) count += is_new(&roster->peers[i]);
+    return count;
+}
+
+static bool should_invite(const struct control *control) {
+    const struct roster *roster = &control->roster;
+    uint32_t first = 0;
+    while (first < roster->count &&
+           !(is_new(&roster->peers[first]) && roster->peers[first].card.expect))
+        first++;
+    return first < roster->count && roster->peers[first].node_id == control->identity.node_id &&
+           count_new(roster) >= control->config.expect && may_found(control);
+}
+
+static void collect_pledges(struct control *control) {
+    if (!control->founding.attempt) {
+        control->founding.attempt = control_random_id(control);
+        control->founding.next_send_ms = 0;
+    }
+    uint64_t attempt = control->founding.attempt;
+    bool is_due = send_is_due(control);
+    uint32_t pledges = 0;
+    for (uint32_t i = 0; i < control->roster.count; i++) {
+        const struct peer *peer = &control->roster.peers[i];
+        if (peer->node_id == control->identity.node_id || peer->contact.pledged_to == attempt)
+            pledges++;
+        else if (is_due && is_new(peer))
+            send_id(control, MESSAGE_INVITE, peer->node_id, attempt);
+    }
+    if (pledges < control->config.expect) return;
+    log_line(&control->config.logger, LOG_LEVEL_INFO,
+             "founding cluster %016" PRIx64 ": --expect %u is met", attempt,
+             control->config.expect);
+    found(control, attempt);
+}
+
+static void tell_of_waiting(struct control *control, const struct peer *member) {
+    const struct logger *logger = &control->config.logger;
+    const struct pledge *pledge = &control->identity.pledge;
+    if (control->now_ms < MAX_OF(control->started_ms, control->era.led_ms) + WAITING_LOG_MS ||
+        !log_is_due(&control->founding.next_log_ms, control->now_ms))
+        return;
+    if (member)
+        log_line(logger, LOG_LEVEL_WARNING,
+                 "waiting to join the cluster of %s, which has no leader that reaches this node",
+                 member->card.profile.name);
+    else if (pledge->cluster_id)
+        log_line(logger, LOG_LEVEL_WARNING,
+                 "waiting for %s, which began to found the cluster: start it again, or run "
+                 "`warmring recover` here if it is gone for good",
+                 pledge->founder_name);
+    else if (control->config.expect)
+        log_line(logger, LOG_LEVEL_INFO, "waiting to found a cluster: %u of %u new nodes have met",
+                 count_new(&control->roster), control->config.expect);
+    else
+        log_line(logger, LOG_LEVEL_WARNING,
+                 "waiting to join: no --join address is in a cluster; to found one, give --expect");
+}
+
+static void review_blank(struct control *control) {
+    const struct peer *member = find_member(control);
+    const struct lineage *own = &control->identity.lineage;
+    if (member && !control->era.leader_id &&
+        (member->card.lineage.family != own->family ||
+         lineage_succeeds(&member->card.lineage, own))) {
+        join(control, member->card.lineage);
+    } else if (control->identity.pledge.cluster_id) {
+        keep_pledge(control);
+    } else if (should_invite(control)) {
+        collect_pledges(control);
+    } else {
+        control->founding.attempt = 0;
+    }
+    tell_of_waiting(control, member);
+}
+
+typedef bool member_test(const struct control *control, uint16_t index);
+
+static bool is_replaced(const struct control *control, uint16_t index) {
+    const struct member *member = &control->era.ledger.current->members[index];
+    return roster_has_replaced(&control->roster, member->node_id, member->profile.name);
+}
+
+static bool is_estranged(const struct control *control, uint16_t index) {
+    const struct watch *watch = &control->era.watches[index];
+    return watch->estranged_ms && control->now_ms < watch->estranged_ms + ESTRANGED_MS &&
+           !peer_is_live(roster_find(&control->roster, watch->node_id));
+}
+
+static bool lacks_majority(const struct control *control, const struct voters *voters,
+                           member_test *is_gone) {
+    uint32_t left = voters->count;
+    for (uint32_t i = 0; i < voters->count; i++) {
+        uint16_t index = layout_find(control->era.ledger.current, voters->ids[i]);
+        left -= index != RING_NOBODY && is_gone(control, index);
+    }
+    return left < voters_majority(voters);
+}
+
+/* Whether so many voters are gone that Raft can never commit, or the open epoch never settle. */
+static bool is_doomed(const struct control *control, member_test *is_gone) {
+    const struct ledger *ledger = &control->era.ledger;
+    struct voters voters = consensus_voters(control->era.consensus);
+    const struct layout *settled = ledger->previous ? ledger->previous : ledger->current;
+    return lacks_majority(control, &voters, is_gone) ||
+           lacks_majority(control, &settled->voters, is_gone);
+}
+
+/* This node may know only old voters. So nobody in reach may have a quorum or a later log, and most
+ * of the members that it knows must be accounted for. */
+static bool knows_best(const struct control *control) {
+    const struct peer *self = roster_find(&control->roster, control->identity.node_id);
+    for (uint32_t i = 0; i < control->roster.count; i++) {
+        const struct peer *peer = &control->roster.peers[i];
+        const struct card *card = &peer->card;
+        if (!peer_is_live(peer) || card->lineage.family != self->card.lineage.family) continue;
+        bool is_ahead =
+            card->last_term != self->card.last_term     ? card->last_term > self->card.last_term
+            : card->last_index != self->card.last_index ? card->last_index > self->card.last_index
+                                                        : peer < self;
+        if (!card->adrift || is_ahead) return false;
+    }
+    const struct layout *layout = control->era.ledger.current;
+    uint32_t accounted = 0;
+    uint32_t missing = 0;
+    for (uint16_t i = 0; i < layout->member_count; i++) {
+        const struct member *member = &layout->members[i];
+        if (!member->node_id) continue;
+        if (peer_is_live(roster_find(&control->roster, member->node_id)) || is_replaced(control, i))
+            accounted++;
+        else
+            missing += member->up_since != 0;
+    }
+    return accounted > missing;
+}
+
+static void review_adrift(struct control *control) {
+    struct era *era = &control->era;
+    if (is_doomed(control, is_estranged)) {
+        /* The replacements founded a cluster before they heard of this node. */
+        control->identity.forsaken = control->identity.lineage.family;
+        join(control, control->founding.stranger);
+    } else if (!is_doomed(control, is_replaced) || !knows_best(control)) {
+        era->doomed_ms = 0;
+    } else if (!era->doomed_ms) {
+        era->doomed_ms = control->now_ms;
+    } else if (control->now_ms >= era->doomed_ms + DOOM_MS) {
+        founding_reform(control, "most voters came back with empty data directories");
+    }
+}
+
+void founding_review(struct control *control) {
+    if (lineage_succeeds(&control->founding.successor, &control->identity.lineage))
+        join(control, control->founding.successor);
+    else if (!control->era.ledger.current)
+        review_blank(control);
+    else if (control_is_adrift(control) && !control->leave.is_wanted)
+        review_adrift(control);
+    else
+        control->era.doomed_ms = 0;
+}
+
+void control_note_stranger(struct control *control, const struct peer *stranger) {
+    const struct layout *layout = control->era.ledger.current;
+    if (!layout || !peer_is_live(stranger) || stranger->card.blank) return;
+    uint16_t index = layout_find_name(layout, stranger->card.profile.name);
+    if (index != RING_NOBODY && stranger->card.lineage.family != control->identity.forsaken) {
+        control->era.watches[index].estranged_ms = control->now_ms;
+        control->founding.stranger = stranger->card.lineage;
+    }
+    if (log_is_due(&control->founding.next_stranger_log_ms, control->now_ms))
+        log_line(&control->config.logger, LOG_LEVEL_WARNING,
+                 "ignoring %s at %s: it is in another cluster (to move a node between clusters, "
+                 "empty its data directory)",
+                 stranger->card.profile.name, address_format(&stranger->address).text);
+}

@@ -1,0 +1,201 @@
+#include "ring/policy.h"
+
+#include <stdlib.h>
+
+static bool same_zone(const struct member *a, const struct member *b) {
+    return a->profile.zone[0] && strcmp(a->profile.zone, b->profile.zone) == 0;
+}
+
+void policy_plan(struct layout *layout) {
+    struct plan_member *members = must_calloc(layout->member_count + 1U, sizeof *members);
+    for (uint16_t i = 0; i < layout->member_count; i++) {
+        members[i].weight = member_weight(&layout->members[i]);
+        for (uint16_t first = 0; first <= i && !members[i].zone; first++)
+            if (same_zone(&layout->members[i], &layout->members[first]))
+                members[i].zone = first + 1U;
+    }
+    planner_plan(members, layout->member_count, layout->settings.copies, layout->plan,
+                 layout->settings.vnodes);
+    free(members);
+}
+
+void policy_accept_fill(struct layout *next, const struct fill_report *fill, uint16_t reporter) {
+    if (fill->vnode >= next->settings.vnodes) return;
+    struct placement *placement = &next->placements[fill->vnode];
+    if (placement->reign != fill->reign || placement->copies[0].member != reporter) return;
+    for (uint32_t i = 1; i < placement->count; i++) {
+        struct ring_copy *copy = &placement->copies[i];
+        if (copy->member == fill->member && copy->since == fill->since) copy->in_sync = true;
+    }
+}
+
+/* One vnode on its way from one epoch to the next. */
+struct move {
+    const struct layout *layout;
+    const struct placement *old;
+    const struct plan_row *row;
+    struct placement *new;
+};
+
+static bool was_in_sync(const struct move *move, uint16_t member) {
+    const struct ring_copy *copy = placement_find(move->old, member);
+    return copy && copy->in_sync;
+}
+
+static void drop_copy(struct placement *placement, uint32_t at) {
+    placement->count--;
+    for (uint32_t i = at; i < placement->count; i++)
+        placement->copies[i] = placement->copies[i + 1];
+    placement->copies[placement->count] = (struct ring_copy){0};
+}
+
+/* Fills that the old primary vouched for in this very epoch are void. */
+static void promote(const struct move *move, uint32_t at) {
+    struct placement *new = move->new;
+    struct ring_copy chosen = new->copies[at];
+    new->copies[at] = new->copies[0];
+    new->copies[0] = chosen;
+    new->reign = move->layout->epoch;
+    for (uint32_t i = 1; i < new->count; i++)
+        new->copies[i].in_sync = was_in_sync(move, new->copies[i].member);
+}
+
+/* How well a copy would do as the primary; 0 if it cannot be. */
+static uint32_t fitness(const struct move *move, uint32_t at) {
+    uint16_t index = move->new->copies[at].member;
+    const struct member *member = &move->layout->members[index];
+    if (!member->up_since || !was_in_sync(move, index)) return 0;
+    if (member->benched) return 1;
+    if (at == 0) return 5;
+    if (!plan_row_includes(move->row, index)) return 2;
+    return move->row->members[0] == index ? 4 : 3;
+}
+
+static void fail_over(const struct move *move) {
+    struct placement *new = move->new;
+    uint32_t best = 0;
+    for (uint32_t i = 1; i < new->count; i++)
+        if (fitness(move, i) > fitness(move, best)) best = i;
+    if (!new->count || !fitness(move, best)) {
+        *new = (struct placement){0};
+        if (!move->row->count) return;
+        uint32_t epoch = move->layout->epoch;
+        *new = (struct placement){epoch, 1, {{epoch, move->row->members[0], true}}};
+        return;
+    }
+    if (best) promote(move, best);
+    for (uint32_t i = new->count - 1; i > 0; i--) {
+        const struct ring_copy *copy = &new->copies[i];
+        const struct member *member = &move->layout->members[copy->member];
+        bool is_needless = !copy->in_sync && !plan_row_includes(move->row, copy->member);
+        if (!member->up_since || member->benched || is_needless) drop_copy(new, i);
+    }
+}
+
+/* Once every planned copy has been in sync for an epoch, switches to them and drops the rest. */
+static void finish_move(const struct move *move) {
+    struct placement *new = move->new;
+    for (uint16_t i = 0; i < move->row->count; i++)
+        if (!was_in_sync(move, move->row->members[i])) return;
+    uint32_t at = (uint32_t)(placement_find(new, move->row->members[0]) - new->copies);
+    if (at) promote(move, at);
+    for (uint32_t i = new->count - 1; i > 0; i--)
+        if (!plan_row_includes(move->row, new->copies[i].member)) drop_copy(new, i);
+}
+
+static void add_copies(const struct move *move) {
+    struct placement *new = move->new;
+    for (uint16_t i = 0; i < move->row->count; i++) {
+        uint16_t member = move->row->members[i];
+        if (placement_find(new, member) || placement_find(move->old, member)) continue;
+        /* With every slot taken, more are in sync than the plan needs. */
+        for (uint32_t at = new->count - 1; at > 0 && new->count == RING_COPY_SLOTS; at--) {
+            uint32_t in_sync = 0;
+            for (uint32_t j = 0; j < new->count; j++) in_sync += new->copies[j].in_sync;
+            if (in_sync <= move->row->count) return;
+            if (!plan_row_includes(move->row, new->copies[at].member)) drop_copy(new, at);
+        }
+        new->copies[new->count++] = (struct ring_copy){move->layout->epoch, member, false};
+    }
+}
+
+bool policy_place(const struct layout *old, struct layout *next) {
+    bool changed = false;
+    for (uint32_t vnode = 0; vnode < next->settings.vnodes; vnode++) {
+        struct move move = {next, &old->placements[vnode], &next->plan[vnode],
+                            &next->placements[vnode]};
+        fail_over(&move);
+        if (move.row->count) {
+            finish_move(&move);
+            add_copies(&move);
+        }
+        changed |= !placement_equal(move.old, move.new);
+    }
+    return changed;
+}
+
+/* A member that leaves keeps its vote for as long as its copies take to move. */
+static bool can_vote(const struct layout *layout, uint16_t index) {
+    const struct member *member = &layout->members[index];
+    if (!member->up_since || member->benched) return false;
+    return !member->leaving || (layout->tallies[index].in_sync && layout->plan[0].count);
+}
+
+struct seats {
+    uint32_t count;
+    uint32_t fullest_zone; /* how many of them it has */
+    const struct member *members[VOTERS_MAX];
+};
+
+static uint32_t seats_in_zone(const struct seats *seats, const struct member *member) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < seats->count; i++) count += same_zone(member, seats->members[i]);
+    return count;
+}
+
+/* Lower is better; UINT32_MAX if the member cannot have the next seat. */
+static uint32_t seat_cost(const struct layout *layout, const struct seats *seats, uint16_t index,
+                          uint64_t favourite) {
+    const struct member *member = &layout->members[index];
+    for (uint32_t i = 0; i < seats->count; i++)
+        if (seats->members[i] == member) return UINT32_MAX;
+    bool votes = voters_include(&layout->voters, member->node_id);
+    if (!can_vote(layout, index))
+        return votes && !member->leaving && seats->count < 3 ? 100U + !member->up_since
+                                                             : UINT32_MAX;
+    uint32_t standing = !votes ? 2U + member->leaving : member->node_id != favourite;
+    return 4 * seats_in_zone(seats, member) + standing;
+}
+
+static bool fill_seats(const struct layout *layout, struct seats *seats, uint32_t count,
+                       uint64_t favourite) {
+    while (seats->count < count) {
+        const struct member *best = NULL;
+        uint32_t best_cost = UINT32_MAX;
+        for (uint16_t i = 0; i < layout->member_count; i++) {
+            uint32_t cost = seat_cost(layout, seats, i, favourite);
+            if (cost >= best_cost) continue;
+            best = &layout->members[i];
+            best_cost = cost;
+        }
+        if (!best) return false;
+        uint32_t in_zone = seats_in_zone(seats, best) + 1;
+        seats->fullest_zone = MAX_OF(seats->fullest_zone, in_zone);
+        seats->members[seats->count++] = best;
+    }
+    return true;
+}
+
+struct voters policy_voters(const struct layout *layout, uint64_t favourite) {
+    struct seats seats = {0};
+    if (!fill_seats(layout, &seats, 1, favourite) || !seats.members[0]->up_since)
+        return layout->voters;
+    uint32_t count = fill_seats(layout, &seats, 3, favourite) ? 3 : 1;
+    bool three_survive_a_zone = seats.fullest_zone == 1;
+    if (count == 3 && fill_seats(layout, &seats, 5, favourite) &&
+        (seats.fullest_zone <= 2 || !three_survive_a_zone))
+        count = 5;
+    struct voters voters = {0};
+    for (uint32_t i = 0; i < count; i++) voters_toggle(&voters, seats.members[i]->node_id);
+    return voters;
+}

@@ -1,0 +1,22 @@
+/* The leader's choices that follow from a layout alone. Pure functions. */
+#pragma once
+
+#include "ring/layout.h"
+
+/* Brings the plan up to date with the members and the number of copies. */
+void policy_plan(struct layout *layout);
+
+/* Marks a copy in sync, if the report still holds and comes from the vnode's primary. `next` must
+ * not have been through policy_place yet. */
+void policy_accept_fill(struct layout *next, const struct fill_report *fill, uint16_t reporter);
+
+/* Takes each vnode of `next` one safe step towards its plan; `old` is the settled epoch before.
+ * Returns whether any placement now differs from the old one.
+ *
+ * Copies on members that are down go at once, and so do those on benched ones, except a last copy.
+ * Otherwise a move makes before it breaks: add, fill, mark in sync, then switch and drop. */
+bool policy_place(const struct layout *old, struct layout *next);
+
+/* Who should vote: one, three or five members, spread over zones, changing as few as can be. Among
+ * equals `favourite` stays. A voter that failed keeps its seat only if three need it. */
+struct voters policy_voters(const struct layout *layout, uint64_t favourite);

@@ -1,0 +1,112 @@
+/* This node's own standing: the card that it shows, whether it may stay, and its leaving. */
+#include "ring/control_state.h"
+
+#include <stdio.h>
+
+enum {
+    CAUGHT_UP_MS = 1000, /* under a leader, after which this node's layout is the cluster's */
+    CLASH_MS = 10000,    /* far longer than a dead predecessor can pass for alive */
+    LEAVE_STALL_MS = 20000,
+};
+
+bool control_misfits(const struct layout *layout, struct cluster_settings own, char *text,
+                     size_t capacity) {
+    if (layout->copies_ordered) own.copies = layout->settings.copies;
+    return settings_differ(&own, &layout->settings, text, capacity);
+}
+
+static void check_fit(struct control *control) {
+    struct era *era = &control->era;
+    const struct layout *layout = era->ledger.current;
+    bool is_current = era->leader_id && control->now_ms >= era->leaderless_ms + CAUGHT_UP_MS;
+    /* Of the settings, only the number of copies can have changed since this layout. */
+    struct cluster_settings own = control->config.settings;
+    if (!is_current) own.copies = layout->settings.copies;
+    if (control_misfits(layout, own, control->fatal, sizeof control->fatal)) return;
+    const char *name = control->config.profile.name;
+    uint16_t index = layout_find_name(layout, name);
+    const struct member *rival = index == RING_NOBODY ? NULL : &layout->members[index];
+    if (!is_current || !rival || rival->node_id == control->identity.node_id || !rival->up_since ||
+        rival->leaving)
+        era->clash_ms = 0;
+    else if (!era->clash_ms)
+        era->clash_ms = control->now_ms;
+    else if (control->now_ms >= era->clash_ms + CLASH_MS)
+        (void)snprintf(control->fatal, sizeof control->fatal,
+                       "another running node of this cluster is named %s: give each its own --name",
+                       name);
+}
+
+static void show_card(struct control *control) {
+    const struct journal *journal = consensus_journal(control->era.consensus);
+    struct card *card = &roster_find(&control->roster, control->identity.node_id)->card;
+    /* Others act on the lineage, so it must outlive a crash. */
+    card->lineage = control->save.durable.lineage;
+    card->blank = !control->era.ledger.current ||
+                  card->lineage.cluster_id != control->identity.lineage.cluster_id;
+    card->leaving = control->leave.is_wanted;
+    card->adrift = card->lineage.family && control_is_adrift(control);
+    card->last_index = card->adrift ? journal_last_index(journal) : 0;
+    card->last_term = journal_term_of(journal, card->last_index);
+    struct buffer *encoded = &control->message;
+    buffer_clear(encoded);
+    card_put(encoded, card);
+    control->host.announce(control->host.context, card->blank ? 0 : card->lineage.family,
+                           buffer_data(encoded), buffer_size(encoded));
+}
+
+/* Whether some member that is staying could take copies, or else just a vote. */
+static bool has_heir(const struct control *control, bool for_copies) {
+    const struct layout *layout = control->era.ledger.current;
+    for (uint16_t i = 0; i < layout->member_count; i++) {
+        const struct member *member = &layout->members[i];
+        const struct peer *peer = roster_find(&control->roster, member->node_id);
+        if (!verdicts_is_candidate(control, peer) || !member->up_since || member->leaving) continue;
+        if (!for_copies || (member->profile.weight && !member->drained)) return true;
+    }
+    return false;
+}
+
+/* Why this node need not wait any longer, or NULL. */
+static const char *reason_to_go(struct control *control) {
+    const struct era *era = &control->era;
+    const struct member *self = control_self(control);
+    if (!self) return "this node holds nothing";
+    if (!has_heir(control, false)) return "no other node is staying";
+    if (control_is_adrift(control)) return "there is no quorum to hand over to";
+    const struct layout *layout = era->ledger.current;
+    uint32_t copies = layout->tallies[era->self].in_sync + layout->tallies[era->self].filling;
+    if (copies != control->leave.copies) control->leave.progress_ms = control->now_ms;
+    control->leave.copies = copies;
+    if (control->now_ms >= control->leave.progress_ms + LEAVE_STALL_MS)
+        return "the hand-over makes no progress";
+    struct voters voters = consensus_voters(era->consensus);
+    if (!self->leaving || era->ledger.previous || voters_include(&voters, self->node_id) ||
+        voters_include(&layout->voters, self->node_id))
+        return NULL;
+    if (copies) return has_heir(control, true) ? NULL : "no other node can take its copies";
+    if (era->ring_is_stale || era->lease.own.held.epoch != layout->epoch) return NULL;
+    leasing_release(control);
+    return "the hand-over is complete";
+}
+
+void presence_review(struct control *control) {
+    if (control->era.ledger.current && !control_self(control) && !*control->fatal)
+        check_fit(control);
+    show_card(control);
+    if (!control->leave.is_wanted || control->leave.is_done) return;
+    const char *reason = reason_to_go(control);
+    if (!reason) return;
+    control->leave.is_done = true;
+    log_line(&control->config.logger, LOG_LEVEL_INFO, "leaving the cluster: %s", reason);
+}
+
+void control_leave(struct control *control, uint64_t now_ms) {
+    if (control->leave.is_wanted) return;
+    control->leave.is_wanted = control->has_news = true;
+    control->leave.progress_ms = now_ms;
+}
+
+bool control_has_left(const struct control *control) {
+    return control->leave.is_done;
+}

@@ -1,0 +1,102 @@
+#include "ring/roster.h"
+
+#include <stdlib.h>
+
+enum { CARD_VERSION = 1 };
+
+bool lineage_succeeds(const struct lineage *later, const struct lineage *earlier) {
+    if (later->family != earlier->family) return false;
+    if (later->generation != earlier->generation) return later->generation > earlier->generation;
+    return later->cluster_id > earlier->cluster_id;
+}
+
+void lineage_put(struct buffer *buffer, const struct lineage *lineage) {
+    wire_put_uint(buffer, lineage->family);
+    wire_put_uint(buffer, lineage->generation);
+    wire_put_uint(buffer, lineage->cluster_id);
+}
+
+struct lineage lineage_get(struct wire_reader *reader) {
+    struct lineage lineage = {.family = wire_get_uint(reader, UINT64_MAX)};
+    lineage.generation = wire_get_uint(reader, INT64_MAX);
+    lineage.cluster_id = wire_get_uint(reader, UINT64_MAX);
+    if (!lineage.family != !lineage.cluster_id) wire_fail(reader);
+    return lineage;
+}
+
+void card_put(struct buffer *buffer, const struct card *card) {
+    wire_put_uint(buffer, CARD_VERSION);
+    lineage_put(buffer, &card->lineage);
+    profile_put(buffer, &card->profile);
+    settings_put(buffer, &card->settings);
+    wire_put_uint(buffer, card->expect);
+    wire_put_uint(buffer, card->blank);
+    wire_put_uint(buffer, card->leaving);
+    wire_put_uint(buffer, card->adrift);
+    wire_put_uint(buffer, card->last_term);
+    wire_put_uint(buffer, card->last_index);
+}
+
+bool card_decode(const void *data, size_t size, struct card *card) {
+    struct wire_reader reader = wire_read(data, size);
+    if (wire_get_uint(&reader, UINT32_MAX) != CARD_VERSION) return false;
+    card->lineage = lineage_get(&reader);
+    card->profile = profile_get(&reader);
+    card->settings = settings_get(&reader);
+    card->expect = (uint32_t)wire_get_uint(&reader, UINT32_MAX);
+    card->blank = wire_get_uint(&reader, 1);
+    card->leaving = wire_get_uint(&reader, 1);
+    card->adrift = wire_get_uint(&reader, 1);
+    card->last_term = wire_get_uint(&reader, UINT64_MAX);
+    card->last_index = wire_get_uint(&reader, UINT64_MAX);
+    return wire_done(&reader) && (card->blank || card->lineage.family);
+}
+
+void roster_free(struct roster *roster) {
+    free(roster->peers);
+    *roster = (struct roster){0};
+}
+
+/* Where the id is, or would go. */
+static uint32_t position_of(const struct roster *roster, uint64_t node_id) {
+    uint32_t low = 0;
+    for (uint32_t high = roster->count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (roster->peers[middle].node_id < node_id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct peer *roster_find(const struct roster *roster, uint64_t node_id) {
+    uint32_t at = position_of(roster, node_id);
+    return at < roster->count && roster->peers[at].node_id == node_id ? &roster->peers[at] : NULL;
+}
+
+struct peer *roster_add(struct roster *roster, uint64_t node_id) {
+    struct peer *peer = roster_find(roster, node_id);
+    if (peer) return peer;
+    uint32_t at = position_of(roster, node_id);
+    roster->peers = must_realloc(roster->peers, roster->count + 1, sizeof *peer);
+    peer = &roster->peers[at];
+    memmove(peer + 1, peer, (roster->count++ - at) * sizeof *peer);
+    *peer = (struct peer){.node_id = node_id};
+    return peer;
+}
+
+void roster_remove(struct roster *roster, uint64_t node_id) {
+    struct peer *peer = roster_find(roster, node_id);
+    if (peer)
+        memmove(peer, peer + 1, (size_t)(roster->peers + --roster->count - peer) * sizeof *peer);
+}
+
+bool roster_has_replaced(const struct roster *roster, uint64_t node_id, const char *name) {
+    if (peer_is_live(roster_find(roster, node_id))) return false;
+    for (uint32_t i = 0; i < roster->count; i++) {
+        const struct peer *peer = &roster->peers[i];
+        if (peer_is_live(peer) && strcmp(peer->card.profile.name, name) == 0) return true;
+    }
+    return false;
+}

@@ -1,0 +1,58 @@
+/* What an operator sees of the control plane, and may ask of it. */
+#pragma once
+
+#include "ring/settings.h"
+
+enum cluster_state {
+    CLUSTER_STANDALONE,
+    CLUSTER_FORMING,
+    CLUSTER_HEALING,
+    CLUSTER_NO_QUORUM,
+    CLUSTER_OK, /* every vnode has all its copies in their planned place on live nodes */
+};
+
+enum node_state {
+    NODE_JOINING, /* known to gossip and not yet in the ring */
+    NODE_UP,
+    NODE_SUSPECT,
+    NODE_DOWN,
+    NODE_LEAVING, /* handing over before an exit */
+    NODE_DRAINED, /* told by an operator to hold nothing */
+    NODE_BENCHED, /* alive, but taken out for a while because a stream stalled */
+};
+
+struct node_status {
+    uint64_t node_id;
+    struct node_profile profile;
+    struct address address;
+    enum node_state state;
+    uint16_t member; /* its index in the ring, or RING_NOBODY */
+    bool is_self, is_voter, is_leader;
+    uint32_t primaries, in_sync, filling, planned; /* vnodes */
+};
+
+struct cluster_status {
+    enum cluster_state state;
+    uint64_t cluster_id;
+    uint32_t epoch;
+    uint32_t nodes_up;
+    bool ready; /* this node has a lease, and every copy planned for it is in sync */
+    struct cluster_settings settings;
+    uint32_t log_entries; /* kept in the Raft log */
+    uint32_t node_count;
+    struct node_status nodes[]; /* sorted by name */
+};
+
+enum order_kind {
+    ORDER_DRAIN,      /* `node` holds nothing until it restarts or is undrained */
+    ORDER_UNDRAIN,    /* `node` takes its share again */
+    ORDER_REMOVE,     /* forget `node`, which is down */
+    ORDER_SET_COPIES, /* to `number` */
+    ORDER_RECOVER,    /* quorum is lost for good: re-form, empty, from the nodes that answer */
+};
+
+struct order {
+    enum order_kind kind;
+    char node[NODE_NAME_BYTES];
+    uint32_t number;
+};
