@@ -5,6 +5,8 @@ target_compile_definitions(node PUBLIC WARMRING_VERSION="${PROJECT_VERSION}")
 target_link_libraries(node PUBLIC agent protocol replication PkgConfig::UV OpenSSL::SSL
                                   PkgConfig::MICROHTTPD PkgConfig::JANSSON)
 
+include(admin/embed.cmake)
+
 add_executable(warmring main.c)
 target_link_libraries(warmring PRIVATE node)
 set_target_properties(warmring PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -29,7 +29,7 @@ struct server;
 enum figure { FIGURES(FIGURE_ENUMERATOR) FIGURE_COUNT };
 
 struct figures {
-    uint64_t node_id; /* 0 outside a cluster */
+    uint64_t node_id; /* of another node; 0 for this one */
     uint64_t values[FIGURE_COUNT];
 };
 

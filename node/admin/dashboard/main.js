@@ -1,0 +1,161 @@
+// Polls this node's status.json, turns its counts into rates, and redraws the page.
+
+import { bar, byId, bytes, colourOf, count, drawChart, html, legend, percent } from "./parts.js";
+import { drawRing } from "./ring.js";
+
+const POLL_MS = 500;
+const TIMEOUT_MS = 3000;
+const HISTORY_POLLS = 240;
+const COUNTS = ["hits", "misses", "writes", "refill_bytes"];
+const TONES = {
+  ok: "good", standalone: "good", up: "good",
+  forming: "warn", healing: "warn", joining: "warn", leaving: "warn", suspect: "warn", warning: "warn",
+  no_quorum: "bad", down: "bad", benched: "bad", error: "bad",
+};
+
+const toneOf = (word) => TONES[word] ?? "quiet";
+const sum = (list, pick) => list.reduce((total, each) => total + pick(each), 0);
+const keysOf = (rates) => rates.hits + rates.misses + rates.writes;
+const hitRatioOf = (counts) => counts.hits / (counts.hits + counts.misses);
+
+const history = [];
+let earlier = new Map();
+
+// Gives each node its `rates` a second, by its own clock, unless it has just started or is silent.
+function addRates(nodes) {
+  for (const node of nodes) {
+    const before = earlier.get(node.id);
+    const seconds = (node.figures?.uptime_ms - before?.figures?.uptime_ms) / 1000;
+    const rate = (name) => Math.max(0, node.figures[name] - before.figures[name]) / seconds;
+    if (seconds === 0) node.rates = before.rates;
+    if (seconds > 0) node.rates = Object.fromEntries(COUNTS.map((name) => [name, rate(name)]));
+  }
+  earlier = new Map(nodes.map((node) => [node.id, node]));
+}
+
+const total = (nodes, part, name) => sum(nodes, (node) => node[part]?.[name] ?? 0);
+const totals = (nodes, part) => Object.fromEntries(COUNTS.map((name) => [name, total(nodes, part, name)]));
+
+function setTile(id, figure, note) {
+  byId(id).textContent = figure;
+  byId(id).nextElementSibling.textContent = note;
+}
+
+function showState(word, tone, advice) {
+  document.title = `warmring: ${word}`;
+  Object.assign(byId("state"), { textContent: word, className: `pill ${tone}` });
+  Object.assign(byId("advice"), { textContent: advice, hidden: !advice, className: tone === "bad" ? tone : "warn" });
+}
+
+function showHeader(status) {
+  showState(status.state.replace("_", " "), toneOf(status.state), status.advice);
+  const cluster = { Leader: status.leader ?? "none", Epoch: status.epoch, Copies: status.copies };
+  const facts = { "Seen from": status.node, ...(status.state !== "standalone" && cluster), Version: status.version };
+  const fact = ([name, value]) => html("div", "", html("dt", "", name), html("dd", "", value));
+  byId("facts").replaceChildren(...Object.entries(facts).map(fact));
+}
+
+function showTraffic(nodes) {
+  const rates = totals(nodes, "rates");
+  if (nodes.some((node) => node.rates)) history.push(rates);
+  if (history.length > HISTORY_POLLS) history.shift();
+  setTile("hit-ratio", percent(hitRatioOf(rates)), `${percent(hitRatioOf(totals(nodes, "figures")))} since start`);
+  setTile("throughput", count(keysOf(rates)), `${count(rates.hits + rates.misses)} read, ${count(rates.writes)} written`);
+  drawChart(byId("hit-chart"), history.map(hitRatioOf), 1);
+  drawChart(byId("throughput-chart"), history.map(keysOf), Math.max(1, ...history.map(keysOf)));
+}
+
+const POOLS = ["persistent", "expiring"];
+
+function poolsBar(nodes) {
+  const limit = total(nodes, "figures", "limit_bytes");
+  return bar(...POOLS.map((pool) => [pool, total(nodes, "figures", `${pool}_bytes`) / limit]));
+}
+
+function showMemory(nodes) {
+  const of = (name) => total(nodes, "figures", name);
+  const items = count(of("persistent_items") + of("expiring_items"));
+  setTile("memory", bytes(sum(nodes, (node) => node.memory_bytes ?? 0)), `of ${bytes(of("limit_bytes"))}, ${items} items`);
+  const entries = POOLS.map((pool) => [pool, `${pool} ${bytes(of(`${pool}_bytes`))}`]);
+  byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
+}
+
+function showCopies(status) {
+  if (!status.ring.length) {
+    setTile("copied", "–", "no cluster");
+    return byId("copies").replaceChildren();
+  }
+  const whole = 1 - status.vnodes_short / status.vnodes;
+  const refill = total(status.nodes, "rates", "refill_bytes");
+  setTile("copied", percent(whole), refill ? `refilling at ${bytes(refill)}/s` : `of ${status.vnodes} vnodes`);
+  byId("copies").replaceChildren(
+    bar(["good", whole], ["warn", 1 - whole]),
+    legend(["good", `${status.vnodes - status.vnodes_short} whole`], ["warn", `${status.vnodes_short} short of a copy`]),
+  );
+}
+
+function refillCell({ refill, rates }) {
+  if (refill === null) return ["–"];
+  const speed = refill < 1 && rates?.refill_bytes ? `, ${bytes(rates.refill_bytes)}/s` : "";
+  return [bar([refill < 1 ? "warn" : "good", refill]), html("small", "", percent(refill, 0) + speed)];
+}
+
+function nodeRow(node) {
+  const swatch = html("i", "swatch");
+  swatch.style.background = colourOf(node.name);
+  const place = [node.zone, node.address].filter(Boolean).join(" · ");
+  const memory = node.figures
+    ? [poolsBar([node]), html("small", "", `${bytes(node.memory_bytes)} of ${bytes(node.figures.limit_bytes)}`)]
+    : ["–"];
+  return html(
+    "tr",
+    node.state,
+    html("td", "", html("span", "name", swatch, node.name), html("small", "", place)),
+    html("td", "", html("span", `pill ${toneOf(node.state)}`, node.state)),
+    html("td", "", node.role ?? "–"),
+    html("td", "number", percent(node.share)),
+    html("td", "", ...memory),
+    html("td", "number", percent(node.rates && hitRatioOf(node.rates))),
+    html("td", "number", count(node.rates && keysOf(node.rates))),
+    html("td", "", ...refillCell(node)),
+  );
+}
+
+// Redrawn only when there is a new one, so that their text can be selected.
+let shownEvents = "";
+
+function showEvents(events) {
+  if (JSON.stringify(events) === shownEvents) return;
+  shownEvents = JSON.stringify(events);
+  const row = ({ time_ms, level, text }) => {
+    const time = new Date(time_ms).toLocaleTimeString([], { hourCycle: "h23" });
+    return html("li", "", html("time", "", time), html("i", `swatch ${toneOf(level)}`), html("span", "", text));
+  };
+  byId("events").replaceChildren(...events.map(row));
+}
+
+async function fetchStatus() {
+  try {
+    const response = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    return response.ok ? await response.json() : null;
+  } catch {
+    return null;
+  }
+}
+
+async function poll() {
+  const status = await fetchStatus();
+  setTimeout(poll, POLL_MS);
+  document.body.classList.toggle("stale", !status);
+  if (!status) return showState("unreachable", "bad", "This node does not answer. Below is what it last said.");
+  addRates(status.nodes);
+  showHeader(status);
+  showTraffic(status.nodes);
+  showMemory(status.nodes);
+  showCopies(status);
+  byId("nodes").replaceChildren(...status.nodes.map(nodeRow));
+  drawRing(byId("ring"), status);
+  showEvents(status.events);
+}
+
+poll();

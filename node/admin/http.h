@@ -1,0 +1,28 @@
+/* A small read-only HTTP server, on threads of its own: a few computed pages, and the dashboard's
+ * files. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdbool.h>
+
+enum {
+    HTTP_MAX_CONNECTIONS = 64, /* on each listening socket; further ones wait or are closed */
+    HTTP_IDLE_S = 10,          /* a connection that is silent this long is closed */
+    HTTP_REQUEST_BYTES = 32 << 10,
+};
+
+struct http_page {
+    const char *path; /* NULL ends a table */
+    const char *type;
+    /* Called on several threads at once, and it may block briefly. False gives status 503. */
+    bool (*put)(void *context, struct buffer *body);
+};
+
+struct http;
+
+/* Takes over the listening socket, also if it fails and returns NULL. `pages` must outlive it. */
+struct http *http_start(int listener, const struct http_page *pages, void *context);
+
+/* Returns once no page is being made. */
+void http_stop(struct http *http);

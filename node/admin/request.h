@@ -1,0 +1,26 @@
+/* What the command-line tool and other nodes ask of a node. Every answer but a survey's is a JSON
+ * object, which has only an `error` if the request was refused. */
+#pragma once
+
+#include "node/agent/agent.h"
+
+enum admin_request_kind {
+    ADMIN_SURVEY, /* this node's figures */
+    ADMIN_STATUS, /* the report, after a survey */
+    ADMIN_VIEW,   /* the report at once, with no figures */
+    ADMIN_LOCATE,
+    ADMIN_ORDER,
+};
+
+/* Fields that the kind does not use are zero. */
+struct admin_request {
+    enum admin_request_kind kind;
+    const char *key;
+    size_t key_size;
+    struct order order;
+};
+
+void admin_request_put(struct buffer *buffer, const struct admin_request *request);
+
+/* False if it is ill formed. The key points into `data`. */
+bool admin_request_decode(const void *data, size_t size, struct admin_request *request);
