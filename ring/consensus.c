@@ -79,7 +79,7 @@ static void release_held(struct consensus *c) {
 /* Steps libraft and does all that it asks, except for a snapshot and commits. `offered` is the
  * event's entry, if it has one; any other that comes back is libraft's own barrier. */
 static struct raft_update step(struct consensus *c, struct raft_event event,
-                               const struct entry *offered) {
+                               const struct log_entry *offered) {
     struct raft_update update = {0};
     event.time = c->now_ms;
     CHECK(raft_step(&c->raft, &event, &update) == 0);
@@ -90,7 +90,7 @@ static struct raft_update step(struct consensus *c, struct raft_event event,
         promise(c);
     }
     if (update.flags & (RAFT_UPDATE_ENTRIES)) {
-        struct entry barrier = {.term = journal->term, .kind = ENTRY_BARRIER};
+        struct log_entry barrier = {.term = journal->term, .kind = ENTRY_BARRIER};
         journal_write(journal, update.entries.index, offered ? offered : &barrier);
         raft_free(update.entries.batch->batch);
         c->save.last_index = MIN_OF(c->save.last_index, update.entries.index - 1);
@@ -102,7 +102,7 @@ static struct raft_update step(struct consensus *c, struct raft_event event,
 
 static void step_servers_committed(struct consensus *c, uint64_t index) {
     if (c->raft.configuration_uncommitted_index != index) return;
-    const struct entry *entry = journal_entry(&c->journal, index);
+    const struct log_entry *entry = journal_entry(&c->journal, index);
     struct raft_event event = {.type = RAFT_CONFIGURATION};
     event.configuration.index = index;
     event.configuration.conf = codec_configuration(entry->data, entry->size);
@@ -134,7 +134,7 @@ static void restore_snapshot(struct consensus *c) {
 static void apply_up_to(struct consensus *c, uint64_t committed) {
     while (c->journal.applied < committed) {
         uint64_t index = ++c->journal.applied;
-        const struct entry *entry = journal_entry(&c->journal, index);
+        const struct log_entry *entry = journal_entry(&c->journal, index);
         if (entry->kind == ENTRY_COMMAND) c->host.apply(c->host.context, entry->data, entry->size);
         if (entry->kind != ENTRY_SERVERS) continue;
         note_servers(c, index, entry->data, entry->size);
@@ -180,7 +180,7 @@ static void push_commit(struct consensus *c, uint64_t id) {
 }
 
 static void submit(struct consensus *c, enum entry_kind kind, const struct buffer *data) {
-    struct entry entry = {c->journal.term, kind, buffer_data(data), buffer_size(data)};
+    struct log_entry entry = {c->journal.term, kind, buffer_data(data), buffer_size(data)};
     struct raft_entry submitted = codec_entry(&entry);
     struct raft_event event = {.type = RAFT_SUBMIT};
     event.submit.entries = &submitted;
@@ -287,7 +287,7 @@ void consensus_beat(struct consensus *c, uint64_t now_ms) {
 }
 
 static struct raft_update step_message(struct consensus *c, struct raft_message *message,
-                                       const struct entry *offered) {
+                                       const struct log_entry *offered) {
     struct raft_event event = {.type = RAFT_RECEIVE};
     event.receive.message = message;
     return step(c, event, offered);
@@ -316,7 +316,7 @@ static bool contradicts_commit(const struct consensus *c, uint64_t index, uint64
 
 /* Steps the message with one entry, or none. Returns whether the next could follow it. */
 static bool append_one(struct consensus *c, struct raft_message message,
-                       const struct entry *entry) {
+                       const struct log_entry *entry) {
     struct raft_append_entries *append = &message.append_entries;
     uint64_t previous = append->prev_log_index;
     if (contradicts_commit(c, previous, append->prev_log_term)) return false;
@@ -337,7 +337,7 @@ static bool append_one(struct consensus *c, struct raft_message message,
 static void receive_append(struct consensus *c, struct received *received) {
     struct raft_append_entries *append = &received->message.append_entries;
     if (!accept_leader(c, &received->message, append->term)) return;
-    const struct entry *entry = received->entries;
+    const struct log_entry *entry = received->entries;
     uint64_t left = append->n_entries;
     /* Guard: entries from before our snapshot would corrupt the compacted log. */
     const struct snapshot *snapshot = &c->journal.snapshot;

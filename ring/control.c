@@ -30,7 +30,7 @@ struct buffer *control_begin(struct control *control, enum message_kind kind, ui
 }
 
 void control_send(struct control *control, enum message_kind kind, uint64_t to) {
-    const struct peer *peer = roster_find(&control->roster, to);
+    const struct peer *peer = census_find(&control->census, to);
     if (!peer) return;
     seal_end(&control->message);
     const char *data = buffer_data(&control->message);
@@ -45,7 +45,7 @@ void control_send(struct control *control, enum message_kind kind, uint64_t to) 
 
 static void send_raft(void *context, uint64_t to, const void *data, size_t size) {
     struct control *control = context;
-    struct peer *peer = roster_find(&control->roster, to);
+    struct peer *peer = census_find(&control->census, to);
     if (peer && control_leads(control) && !peer_is_live(peer) && !verdicts_hears(control, to)) {
         if (control->now_ms < peer->contact.retry_ms) return;
         peer->contact.retry_ms = control->now_ms + DEAD_RETRY_MS;
@@ -123,8 +123,8 @@ void control_enter(struct control *control, struct lineage lineage, struct journ
                         .leaderless_ms = control->now_ms};
     /* An earlier boot, or the cluster that this one replaces, may have given grants. */
     if (journal.snapshot.index) era->lease.quiet_until_ms = control->now_ms + LEASE_MEMORY_MS + 1;
-    for (uint32_t i = 0; i < control->roster.count; i++)
-        control->roster.peers[i].contact = (struct contact){0};
+    for (uint32_t i = 0; i < control->census.count; i++)
+        control->census.peers[i].contact = (struct contact){0};
     control->identity.lineage = lineage;
     control->founding.attempt = 0;
     control->save.is_needed = control->has_news = true;
@@ -149,7 +149,7 @@ struct control *control_create(const struct control_config *config, const struct
     control->now_ms = control->started_ms = control->next_beat_ms = now_ms;
     control->identity = control->save.durable = identity;
     control->identity.boot_count++;
-    struct peer *self = roster_add(&control->roster, identity.node_id);
+    struct peer *self = census_add(&control->census, identity.node_id);
     self->boot_id = config->boot_id;
     self->address = config->address;
     self->card = (struct card){.profile = config->profile,
@@ -163,7 +163,7 @@ struct control *control_create(const struct control_config *config, const struct
 void control_destroy(struct control *control) {
     if (!control) return;
     free_era(&control->era);
-    roster_free(&control->roster);
+    census_free(&control->census);
     buffer_free(&control->message);
     buffer_free(&control->loopback);
     free(control);
@@ -191,7 +191,7 @@ bool control_is_adrift(const struct control *control) {
 
 void control_note_peer(struct control *control, const struct peer *news) {
     if (news->node_id == control->identity.node_id) return;
-    struct peer *peer = roster_add(&control->roster, news->node_id);
+    struct peer *peer = census_add(&control->census, news->node_id);
     const struct layout *layout = control->era.ledger.current;
     if (layout && !address_equal(&peer->address, &news->address))
         control->era.ring_is_stale |= layout_find(layout, news->node_id) != RING_NOBODY;
@@ -204,7 +204,7 @@ void control_note_peer(struct control *control, const struct peer *news) {
 }
 
 void control_forget_peer(struct control *control, uint64_t node_id) {
-    if (node_id != control->identity.node_id) roster_remove(&control->roster, node_id);
+    if (node_id != control->identity.node_id) census_remove(&control->census, node_id);
 }
 
 static void dispatch(struct control *control, enum message_kind kind, struct peer *from,
@@ -231,7 +231,7 @@ void control_receive(struct control *control, const void *data, size_t size, uin
     if (seal_open(data, size, CONTROL_WIRE_VERSION, &reader) != SEAL_GOOD) return;
     enum message_kind kind = (enum message_kind)wire_get_uint(&reader, MESSAGE_RELEASE);
     uint64_t cluster_id = wire_get_uint(&reader, UINT64_MAX);
-    struct peer *from = roster_find(&control->roster, wire_get_uint(&reader, UINT64_MAX));
+    struct peer *from = census_find(&control->census, wire_get_uint(&reader, UINT64_MAX));
     uint64_t boot_id = wire_get_uint(&reader, UINT64_MAX);
     if (wire_get_uint(&reader, UINT64_MAX) != control->identity.node_id || !from) return;
     if (kind >= MESSAGE_INVITE) {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "ring/roster.h"
+#include "ring/census.h"
 #include "ring/status.h"
 
 enum { CONTROL_WIRE_VERSION = 1 };

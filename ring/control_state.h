@@ -52,7 +52,7 @@ struct control {
     struct random random;
     uint64_t now_ms, started_ms, next_beat_ms;
     bool has_news;        /* worth a review before the next beat */
-    struct roster roster; /* with this node in it */
+    struct census census; /* with this node in it */
     struct buffer message, loopback;
     uint64_t ring_serial;
     char fatal[FATAL_BYTES];

@@ -68,7 +68,7 @@ static struct buffer list_voters(const struct control *control, const struct vot
                                  bool only_missing) {
     struct buffer names = {0};
     for (uint32_t i = 0; i < voters->count; i++)
-        if (!only_missing || !peer_is_live(roster_find(&control->roster, voters->ids[i])))
+        if (!only_missing || !peer_is_live(census_find(&control->census, voters->ids[i])))
             buffer_printf(&names, "%s%s", buffer_size(&names) ? ", " : "",
                           name_of(control, voters->ids[i]));
     buffer_append(&names, "", 1);

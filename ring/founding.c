@@ -58,8 +58,8 @@ static void join(struct control *control, struct lineage lineage) {
  */
 static const struct peer *find_member(const struct control *control) {
     const struct peer *best = NULL;
-    for (uint32_t i = 0; i < control->roster.count; i++) {
-        const struct peer *peer = &control->roster.peers[i];
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
         uint64_t family = peer->card.lineage.family;
         if (!peer_is_live(peer) || peer->card.blank || family == control->identity.forsaken ||
             peer->node_id == control->identity.node_id)
@@ -115,7 +115,7 @@ static bool send_is_due(struct control *control) {
 
 static void keep_pledge(struct control *control) {
     const struct pledge *pledge = &control->identity.pledge;
-    if (roster_has_replaced(&control->roster, pledge->founder_id, pledge->founder_name))
+    if (census_has_replaced(&control->census, pledge->founder_id, pledge->founder_name))
         set_pledge(control, (struct pledge){0});
     else if (control->save.durable.pledge.cluster_id == pledge->cluster_id && send_is_due(control))
         send_id(control, MESSAGE_PLEDGE, pledge->founder_id, pledge->cluster_id);
@@ -125,20 +125,20 @@ static bool is_new(const struct peer *peer) {
     return peer_is_live(peer) && peer->card.blank && !peer->card.leaving;
 }
 
-static uint32_t count_new(const struct roster *roster) {
+static uint32_t count_new(const struct census *census) {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < roster->count; i++) count += is_new(&roster->peers[i]);
+    for (uint32_t i = 0; i < census->count; i++) count += is_new(&census->peers[i]);
     return count;
 }
 
 static bool should_invite(const struct control *control) {
-    const struct roster *roster = &control->roster;
+    const struct census *census = &control->census;
     uint32_t first = 0;
-    while (first < roster->count &&
-           !(is_new(&roster->peers[first]) && roster->peers[first].card.expect))
+    while (first < census->count &&
+           !(is_new(&census->peers[first]) && census->peers[first].card.expect))
         first++;
-    return first < roster->count && roster->peers[first].node_id == control->identity.node_id &&
-           count_new(roster) >= control->config.expect && may_found(control);
+    return first < census->count && census->peers[first].node_id == control->identity.node_id &&
+           count_new(census) >= control->config.expect && may_found(control);
 }
 
 static void collect_pledges(struct control *control) {
@@ -149,8 +149,8 @@ static void collect_pledges(struct control *control) {
     uint64_t attempt = control->founding.attempt;
     bool is_due = send_is_due(control);
     uint32_t pledges = 0;
-    for (uint32_t i = 0; i < control->roster.count; i++) {
-        const struct peer *peer = &control->roster.peers[i];
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
         if (peer->node_id == control->identity.node_id || peer->contact.pledged_to == attempt)
             pledges++;
         else if (is_due && is_new(peer))
@@ -180,7 +180,7 @@ static void tell_of_waiting(struct control *control, const struct peer *member) 
                  pledge->founder_name);
     else if (control->config.expect)
         log_line(logger, LOG_LEVEL_INFO, "waiting to found a cluster: %u of %u new nodes have met",
-                 count_new(&control->roster), control->config.expect);
+                 count_new(&control->census), control->config.expect);
     else
         log_line(logger, LOG_LEVEL_WARNING,
                  "waiting to join: no --join address is in a cluster; to found one, give --expect");
@@ -207,13 +207,13 @@ typedef bool member_test(const struct control *control, uint16_t index);
 
 static bool is_replaced(const struct control *control, uint16_t index) {
     const struct member *member = &control->era.ledger.current->members[index];
-    return roster_has_replaced(&control->roster, member->node_id, member->profile.name);
+    return census_has_replaced(&control->census, member->node_id, member->profile.name);
 }
 
 static bool is_estranged(const struct control *control, uint16_t index) {
     const struct watch *watch = &control->era.watches[index];
     return watch->estranged_ms && control->now_ms < watch->estranged_ms + ESTRANGED_MS &&
-           !peer_is_live(roster_find(&control->roster, watch->node_id));
+           !peer_is_live(census_find(&control->census, watch->node_id));
 }
 
 static bool lacks_majority(const struct control *control, const struct voters *voters,
@@ -238,9 +238,9 @@ static bool is_doomed(const struct control *control, member_test *is_gone) {
 /* This node may know only old voters. So nobody in reach may have a quorum or a later log, and most
  * of the members that it knows must be accounted for. */
 static bool knows_best(const struct control *control) {
-    const struct peer *self = roster_find(&control->roster, control->identity.node_id);
-    for (uint32_t i = 0; i < control->roster.count; i++) {
-        const struct peer *peer = &control->roster.peers[i];
+    const struct peer *self = census_find(&control->census, control->identity.node_id);
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
         const struct card *card = &peer->card;
         if (!peer_is_live(peer) || card->lineage.family != self->card.lineage.family) continue;
         bool is_ahead =
@@ -255,7 +255,7 @@ static bool knows_best(const struct control *control) {
     for (uint16_t i = 0; i < layout->member_count; i++) {
         const struct member *member = &layout->members[i];
         if (!member->node_id) continue;
-        if (peer_is_live(roster_find(&control->roster, member->node_id)) || is_replaced(control, i))
+        if (peer_is_live(census_find(&control->census, member->node_id)) || is_replaced(control, i))
             accounted++;
         else
             missing += member->up_since != 0;

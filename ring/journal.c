@@ -28,14 +28,15 @@ static void check_servers(struct wire_reader *reader, const void *data, size_t s
     if (!servers_decode(data, size, &servers)) wire_fail(reader);
 }
 
-void entry_put(struct buffer *buffer, const struct entry *entry) {
+void log_entry_put(struct buffer *buffer, const struct log_entry *entry) {
     wire_put_uint(buffer, entry->term);
     wire_put_uint(buffer, entry->kind);
     wire_put_bytes(buffer, entry->data, entry->size);
 }
 
-struct entry entry_get(struct wire_reader *reader, uint64_t least_term, uint64_t most_term) {
-    struct entry entry = {.term = wire_get_uint(reader, most_term)};
+struct log_entry log_entry_get(struct wire_reader *reader, uint64_t least_term,
+                               uint64_t most_term) {
+    struct log_entry entry = {.term = wire_get_uint(reader, most_term)};
     entry.kind = (enum entry_kind)wire_get_uint(reader, ENTRY_SERVERS);
     entry.data = wire_get_bytes(reader, JOURNAL_MAX_BYTES, &entry.size);
     if (entry.term < MAX_OF(least_term, 1)) wire_fail(reader);
@@ -94,25 +95,25 @@ void journal_free(struct journal *journal) {
     *journal = (struct journal){0};
 }
 
-const struct entry *journal_entry(const struct journal *journal, uint64_t index) {
+const struct log_entry *journal_entry(const struct journal *journal, uint64_t index) {
     if (index <= journal->offset || index > journal_last_index(journal)) return NULL;
     return &journal->entries[index - journal->offset - 1];
 }
 
 uint64_t journal_term_of(const struct journal *journal, uint64_t index) {
-    const struct entry *entry = journal_entry(journal, index);
+    const struct log_entry *entry = journal_entry(journal, index);
     if (entry) return entry->term;
     return index == journal->snapshot.index ? journal->snapshot.term : 0;
 }
 
-void journal_write(struct journal *journal, uint64_t index, const struct entry *entry) {
+void journal_write(struct journal *journal, uint64_t index, const struct log_entry *entry) {
     CHECK(index > journal->applied && index <= journal_last_index(journal) + 1);
     truncate_to(journal, (uint32_t)(index - journal->offset - 1));
     char *data = must_calloc(entry->size + 1, 1);
     if (entry->size) memcpy(data, entry->data, entry->size);
     journal->entries = must_realloc(journal->entries, journal->count + 1, sizeof *entry);
     journal->entries[journal->count++] =
-        (struct entry){entry->term, entry->kind, data, entry->size};
+        (struct log_entry){entry->term, entry->kind, data, entry->size};
 }
 
 void journal_compact(struct journal *journal, struct snapshot snapshot, uint32_t trailing) {
@@ -123,7 +124,8 @@ void journal_compact(struct journal *journal, struct snapshot snapshot, uint32_t
     for (uint32_t i = 0; i < dropped; i++) free((char *)journal->entries[i].data);
     journal->count -= dropped;
     journal->offset += dropped;
-    memmove(journal->entries, journal->entries + dropped, journal->count * sizeof(struct entry));
+    memmove(journal->entries, journal->entries + dropped,
+            journal->count * sizeof(struct log_entry));
 }
 
 void journal_install(struct journal *journal, struct snapshot snapshot) {
@@ -142,7 +144,7 @@ void journal_put(struct buffer *buffer, const struct journal *journal) {
     uint64_t last = journal_last_index(journal);
     wire_put_uint(buffer, last - journal->snapshot.index);
     for (uint64_t index = journal->snapshot.index + 1; index <= last; index++)
-        entry_put(buffer, journal_entry(journal, index));
+        log_entry_put(buffer, journal_entry(journal, index));
     wire_put_uint(buffer, journal->applied);
 }
 
@@ -154,7 +156,8 @@ struct journal journal_get(struct wire_reader *reader) {
     if (journal.snapshot.term > journal.term) wire_fail(reader);
     for (size_t left = wire_get_count(reader, MAX_SAVED_ENTRIES); left && !reader->failed; left--) {
         uint64_t last = journal_last_index(&journal);
-        struct entry entry = entry_get(reader, journal_term_of(&journal, last), journal.term);
+        struct log_entry entry =
+            log_entry_get(reader, journal_term_of(&journal, last), journal.term);
         journal_write(&journal, last + 1, &entry);
     }
     journal.applied = wire_get_uint(reader, journal_last_index(&journal));

@@ -24,17 +24,17 @@ bool servers_decode(const void *data, size_t size, struct servers *servers);
 enum entry_kind { ENTRY_COMMAND, ENTRY_BARRIER, ENTRY_SERVERS };
 
 /* Inside a journal, `data` belongs to the journal. */
-struct entry {
+struct log_entry {
     uint64_t term;
     enum entry_kind kind;
     const char *data;
     size_t size;
 };
 
-void entry_put(struct buffer *buffer, const struct entry *entry);
+void log_entry_put(struct buffer *buffer, const struct log_entry *entry);
 
 /* The result points into the reader's bytes. A term outside the given range is an error. */
-struct entry entry_get(struct wire_reader *reader, uint64_t least_term, uint64_t most_term);
+struct log_entry log_entry_get(struct wire_reader *reader, uint64_t least_term, uint64_t most_term);
 
 struct snapshot {
     uint64_t index, term; /* of the last entry that it covers */
@@ -51,7 +51,7 @@ struct journal {
     uint64_t applied; /* entries up to here are known to be committed */
     struct snapshot snapshot;
     uint64_t offset; /* the index before the first entry; at most the snapshot's */
-    struct entry *entries;
+    struct log_entry *entries;
     uint32_t count;
 };
 
@@ -63,11 +63,11 @@ static inline uint64_t journal_last_index(const struct journal *journal) {
     return journal->offset + journal->count;
 }
 
-const struct entry *journal_entry(const struct journal *journal, uint64_t index); /* or NULL */
-uint64_t journal_term_of(const struct journal *journal, uint64_t index);          /* or 0 */
+const struct log_entry *journal_entry(const struct journal *journal, uint64_t index); /* or NULL */
+uint64_t journal_term_of(const struct journal *journal, uint64_t index);              /* or 0 */
 
 /* Drops the entries from `index` on, and puts a copy of `entry` there. */
-void journal_write(struct journal *journal, uint64_t index, const struct entry *entry);
+void journal_write(struct journal *journal, uint64_t index, const struct log_entry *entry);
 
 /* These take over the snapshot. The first keeps the entries after it and `trailing` before it. */
 void journal_compact(struct journal *journal, struct snapshot snapshot, uint32_t trailing);

@@ -70,7 +70,7 @@ static bool settle(struct control *control) {
     const struct voters *voters = &ledger->previous->voters;
     uint32_t agreed = 0;
     for (uint32_t i = 0; i < voters->count; i++) {
-        const struct peer *voter = roster_find(&control->roster, voters->ids[i]);
+        const struct peer *voter = census_find(&control->census, voters->ids[i]);
         agreed += voter && voter->contact.floor >= ledger->current->epoch;
     }
     if (agreed < voters_majority(voters)) return false;
@@ -106,8 +106,8 @@ static void open_epoch(struct control *control) {
 static bool add_followers(struct control *control, const struct servers *old) {
     struct servers servers = {.voters = old->voters};
     uint32_t taken = 0;
-    for (uint32_t i = 0; i < control->roster.count; i++) {
-        const struct peer *peer = &control->roster.peers[i];
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
         while (taken < old->count && old->ids[taken] <= peer->node_id)
             servers.ids[servers.count++] = old->ids[taken++];
         bool follows = taken && old->ids[taken - 1] == peer->node_id;
@@ -125,7 +125,7 @@ static bool remove_followers(struct control *control, const struct servers *old)
     struct servers servers = {.voters = old->voters};
     for (uint32_t i = 0; i < old->count; i++) {
         uint64_t id = old->ids[i];
-        if (peer_is_live(roster_find(&control->roster, id)) || voters_include(&old->voters, id) ||
+        if (peer_is_live(census_find(&control->census, id)) || voters_include(&old->voters, id) ||
             layout_find(control->era.ledger.current, id) != RING_NOBODY)
             servers.ids[servers.count++] = id;
     }
@@ -199,8 +199,8 @@ static bool is_gathering(const struct control *control) {
     const struct era *era = &control->era;
     if (era->ledger.current->epoch || control->now_ms >= era->lead.since_ms + GATHER_MS)
         return false;
-    for (uint32_t i = 0; i < control->roster.count; i++) {
-        const struct peer *peer = &control->roster.peers[i];
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
         if (peer_is_live(peer) && !is_caught_up(control, peer->node_id)) return true;
     }
     return false;

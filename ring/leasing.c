@@ -15,7 +15,7 @@ void leasing_publish_ring(struct control *control) {
     ring->self = era->self;
     for (uint16_t i = 0; i < layout->member_count; i++) {
         const struct member *member = &layout->members[i];
-        const struct peer *peer = roster_find(&control->roster, member->node_id);
+        const struct peer *peer = census_find(&control->census, member->node_id);
         ring->members[i] = (struct ring_member){.node_id = member->node_id,
                                                 .boot_id = member->boot_id,
                                                 .up_since = member->up_since,

@@ -39,7 +39,7 @@ static void check_fit(struct control *control) {
 
 static void show_card(struct control *control) {
     const struct journal *journal = consensus_journal(control->era.consensus);
-    struct card *card = &roster_find(&control->roster, control->identity.node_id)->card;
+    struct card *card = &census_find(&control->census, control->identity.node_id)->card;
     /* Others act on the lineage, so it must outlive a crash. */
     card->lineage = control->save.durable.lineage;
     card->blank = !control->era.ledger.current ||
@@ -60,7 +60,7 @@ static bool has_heir(const struct control *control, bool for_copies) {
     const struct layout *layout = control->era.ledger.current;
     for (uint16_t i = 0; i < layout->member_count; i++) {
         const struct member *member = &layout->members[i];
-        const struct peer *peer = roster_find(&control->roster, member->node_id);
+        const struct peer *peer = census_find(&control->census, member->node_id);
         if (!verdicts_is_candidate(control, peer) || !member->up_since || member->leaving) continue;
         if (!for_copies || (member->profile.weight && !member->drained)) return true;
     }

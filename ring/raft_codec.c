@@ -21,7 +21,7 @@ static void put_append(struct buffer *buffer, const struct raft_append_entries *
         bytes += journal_entry(journal, first + count)->size;
     PUT_NUMBERS(buffer, append->term, append->prev_log_index, append->prev_log_term,
                 append->leader_commit, count);
-    for (uint32_t i = 0; i < count; i++) entry_put(buffer, journal_entry(journal, first + i));
+    for (uint32_t i = 0; i < count; i++) log_entry_put(buffer, journal_entry(journal, first + i));
 }
 
 void codec_put_message(struct buffer *buffer, const struct raft_message *message,
@@ -69,7 +69,7 @@ static void get_append(struct wire_reader *reader, uint64_t term, struct receive
     if (!append->prev_log_index || !append->prev_log_term) wire_fail(reader);
     for (unsigned i = 0; i < append->n_entries; i++) {
         uint64_t least = i ? received->entries[i - 1].term : append->prev_log_term;
-        received->entries[i] = entry_get(reader, least, term);
+        received->entries[i] = log_entry_get(reader, least, term);
     }
 }
 
@@ -138,7 +138,7 @@ struct raft_configuration codec_configuration(const void *servers, size_t size) 
     return configuration;
 }
 
-struct raft_entry codec_entry(const struct entry *entry) {
+struct raft_entry codec_entry(const struct log_entry *entry) {
     struct raft_entry result = {.term = entry->term, .type = RAFT_COMMAND};
     if (entry->kind == ENTRY_SERVERS) {
         struct raft_configuration configuration = codec_configuration(entry->data, entry->size);

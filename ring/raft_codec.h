@@ -12,8 +12,8 @@ enum { CODEC_MAX_ENTRIES = 32 }; /* in one message */
 /* A message whose payloads are kept beside it, in our own types. */
 struct received {
     struct raft_message message;
-    struct entry entries[CODEC_MAX_ENTRIES]; /* they point into the bytes that were decoded */
-    struct snapshot snapshot;                /* the caller frees it, even after an error */
+    struct log_entry entries[CODEC_MAX_ENTRIES]; /* they point into the bytes that were decoded */
+    struct snapshot snapshot;                    /* the caller frees it, even after an error */
 };
 
 /* Entries and the snapshot come from the journal. */
@@ -25,4 +25,4 @@ bool codec_get_message(struct wire_reader *reader, struct received *received);
 struct raft_configuration codec_configuration(const void *servers, size_t size);
 
 /* The entry as libraft wants it, in a block from raft_malloc. Only a change has real content. */
-struct raft_entry codec_entry(const struct entry *entry);
+struct raft_entry codec_entry(const struct log_entry *entry);

@@ -1,8 +1,8 @@
 /* The saved state: who this node is, what it has promised, and its Raft journal. */
 #pragma once
 
+#include "ring/census.h"
 #include "ring/journal.h"
-#include "ring/roster.h"
 
 enum { SAVED_VERSION = 1 };
 

@@ -29,7 +29,7 @@ static bool add_member(const struct control *control, struct cluster_status *sta
     const struct layout *layout = control->era.ledger.current;
     const struct member *member = &layout->members[index];
     const struct tally *tally = &layout->tallies[index];
-    const struct peer *peer = roster_find(&control->roster, member->node_id);
+    const struct peer *peer = census_find(&control->census, member->node_id);
     enum node_state state = state_of(member, peer);
     status->nodes[status->node_count++] =
         (struct node_status){.node_id = member->node_id,
@@ -49,8 +49,8 @@ static bool add_member(const struct control *control, struct cluster_status *sta
 
 static void add_newcomers(const struct control *control, struct cluster_status *status) {
     const struct layout *layout = control->era.ledger.current;
-    for (uint32_t i = 0; i < control->roster.count; i++) {
-        const struct peer *peer = &control->roster.peers[i];
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
         if (!peer_is_live(peer) || (layout && layout_find(layout, peer->node_id) != RING_NOBODY))
             continue;
         status->nodes[status->node_count++] = (struct node_status){.node_id = peer->node_id,
@@ -85,7 +85,7 @@ struct cluster_status *control_read_status(const struct control *control, uint64
     const struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
     uint16_t member_count = layout ? layout->member_count : 0;
-    size_t room = member_count + control->roster.count;
+    size_t room = member_count + control->census.count;
     struct cluster_status *status = must_calloc(1, sizeof *status + room * sizeof *status->nodes);
     status->cluster_id = control->identity.lineage.cluster_id;
     status->epoch = layout ? layout->epoch : 0;

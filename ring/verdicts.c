@@ -25,7 +25,7 @@ struct stall {
 
 bool verdicts_hears(const struct control *control, uint64_t node_id) {
     if (node_id == control->identity.node_id) return true;
-    const struct peer *peer = roster_find(&control->roster, node_id);
+    const struct peer *peer = census_find(&control->census, node_id);
     return peer && peer->contact.heard_ms && control->now_ms < peer->contact.heard_ms + HEARD_MS;
 }
 
@@ -46,7 +46,7 @@ static bool is_trusted(const struct control *control) {
 }
 
 static enum member_fault find_death(const struct control *control, const struct member *member) {
-    const struct peer *peer = roster_find(&control->roster, member->node_id);
+    const struct peer *peer = census_find(&control->census, member->node_id);
     bool is_same_boot = peer && peer->boot_id == member->boot_id;
     if ((is_same_boot && peer_is_live(peer)) || hears_boot(control, peer, member->boot_id))
         return FAULT_NONE;
@@ -61,7 +61,7 @@ static enum member_fault find_death(const struct control *control, const struct 
 static enum member_fault find_ailment(const struct control *control, uint16_t index) {
     const struct era *era = &control->era;
     const struct watch *watch = &era->watches[index];
-    const struct peer *peer = roster_find(&control->roster, watch->node_id);
+    const struct peer *peer = census_find(&control->census, watch->node_id);
     if (!peer || !is_trusted(control)) return FAULT_NONE;
     bool is_self = watch->node_id == control->identity.node_id;
     uint64_t heard_ms = MAX_OF(peer->contact.heard_ms, era->lead.since_ms);
@@ -85,7 +85,7 @@ static void bench(struct control *control, uint16_t index, enum member_fault fau
 static void judge_up(struct control *control, uint16_t index) {
     const struct era *era = &control->era;
     const struct member *member = &era->ledger.current->members[index];
-    const struct peer *peer = roster_find(&control->roster, member->node_id);
+    const struct peer *peer = census_find(&control->census, member->node_id);
     if (peer && peer->boot_id == member->boot_id && peer->card.leaving && !member->leaving)
         leader_draft(control)->members[index].leaving = true;
     enum member_fault death = find_death(control, member);
@@ -135,7 +135,7 @@ static void admit(struct control *control, uint16_t index, const struct peer *pe
 static void judge_down(struct control *control, uint16_t index) {
     const struct layout *layout = control->era.ledger.current;
     const struct member *member = &layout->members[index];
-    const struct peer *peer = roster_find(&control->roster, member->node_id);
+    const struct peer *peer = census_find(&control->census, member->node_id);
     if (peer && may_admit(control, peer)) {
         admit(control, index, peer);
     } else if (member->leaving) {
@@ -220,10 +220,10 @@ void verdicts_pass(struct control *control) {
         const struct member *member = &layout->members[i];
         if (!member->node_id) continue;
         (member->up_since ? judge_up : judge_down)(control, i);
-        listed += roster_find(&control->roster, member->node_id) != NULL;
+        listed += census_find(&control->census, member->node_id) != NULL;
     }
-    for (uint32_t i = 0; listed < control->roster.count && i < control->roster.count; i++)
-        if (peer_is_live(&control->roster.peers[i]))
-            admit_newcomer(control, &control->roster.peers[i]);
+    for (uint32_t i = 0; listed < control->census.count && i < control->census.count; i++)
+        if (peer_is_live(&control->census.peers[i]))
+            admit_newcomer(control, &control->census.peers[i]);
     judge_stalls(control);
 }

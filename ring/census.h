@@ -47,20 +47,20 @@ struct peer {
     } contact;
 };
 
-/* In order of node id. A zeroed roster is empty. Adding or removing moves the peers. */
-struct roster {
+/* In order of node id. A zeroed census is empty. Adding or removing moves the peers. */
+struct census {
     struct peer *peers;
     uint32_t count;
 };
 
-void roster_free(struct roster *roster);
-struct peer *roster_find(const struct roster *roster, uint64_t node_id); /* or NULL */
-struct peer *roster_add(struct roster *roster, uint64_t node_id);        /* or finds it */
-void roster_remove(struct roster *roster, uint64_t node_id);
+void census_free(struct census *census);
+struct peer *census_find(const struct census *census, uint64_t node_id); /* or NULL */
+struct peer *census_add(struct census *census, uint64_t node_id);        /* or finds it */
+void census_remove(struct census *census, uint64_t node_id);
 
 static inline bool peer_is_live(const struct peer *peer) {
     return peer && peer->state != PEER_DEAD;
 }
 
 /* Whether the node is not live, and another that is has taken its name. */
-bool roster_has_replaced(const struct roster *roster, uint64_t node_id, const char *name);
+bool census_has_replaced(const struct census *census, uint64_t node_id, const char *name);

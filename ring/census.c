@@ -1,4 +1,4 @@
-#include "ring/roster.h"
+#include "ring/census.h"
 
 #include <stdlib.h>
 
@@ -52,17 +52,17 @@ bool card_decode(const void *data, size_t size, struct card *card) {
     return wire_done(&reader) && (card->blank || card->lineage.family);
 }
 
-void roster_free(struct roster *roster) {
-    free(roster->peers);
-    *roster = (struct roster){0};
+void census_free(struct census *census) {
+    free(census->peers);
+    *census = (struct census){0};
 }
 
 /* Where the id is, or would go. */
-static uint32_t position_of(const struct roster *roster, uint64_t node_id) {
+static uint32_t position_of(const struct census *census, uint64_t node_id) {
     uint32_t low = 0;
-    for (uint32_t high = roster->count; low < high;) {
+    for (uint32_t high = census->count; low < high;) {
         uint32_t middle = (low + high) / 2;
-        if (roster->peers[middle].node_id < node_id)
+        if (census->peers[middle].node_id < node_id)
             low = middle + 1;
         else
             high = middle;
@@ -70,32 +70,32 @@ static uint32_t position_of(const struct roster *roster, uint64_t node_id) {
     return low;
 }
 
-struct peer *roster_find(const struct roster *roster, uint64_t node_id) {
-    uint32_t at = position_of(roster, node_id);
-    return at < roster->count && roster->peers[at].node_id == node_id ? &roster->peers[at] : NULL;
+struct peer *census_find(const struct census *census, uint64_t node_id) {
+    uint32_t at = position_of(census, node_id);
+    return at < census->count && census->peers[at].node_id == node_id ? &census->peers[at] : NULL;
 }
 
-struct peer *roster_add(struct roster *roster, uint64_t node_id) {
-    struct peer *peer = roster_find(roster, node_id);
+struct peer *census_add(struct census *census, uint64_t node_id) {
+    struct peer *peer = census_find(census, node_id);
     if (peer) return peer;
-    uint32_t at = position_of(roster, node_id);
-    roster->peers = must_realloc(roster->peers, roster->count + 1, sizeof *peer);
-    peer = &roster->peers[at];
-    memmove(peer + 1, peer, (roster->count++ - at) * sizeof *peer);
+    uint32_t at = position_of(census, node_id);
+    census->peers = must_realloc(census->peers, census->count + 1, sizeof *peer);
+    peer = &census->peers[at];
+    memmove(peer + 1, peer, (census->count++ - at) * sizeof *peer);
     *peer = (struct peer){.node_id = node_id};
     return peer;
 }
 
-void roster_remove(struct roster *roster, uint64_t node_id) {
-    struct peer *peer = roster_find(roster, node_id);
+void census_remove(struct census *census, uint64_t node_id) {
+    struct peer *peer = census_find(census, node_id);
     if (peer)
-        memmove(peer, peer + 1, (size_t)(roster->peers + --roster->count - peer) * sizeof *peer);
+        memmove(peer, peer + 1, (size_t)(census->peers + --census->count - peer) * sizeof *peer);
 }
 
-bool roster_has_replaced(const struct roster *roster, uint64_t node_id, const char *name) {
-    if (peer_is_live(roster_find(roster, node_id))) return false;
-    for (uint32_t i = 0; i < roster->count; i++) {
-        const struct peer *peer = &roster->peers[i];
+bool census_has_replaced(const struct census *census, uint64_t node_id, const char *name) {
+    if (peer_is_live(census_find(census, node_id))) return false;
+    for (uint32_t i = 0; i < census->count; i++) {
+        const struct peer *peer = &census->peers[i];
         if (peer_is_live(peer) && strcmp(peer->card.profile.name, name) == 0) return true;
     }
     return false;
