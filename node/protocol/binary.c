@@ -1,0 +1,421 @@
+/* The binary protocol. */
+#include "node/protocol/syntax.h"
+
+#include <endian.h>
+
+enum { REPLY_MAGIC = 0x81 };
+
+/* Numbers are big-endian. The body is the extras, the key and the value. */
+struct header {
+    uint8_t magic, opcode;
+    uint16_t key_size;
+    uint8_t extras_size, data_type;
+    uint16_t status;
+    uint32_t body_size, opaque;
+    uint64_t token;
+};
+_Static_assert(sizeof(struct header) == 24, "the header has no padding");
+
+enum binary_status {
+    BINARY_OK,
+    BINARY_NOT_FOUND,
+    BINARY_EXISTS,
+    BINARY_TOO_LARGE,
+    BINARY_INVALID,
+    BINARY_NOT_STORED,
+    BINARY_NON_NUMERIC,
+    BINARY_AUTH_FAILED = 0x20,
+    BINARY_UNKNOWN = 0x81,
+    BINARY_NO_MEMORY = 0x82,
+    BINARY_TEMPORARY_FAILURE = 0x86,
+};
+
+enum shape {
+    SHAPE_UNKNOWN,
+    SHAPE_GET,
+    SHAPE_TOUCH,
+    SHAPE_STORE,
+    SHAPE_EXTEND,
+    SHAPE_DELETE,
+    SHAPE_ARITHMETIC,
+    SHAPE_FLUSH,
+    SHAPE_NOOP,
+    SHAPE_VERSION,
+    SHAPE_STAT,
+    SHAPE_MECHANISMS,
+    SHAPE_LOGIN,
+};
+
+static const struct opcode {
+    uint8_t shape, op, traits;
+} opcodes[256] = {
+    [0x00] = {SHAPE_GET, OP_GET, FORM_VALUE},
+    [0x01] = {SHAPE_STORE, OP_SET, 0},
+    [0x02] = {SHAPE_STORE, OP_ADD, 0},
+    [0x03] = {SHAPE_STORE, OP_REPLACE, 0},
+    [0x04] = {SHAPE_DELETE, OP_DELETE, 0},
+    [0x05] = {SHAPE_ARITHMETIC, OP_INCR, 0},
+    [0x06] = {SHAPE_ARITHMETIC, OP_DECR, 0},
+    [0x07] = {SHAPE_NOOP, OP_NONE, FORM_CLOSES},
+    [0x08] = {SHAPE_FLUSH, OP_FLUSH, 0},
+    [0x09] = {SHAPE_GET, OP_GET, FORM_VALUE | FORM_QUIET},
+    [0x0a] = {SHAPE_NOOP, OP_NONE, 0},
+    [0x0b] = {SHAPE_VERSION, OP_NONE, 0},
+    [0x0c] = {SHAPE_GET, OP_GET, FORM_VALUE | FORM_KEY},
+    [0x0d] = {SHAPE_GET, OP_GET, FORM_VALUE | FORM_KEY | FORM_QUIET},
+    [0x0e] = {SHAPE_EXTEND, OP_APPEND, 0},
+    [0x0f] = {SHAPE_EXTEND, OP_PREPEND, 0},
+    [0x10] = {SHAPE_STAT, OP_NONE, 0},
+    [0x11] = {SHAPE_STORE, OP_SET, FORM_QUIET},
+    [0x12] = {SHAPE_STORE, OP_ADD, FORM_QUIET},
+    [0x13] = {SHAPE_STORE, OP_REPLACE, FORM_QUIET},
+    [0x14] = {SHAPE_DELETE, OP_DELETE, FORM_QUIET},
+    [0x15] = {SHAPE_ARITHMETIC, OP_INCR, FORM_QUIET},
+    [0x16] = {SHAPE_ARITHMETIC, OP_DECR, FORM_QUIET},
+    [0x17] = {SHAPE_NOOP, OP_NONE, FORM_CLOSES | FORM_QUIET},
+    [0x18] = {SHAPE_FLUSH, OP_FLUSH, FORM_QUIET},
+    [0x19] = {SHAPE_EXTEND, OP_APPEND, FORM_QUIET},
+    [0x1a] = {SHAPE_EXTEND, OP_PREPEND, FORM_QUIET},
+    [0x1c] = {SHAPE_TOUCH, OP_GET, 0},
+    [0x1d] = {SHAPE_TOUCH, OP_GET, FORM_VALUE},
+    [0x1e] = {SHAPE_TOUCH, OP_GET, FORM_VALUE | FORM_QUIET},
+    [0x20] = {SHAPE_MECHANISMS, OP_NONE, 0},
+    [0x21] = {SHAPE_LOGIN, OP_NONE, 0},
+    [0x22] = {SHAPE_LOGIN, OP_NONE, 0},
+    [0x23] = {SHAPE_TOUCH, OP_GET, FORM_VALUE | FORM_KEY},
+    [0x24] = {SHAPE_TOUCH, OP_GET, FORM_VALUE | FORM_KEY | FORM_QUIET},
+};
+
+/* A request whose header has arrived. */
+struct frame {
+    enum shape shape;
+    const char *extras;
+    uint32_t extras_size, value_size;
+    struct word key;
+    uint64_t token;
+};
+
+static uint32_t read_32(const char *at) {
+    uint32_t number;
+    memcpy(&number, at, sizeof number);
+    return be32toh(number);
+}
+
+static uint64_t read_64(const char *at) {
+    return (uint64_t)read_32(at) << 32 | read_32(at + 4);
+}
+
+static const char *explain(enum binary_status status) {
+    switch (status) {
+    case BINARY_OK:
+        return "";
+    case BINARY_NOT_FOUND:
+        return "Not found";
+    case BINARY_EXISTS:
+        return "Data exists for key.";
+    case BINARY_TOO_LARGE:
+        return "Too large.";
+    case BINARY_INVALID:
+        return "Invalid arguments";
+    case BINARY_NOT_STORED:
+        return "Not stored.";
+    case BINARY_NON_NUMERIC:
+        return "Non-numeric server-side value for incr or decr";
+    case BINARY_AUTH_FAILED:
+        return "Auth failure.";
+    case BINARY_UNKNOWN:
+        return "Unknown command";
+    case BINARY_NO_MEMORY:
+        return "Out of memory";
+    default:
+        return "Cluster unavailable";
+    }
+}
+
+static enum binary_status status_of(enum op op, enum status status) {
+    switch (status) {
+    case STATUS_MISS:
+        return op == OP_APPEND || op == OP_PREPEND ? BINARY_NOT_STORED : BINARY_NOT_FOUND;
+    case STATUS_NOT_STORED:
+        return op == OP_ADD       ? BINARY_EXISTS
+               : op == OP_REPLACE ? BINARY_NOT_FOUND
+                                  : BINARY_NOT_STORED;
+    case STATUS_EXISTS:
+        return BINARY_EXISTS;
+    case STATUS_NON_NUMERIC:
+        return BINARY_NON_NUMERIC;
+    case STATUS_TOO_LARGE:
+        return BINARY_TOO_LARGE;
+    case STATUS_NO_MEMORY:
+        return BINARY_NO_MEMORY;
+    default:
+        return BINARY_TEMPORARY_FAILURE;
+    }
+}
+
+static void set_fixed_reply(struct form *form, enum binary_status status, const char *body) {
+    form->kind = FORM_BINARY_FIXED;
+    form->detail = (uint8_t)status;
+    form->text = body;
+    form->text_size = (uint16_t)strlen(body);
+}
+
+/* Answers from the header alone, and discards the body. */
+static bool refuse(struct parse *parse, enum binary_status status, uint32_t body_size,
+                   uint8_t traits) {
+    parse->request->op = OP_NONE;
+    parse->form->traits = traits;
+    set_fixed_reply(parse->form, status, explain(status));
+    parse->input->at += sizeof(struct header);
+    parse->parser->skip_bytes = body_size;
+    return true;
+}
+
+static bool is_well_formed(const struct frame *frame) {
+    bool has_key = frame->key.size > 0;
+    uint32_t extras = frame->extras_size;
+    switch (frame->shape) {
+    case SHAPE_GET:
+    case SHAPE_DELETE:
+        return has_key && !extras && !frame->value_size;
+    case SHAPE_TOUCH:
+        return has_key && extras == 4 && !frame->value_size;
+    case SHAPE_STORE:
+        return has_key && extras == 8;
+    case SHAPE_EXTEND:
+        return has_key && !extras;
+    case SHAPE_ARITHMETIC:
+        return has_key && extras == 20 && !frame->value_size;
+    case SHAPE_FLUSH:
+        return !has_key && (!extras || extras == 4) && !frame->value_size;
+    case SHAPE_STAT:
+        return !extras && !frame->value_size;
+    case SHAPE_LOGIN:
+        return has_key && !extras && frame->value_size <= LOGIN_MAX_BYTES;
+    default:
+        return !has_key && !extras && !frame->value_size;
+    }
+}
+
+static void read_arithmetic(struct request *request, const char *extras,
+                            const struct input *input) {
+    request->delta = read_64(extras);
+    uint32_t expiry = read_32(extras + 16);
+    if (expiry == UINT32_MAX) return;
+    request->options |= REQUEST_VIVIFY;
+    request->initial = read_64(extras + 8);
+    request->vivify_ttl_s = lifetime_of(expiry, input);
+}
+
+static void read_keyed_request(struct parse *parse, const struct frame *frame) {
+    struct request *request = parse->request;
+    set_key(request, frame->key);
+    if (request->op == OP_GET) {
+        request->options = parse->form->traits & FORM_VALUE ? REQUEST_VALUE : 0;
+        if (frame->shape == SHAPE_GET) return;
+        request->options |= REQUEST_TOUCH;
+        request->ttl_s = lifetime_of(read_32(frame->extras), parse->input);
+        return;
+    }
+    request->token = frame->token;
+    request->options = frame->token ? REQUEST_COMPARE : 0;
+    if (frame->shape == SHAPE_ARITHMETIC) read_arithmetic(request, frame->extras, parse->input);
+    if (frame->shape != SHAPE_STORE && frame->shape != SHAPE_EXTEND) return;
+    request->value = frame->key.data + frame->key.size;
+    request->value_size = frame->value_size;
+    if (frame->shape == SHAPE_EXTEND) return;
+    if (frame->token) request->op = OP_SET;
+    request->flags = read_32(frame->extras);
+    request->ttl_s = lifetime_of(read_32(frame->extras + 4), parse->input);
+}
+
+static void hand_over(struct form *form, enum command command, struct word text) {
+    form->command = (uint8_t)command;
+    form->text = text.data;
+    form->text_size = (uint16_t)text.size;
+}
+
+static void read_request(struct parse *parse, const struct frame *frame) {
+    struct form *form = parse->form;
+    switch (frame->shape) {
+    case SHAPE_FLUSH:
+        if (frame->extras_size)
+            parse->request->ttl_s = lifetime_of(read_32(frame->extras), parse->input);
+        break;
+    case SHAPE_NOOP:
+        set_fixed_reply(form, BINARY_OK, "");
+        break;
+    case SHAPE_VERSION:
+        set_fixed_reply(form, BINARY_OK, PROTOCOL_VERSION);
+        break;
+    case SHAPE_MECHANISMS:
+        set_fixed_reply(form, BINARY_OK, "PLAIN");
+        break;
+    case SHAPE_STAT:
+        hand_over(form, COMMAND_STATS, frame->key);
+        break;
+    case SHAPE_LOGIN:
+        hand_over(form, COMMAND_LOGIN,
+                  (struct word){frame->key.data + frame->key.size,
+                                word_is(frame->key, "PLAIN") ? frame->value_size : 0});
+        break;
+    default:
+        read_keyed_request(parse, frame);
+    }
+}
+
+/* Takes a request whose header is acceptable. */
+static bool take_body(struct parse *parse, const struct frame *frame) {
+    struct input *input = parse->input;
+    size_t head_size = sizeof(struct header) + frame->extras_size + frame->key.size;
+    if (input_size(input) < head_size) return false;
+    enum status admission = parse_admit_value(parse->parser, frame->value_size);
+    if (UNLIKELY(admission != STATUS_OK)) {
+        enum op op = parse->request->op;
+        set_key(parse->request, frame->key);
+        parse_refuse_value(parse, admission, frame->value_size, op == OP_SET);
+        set_fixed_reply(parse->form, status_of(op, admission), explain(status_of(op, admission)));
+        input->at += head_size;
+        return true;
+    }
+    if (input_size(input) - head_size < frame->value_size) {
+        input->wanted_bytes = head_size + frame->value_size;
+        return false;
+    }
+    input->at += head_size + frame->value_size;
+    read_request(parse, frame);
+    return true;
+}
+
+bool binary_parse(struct parse *parse) {
+    const struct parser *parser = parse->parser;
+    struct form *form = parse->form;
+    if (UNLIKELY((uint8_t)*parse->input->at != BINARY_REQUEST_MAGIC)) {
+        form->traits = FORM_CLOSES;
+        return parse_reply(parse, "");
+    }
+    struct header header;
+    if (input_size(parse->input) < sizeof header) return false;
+    memcpy(&header, parse->input->at, sizeof header);
+    const struct opcode *opcode = &opcodes[header.opcode];
+    *form = (struct form){.kind = FORM_BINARY, .opcode = header.opcode, .traits = opcode->traits};
+    form->opaque = header.opaque;
+    parse->request->op = opcode->op;
+
+    uint32_t body_size = be32toh(header.body_size);
+    uint32_t key_size = be16toh(header.key_size);
+    enum shape shape = opcode->shape;
+    bool is_sasl = shape == SHAPE_MECHANISMS || shape == SHAPE_LOGIN;
+    if (UNLIKELY(key_size + header.extras_size > body_size))
+        return refuse(parse, BINARY_UNKNOWN, 0, FORM_CLOSES);
+    if (UNLIKELY(parser->locked) && !is_sasl && shape != SHAPE_VERSION)
+        return refuse(parse, BINARY_AUTH_FAILED, 0, FORM_CLOSES);
+    if (UNLIKELY(key_size > KEY_MAX_BYTES)) return refuse(parse, BINARY_INVALID, 0, FORM_CLOSES);
+    if (UNLIKELY(shape == SHAPE_UNKNOWN || (is_sasl && !parser->has_login)))
+        return refuse(parse, BINARY_UNKNOWN, body_size, 0);
+
+    struct frame frame = {.shape = shape,
+                          .extras = parse->input->at + sizeof header,
+                          .extras_size = header.extras_size,
+                          .value_size = body_size - key_size - header.extras_size,
+                          .token = be64toh(header.token)};
+    frame.key = (struct word){frame.extras + frame.extras_size, key_size};
+    if (UNLIKELY(!is_well_formed(&frame))) return refuse(parse, BINARY_INVALID, 0, FORM_CLOSES);
+    if (UNLIKELY(shape == SHAPE_FLUSH && parser->flush_disabled))
+        return refuse(parse, BINARY_AUTH_FAILED, body_size, 0);
+    return take_body(parse, &frame);
+}
+
+static inline char *put_header(char *at, const struct form *form, struct header header) {
+    header = (struct header){.magic = REPLY_MAGIC,
+                             .opcode = form->opcode,
+                             .key_size = htobe16(header.key_size),
+                             .extras_size = header.extras_size,
+                             .status = htobe16(header.status),
+                             .body_size = htobe32(header.body_size),
+                             .opaque = form->opaque,
+                             .token = htobe64(header.token)};
+    return mempcpy(at, &header, sizeof header);
+}
+
+static void print_reply(const struct form *form, enum binary_status status, struct word key,
+                        struct word value, struct buffer *out) {
+    struct header header = {.status = (uint16_t)status,
+                            .key_size = (uint16_t)key.size,
+                            .body_size = (uint32_t)(key.size + value.size)};
+    buffer_commit(out, put_header(buffer_reserve(out, sizeof header), form, header));
+    buffer_append(out, key.data, key.size);
+    buffer_append(out, value.data, value.size);
+}
+
+static void print_text(const struct form *form, enum binary_status status, const char *text,
+                       struct buffer *out) {
+    print_reply(form, status, (struct word){0}, (struct word){text, strlen(text)}, out);
+}
+
+void binary_print_fixed(const struct form *form, struct buffer *out) {
+    if (form->detail != BINARY_OK || !(form->traits & FORM_QUIET))
+        print_text(form, form->detail, form->text, out);
+}
+
+void binary_print_outcome(const struct form *form, bool ok, struct buffer *out) {
+    bool is_login = form->command == COMMAND_LOGIN;
+    enum binary_status status = ok ? BINARY_OK : is_login ? BINARY_AUTH_FAILED : BINARY_NOT_FOUND;
+    print_text(form, status, ok && is_login ? "Authenticated" : explain(status), out);
+}
+
+void binary_print_stat(const struct form *form, struct word name, struct word value,
+                       struct buffer *out) {
+    print_reply(form, BINARY_OK, name, value, out);
+}
+
+static void print_hit(const struct form *form, const struct request *request,
+                      const struct result *result, struct outbox *outbox) {
+    struct value value = form->traits & FORM_VALUE ? result->value : (struct value){0};
+    uint16_t key_size = form->traits & FORM_KEY ? request->key.size : 0;
+    uint32_t flags = htobe32(result->flags);
+    char *at =
+        put_header(reserve_reply(outbox, value), form,
+                   (struct header){.key_size = key_size,
+                                   .extras_size = sizeof flags,
+                                   .body_size = (uint32_t)sizeof flags + key_size + value.size,
+                                   .token = result->token});
+    at = mempcpy(at, &flags, sizeof flags);
+    if (key_size) at = put_key(at, request);
+    buffer_commit(&outbox->bytes, put_value(outbox, at, value));
+}
+
+static void print_miss(const struct form *form, const struct request *request, struct buffer *out) {
+    if (form->traits & FORM_QUIET) return;
+    if (form->traits & FORM_KEY)
+        print_reply(form, BINARY_NOT_FOUND, (struct word){request->key.data, request->key.size},
+                    (struct word){0}, out);
+    else
+        print_text(form, BINARY_NOT_FOUND, explain(BINARY_NOT_FOUND), out);
+}
+
+static void print_success(const struct form *form, const struct request *request,
+                          const struct result *result, struct buffer *out) {
+    bool counts = request->op == OP_INCR || request->op == OP_DECR;
+    uint64_t number = htobe64(result->number);
+    char *at = put_header(buffer_reserve(out, HEADER_ROOM_BYTES), form,
+                          (struct header){.body_size = counts ? sizeof number : 0,
+                                          .token = request->op == OP_DELETE ? 0 : result->token});
+    buffer_commit(out, counts ? mempcpy(at, &number, sizeof number) : at);
+}
+
+void binary_print(const struct form *form, const struct request *request,
+                  const struct result *result, struct outbox *outbox) {
+    if (result->status == STATUS_OK) {
+        if (request->op == OP_GET)
+            print_hit(form, request, result, outbox);
+        else if (!(form->traits & FORM_QUIET))
+            print_success(form, request, result, &outbox->bytes);
+    } else if (request->op == OP_GET &&
+               (result->status == STATUS_MISS || (form->traits & FORM_VALUE))) {
+        print_miss(form, request, &outbox->bytes);
+    } else {
+        enum binary_status status = status_of(request->op, result->status);
+        print_text(form, status, explain(status), &outbox->bytes);
+    }
+}

@@ -1,0 +1,116 @@
+#include "node/protocol/syntax.h"
+
+static void discard_refused_bytes(struct parser *parser, struct input *input) {
+    size_t size = MIN_OF(input_size(input), parser->skip_bytes);
+    input->at += size;
+    parser->skip_bytes -= (uint32_t)size;
+}
+
+bool protocol_parse(struct parser *parser, struct input *input, struct request *request,
+                    struct form *form) {
+    input->wanted_bytes = 0;
+    if (UNLIKELY(parser->skip_bytes)) discard_refused_bytes(parser, input);
+    if (input->at == input->end) return false;
+
+    /* Copying a zeroed request is a few moves, where clearing one is a slow string instruction. */
+    static const struct request blank;
+    memcpy(request, &blank, sizeof *request);
+    *form = (struct form){0};
+    if (parser->keys_bytes) {
+        text_take_key(parser, input, request, form);
+        return true;
+    }
+    if (UNLIKELY(parser->dialect == DIALECT_ANY))
+        parser->dialect =
+            (uint8_t)*input->at == BINARY_REQUEST_MAGIC ? DIALECT_BINARY : DIALECT_TEXT;
+    struct parse parse = {.parser = parser, .input = input, .request = request, .form = form};
+    return parser->dialect == DIALECT_BINARY ? binary_parse(&parse) : text_parse(&parse);
+}
+
+void protocol_print(const struct form *form, const struct request *request,
+                    const struct result *result, struct outbox *outbox) {
+    if (form->command) return;
+    switch ((enum form_kind)form->kind) {
+    case FORM_LINE:
+        buffer_append(&outbox->bytes, form->text, form->text_size);
+        break;
+    case FORM_TEXT_GET:
+        text_print_get(form, request, result, outbox);
+        break;
+    case FORM_TEXT_STATUS:
+        text_print_status(form, request, result, &outbox->bytes);
+        break;
+    case FORM_META:
+        meta_print(form, request, result, outbox);
+        break;
+    case FORM_META_INSPECT:
+        meta_print_inspect(form, request, result, &outbox->bytes);
+        break;
+    case FORM_BINARY:
+        binary_print(form, request, result, outbox);
+        break;
+    case FORM_BINARY_FIXED:
+        binary_print_fixed(form, &outbox->bytes);
+        break;
+    }
+}
+
+bool protocol_has_lines(const struct form *form) {
+    return form->kind == FORM_LINE;
+}
+
+/* Splits `text` at its first `separator`, and returns what came before. */
+static struct word take_until(struct word *text, char separator) {
+    const char *found = memchr(text->data, separator, text->size);
+    struct word before = {text->data, found ? (size_t)(found - text->data) : text->size};
+    size_t taken = before.size + (found != NULL);
+    *text = (struct word){text->data + taken, text->size - taken};
+    return before;
+}
+
+/* Text sends "user password". SASL PLAIN sends the identity to act as, the user and the password,
+ * separated by NULs. */
+bool protocol_read_login(const struct form *form, struct word *user, struct word *password) {
+    *password = (struct word){form->text, form->text_size};
+    char separator = protocol_has_lines(form) ? ' ' : '\0';
+    if (!separator) take_until(password, separator);
+    *user = take_until(password, separator);
+    return user->size && password->size;
+}
+
+void protocol_print_outcome(const struct form *form, bool ok, const char *line,
+                            struct buffer *out) {
+    if (!protocol_has_lines(form))
+        binary_print_outcome(form, ok, out);
+    else if (!(form->traits & FORM_QUIET))
+        buffer_printf(out, "%s\r\n", line);
+}
+
+void protocol_print_stat(const struct form *form, const char *name, struct word value,
+                         struct buffer *out) {
+    if (protocol_has_lines(form))
+        buffer_printf(out, "STAT %s %.*s\r\n", name, (int)value.size, value.data);
+    else
+        binary_print_stat(form, (struct word){name, strlen(name)}, value, out);
+}
+
+static bool is_unreserved(uint8_t byte) {
+    return (byte >= '0' && byte <= '9') || (byte >= 'a' && byte <= 'z') ||
+           (byte >= 'A' && byte <= 'Z') || (byte && strchr("-._~", byte));
+}
+
+void protocol_print_escaped_key(struct word key, struct buffer *out) {
+    static const char hex[] = "0123456789ABCDEF";
+    char *at = buffer_reserve(out, 3 * key.size);
+    for (size_t i = 0; i < key.size; i++) {
+        uint8_t byte = (uint8_t)key.data[i];
+        if (is_unreserved(byte)) {
+            *at++ = (char)byte;
+            continue;
+        }
+        *at++ = '%';
+        *at++ = hex[byte >> 4];
+        *at++ = hex[byte & 15];
+    }
+    buffer_commit(out, at);
+}

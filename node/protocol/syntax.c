@@ -1,0 +1,60 @@
+#include "node/protocol/syntax.h"
+
+struct word word_take(struct word *text) {
+    return take_word(text);
+}
+
+bool word_to_uint64(struct word word, uint64_t *number) {
+    return read_uint64(word, number);
+}
+
+static bool is_blank(char byte) {
+    return byte >= '\t' && byte <= '\r';
+}
+
+/* Blanks around the number are allowed: a client that ends lines with CR CR LF is understood. */
+bool read_long_number(struct word word, bool *negative, uint64_t *magnitude) {
+    const char *at = word.data;
+    const char *end = at + word.size;
+    while (at < end && is_blank(*at)) at++;
+    *negative = at < end && *at == '-';
+    if (at < end && (*at == '-' || *at == '+')) at++;
+    const char *digits = at;
+    for (*magnitude = 0; at < end && *at >= '0' && *at <= '9'; at++)
+        if (__builtin_mul_overflow(*magnitude, 10U, magnitude) ||
+            __builtin_add_overflow(*magnitude, (unsigned)(*at - '0'), magnitude))
+            return false;
+    return at > digits && (at == end || is_blank(*at));
+}
+
+char *put_long_number(char *at, uint64_t number) {
+    enum { MOST_DIGITS = 20 };
+    char digits[2 * MOST_DIGITS] = {0};
+    char *first = digits + MOST_DIGITS;
+    for (; number; number /= 100) {
+        uint32_t pair = (uint32_t)(number % 100);
+        *--first = (char)('0' + pair % 10);
+        *--first = (char)('0' + pair / 10);
+    }
+    first += *first == '0';
+    memcpy(at, first, MOST_DIGITS); /* a fixed size is faster, and every reply has the room */
+    return at + (digits + MOST_DIGITS - first);
+}
+
+bool parse_reply(struct parse *parse, const char *line) {
+    struct form *form = parse->form;
+    *parse->request = (struct request){.op = OP_NONE};
+    form->kind = FORM_LINE;
+    form->text = line;
+    form->text_size = (uint16_t)(form->traits & FORM_QUIET ? 0 : strlen(line));
+    return true;
+}
+
+void parse_refuse_value(struct parse *parse, enum status why, uint32_t skip_bytes, bool evicts) {
+    struct key key = parse->request->key;
+    parse_reply(parse, text_error_line(why).data);
+    if (evicts) *parse->request = (struct request){.op = OP_DELETE, .key = key};
+    parse->form->refusal = (uint8_t)why;
+    parse->parser->skip_bytes = skip_bytes;
+    parse->parser->no_room = false;
+}
