@@ -42,17 +42,29 @@ static json_t *identify(const struct node_status *node) {
 }
 
 static void add_figures(json_t *object, const struct figures *figures) {
-#define FIGURE_NAME(id, name) name,
-    static const char *const names[] = {FIGURES(FIGURE_NAME)};
-    static const uint64_t unknown[FIGURE_COUNT];
-    const uint64_t *values = figures ? figures->values : unknown;
-    uint64_t bytes = values[FIGURE_PERSISTENT_BYTES] + values[FIGURE_EXPIRING_BYTES];
-    set(object, "memory_bytes", figures ? integer(bytes) : json_null());
+    static const enum stat_id shown[] = {
+        STAT_UPTIME,
+        STAT_CURR_CONNECTIONS,
+        STAT_GET_HITS,
+        STAT_GET_MISSES,
+        STAT_CMD_SET,
+        STAT_REQUEST_TIMEOUTS,
+        STAT_LIMIT_MAXBYTES,
+        STAT_PERSISTENT_BYTES,
+        STAT_PERSISTENT_ITEMS,
+        STAT_EXPIRING_BYTES,
+        STAT_EXPIRING_ITEMS,
+        STAT_EVICTIONS,
+        STAT_REFILL_BYTES_RECEIVED,
+    };
+    const uint64_t *values = figures ? figures->stats.values : NULL;
+    set(object, "memory_bytes", values ? integer(values[STAT_BYTES]) : json_null());
     set(object, "hit_ratio",
-        ratio(values[FIGURE_HITS], values[FIGURE_HITS] + values[FIGURE_MISSES]));
-    json_t *all = figures ? json_object() : json_null();
-    for (size_t i = 0; figures && i < FIGURE_COUNT; i++) set(all, names[i], integer(values[i]));
-    set(object, "figures", all);
+        values ? ratio(values[STAT_GET_HITS], values[STAT_CMD_GET]) : json_null());
+    json_t *stats = values ? json_object() : json_null();
+    for (size_t i = 0; values && i < COUNT_OF(shown); i++)
+        set(stats, stat_rows[shown[i]].name, integer(values[shown[i]]));
+    set(object, "stats", stats);
 }
 
 static json_t *report_node(const struct view *view, const struct node_status *node,
@@ -99,7 +111,7 @@ json_t *report_status(const struct view *view) {
     set(report, "hash_tag",
         text_or_null((char[]){settings->hash_tag.open, settings->hash_tag.close, '\0'}));
     set(report, "vnodes", integer(settings->vnodes));
-    set(report, "vnodes_short", integer(view_count_short(view, settings->copies)));
+    set(report, "vnodes_short", integer(view_count_short(view)));
     set(report, "nodes_up", integer(status->nodes_up));
 
     uint64_t all_planned = 0;

@@ -1,11 +1,10 @@
-/* What the command-line tool and other nodes ask of a node. Every answer but a survey's is a JSON
- * object, which has only an `error` if the request was refused. */
+/* What the command-line tool asks of a node. Every answer is a JSON object, which has only an
+ * `error` if the request was refused. */
 #pragma once
 
 #include "node/agent/agent.h"
 
 enum admin_request_kind {
-    ADMIN_SURVEY, /* this node's figures */
     ADMIN_STATUS, /* the report, after a survey */
     ADMIN_VIEW,   /* the report at once, with no figures */
     ADMIN_LOCATE,

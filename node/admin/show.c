@@ -28,7 +28,7 @@ static void add_percent(struct table *table, double fraction) {
 
 static void add_memory(struct table *table, const json_t *node) {
     double used = field_number(node, "memory_bytes");
-    double limit = field_number(json_object_get(node, "figures"), "limit_bytes");
+    double limit = field_number(json_object_get(node, "stats"), "limit_maxbytes");
     bool large = limit >= 1 << 30;
     double unit = large ? 1 << 30 : 1 << 20;
     if (isnan(used))
@@ -39,15 +39,14 @@ static void add_memory(struct table *table, const json_t *node) {
 
 /* The hit ratio since the `earlier` status, if that has the same run of this node. */
 static double hit_ratio(const json_t *node, const json_t *earlier) {
-    const json_t *now = json_object_get(node, "figures");
+    const json_t *now = json_object_get(node, "stats");
     const json_t *nodes = json_object_get(earlier, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
-        const json_t *then = json_object_get(json_array_get(nodes, i), "figures");
-        double hits = field_number(now, "hits") - field_number(then, "hits");
-        double misses = field_number(now, "misses") - field_number(then, "misses");
+        const json_t *then = json_object_get(json_array_get(nodes, i), "stats");
+        double hits = field_number(now, "get_hits") - field_number(then, "get_hits");
+        double misses = field_number(now, "get_misses") - field_number(then, "get_misses");
         if (strcmp(field_text(json_array_get(nodes, i), "id"), field_text(node, "id")) == 0 &&
-            field_number(now, "uptime_ms") > field_number(then, "uptime_ms") && hits >= 0 &&
-            misses >= 0)
+            field_number(now, "uptime") >= field_number(then, "uptime") && hits >= 0 && misses >= 0)
             return hits + misses > 0 ? hits / (hits + misses) : NAN;
     }
     return field_number(node, "hit_ratio");

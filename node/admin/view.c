@@ -40,6 +40,7 @@ struct view *view_create(struct cluster_status *status, struct ring *ring) {
 void view_destroy(struct view *view) {
     free(view->status);
     ring_drop(view->ring);
+    free(view->figures);
     free(view);
 }
 
@@ -62,7 +63,7 @@ const struct figures *view_figures(const struct view *view, const struct node_st
     return NULL;
 }
 
-uint32_t view_count_short(const struct view *view, uint32_t copies) {
+uint32_t view_count_short(const struct view *view) {
     uint32_t count = 0;
     for (uint32_t vnode = 0; view->ring && vnode < view->ring->vnodes; vnode++) {
         const struct placement *placement = &view->ring->current[vnode];
@@ -70,7 +71,7 @@ uint32_t view_count_short(const struct view *view, uint32_t copies) {
         for (uint32_t i = 0; i < placement->count; i++)
             in_sync += placement->copies[i].in_sync &&
                        view->live_nodes[placement->copies[i].member] != RING_NOBODY;
-        count += in_sync < copies;
+        count += in_sync < view->status->settings.copies;
     }
     return count;
 }

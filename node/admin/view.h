@@ -1,19 +1,25 @@
 /* What one node knows of its cluster at one moment: the input of every report. */
 #pragma once
 
-#include "node/admin/survey.h"
-#include "node/agent/agent.h"
+#include "node/client/stats.h"
+
+struct figures {
+    uint64_t node_id;
+    struct stats stats;
+};
 
 struct view {
     struct cluster_status *status; /* outside a cluster, of this node alone */
     struct ring *ring;             /* NULL if there is none */
-    const struct figures *figures; /* of the nodes that answered a survey, if there was one */
+    /* After a survey: this node's, then those of the others that answered. */
+    struct figures *figures;
     size_t figure_count;
+    uint64_t surveyed_ms;
     /* By ring member: the index in `status` of a node that is not down, or RING_NOBODY. */
     uint16_t live_nodes[RING_MAX_MEMBERS];
 };
 
-/* Takes over `status` and the hold on `ring`. It has no figures until the caller sets them. */
+/* Takes over `status` and the hold on `ring`. It also frees any `figures` that it is given. */
 struct view *view_create(struct cluster_status *status, struct ring *ring);
 void view_destroy(struct view *view);
 
@@ -22,8 +28,8 @@ const struct node_status *view_self(const struct view *view);
 const struct node_status *view_leader(const struct view *view);
 const struct figures *view_figures(const struct view *view, const struct node_status *node);
 
-/* Vnodes with fewer than `copies` copies in sync on live nodes. */
-uint32_t view_count_short(const struct view *view, uint32_t copies);
+/* Vnodes with fewer copies in sync on live nodes than the settings ask for. */
+uint32_t view_count_short(const struct view *view);
 
 const char *node_state_name(enum node_state state);
 const char *cluster_state_name(enum cluster_state state);

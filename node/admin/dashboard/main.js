@@ -6,7 +6,7 @@ import { drawRing } from "./ring.js";
 const POLL_MS = 500;
 const TIMEOUT_MS = 3000;
 const HISTORY_POLLS = 240;
-const COUNTS = ["hits", "misses", "writes", "refill_bytes"];
+const COUNTS = ["get_hits", "get_misses", "cmd_set", "refill_bytes_received"];
 const TONES = {
   ok: "good", standalone: "good", up: "good",
   forming: "warn", healing: "warn", joining: "warn", leaving: "warn", suspect: "warn", warning: "warn",
@@ -15,22 +15,24 @@ const TONES = {
 
 const toneOf = (word) => TONES[word] ?? "quiet";
 const sum = (list, pick) => list.reduce((total, each) => total + pick(each), 0);
-const keysOf = (rates) => rates.hits + rates.misses + rates.writes;
-const hitRatioOf = (counts) => counts.hits / (counts.hits + counts.misses);
+const keysOf = (rates) => rates.get_hits + rates.get_misses + rates.cmd_set;
+const hitRatioOf = (counts) => counts.get_hits / (counts.get_hits + counts.get_misses);
 
 const history = [];
-let earlier = new Map();
+let earlier = { nodes: [] };
 
-// Gives each node its `rates` a second, by its own clock, unless it has just started or is silent.
-function addRates(nodes) {
-  for (const node of nodes) {
-    const before = earlier.get(node.id);
-    const seconds = (node.figures?.uptime_ms - before?.figures?.uptime_ms) / 1000;
-    const rate = (name) => Math.max(0, node.figures[name] - before.figures[name]) / seconds;
-    if (seconds === 0) node.rates = before.rates;
-    if (seconds > 0) node.rates = Object.fromEntries(COUNTS.map((name) => [name, rate(name)]));
+// Gives each node its `rates` a second, unless it was silent or restarted since the last survey.
+function addRates(status) {
+  const seconds = (status.clock_ms - earlier.clock_ms) / 1000;
+  const known = new Map(earlier.nodes.map((node) => [node.id, node]));
+  for (const node of status.nodes) {
+    const before = known.get(node.id);
+    const rate = (name) => [name, (node.stats?.[name] - before?.stats?.[name]) / seconds];
+    const rates = COUNTS.map(rate);
+    if (seconds === 0) node.rates = before?.rates;
+    else if (rates.every(([, value]) => value >= 0)) node.rates = Object.fromEntries(rates);
   }
-  earlier = new Map(nodes.map((node) => [node.id, node]));
+  earlier = status;
 }
 
 const total = (nodes, part, name) => sum(nodes, (node) => node[part]?.[name] ?? 0);
@@ -59,8 +61,8 @@ function showTraffic(nodes) {
   const rates = totals(nodes, "rates");
   if (nodes.some((node) => node.rates)) history.push(rates);
   if (history.length > HISTORY_POLLS) history.shift();
-  setTile("hit-ratio", percent(hitRatioOf(rates)), `${percent(hitRatioOf(totals(nodes, "figures")))} since start`);
-  setTile("throughput", count(keysOf(rates)), `${count(rates.hits + rates.misses)} read, ${count(rates.writes)} written`);
+  setTile("hit-ratio", percent(hitRatioOf(rates)), `${percent(hitRatioOf(totals(nodes, "stats")))} since start`);
+  setTile("throughput", count(keysOf(rates)), `${count(rates.get_hits + rates.get_misses)} read, ${count(rates.cmd_set)} stored`);
   drawChart(byId("hit-chart"), history.map(hitRatioOf), 1);
   drawChart(byId("throughput-chart"), history.map(keysOf), Math.max(1, ...history.map(keysOf)));
 }
@@ -68,14 +70,14 @@ function showTraffic(nodes) {
 const POOLS = ["persistent", "expiring"];
 
 function poolsBar(nodes) {
-  const limit = total(nodes, "figures", "limit_bytes");
-  return bar(...POOLS.map((pool) => [pool, total(nodes, "figures", `${pool}_bytes`) / limit]));
+  const limit = total(nodes, "stats", "limit_maxbytes");
+  return bar(...POOLS.map((pool) => [pool, total(nodes, "stats", `${pool}_bytes`) / limit]));
 }
 
 function showMemory(nodes) {
-  const of = (name) => total(nodes, "figures", name);
+  const of = (name) => total(nodes, "stats", name);
   const items = count(of("persistent_items") + of("expiring_items"));
-  setTile("memory", bytes(sum(nodes, (node) => node.memory_bytes ?? 0)), `of ${bytes(of("limit_bytes"))}, ${items} items`);
+  setTile("memory", bytes(sum(nodes, (node) => node.memory_bytes ?? 0)), `of ${bytes(of("limit_maxbytes"))}, ${items} items`);
   const entries = POOLS.map((pool) => [pool, `${pool} ${bytes(of(`${pool}_bytes`))}`]);
   byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
 }
@@ -86,7 +88,7 @@ function showCopies(status) {
     return byId("copies").replaceChildren();
   }
   const whole = 1 - status.vnodes_short / status.vnodes;
-  const refill = total(status.nodes, "rates", "refill_bytes");
+  const refill = total(status.nodes, "rates", "refill_bytes_received");
   setTile("copied", percent(whole), refill ? `refilling at ${bytes(refill)}/s` : `of ${status.vnodes} vnodes`);
   byId("copies").replaceChildren(
     bar(["good", whole], ["warn", 1 - whole]),
@@ -96,7 +98,7 @@ function showCopies(status) {
 
 function refillCell({ refill, rates }) {
   if (refill === null) return ["–"];
-  const speed = refill < 1 && rates?.refill_bytes ? `, ${bytes(rates.refill_bytes)}/s` : "";
+  const speed = refill < 1 && rates?.refill_bytes_received ? `, ${bytes(rates.refill_bytes_received)}/s` : "";
   return [bar([refill < 1 ? "warn" : "good", refill]), html("small", "", percent(refill, 0) + speed)];
 }
 
@@ -104,8 +106,8 @@ function nodeRow(node) {
   const swatch = html("i", "swatch");
   swatch.style.background = colourOf(node.name);
   const place = [node.zone, node.address].filter(Boolean).join(" · ");
-  const memory = node.figures
-    ? [poolsBar([node]), html("small", "", `${bytes(node.memory_bytes)} of ${bytes(node.figures.limit_bytes)}`)]
+  const memory = node.stats
+    ? [poolsBar([node]), html("small", "", `${bytes(node.memory_bytes)} of ${bytes(node.stats.limit_maxbytes)}`)]
     : ["–"];
   return html(
     "tr",
@@ -148,7 +150,7 @@ async function poll() {
   setTimeout(poll, POLL_MS);
   document.body.classList.toggle("stale", !status);
   if (!status) return showState("unreachable", "bad", "This node does not answer. Below is what it last said.");
-  addRates(status.nodes);
+  addRates(status);
   showHeader(status);
   showTraffic(status.nodes);
   showMemory(status.nodes);
