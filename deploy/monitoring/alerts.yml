@@ -1,0 +1,59 @@
+# Prometheus alert rules. They expect one scrape job for each cluster, named warmring or
+# warmring-SOMETHING. docs/operations.md says what to do about each.
+groups:
+  - name: warmring
+    rules:
+      - alert: WarmringNoQuorum
+        expr: warmring_cluster_state{state="no_quorum"} == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no quorum: its reads miss and its writes fail."
+      - alert: WarmringNotForming
+        expr: warmring_cluster_state{state="forming"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not found its cluster."
+      - alert: WarmringNodeDown
+        expr: up{job=~"warmring.*"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+      - alert: WarmringNodeBenched
+        expr: max by (job) (max_over_time(warmring_cluster_nodes{state="benched"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.job }} was taken out after a stall."
+      - alert: WarmringCopiesMissing
+        expr: min by (job) (warmring_cluster_vnodes_short) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} vnodes of {{ $labels.job }} are short of a copy."
+      - alert: WarmringRequestsFailing
+        expr: rate(warmring_request_timeouts_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps getting no answer from the cluster."
+      - alert: WarmringSlowReads
+        expr: >-
+          histogram_quantile(0.99, rate(warmring_request_duration_seconds_bucket{kind="read"}[5m]))
+          > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One read in 100 takes over 50 ms at {{ $labels.instance }}."
+      - alert: WarmringPersistentPoolFull
+        expr: increase(warmring_persistent_overflows_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is evicting long-lived items."
+      - alert: WarmringConnectionsRunningOut
+        expr: warmring_curr_connections / warmring_max_connections > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is near its connection limit."
