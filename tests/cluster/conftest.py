@@ -3,6 +3,7 @@
 import pytest
 
 from rig import Rig
+from rig.network import Network, namespaces_work, private_network
 
 
 @pytest.fixture
@@ -29,6 +30,21 @@ def node(rig):
 def cluster(rig):
     """Three new nodes, settled."""
     return rig.cluster(3, "-t", 2)
+
+
+@pytest.fixture
+def network(rig):
+    """Three hosts whose links can be cut. The test runs in a namespace that reaches only them."""
+    if not namespaces_work():
+        pytest.skip("network namespaces and nftables need root")
+    with private_network():
+        yield Network(rig, 3)
+
+
+@pytest.fixture
+def hosted_cluster(rig, network):
+    """Three new nodes, settled, one on each of those hosts."""
+    return rig.cluster(3, "-t", 2, "--key-file", rig.key_file(), hosts=network.hosts)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Iterator
 
@@ -55,11 +56,24 @@ class Network:
     def _nft(self, host: str, script: str) -> None:
         _run(*self.rig.prefix_at[host], "nft", "-f", "-", script=script)
 
+    def _add_rule(self, host: str, rule: str) -> None:
+        chain = "add chain ip faults input { type filter hook input priority 0; }"
+        self._nft(host, f"add table ip faults\n{chain}\nadd rule ip faults input {rule}\n")
+
     def deafen(self, host: str, to: Iterable[str]) -> None:
         """Drops the packets that reach `host` from these others."""
-        chain = "add chain ip faults input { type filter hook input priority 0; }"
-        rule = f"add rule ip faults input ip saddr {{ {', '.join(to)} }} drop"
-        self._nft(host, f"add table ip faults\n{chain}\n{rule}\n")
+        self._add_rule(host, f"ip saddr {{ {', '.join(to)} }} drop")
+
+    def reset_links(self, host: str, one_in: int) -> None:
+        """Answers one in so many of the large TCP packets from other hosts with a reset."""
+        large = f"ip saddr != {SUBNET}.254 meta l4proto tcp meta length > 1000"
+        self._add_rule(host, f"{large} numgen inc mod {one_in} == 0 counter reject with tcp reset")
+
+    def resets_sent(self, host: str) -> int:
+        rules = subprocess.check_output(
+            [*map(str, self.rig.prefix_at[host]), "nft", "list ruleset"]
+        )
+        return sum(map(int, re.findall(rb"counter packets (\d+)", rules)))
 
     def cut(self, host: str, others: Iterable[str] | None = None) -> None:
         """Drops packets both ways between `host` and the others (default: all)."""
