@@ -15,7 +15,9 @@ list(FILTER sources EXCLUDE REGEX "/(main|scene)\\.c$")
 add_library(sim OBJECT ${sources})
 target_link_libraries(sim PUBLIC sim_replication agent)
 
-add_executable(simulate main.c)
+add_library(sim_main OBJECT main.c)
+target_link_libraries(sim_main PUBLIC base)
+add_executable(simulate $<TARGET_OBJECTS:sim_main>)
 target_link_libraries(simulate PRIVATE sim)
 
 set(seeds 300)
@@ -27,3 +29,33 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE sim PkgConfig::CMOCKA m)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# A mutant is the simulator with one safeguard cut out of a copy of one source file. Its test passes
+# only if the checker objects, with one of the `symptoms`, within the seeds that every build runs.
+function(sim_mutant name file text replacement symptoms)
+  set(source ${PROJECT_SOURCE_DIR}/replication/${file})
+  set(patched ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name}.c)
+  add_custom_command(
+    OUTPUT ${patched}
+    COMMAND ${CMAKE_COMMAND} -DSOURCE=${source} -DPATCHED=${patched} "-DTEXT=${text}"
+            "-DREPLACEMENT=${replacement}" -P ${CMAKE_CURRENT_SOURCE_DIR}/mutate.cmake
+    DEPENDS ${source} mutate.cmake
+    VERBATIM)
+  # The patched object comes first on the link line, so the library's own is never used.
+  sim_replication(${name}_patch OBJECT ${patched})
+  add_executable(${name} $<TARGET_OBJECTS:sim_main>)
+  target_link_libraries(${name} PRIVATE ${name}_patch sim)
+  add_test(NAME ${name} COMMAND ${name} --first 1 ${seeds})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+: (${symptoms})")
+endfunction()
+
+sim_mutant(sim_without_lease_check lanes.c
+  "atomic_store(&lanes->lease_until_ms, until_ms)"
+  "atomic_store(&lanes->lease_until_ms, until_ms | UINT64_C(1) << 62)"
+  "stale value|flushed value|lost write: serving a read")
+sim_mutant(sim_without_wait_for_backups primary.c
+  "follower->waited && !position_reached(follower->acked, settled)" "false"
+  "stale value|flushed value|lost write")
+sim_mutant(sim_without_resend primary.c
+  "doubts_list(&doubts, lane->store" "doubts_list(&vnode->doubts, lane->store"
+  "copies disagree|stale value|lost write")

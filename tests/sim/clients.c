@@ -214,7 +214,10 @@ static void watch_waits(void *subject) {
     struct clients *clients = subject;
     struct world *world = clients->world;
     for (const struct batch *batch = clients->waiting; batch; batch = batch->next) {
-        uint64_t since_ns = MAX_OF(batch->progress_ns, batch->worker->thread.frozen_until_ns);
+        const struct process *process = batch->worker->thread.process;
+        uint64_t since_ns = batch->progress_ns;
+        for (uint32_t i = 0; i < process->worker_count; i++)
+            since_ns = MAX_OF(since_ns, process->workers[i].thread.wedged_until_ns);
         if (!batch->paused && since_ns + LONGEST_WAIT_NS < world->now_ns)
             world_fail(
                 world, "unbounded wait: %s",

@@ -1,7 +1,7 @@
 /* Clients: each batch is what one connection had pipelined when its node read it.
  *
  * Every answer goes to the history to be judged. This file checks that answers come in order, and
- * that none takes longer than the request timeout. */
+ * that none takes longer than the request timeout while the lanes of its node run. */
 #pragma once
 
 #include "tests/sim/process.h"

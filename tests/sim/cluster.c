@@ -1,6 +1,6 @@
 #include "tests/sim/cluster.h"
 
-#include "tests/sim/control.h"
+#include "tests/sim/host.h"
 #include "tests/sim/rings.h"
 
 #define POLL_NS MS(100)
@@ -22,11 +22,10 @@ uint32_t cluster_count_running(const struct world *world) {
 }
 
 struct node *cluster_leader(const struct node *viewer) {
-    struct cluster_status *status = control_read_status(viewer);
+    struct cluster_status *status = host_read_status(viewer);
     struct node *leader = NULL;
     for (uint32_t i = 0; i < status->node_count; i++)
-        if (status->nodes[i].is_leader)
-            leader = control_find_node(viewer->world, &status->nodes[i]);
+        if (status->nodes[i].is_leader) leader = host_find_node(viewer->world, &status->nodes[i]);
     free(status);
     return leader;
 }
@@ -59,7 +58,7 @@ static const char *find_ailment(const struct node *node, const struct ring *agre
     if (!ring || !agreed || ring->self == RING_NOBODY) return "is no member";
     if (ring->cluster_id != agreed->cluster_id) return "is in another cluster";
     if (ring->epoch != agreed->epoch || ring->previous != ring->current) return "has not settled";
-    struct cluster_status *status = control_read_status(node);
+    struct cluster_status *status = host_read_status(node);
     const char *ailment = NULL;
     if (!status->ready) ailment = "is not ready";
     if (status->nodes_up != running) ailment = "miscounts the nodes that are up";

@@ -9,7 +9,7 @@ static double seconds(uint64_t duration_ns) {
 
 static void freeze(struct thread *thread, uint64_t duration_ns) {
     uint64_t until_ns = thread->process->world->now_ns + duration_ns;
-    thread->frozen_until_ns = MAX_OF(thread->frozen_until_ns, until_ns);
+    thread->frozen_until_ns = thread->wedged_until_ns = MAX_OF(thread->frozen_until_ns, until_ns);
 }
 
 void fault_pause(struct node *node, uint64_t duration_ns) {
@@ -61,6 +61,13 @@ void fault_reset_links(struct node *node, uint32_t percent) {
     TRACE(node->world, "n%u HAS %u%% OF ITS LINKS RESET", node->index, percent);
     tcp_reset_some(node->process, percent);
     world_note_delay(node->world, MS(100));
+}
+
+void fault_stall_links(struct node *node, uint32_t percent, uint64_t duration_ns) {
+    TRACE(node->world, "n%u HAS %u%% OF ITS LINKS STALLED for %.3f", node->index, percent,
+          seconds(duration_ns));
+    tcp_stall_some(node->process, percent, duration_ns);
+    world_note_delay(node->world, duration_ns);
 }
 
 void fault_degrade_network(struct world *world, uint32_t loss_percent, uint64_t delay_ns,

@@ -18,6 +18,7 @@ void fault_cut(struct node *a, struct node *b, uint64_t duration_ns);
 void fault_isolate(struct node *node, uint64_t duration_ns);
 
 void fault_reset_links(struct node *node, uint32_t percent);
+void fault_stall_links(struct node *node, uint32_t percent, uint64_t duration_ns);
 void fault_degrade_network(struct world *world, uint32_t loss_percent, uint64_t delay_ns,
                            uint64_t duration_ns);
 void fault_slow_disk(struct node *node, uint64_t duration_ns);

@@ -1,6 +1,6 @@
 #include "tests/sim/network.h"
 
-#include "tests/sim/control.h"
+#include "tests/sim/host.h"
 
 enum { PEER_PORT = 11212 };
 
@@ -109,7 +109,7 @@ static void deliver(void *subject) {
     struct process *process = packet->to;
     if (process->alive) {
         if (!thread_enter(&process->control, deliver, packet)) return;
-        control_receive_packet(process, &packet->from, packet->data, packet->size);
+        host_receive_packet(process, &packet->from, packet->data, packet->size);
     }
     struct network *network = process->world->network;
     packet->next_spare = network->spares;

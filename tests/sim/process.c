@@ -1,7 +1,7 @@
 #include "tests/sim/process.h"
 
 #include "tests/sim/clients.h"
-#include "tests/sim/control.h"
+#include "tests/sim/host.h"
 #include "tests/sim/tcp.h"
 #include "tests/sim/worker.h"
 
@@ -55,7 +55,7 @@ void process_start(struct node *node) {
           node->index, node->address, node->lanes, node->zone, (unsigned)node->weight, node->expect,
           (unsigned)process->clock_permille, buffer_size(&node->disk) ? "old disk" : "empty disk");
     if (!world->config.agents_only) workers_start(process);
-    control_start(process);
+    host_start(process);
 }
 
 void process_end(struct node *node, enum process_end end) {
@@ -68,7 +68,7 @@ void process_end(struct node *node, enum process_end end) {
     node->trusted = false;
     node->powered = end != END_POWER_CUT;
     tcp_close_all(process, end != END_EXITED);
-    control_stop(process);
+    host_stop(process);
     if (process->lanes) workers_stop(process);
     clients_abandon(process);
 }
@@ -107,6 +107,10 @@ static void take_turn(void *subject) {
                    thread == &thread->process->control ? "the agent" : "a lane",
                    thread->process->node->index);
     thread->turn(thread);
+    if (world->config.hiccup_ns && world_chance(world, 4))
+        thread->frozen_until_ns =
+            MAX_OF(thread->frozen_until_ns,
+                   world->now_ns + world_between(world, 0, world->config.hiccup_ns));
 }
 
 void thread_wake(struct thread *thread) {

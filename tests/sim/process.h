@@ -8,6 +8,7 @@ struct thread {
     struct process *process;
     void (*turn)(struct thread *thread);
     uint64_t frozen_until_ns;
+    uint64_t wedged_until_ns;  /* the same, without ordinary waits for a core */
     uint64_t due_ns, alarm_ns; /* when it wants a turn, and the first event that will look; or 0 */
     bool awake;                /* a turn is posted */
     uint64_t second, turns_this_second;

@@ -15,6 +15,8 @@ struct rings {
     uint32_t *emptied_in; /* by vnode: the last epoch that started it empty */
     uint64_t emptied_ns;
     uint32_t verdict_count;
+    event_handler *handler;
+    void *subject;
 };
 
 struct rings *rings_create(struct world *world) {
@@ -42,6 +44,15 @@ bool rings_emptied_after(const struct rings *rings, uint64_t at_ns) {
 
 uint32_t rings_count_verdicts(const struct rings *rings) {
     return rings->verdict_count;
+}
+
+size_t rings_count_epochs(const struct rings *rings) {
+    return LIST_COUNT(struct ring *, &rings->epochs);
+}
+
+void rings_after_each_epoch(struct rings *rings, event_handler *handler, void *subject) {
+    rings->handler = handler;
+    rings->subject = subject;
 }
 
 struct node *rings_find_node(const struct rings *rings, const struct ring_member *member) {
@@ -176,6 +187,7 @@ static void note_new_epoch(struct rings *rings, struct ring *ring) {
         rings->cluster_id = ring->cluster_id;
         memset(rings->emptied_in, 0, ring->vnodes * sizeof(uint32_t));
     }
+    if (rings->handler) world_post(world, world->now_ns, rings->handler, rings->subject);
     ring_hold(ring);
     buffer_append(&rings->epochs, (const void *)&ring, sizeof(struct ring *));
     if (ring->cluster_id != rings->cluster_id) return;

@@ -19,5 +19,11 @@ bool rings_emptied_after(const struct rings *rings, uint64_t at_ns);
 /* How often an epoch has marked a member as down, or given its index to another boot. */
 uint32_t rings_count_verdicts(const struct rings *rings);
 
+/* How many epochs there have been, in all clusters. */
+size_t rings_count_epochs(const struct rings *rings);
+
+/* Posts this event whenever a node is the first to publish an epoch. */
+void rings_after_each_epoch(struct rings *rings, event_handler *handler, void *subject);
+
 /* The machine that runs, or ran, a ring's member; NULL if that boot never saw itself in a ring. */
 struct node *rings_find_node(const struct rings *rings, const struct ring_member *member);

@@ -1,8 +1,8 @@
 #include "tests/sim/scale.h"
 
 #include "tests/sim/cluster.h"
-#include "tests/sim/control.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/host.h"
 #include "tests/sim/rings.h"
 
 enum { QUIET_S = 20, TRIALS = 3 };
@@ -11,13 +11,13 @@ static void measure_traffic(struct world *world, struct scale_report *report) {
     world_run(world, SECONDS(QUIET_S)); /* for the news of the founding to die down */
     FOR_EACH_NODE (node, world) node->control_bytes = node->control_sends = 0;
     world_run(world, SECONDS(QUIET_S));
-    struct cluster_status *status = control_read_status(world->nodes);
+    struct cluster_status *status = host_read_status(world->nodes);
     struct traffic *roles[] = {&report->non_voter, &report->voter, &report->leader};
     uint32_t counts[COUNT_OF(roles)] = {0};
     for (uint32_t i = 0; i < status->node_count; i++)
         counts[status->nodes[i].is_voter + status->nodes[i].is_leader]++;
     for (uint32_t i = 0; i < status->node_count; i++) {
-        const struct node *node = control_find_node(world, &status->nodes[i]);
+        const struct node *node = host_find_node(world, &status->nodes[i]);
         int role = status->nodes[i].is_voter + status->nodes[i].is_leader;
         roles[role]->bytes += (double)node->control_bytes / QUIET_S / counts[role];
         roles[role]->sends += (double)node->control_sends / QUIET_S / counts[role];

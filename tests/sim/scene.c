@@ -120,16 +120,16 @@ void scene_evict(struct node *node, uint32_t key) {
 }
 
 struct node_status scene_status_of(const struct node *viewer, const struct node *node) {
-    struct cluster_status *status = control_read_status(viewer);
+    struct cluster_status *status = host_read_status(viewer);
     struct node_status found = {0};
     for (uint32_t i = 0; i < status->node_count; i++)
-        if (control_find_node(node->world, &status->nodes[i]) == node) found = status->nodes[i];
+        if (host_find_node(node->world, &status->nodes[i]) == node) found = status->nodes[i];
     free(status);
     return found;
 }
 
 enum cluster_state scene_state(const struct node *viewer) {
-    struct cluster_status *status = control_read_status(viewer);
+    struct cluster_status *status = host_read_status(viewer);
     enum cluster_state state = status->state;
     free(status);
     return state;

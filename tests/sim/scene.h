@@ -4,8 +4,8 @@
 #pragma once
 
 #include "tests/sim/cluster.h"
-#include "tests/sim/control.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/host.h"
 #include "tests/unit/unit.h"
 
 /* A row of a test program's table. The test also fails if the checker objected. */

@@ -19,7 +19,9 @@ static struct world_config draw_config(uint64_t seed) {
     config.evicts = PICK(&random, 0, 0, 0, 0, 0, 0, 0, 1);
     config.splits = PICK(&random, 0, 1);
     config.drifts = PICK(&random, 0, 1);
-    if (config.evicts) config.memory_bytes = 1 << 20;
+    config.hiccup_ns = MS(PICK(&random, 0, 0, 3, 30));
+    if (config.evicts) config.memory_bytes = 256 << 10;
+    if (config.evicts) config.max_value_bytes = 20000;
     return config;
 }
 
@@ -37,7 +39,7 @@ static void draw_nodes(struct world *world) {
 static struct workload *draw_workload(struct world *world) {
     struct random *random = &world->random;
     struct workload *workload = workload_start(world);
-    workload->gap_ns = MS(PICK(random, 20, 40, 80));
+    workload->gap_ns = MS(PICK(random, 10, 25, 60));
     workload->hot_keys = PICK(random, 2, 6, 20);
     workload->write_percent = PICK(random, 15, 40, 70);
     workload->fancy_percent = PICK(random, 0, 20, 70);
@@ -83,16 +85,18 @@ struct outcome swarm_run(uint64_t seed, FILE *trace) {
     struct world_config config = draw_config(seed);
     config.trace = trace;
     struct world *world = world_create(&config);
-    TRACE(world, "SEED %llu: %u vnodes, %u copies, latency %u us, window %u%s%s",
+    TRACE(world, "SEED %llu: %u vnodes, %u copies, latency %u us, hiccups %u ms, window %u%s%s",
           (unsigned long long)seed, config.vnodes, config.copies,
-          (unsigned)(config.latency_ns / US(1)), config.window_bytes,
-          config.evicts ? ", evicting" : "", config.splits ? ", split reads" : "");
+          (unsigned)(config.latency_ns / US(1)), (unsigned)(config.hiccup_ns / MS(1)),
+          config.window_bytes, config.evicts ? ", evicting" : "",
+          config.splits ? ", split reads" : "");
     draw_nodes(world);
     struct trouble trouble = {.world = world, .workload = draw_workload(world)};
     trouble.kinds = (uint32_t)random_next(&world->random);
     trouble.moves = world_chance(world, 40);
     found(world);
-    for (uint32_t left = 1 + world_below(world, 2); left; left--) play_round(&trouble);
+    if (world_chance(world, 25)) workload_preload(trouble.workload, world->nodes);
+    for (uint32_t left = 1 + world_below(world, 3); left; left--) play_round(&trouble);
     world_run(world, MS(300));
     struct outcome outcome = {.fingerprint = world->fingerprint,
                               .event_count = world->event_count,

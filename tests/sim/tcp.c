@@ -17,12 +17,14 @@ static struct node *node_of(const struct socket *socket) {
 
 static bool can_hear_peer(const struct socket *socket) {
     const struct node *far = network_find(socket->world, socket->remote_address);
-    return far && !network_is_cut(far, node_of(socket));
+    return far && !network_is_cut(far, node_of(socket)) &&
+           socket->stalled_until_ns <= socket->world->now_ns;
 }
 
 static bool can_reach_peer(const struct socket *socket) {
     const struct node *far = network_find(socket->world, socket->remote_address);
-    return far && !network_is_cut(node_of(socket), far);
+    return far && !network_is_cut(node_of(socket), far) &&
+           (!socket->peer || socket->peer->stalled_until_ns <= socket->world->now_ns);
 }
 
 static void read_socket(void *subject);
@@ -186,6 +188,17 @@ void tcp_reset_some(struct process *process, uint32_t percent) {
             end_socket(socket, SOCKET_RESET);
             end_socket(socket->peer, SOCKET_RESET);
         }
+}
+
+void tcp_stall_some(struct process *process, uint32_t percent, uint64_t duration_ns) {
+    struct world *world = process->world;
+    for (struct socket *socket = world->tcp->sockets; socket; socket = socket->next) {
+        if (socket->thread->process != process || !socket->peer || !world_chance(world, percent))
+            continue;
+        uint32_t ways = 1 + world_below(world, 3);
+        if (ways & 1) socket->stalled_until_ns = world->now_ns + duration_ns;
+        if (ways & 2) socket->peer->stalled_until_ns = world->now_ns + duration_ns;
+    }
 }
 
 static void check_progress(struct socket *socket) {

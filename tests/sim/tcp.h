@@ -35,7 +35,8 @@ struct socket {
     uint32_t number;
     struct buffer incoming; /* sent to this end, and not yet read */
     size_t arrived_size;    /* of `incoming`, by the time of the read that is posted */
-    uint64_t give_up_ns;    /* NEVER while it makes progress */
+    uint64_t stalled_until_ns;
+    uint64_t give_up_ns; /* NEVER while it makes progress */
     enum socket_end end;
     bool open, unaccepted, ending, read_posted, flush_posted, window_full;
 };
@@ -59,3 +60,6 @@ void tcp_close_all(struct process *process, bool abruptly);
 
 /* Resets this share of a process's connections at both ends, as a firewall might. */
 void tcp_reset_some(struct process *process, uint32_t percent);
+
+/* Stalls this share of a process's connections, one way or both, while all else gets through. */
+void tcp_stall_some(struct process *process, uint32_t percent, uint64_t duration_ns);

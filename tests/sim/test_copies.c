@@ -50,10 +50,15 @@ static bool was_hit(struct node *node) {
     return scene_call(node, KEY, (struct request){.op = OP_INSPECT})->marks & RESULT_HIT_BEFORE;
 }
 
-TEST(a_first_hit_on_any_copy_reaches_the_others) {
-    struct world *world = scene_found(3, 3, 3);
+TEST(when_memory_is_short_a_first_hit_on_any_copy_reaches_the_others) {
+    struct world_config config = world_defaults(3);
+    config.copies = 3;
+    config.memory_bytes = 1 << 20;
+    config.evicts = true;
+    struct world *world = scene_create(&config);
+    cluster_found(world, 3);
+    for (uint32_t key = 0; key < config.keys; key++) scene_set(world->nodes, key, 8000, 100);
     for (uint32_t reader = 0; reader < 3; reader++) {
-        scene_set(holder(world, 0), KEY, 10, 100);
         scene_call(holder(world, 0), KEY, (struct request){.op = OP_DELETE});
         scene_set(holder(world, 0), KEY, 10, 100);
         for (uint32_t i = 0; i < 3; i++) assert_false(was_hit(holder(world, i)));
@@ -212,7 +217,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_write_that_finds_nothing_drops_the_other_copies),
         SCENE(a_refused_add_gives_the_item_to_a_copy_that_lacks_it),
-        SCENE(a_first_hit_on_any_copy_reaches_the_others),
+        SCENE(when_memory_is_short_a_first_hit_on_any_copy_reaches_the_others),
         SCENE(a_flush_empties_every_copy_before_it_is_answered),
         SCENE(a_delayed_flush_follows_its_vnodes_to_a_new_node),
         SCENE(a_lifetime_is_the_same_on_a_node_with_other_clocks),

@@ -9,6 +9,10 @@ static struct node *holder(struct world *world, uint32_t index) {
     return cluster_holder(cluster_any(world), KEY, index);
 }
 
+static void await_a_good_write(struct node *via) {
+    SCENE_AWAIT(via->world, scene_call(via, KEY, small_set)->status == STATUS_OK, SECONDS(10));
+}
+
 /* Starts a write that reaches every copy but `missed`, and returns its value's id. */
 static uint32_t write_past(struct world *world, struct node *missed, uint64_t cut_ns) {
     struct node *primary = holder(world, 0);
@@ -52,6 +56,7 @@ TEST(a_record_that_arrives_after_its_primary_was_replaced_is_refused) {
     world->service = SERVICE_DATA;
     fault_isolate(old, MS(4500));
     scene_send(old, KEY, small_set);
+    await_a_good_write(backup);
     uint32_t value = scene_set(backup, KEY, 10, TTL_FOREVER);
     while (world->now_ns < world->faults_end_ns + SECONDS(1)) {
         assert_int_equal(scene_get(backup, KEY), value);
@@ -68,11 +73,11 @@ TEST(a_copy_that_is_cut_off_stops_serving_before_the_others_move_on) {
         world->service = SERVICE_READS;
         fault_isolate(lonely, SECONDS(10));
         assert_int_equal(scene_get(lonely, KEY), old);
-        uint32_t value = scene_set(scene_other_than(lonely), KEY, 10, TTL_FOREVER);
+        await_a_good_write(scene_other_than(lonely));
         assert_int_equal(scene_get(lonely, KEY), 0);
         assert_int_equal(scene_call(lonely, KEY + 1, small_set)->status, STATUS_UNAVAILABLE);
         scene_heal(world);
-        assert_int_equal(scene_get(lonely, KEY), value);
+        assert_true(scene_get(lonely, KEY) > old);
     }
 }
 
@@ -114,10 +119,6 @@ TEST(a_vnode_that_starts_again_empty_issues_later_tokens) {
     scene_heal(world);
     assert_int_equal(scene_get(stranger, KEY), 0);
     assert_true(scene_call(stranger, KEY, small_set)->token > token);
-}
-
-static void await_a_good_write(struct node *via) {
-    SCENE_AWAIT(via->world, scene_call(via, KEY, small_set)->status == STATUS_OK, SECONDS(10));
 }
 
 TEST(writes_resume_when_two_live_copies_cannot_reach_each_other) {

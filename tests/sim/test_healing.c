@@ -4,6 +4,8 @@
 #include "tests/sim/scene.h"
 #include "tests/sim/workload.h"
 
+#include <math.h>
+
 enum { TRIALS = 6 };
 
 /* Every key is set, and stays so: any miss is the cluster's fault. */
@@ -86,7 +88,7 @@ TEST(a_join_a_rolling_restart_and_a_leave_cost_nothing) {
             process_leave(node);
             SCENE_AWAIT(world, !node->process, SECONDS(10));
             process_start(node);
-            SCENE_AWAIT(world, control_is_ready(node), SECONDS(10));
+            SCENE_AWAIT(world, host_is_ready(node), SECONDS(10));
         }
         process_leave(world->nodes);
         heal_without_a_miss(world);
@@ -171,7 +173,7 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     struct world *world = scene_found(3, 3, 3);
     struct node *survivor = world->nodes;
     scene_set_all(survivor);
-    assert_non_null(control_give_order(survivor, ORDER_RECOVER, NULL, 0));
+    assert_non_null(host_give_order(survivor, ORDER_RECOVER, NULL, 0));
     world->service = SERVICE_NONE;
     process_end(&world->nodes[1], END_POWER_CUT);
     process_end(&world->nodes[2], END_POWER_CUT);
@@ -180,12 +182,12 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     assert_int_equal(scene_call(survivor, 0, (struct request){.op = OP_DELETE})->status,
                      STATUS_UNAVAILABLE);
     SCENE_AWAIT(world, scene_logged(world, "warmring recover"), SECONDS(60));
-    assert_null(control_give_order(survivor, ORDER_RECOVER, NULL, 0));
+    assert_null(host_give_order(survivor, ORDER_RECOVER, NULL, 0));
     assert_empty_and_usable(world);
 }
 
 static uint32_t count_log_entries(const struct node *node) {
-    struct cluster_status *status = control_read_status(node);
+    struct cluster_status *status = host_read_status(node);
     uint32_t entries = status->log_entries;
     free(status);
     return entries;
@@ -194,16 +196,89 @@ static uint32_t count_log_entries(const struct node *node) {
 TEST(the_saved_state_stays_small_however_many_changes_there_are) {
     struct world *world = scene_found(4, 3, 2);
     size_t most_bytes[2] = {0};
-    for (uint32_t restart = 0; restart < 80; restart++) {
+    for (uint32_t restart = 0; restart < 160; restart++) {
         struct node *node = &world->nodes[restart % 3];
         world->service = SERVICE_READS;
         process_end(node, END_KILLED);
         process_start(node);
         scene_heal(world);
-        most_bytes[restart / 40] = MAX_OF(most_bytes[restart / 40], buffer_size(&node->disk));
+        most_bytes[restart / 80] = MAX_OF(most_bytes[restart / 80], buffer_size(&node->disk));
         assert_in_range(count_log_entries(node), 0, 200);
     }
     assert_in_range(most_bytes[1], 1, most_bytes[0] * 5 / 4);
+}
+
+TEST(a_node_that_is_down_for_an_hour_is_forgotten_and_found_again) {
+    struct world_config config = world_defaults(5);
+    config.agents_only = true;
+    config.nodes = 4;
+    struct world *world = scene_create(&config);
+    cluster_found(world, 4);
+    struct node *lonely = &world->nodes[3];
+    fault_isolate(lonely, SECONDS(3700));
+    world_run(world, SECONDS(3500));
+    assert_int_equal(scene_status_of(world->nodes, lonely).state, NODE_DOWN);
+    world_run(world, SECONDS(190));
+    assert_int_equal(scene_status_of(world->nodes, lonely).node_id, 0);
+    scene_heal(world);
+}
+
+enum { ZIPF_KEYS = 12000, ZIPF_VALUE_BYTES = 200, ZIPF_BATCH = 50 };
+
+/* Reads keys of Zipf popularity through one node, sets those that miss, and returns the hits as a
+ * percentage. A hundred batches take a second. */
+static double read_through(struct node *via, uint32_t batches, uint64_t seed) {
+    struct random random = {seed};
+    struct world *world = via->world;
+    uint32_t hits = 0;
+    for (uint32_t left = batches; left; left--) {
+        struct batch *gets = batch_open(via, ZIPF_BATCH);
+        for (uint32_t i = 0; i < ZIPF_BATCH; i++) {
+            double rank = pow(ZIPF_KEYS, random_below(&random, 1 << 20) / (double)(1 << 20));
+            batch_add(gets, (uint32_t)rank, (struct request){.op = OP_GET});
+        }
+        batch_send(gets);
+        batch_await(gets);
+        struct batch *sets = batch_open(via, ZIPF_BATCH);
+        for (const struct call *get = gets->calls; get < gets->calls + ZIPF_BATCH; get++)
+            if (get->result.status != STATUS_OK)
+                batch_add(
+                    sets, get->key,
+                    (struct request){.op = OP_SET, .value_size = ZIPF_VALUE_BYTES, .ttl_s = 3600});
+        hits += ZIPF_BATCH - sets->count;
+        if (sets->count) batch_send(sets);
+        world_run(world, MS(10));
+    }
+    scene_check(world);
+    return 100.0 * hits / (batches * ZIPF_BATCH);
+}
+
+static struct world *warm_up(uint32_t nodes) {
+    struct world_config config = world_defaults(6);
+    config.keys = ZIPF_KEYS;
+    config.memory_bytes = 512 << 10;
+    config.evicts = true;
+    struct world *world = scene_create(&config);
+    cluster_found(world, nodes);
+    read_through(world->nodes, 800, 0);
+    return world;
+}
+
+/* The node that dies is the one whose copies served the reads, so the others know only hints. */
+TEST(with_memory_full_a_kill_leaves_the_hit_ratio_of_a_smaller_cluster) {
+    double always_two[4];
+    struct world *world = warm_up(2);
+    for (size_t second = 0; second < COUNT_OF(always_two); second++)
+        always_two[second] = read_through(world->nodes, 100, 1 + second);
+    assert_in_range((int)always_two[0], 50, 90);
+    world = warm_up(3);
+    world->service = SERVICE_READS;
+    process_end(world->nodes, END_KILLED);
+    for (size_t second = 0; second < COUNT_OF(always_two); second++) {
+        double ratio = read_through(&world->nodes[1], 100, 1 + second);
+        if (ratio < always_two[second] - 2)
+            fail_msg("%.1f%% in second %zu, against %.1f%%", ratio, second, always_two[second]);
+    }
 }
 
 int main(int count, char **arguments) {
@@ -219,6 +294,8 @@ int main(int count, char **arguments) {
         SCENE(the_cluster_returns_when_two_of_three_lose_their_directories),
         SCENE(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers),
         SCENE(the_saved_state_stays_small_however_many_changes_there_are),
+        SCENE(a_node_that_is_down_for_an_hour_is_forgotten_and_found_again),
+        SCENE(with_memory_full_a_kill_leaves_the_hit_ratio_of_a_smaller_cluster),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -93,13 +93,13 @@ TEST(an_odd_number_of_nodes_vote_and_every_zone_has_one) {
     static const uint32_t voters[] = {0, 1, 1, 3, 3, 5, 5, 5};
     for (uint32_t nodes = 1; nodes < COUNT_OF(voters); nodes++) {
         struct world *world = create_world(nodes, nodes);
-        FOR_EACH_NODE (node, world)
-            node->zone = node->index + 2 < nodes ? 1 : 2 + (node->index % 2);
+        FOR_EACH_NODE (node, world) node->zone = 1 + ((nodes - 1 - node->index) / 2);
         cluster_found(world, nodes);
         SCENE_AWAIT(world, count_running_voters(world) == voters[nodes], SECONDS(10));
-        for (uint32_t i = nodes - 2; nodes > 2 && i < nodes; i++)
-            SCENE_AWAIT(world, scene_status_of(world->nodes, &world->nodes[i]).is_voter,
-                        SECONDS(10));
+        uint32_t zones = 0;
+        FOR_EACH_NODE (node, world)
+            if (scene_status_of(node, node).is_voter) zones |= 1U << node->zone;
+        assert_int_equal(__builtin_popcount(zones), MIN_OF(voters[nodes], world->nodes[0].zone));
     }
 }
 
@@ -156,7 +156,7 @@ TEST(a_known_name_with_an_empty_directory_replaces_its_predecessor) {
     fault_lose_disk(node);
     process_start(node);
     scene_heal(world);
-    struct cluster_status *status = control_read_status(world->nodes);
+    struct cluster_status *status = host_read_status(world->nodes);
     uint32_t known = status->node_count;
     free(status);
     assert_int_equal(known, 3);

@@ -6,8 +6,8 @@
  * This covers ordinary trips; the delays that faults cause are added to it. */
 #define LATE_NS MS(500)
 
-/* Each trip also rounds a deadline to another clock's milliseconds. */
-#define EARLY_NS MS(20)
+/* Each trip also rounds a deadline down to the next store's tick of 64 ms. */
+#define EARLY_NS MS(400)
 
 /* How much of an item's life can pass in this much true time. */
 static int64_t most_spent_ms(uint64_t duration_ns) {

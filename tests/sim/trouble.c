@@ -1,9 +1,10 @@
 #include "tests/sim/trouble.h"
 
 #include "tests/sim/cluster.h"
-#include "tests/sim/control.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/host.h"
 #include "tests/sim/network.h"
+#include "tests/sim/rings.h"
 
 /* A fault or a restart that is yet to happen. */
 struct blow {
@@ -148,6 +149,9 @@ static void strike(void *subject) {
     case TROUBLE_RESET_LINKS:
         fault_reset_links(node, 20 + world_below(world, 81));
         break;
+    case TROUBLE_STALL_LINKS:
+        fault_stall_links(node, 10 + world_below(world, 91), duration_ns);
+        break;
     case TROUBLE_BAD_DISK:
         (world_chance(world, 50) ? fault_slow_disk : fault_fail_disk)(node, duration_ns);
         break;
@@ -158,6 +162,7 @@ static void strike(void *subject) {
         fault_degrade_network(world, world_below(world, 30), pick_duration(world) / 20,
                               duration_ns);
     }
+    if (world_chance(world, 60)) workload_move_on(blow->trouble->workload);
     workload_burst(blow->trouble->workload, 4);
 }
 
@@ -170,6 +175,16 @@ static void inflict(struct trouble *trouble, struct node *node, enum trouble_kin
     world_run(world, world_between(world, 0, 16 * world->config.latency_ns));
     strike(blow);
     blow->struck = true;
+}
+
+/* Often only until the cluster is in the middle of dealing with the last blow. */
+static void wait_for_next_blow(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    uint64_t until_ns = world->now_ns + (pick_duration(world) / 2);
+    size_t last_epoch = rings_count_epochs(world->rings) + world_below(world, 3);
+    bool lurks = world_chance(world, 50);
+    while (world->now_ns < until_ns && !(lurks && rings_count_epochs(world->rings) > last_epoch))
+        if (!world_step(world)) return;
 }
 
 static void join(struct trouble *trouble) {
@@ -195,10 +210,10 @@ static void make_change(struct trouble *trouble, struct node *node, enum trouble
         post_fault(world, pick_duration(world), come_back, plan_blow(trouble, node, kind));
     } else if (kind == TROUBLE_DRAIN && may_go) {
         bool *drained = &trouble->drained[node->index];
-        control_give_order(via, *drained ? ORDER_UNDRAIN : ORDER_DRAIN, node, 0);
+        host_give_order(via, *drained ? ORDER_UNDRAIN : ORDER_DRAIN, node, 0);
         *drained = !*drained;
     } else if (kind == TROUBLE_SET_COPIES && world->service == SERVICE_FULL) {
-        control_set_copies(via, 1 + world_below(world, RING_MAX_COPIES));
+        host_set_copies(via, 1 + world_below(world, RING_MAX_COPIES));
     }
 }
 
@@ -206,10 +221,10 @@ static void pick_anchor(struct trouble *trouble) {
     struct world *world = trouble->world;
     trouble->blank_count = 0;
     trouble->anchor = NULL;
-    struct cluster_status *status = control_read_status(cluster_any(world));
+    struct cluster_status *status = host_read_status(cluster_any(world));
     uint32_t holders = 0;
     for (uint32_t i = 0; i < status->node_count; i++) {
-        struct node *node = control_find_node(world, &status->nodes[i]);
+        struct node *node = host_find_node(world, &status->nodes[i]);
         if (status->nodes[i].in_sync && !trouble->drained[node->index] &&
             !world_below(world, ++holders))
             trouble->anchor = node;
@@ -226,14 +241,14 @@ void trouble_planned(struct trouble *trouble) {
         workload_burst(trouble->workload, 6);
         make_change(trouble, pick_running(world),
                     pick_kind(trouble, TROUBLE_JOIN, TROUBLE_SET_COPIES));
-        world_run(world, pick_duration(world) / 4);
+        wait_for_next_blow(trouble);
     }
 }
 
 /* Whether every vnode keeps a copy, and most voters are spared, if these nodes are struck. */
 static bool is_survivable(struct world *world, uint32_t victims) {
     const struct node *viewer = cluster_any(world);
-    struct cluster_status *status = control_read_status(viewer);
+    struct cluster_status *status = host_read_status(viewer);
     int spared_votes = 0;
     uint32_t holders = 0;
     uint32_t struck_holders = 0;
@@ -241,7 +256,7 @@ static bool is_survivable(struct world *world, uint32_t victims) {
     uint32_t spared_zones = 0;
     for (uint32_t i = 0; i < status->node_count; i++) {
         const struct node_status *seen = &status->nodes[i];
-        const struct node *node = control_find_node(world, seen);
+        const struct node *node = host_find_node(world, seen);
         bool struck = !node->process || (victims >> node->index & 1);
         if (seen->is_voter) spared_votes += struck ? -1 : 1;
         if (!seen->in_sync) continue;
@@ -284,7 +299,7 @@ void trouble_bounded(struct trouble *trouble) {
         bool simple = victims == 1U << node->index && kind <= TROUBLE_ISOLATE;
         world->service = simple ? SERVICE_READS : SERVICE_DATA;
         inflict(trouble, node, kind);
-        if (world_chance(world, 50)) world_run(world, pick_duration(world) / 2);
+        if (world_chance(world, 50)) wait_for_next_blow(trouble);
     }
 }
 
@@ -293,12 +308,12 @@ static bool quorum_is_gone(struct world *world) {
     bool gone = false;
     FOR_EACH_NODE (viewer, world) {
         if (!viewer->process) continue;
-        struct cluster_status *status = control_read_status(viewer);
+        struct cluster_status *status = host_read_status(viewer);
         int votes = 0;
         for (uint32_t i = 0; i < status->node_count; i++) {
-            const struct node *node = control_find_node(world, &status->nodes[i]);
+            const struct node *node = host_find_node(world, &status->nodes[i]);
             if (!status->nodes[i].is_voter) continue;
-            votes += node->process && control_node_id(node) == status->nodes[i].node_id ? 1 : -1;
+            votes += node->process && host_node_id(node) == status->nodes[i].node_id ? 1 : -1;
         }
         gone |= status->state == CLUSTER_NO_QUORUM && votes <= 0;
         free(status);
@@ -312,7 +327,7 @@ static void recover_if_needed(struct world *world) {
     if (cluster_await_ok(world, SECONDS(15)) || world_failed(world) || !quorum_is_gone(world))
         return;
     FOR_EACH_NODE (node, world)
-        if (node->process && !control_give_order(node, ORDER_RECOVER, NULL, 0)) return;
+        if (node->process && !host_give_order(node, ORDER_RECOVER, NULL, 0)) return;
 }
 
 void trouble_wild(struct trouble *trouble) {
@@ -325,7 +340,7 @@ void trouble_wild(struct trouble *trouble) {
         enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_DRAIN);
         if (node && kind < TROUBLE_JOIN) inflict(trouble, node, kind);
         if (node && kind >= TROUBLE_JOIN) make_change(trouble, node, kind);
-        world_run(world, pick_duration(world) / 2);
+        wait_for_next_blow(trouble);
     }
     recover_if_needed(world);
 }

@@ -14,6 +14,7 @@ enum trouble_kind {
     TROUBLE_WEDGE,
     TROUBLE_CUT_SOME,
     TROUBLE_RESET_LINKS,
+    TROUBLE_STALL_LINKS,
     TROUBLE_BAD_DISK, /* the last of those that strike one node */
     TROUBLE_SPLIT,
     TROUBLE_DEGRADE,

@@ -1,6 +1,7 @@
 #include "tests/sim/workload.h"
 
 #include "tests/sim/history.h"
+#include "tests/sim/rings.h"
 
 enum { MOST_BATCHES_A_NODE = 12, BATCHES_A_KEY = 6 };
 
@@ -98,8 +99,7 @@ static void send_batch(void *subject) {
     struct workload *workload = subject;
     struct world *world = workload->world;
     struct node *node = &world->nodes[world_below(world, world->config.nodes)];
-    if (!workload->gap_ns || !node->process ||
-        clients_count_waiting(world->clients, node) >= MOST_BATCHES_A_NODE)
+    if (!node->process || clients_count_waiting(world->clients, node) >= MOST_BATCHES_A_NODE)
         return;
     if (++workload->batch_count % BATCHES_A_KEY == 0) workload->first_hot_key++;
     uint32_t count =
@@ -126,14 +126,34 @@ void workload_burst(struct workload *workload, uint32_t batches) {
                    send_batch, workload);
 }
 
+void workload_move_on(struct workload *workload) {
+    workload->first_hot_key += workload->hot_keys;
+}
+
+void workload_preload(struct workload *workload, struct node *via) {
+    struct world *world = workload->world;
+    struct batch *batch = batch_open(via, world->config.keys);
+    for (uint32_t key = 0; key < world->config.keys; key++)
+        batch_add(batch, key,
+                  (struct request){.op = OP_SET,
+                                   .value_size = world_below(world, 12000),
+                                   .ttl_s = pick_ttl(workload)});
+    batch_send(batch);
+    batch_await(batch);
+}
+
 static void arrive(void *subject) {
     struct workload *workload = subject;
     struct world *world = workload->world;
     uint32_t batches = world_chance(world, 25) ? 4 : 1;
     workload_burst(workload, batches);
-    uint64_t gap_ns = workload->gap_ns ? workload->gap_ns : MS(50);
+    uint64_t gap_ns = workload->gap_ns;
     world_post(world, world->now_ns + world_between(world, 0, 2 * gap_ns * batches), arrive,
                workload);
+}
+
+static void on_new_epoch(void *subject) {
+    workload_burst(subject, 5);
 }
 
 struct workload *workload_start(struct world *world) {
@@ -148,5 +168,6 @@ struct workload *workload_start(struct world *world) {
                                   .large_percent = 1,
                                   .ttl_percent = 20};
     arrive(workload);
+    rings_after_each_epoch(world->rings, on_new_epoch, workload);
     return workload;
 }

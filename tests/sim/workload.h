@@ -1,14 +1,15 @@
 /* Random traffic: pipelined batches of every kind of request, through every running node.
  *
  * Most of it goes to a few hot keys, so that requests collide. These change as time passes and the
- * old ones are only read, so that damage to them is not overwritten before it is found. */
+ * old ones are only read, so that damage to them is not overwritten before it is found. Each new
+ * epoch brings a burst, so that changes of role meet requests in flight. */
 #pragma once
 
 #include "tests/sim/world.h"
 
 struct workload {
     struct world *world;
-    uint64_t gap_ns; /* between batches, on average; 0 sends none */
+    uint64_t gap_ns; /* between batches, on average */
     uint32_t hot_keys;
     uint32_t
         most_requests; /* in an ordinary batch; a few are eight times as long, unless this is 1 */
@@ -30,3 +31,9 @@ struct workload *workload_start(struct world *world);
 
 /* Sends a few more batches within the next milliseconds. */
 void workload_burst(struct workload *workload, uint32_t batches);
+
+/* Leaves the hot keys as they are, and takes others. */
+void workload_move_on(struct workload *workload);
+
+/* Sets every key to a value of a few kilobytes, so that a refill takes many steps. */
+void workload_preload(struct workload *workload, struct node *via);

@@ -1,4 +1,4 @@
-#include "tests/sim/control.h"
+#include "tests/sim/host.h"
 
 #include "tests/sim/network.h"
 #include "tests/sim/rings.h"
@@ -101,8 +101,8 @@ static void send_packet(void *context, const struct address *to, const void *dat
     network_send(process->node, to, data, size);
 }
 
-void control_receive_packet(struct process *process, const struct address *from, const void *data,
-                            size_t size) {
+void host_receive_packet(struct process *process, const struct address *from, const void *data,
+                         size_t size) {
     agent_receive_packet(process->agent, from, data, size, process_now_ms(process));
     thread_wake(&process->control);
 }
@@ -224,7 +224,7 @@ static void name_node(const struct node *node, char name[NODE_NAME_BYTES]) {
     (void)snprintf(name, NODE_NAME_BYTES, "n%u", node->name);
 }
 
-struct node *control_find_node(struct world *world, const struct node_status *status) {
+struct node *host_find_node(struct world *world, const struct node_status *status) {
     unsigned long index = strtoul(status->profile.name + 1, NULL, 10);
     CHECK(index < world->config.nodes);
     return &world->nodes[index];
@@ -248,7 +248,7 @@ static struct agent_config configure(struct process *process) {
     return config;
 }
 
-void control_start(struct process *process) {
+void host_start(struct process *process) {
     struct world *world = process->world;
     process->control = (struct thread){.process = process, .turn = take_turn};
     process->streams =
@@ -271,7 +271,7 @@ void control_start(struct process *process) {
     thread_wake(&process->control);
 }
 
-void control_stop(struct process *process) {
+void host_stop(struct process *process) {
     if (process->is_saving) end_save(process, false);
     agent_destroy(process->agent);
     ring_drop(process->ring);
@@ -281,8 +281,8 @@ void control_stop(struct process *process) {
     buffer_free(&process->saving);
 }
 
-const char *control_give_order(struct node *via, enum order_kind kind, const struct node *about,
-                               uint32_t number) {
+const char *host_give_order(struct node *via, enum order_kind kind, const struct node *about,
+                            uint32_t number) {
     static const char *const kinds[] = {"drain", "undrain", "remove", "set copies", "recover"};
     struct process *process = via->process;
     struct order order = {.kind = kind, .number = number};
@@ -294,19 +294,19 @@ const char *control_give_order(struct node *via, enum order_kind kind, const str
     return refusal;
 }
 
-struct cluster_status *control_read_status(const struct node *node) {
+struct cluster_status *host_read_status(const struct node *node) {
     return agent_read_status(node->process->agent, process_now_ms(node->process));
 }
 
-void control_set_copies(struct node *via, uint32_t copies) {
+void host_set_copies(struct node *via, uint32_t copies) {
     struct world *world = via->world;
-    const char *refusal = control_give_order(via, ORDER_SET_COPIES, NULL, copies);
+    const char *refusal = host_give_order(via, ORDER_SET_COPIES, NULL, copies);
     if (refusal) world_fail(world, "refused order: %s", refusal);
     world->config.copies = copies;
 }
 
-uint64_t control_node_id(const struct node *node) {
-    struct cluster_status *status = control_read_status(node);
+uint64_t host_node_id(const struct node *node) {
+    struct cluster_status *status = host_read_status(node);
     uint64_t node_id = 0;
     for (uint32_t i = 0; i < status->node_count; i++)
         if (status->nodes[i].is_self) node_id = status->nodes[i].node_id;
@@ -314,8 +314,8 @@ uint64_t control_node_id(const struct node *node) {
     return node_id;
 }
 
-bool control_is_ready(const struct node *node) {
-    struct cluster_status *status = control_read_status(node);
+bool host_is_ready(const struct node *node) {
+    struct cluster_status *status = host_read_status(node);
     bool ready = status->ready;
     free(status);
     return ready;
