@@ -116,15 +116,15 @@ void data_dir_close(struct data_dir *dir) {
 }
 
 bool data_dir_reject(const struct data_dir *dir, const char *reason, struct failure *failure) {
-    return failure_set(failure,
-                       "cannot use the state file %s/%s: %s. Remove the file to rejoin as a new "
-                       "node; never restore an older copy",
-                       path_of(dir), state_name, reason);
+    return failure_set(failure, "cannot use the state file %s/%s: %s", path_of(dir), state_name,
+                       reason);
 }
 
 bool data_dir_load(const struct data_dir *dir, struct buffer *state, struct failure *failure) {
     if (file_read(dir->fd, state_name, STATE_BYTES, state))
-        return buffer_size(state) || data_dir_reject(dir, "it is empty", failure);
+        return buffer_size(state) ||
+               data_dir_reject(
+                   dir, "it is empty: remove it, and this node will rejoin as a new one", failure);
     return errno == ENOENT || failure_set(failure, "cannot read the state file %s/%s: %s",
                                           path_of(dir), state_name, strerror(errno));
 }

@@ -18,7 +18,7 @@ void data_dir_close(struct data_dir *dir); /* NULL is allowed */
 /* Leaves `state` empty on a first start. */
 bool data_dir_load(const struct data_dir *dir, struct buffer *state, struct failure *failure);
 
-/* Explains that the saved state is unusable, and what to do. Always false. */
+/* Explains that the saved state is unusable. Always false. */
 bool data_dir_reject(const struct data_dir *dir, const char *reason, struct failure *failure);
 
 /* True once the bytes are durable. */
