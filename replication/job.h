@@ -27,10 +27,11 @@ struct job {
     bool returning;    /* between lanes: on its way back */
     uint32_t position; /* in its vnode's stream */
 
+    uint64_t deadline_ms; /* from when it first had to leave its session; 0 until then */
+
     struct result result;
     struct job *next;
     uint64_t issued_ms; /* no earlier than the request came off its socket */
-    uint64_t deadline_ms;
 
     struct session *session; /* NULL for a peer's job */
     struct session *inner;   /* that spreads a flush */

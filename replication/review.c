@@ -89,7 +89,9 @@ void review_vnodes(struct lane *lane) {
 static bool is_stalled(const struct lane *lane, const struct peer *peer) {
     for (uint32_t number = 0; number < peer->link_count; number++) {
         const struct link *link = peer->links[number];
-        if (link && link->unacked_bytes && lane->awake_ms >= link->moved_ms + STALL_MS) return true;
+        if (!link) continue;
+        if (link->unacked_bytes && lane->awake_ms >= link->moved_ms + STALL_MS) return true;
+        if (link->pinged_ms && lane->awake_ms >= link->pinged_ms + STALL_MS) return true;
     }
     return peer->stuck_ms >= STALL_MS;
 }

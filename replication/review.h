@@ -7,7 +7,7 @@
 /* Sets `review_later` if something is still unfinished. */
 void review_vnodes(struct lane *lane);
 
-/* Reports the copies whose streams have stopped. */
+/* Reports the peers that have stopped taking a stream, or answering requests. */
 void review_stalls(struct lane *lane);
 
 /* Reports the ring's epoch as applied, once the vnodes that it took away have answered their writes

@@ -13,7 +13,7 @@ enum {
     SLOW_AFTER_MS = 10,
     PROMPT_WAVES = 3, /* that may fail before the session pauses between them */
     LONGEST_PAUSE_SHIFT = 5,
-    LEAST_WAIT_MS = 100,
+    BRIEF_WAIT_MS = 100,
     NO_VNODE = UINT16_MAX,
 };
 
@@ -35,6 +35,7 @@ void session_add(struct session *session) {
     struct job *job = &session->jobs[session->count++];
     job->state = JOB_READY;
     job->bounces = 0;
+    job->deadline_ms = 0;
     job->needs_write = false;
     if (!has_key(&job->request)) return;
     struct key *key = &job->request.key;
@@ -119,14 +120,14 @@ static inline void deliver(struct session *session, struct job *job, const struc
 }
 
 /* Waiting is pointless once the node has had no lease for as long as a request may wait. */
-static bool is_hopeless(const struct session *session) {
+static bool is_hopeless(const struct session *session, const struct job *job) {
     const struct lane *lane = session->lane;
-    return session->timed_out || lane->now_ms >= session->deadline_ms ||
+    return session->timed_out || lane->now_ms >= job->deadline_ms ||
            lane->now_ms >= lane->leased_to_ms + lane->config->request_timeout_ms;
 }
 
 static void give_up(struct session *session, struct job *job) {
-    session->timed_out |= session->lane->now_ms >= session->deadline_ms;
+    session->timed_out |= session->lane->now_ms >= job->deadline_ms;
     lane_count(session->lane, COUNTER_REQUEST_TIMEOUTS, !session->spreads_flush);
     bool read = request_is_read(&job->request);
     job->result = (struct result){.status = read ? STATUS_MISS : STATUS_UNAVAILABLE};
@@ -141,9 +142,11 @@ void session_take_back(struct job *job) {
     struct session *session = job->session;
     job->state = JOB_READY;
     if (job->outcome == JOB_BOUNCED) job->bounces++;
+    if (job->outcome == JOB_DEFERRED) job->deadline_ms = 0;
     if (job->outcome == JOB_ANSWERED && job->result.status != STATUS_UNAVAILABLE)
         mark_done(session, job);
-    else if (job->outcome == JOB_ANSWERED || (job->outcome == JOB_BOUNCED && is_hopeless(session)))
+    else if (job->outcome == JOB_ANSWERED ||
+             (job->outcome == JOB_BOUNCED && is_hopeless(session, job)))
         give_up(session, job);
     land(session);
 }
@@ -208,7 +211,6 @@ static void launch(struct session *session, struct wave *wave, struct job *job) 
     job->state = JOB_IN_FLIGHT;
     job->session = session;
     job->result.value.blob = NULL;
-    job->deadline_ms = MAX_OF(session->deadline_ms, lane->now_ms + LEAST_WAIT_MS);
 }
 
 /* Returns false if the request needs a write instead. */
@@ -258,6 +260,9 @@ static void send_away(struct session *session, struct wave *wave, struct job *jo
     struct lane *lane = session->lane;
     uint16_t vnode = job->request.key.vnode;
     struct link *link = NULL;
+    if (!job->deadline_ms)
+        job->deadline_ms =
+            lane->now_ms + (session->timed_out ? BRIEF_WAIT_MS : lane->config->request_timeout_ms);
     if (job->request.op == OP_FLUSH && !session->spreads_flush) {
         launch(session, wave, job);
         session_spread_flush(job);
@@ -288,17 +293,14 @@ static bool issue(struct session *session, struct wave *wave, struct job *job) {
         if (session->in_flight) return false;
     }
     send_away(session, wave, job);
-    if (job->state == JOB_READY && is_hopeless(session)) give_up(session, job);
+    if (job->state == JOB_READY && is_hopeless(session, job)) give_up(session, job);
     return job->state != JOB_READY;
 }
 
 /* Returns false if a request could not be issued although none is in flight. */
 static bool run_wave(struct session *session) {
     struct lane *lane = session->lane;
-    if (session->deadline_for != session->answered + 1 && !session->timed_out) {
-        session->deadline_for = session->answered + 1;
-        session->deadline_ms = lane->now_ms + lane->config->request_timeout_ms;
-    }
+
     struct wave wave = {.vnode = NO_VNODE};
     bool goes_on = true;
     lane->wave++;
@@ -356,7 +358,7 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
     session->running = false;
     if (state != SESSION_DONE) return state;
     session->count = session->answered = session->prefetched = session->last_write = 0;
-    session->deadline_for = session->idle_waves = 0;
+    session->idle_waves = 0;
     session->timed_out = session->slow = session->rested = false;
     return SESSION_DONE;
 }

@@ -20,10 +20,9 @@ struct session {
     size_t staged_bytes; /* those and the large ones, since none was last waiting */
     uint32_t staged;
 
-    uint64_t deadline_ms;
-    uint32_t deadline_for; /* `answered` + 1 when it was set */
-    uint32_t idle_waves;   /* in a row, in which no job got its result */
-    bool timed_out, paused, slow, running;
+    uint32_t idle_waves; /* in a row, in which no job got its result */
+    bool timed_out; /* a request has waited in vain, so the rest of the batch waits only briefly */
+    bool paused, slow, running;
     bool rested;        /* it has slept since its last wave */
     bool spreads_flush; /* its requests are one flush, for each vnode */
 

@@ -89,6 +89,6 @@ struct data_report {
     uint32_t epoch;      /* the lowest that the workers have applied */
     const struct fill_report *fills;
     size_t fill_count;
-    const uint64_t *stalled; /* boot ids of copies whose stream has not moved for 2.5 s */
+    const uint64_t *stalled; /* boot ids of peers whose link has not moved for 2.5 s */
     size_t stalled_count;
 };
