@@ -40,9 +40,10 @@ struct peer {
 
     /* From the control plane's own traffic, in the present cluster. */
     struct contact {
-        uint64_t boot_id, heard_ms; /* of its last message */
-        uint64_t retry_ms;          /* when to send again, while it seems dead */
-        uint64_t pledged_to;        /* a cluster id */
+        uint64_t boot_id;    /* of its last message */
+        uint64_t heard_ms;   /* when it last answered this node as its leader */
+        uint64_t retry_ms;   /* when to send again, while it seems dead */
+        uint64_t pledged_to; /* a cluster id */
         uint32_t floor;
     } contact;
 };

@@ -13,8 +13,9 @@
 enum {
     HEARTBEAT_MS = CONSENSUS_BEAT_MS / 2, /* so that a beat that comes early still sends one */
     SNAPSHOT_RETRY_MS = 1000,
-    LOG_BYTES = 128 << 10, /* a snapshot is also taken after this much */
-    HELD_BYTES = 64 << 10, /* further messages are dropped */
+    SLOWEST_SAVE_MS = 2000, /* that elections allow for */
+    LOG_BYTES = 128 << 10,  /* a snapshot is also taken after this much */
+    HELD_BYTES = 64 << 10,  /* further messages are dropped */
 };
 
 struct consensus {
@@ -444,17 +445,19 @@ static void dispatch(struct consensus *c, struct received *received) {
     }
 }
 
-void consensus_receive(struct consensus *c, uint64_t from, struct wire_reader *message,
+bool consensus_receive(struct consensus *c, uint64_t from, struct wire_reader *message,
                        uint64_t now_ms) {
     c->now_ms = now_ms;
     struct received received;
-    if (codec_get_message(message, &received) && from && from != c->raft.id) {
+    bool is_valid = codec_get_message(message, &received) && from && from != c->raft.id;
+    if (is_valid) {
         received.message.server_id = from;
         received.message.server_address = "";
         dispatch(c, &received);
         follow_up(c);
     }
     snapshot_free(&received.snapshot);
+    return is_valid && received.message.type == RAFT_APPEND_ENTRIES_RESULT;
 }
 
 const struct journal *consensus_journal(const struct consensus *c) {
@@ -472,14 +475,20 @@ void consensus_begin_save(struct consensus *c, uint64_t now_ms) {
     c->save.began_ms = now_ms;
 }
 
+/* An election starts only once its votes are saved. The voters' disks may be as slow as ours, and
+ * rivals must end up further apart than a save takes. */
+static void restart_election_timer(struct consensus *c, unsigned save_ms) {
+    if (is_leader(c)) return;
+    c->raft.election_timer_start = c->now_ms;
+    if (c->raft.state == RAFT_CANDIDATE)
+        c->raft.election_timer_start += raft_random(&c->raft.random, save_ms, (4 * save_ms) + 1);
+}
+
 void consensus_saved(struct consensus *c, uint64_t now_ms) {
     c->now_ms = now_ms;
     if (c->save.promises > c->promises_saved) {
         c->promises_saved = c->save.promises;
-        /* Only now does the election start, and the other side's disk may be as slow as ours. */
-        bool is_candidate = c->raft.state == RAFT_CANDIDATE;
-        if (!is_leader(c))
-            c->raft.election_timer_start = now_ms + (is_candidate ? now_ms - c->save.began_ms : 0);
+        restart_election_timer(c, (unsigned)MIN_OF(now_ms - c->save.began_ms, SLOWEST_SAVE_MS));
         release_held(c);
     }
     if (c->save.last_index > c->raft.last_stored) {

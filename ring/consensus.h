@@ -36,7 +36,9 @@ struct consensus *consensus_create(uint64_t id, struct journal journal, uint32_t
 void consensus_destroy(struct consensus *consensus);
 
 void consensus_beat(struct consensus *consensus, uint64_t now_ms);
-void consensus_receive(struct consensus *consensus, uint64_t from, struct wire_reader *message,
+
+/* Returns whether it was a follower's answer, which shows that messages pass both ways. */
+bool consensus_receive(struct consensus *consensus, uint64_t from, struct wire_reader *message,
                        uint64_t now_ms);
 
 /* Saving: write out the journal, call the first, and call the second once that is durable. After a

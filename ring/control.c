@@ -74,7 +74,7 @@ static void note_layout(struct control *control) {
                                     .since_ms = control->now_ms};
     }
     era->watch_count = layout->member_count;
-    era->has_warmed = control_self(control) && (era->has_warmed || !layout->exposed);
+
     era->settled_ms = control->now_ms;
     era->lead.may_step = true;
     era->ring_is_stale = true;
@@ -211,7 +211,8 @@ static void dispatch(struct control *control, enum message_kind kind, struct pee
                      struct wire_reader *reader) {
     struct era *era = &control->era;
     if (kind == MESSAGE_RAFT) {
-        consensus_receive(era->consensus, from->node_id, reader, control->now_ms);
+        if (consensus_receive(era->consensus, from->node_id, reader, control->now_ms))
+            from->contact.heard_ms = control->now_ms;
     } else if (!era->ledger.current) {
         return;
     } else if (kind < MESSAGE_RAFT) {
@@ -238,7 +239,7 @@ void control_receive(struct control *control, const void *data, size_t size, uin
         founding_receive(control, kind, from, &reader);
     } else if (cluster_id && cluster_id == control->identity.lineage.cluster_id) {
         from->contact.boot_id = boot_id;
-        if (kind == MESSAGE_RAFT) from->contact.heard_ms = now_ms;
+
         dispatch(control, kind, from, &reader);
     }
 }

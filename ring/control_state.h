@@ -28,6 +28,7 @@ struct errand {
     enum order_kind kind;
     uint64_t subject; /* a node id, or a number of copies */
     uint64_t until_ms;
+    uint64_t kept_until_ms; /* even if it seems done: the order that it undoes may yet land */
 };
 
 struct errands {
@@ -86,7 +87,7 @@ struct control {
         struct watch *watches; /* by member */
         uint16_t watch_count;
         bool ring_is_stale;
-        bool has_warmed; /* since this node came up, every vnode has at some time had its copies */
+        uint32_t warm_since; /* this boot's `up_since`, once it has been refilled after that */
 
         uint64_t leader_id;
         uint64_t led_ms;        /* when there last was a leader */
@@ -112,7 +113,7 @@ struct control {
             bool may_step;        /* policy_place may have more to do */
             struct layout *draft; /* the next epoch, during a review */
             struct buffer fills, stalls;
-            uint64_t stalled_ms, deaf_until_ms;
+            uint64_t first_stall_ms, last_stall_ms, deaf_until_ms;
             struct errands errands;
         } lead; /* leader.c and verdicts.c */
 
@@ -188,6 +189,9 @@ void presence_review(struct control *control);
 
 void events_tell_epoch(struct control *control);
 void events_review(struct control *control);
+
+/* The voters that progress depends on: Raft's, or under a leader those that settle epochs. */
+struct voters status_voters(const struct control *control);
 
 /* The cheap part of CLUSTER_OK, which needs no look at gossip. */
 bool status_is_whole(const struct control *control, uint64_t now_ms);

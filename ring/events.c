@@ -114,7 +114,7 @@ static void tell_quorum(struct control *control) {
     if (era->told.was_adrift && !is_adrift) log_line(logger, LOG_LEVEL_INFO, "the quorum is back");
     if (is_adrift && (!era->told.was_adrift || control->now_ms >= era->told.next_advice_ms)) {
         era->told.next_advice_ms = control->now_ms + ADVICE_MS;
-        struct voters voters = consensus_voters(era->consensus);
+        struct voters voters = status_voters(control);
         struct buffer names = list_voters(control, &voters, true);
         log_line(logger, LOG_LEVEL_ERROR,
                  "no quorum, so reads miss and writes fail: this node needs %u of the %u voters. "

@@ -216,23 +216,22 @@ static bool is_estranged(const struct control *control, uint16_t index) {
            !peer_is_live(census_find(&control->census, watch->node_id));
 }
 
-static bool lacks_majority(const struct control *control, const struct voters *voters,
+static uint32_t count_left(const struct control *control, const struct voters *voters,
                            member_test *is_gone) {
     uint32_t left = voters->count;
     for (uint32_t i = 0; i < voters->count; i++) {
         uint16_t index = layout_find(control->era.ledger.current, voters->ids[i]);
         left -= index != RING_NOBODY && is_gone(control, index);
     }
-    return left < voters_majority(voters);
+    return left;
 }
 
-/* Whether so many voters are gone that Raft can never commit, or the open epoch never settle. */
+/* Whether so many voters are gone that Raft can never commit, or an epoch never settle. */
 static bool is_doomed(const struct control *control, member_test *is_gone) {
-    const struct ledger *ledger = &control->era.ledger;
     struct voters voters = consensus_voters(control->era.consensus);
-    const struct layout *settled = ledger->previous ? ledger->previous : ledger->current;
-    return lacks_majority(control, &voters, is_gone) ||
-           lacks_majority(control, &settled->voters, is_gone);
+    const struct voters *settling = &ledger_settled(&control->era.ledger)->voters;
+    return count_left(control, &voters, is_gone) < voters_majority(&voters) ||
+           count_left(control, settling, is_gone) < voters_blocking(settling);
 }
 
 /* This node may know only old voters. So nobody in reach may have a quorum or a later log, and most

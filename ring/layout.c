@@ -215,7 +215,11 @@ static bool tally_vnode(struct layout *layout, uint32_t vnode) {
 
 static bool tally_all(struct layout *layout) {
     layout->tallies = must_calloc(layout->member_count + 1U, sizeof *layout->tallies);
-    layout->misplaced = layout->exposed = 0;
+    layout->misplaced = layout->exposed = layout->unsteady = 0;
+    for (uint16_t i = 0; i < layout->member_count; i++) {
+        const struct member *member = &layout->members[i];
+        layout->unsteady += member->up_since && (member->leaving || member->benched);
+    }
     for (uint32_t vnode = 0; vnode < layout->settings.vnodes; vnode++)
         if (!tally_vnode(layout, vnode)) return false;
     return true;

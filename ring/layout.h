@@ -48,6 +48,7 @@ struct layout {
     /* Derived, in a layout that was read. */
     struct tally *tallies; /* by member */
     uint32_t misplaced;    /* vnodes that are not as planned, or have no place */
+    uint32_t unsteady;     /* members that are up, but leaving or benched */
     uint32_t exposed;      /* vnodes with fewer copies in sync than planned */
 };
 

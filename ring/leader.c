@@ -73,7 +73,7 @@ static bool settle(struct control *control) {
         const struct peer *voter = census_find(&control->census, voters->ids[i]);
         agreed += voter && voter->contact.floor >= ledger->current->epoch;
     }
-    if (agreed < voters_majority(voters)) return false;
+    if (agreed < voters_blocking(voters)) return false;
     struct buffer command = {0};
     ledger_put_settle(&command, ledger);
     submit(control, &command);
@@ -138,24 +138,34 @@ static bool is_caught_up(const struct control *control, uint64_t id) {
     return verdicts_hears(control, id) && consensus_lag(control->era.consensus, id) == 0;
 }
 
-/* Gives or takes one vote, unless that would leave no majority in touch. */
+/* Gives or takes one vote, unless no majority would then be ready to commit that. */
 static bool toggle_voter(struct control *control, struct servers *servers, uint64_t id) {
     struct voters voters = servers->voters;
     voters_toggle(&voters, id);
-    uint32_t heard = 0;
-    for (uint32_t i = 0; i < voters.count; i++) heard += verdicts_hears(control, voters.ids[i]);
-    if (heard < voters_majority(&voters)) return false;
+    uint32_t ready = 0;
+    for (uint32_t i = 0; i < voters.count; i++) ready += is_caught_up(control, voters.ids[i]);
+    if (ready < voters_majority(&voters)) return false;
     servers->voters = voters;
     consensus_change(control->era.consensus, servers, control->now_ms);
     return true;
 }
 
-static bool demote(struct control *control, struct servers *servers, bool even_if_heard) {
+enum standing { STANDING_SILENT, STANDING_GOING, STANDING_GOOD };
+
+static enum standing standing_of(const struct control *control, uint64_t id) {
+    const struct layout *layout = control->era.ledger.current;
+    uint16_t index = layout_find(layout, id);
+    if (index == RING_NOBODY || !verdicts_hears(control, id)) return STANDING_SILENT;
+    const struct member *member = &layout->members[index];
+    return member->up_since && !member->leaving && !member->benched ? STANDING_GOOD
+                                                                    : STANDING_GOING;
+}
+
+static bool demote(struct control *control, struct servers *servers, enum standing standing) {
     for (uint32_t i = 0; i < servers->voters.count; i++) {
         uint64_t id = servers->voters.ids[i];
         if (id == control->identity.node_id || voters_include(&control->era.wanted, id)) continue;
-        if ((even_if_heard || !verdicts_hears(control, id)) && toggle_voter(control, servers, id))
-            return true;
+        if (standing_of(control, id) == standing && toggle_voter(control, servers, id)) return true;
     }
     return false;
 }
@@ -187,11 +197,11 @@ static bool hand_over(struct control *control, const struct voters *voters) {
 /* One step towards the wanted voters. The dead go first, and the living only once replaced. */
 static bool move_vote(struct control *control, struct servers *servers) {
     const struct voters *wanted = &control->era.wanted;
-    if (demote(control, servers, false)) return true;
+    if (demote(control, servers, STANDING_SILENT)) return true;
     if (servers->voters.count <= wanted->count) return promote(control, servers);
     if (!voters_include(wanted, control->identity.node_id) && hand_over(control, &servers->voters))
         return true;
-    return demote(control, servers, true);
+    return demote(control, servers, STANDING_GOING) || demote(control, servers, STANDING_GOOD);
 }
 
 /* A first epoch with all the founders in it saves moving everything twice. */

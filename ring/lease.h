@@ -3,8 +3,8 @@
  * A holder asks the voters, giving the epoch that its workers have applied. A grant carries the
  * voter's epoch, and counts once the holder has applied that. Grants from a majority are a lease. A
  * voter remembers each grant for a little longer than it can count, and so knows a floor: no grant
- * of its own supports an older epoch. An epoch settles when a majority of the previous epoch's
- * voters have it as their floor. Every majority of them then has one whose grant no longer counts.
+ * of its own supports an older epoch. An epoch settles when so many of the previous epoch's voters
+ * have it as their floor that every majority of them includes one.
  *
  * Zeroed structs are empty and valid. */
 #pragma once

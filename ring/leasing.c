@@ -39,21 +39,18 @@ static void ask(struct control *control, uint64_t voter, uint32_t epoch) {
     control_send(control, MESSAGE_ASK, voter);
 }
 
-/* Those that the lease rests on, and those that it soon will. */
+/* Those that the lease rests on, those that it soon will, and those that settle the epoch. */
 static void ask_voters(struct control *control, uint32_t epoch) {
+    const struct ledger *ledger = &control->era.ledger;
     const struct voters *held = &control->era.lease.own.held.voters;
-    const struct voters *latest = &control->era.ledger.current->voters;
+    const struct voters *latest = &ledger->current->voters;
+    const struct voters *settling = &ledger_settled(ledger)->voters;
     for (uint32_t i = 0; i < latest->count; i++) ask(control, latest->ids[i], epoch);
     for (uint32_t i = 0; i < held->count; i++)
         if (!voters_include(latest, held->ids[i])) ask(control, held->ids[i], epoch);
-}
-
-/* The voters that the lease has just left behind must hear of the new epoch too: they settle it. */
-static void ask_former_voters(struct control *control, const struct voters *former) {
-    const struct lease_basis *held = &control->era.lease.own.held;
-    for (uint32_t i = 0; i < former->count; i++)
-        if (!voters_include(&held->voters, former->ids[i]))
-            ask(control, former->ids[i], held->epoch);
+    for (uint32_t i = 0; i < settling->count; i++)
+        if (!voters_include(latest, settling->ids[i]) && !voters_include(held, settling->ids[i]))
+            ask(control, settling->ids[i], epoch);
 }
 
 void leasing_release(struct control *control) {
@@ -63,17 +60,15 @@ void leasing_release(struct control *control) {
 
 static void renew(struct control *control, bool is_beat) {
     struct era *era = &control->era;
-    struct lease_basis before = era->lease.own.held;
+    uint32_t old_epoch = era->lease.own.held.epoch;
     uint64_t until_ms = lease_update(&era->lease.own, control->now_ms);
     if (until_ms != era->lease.until_ms) {
         era->lease.until_ms = until_ms;
         control->host.publish_lease(control->host.context, until_ms);
     }
     if (era->self == RING_NOBODY) return;
-    if (era->lease.own.held.epoch != before.epoch)
-        ask_former_voters(control, &before.voters);
-    else if (era->lease.next_ask_ms && (!is_beat || control->now_ms < era->lease.next_ask_ms))
-        return;
+    bool is_due = !era->lease.next_ask_ms || (is_beat && control->now_ms >= era->lease.next_ask_ms);
+    if (!is_due && era->lease.own.held.epoch == old_epoch) return;
     /* Half a beat early, so that it falls on every other beat. */
     era->lease.next_ask_ms = control->now_ms + LEASE_ASK_MS - CONSENSUS_BEAT_MS / 2;
     ask_voters(control, era->lease.own.held.epoch);

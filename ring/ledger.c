@@ -43,7 +43,7 @@ bool ledger_apply(struct ledger *ledger, const void *command, size_t size) {
 
 /* The last settled layout, then the open one, if any, as its difference. */
 void ledger_put(struct buffer *buffer, const struct ledger *ledger) {
-    layout_put(buffer, NULL, ledger->previous ? ledger->previous : ledger->current);
+    layout_put(buffer, NULL, ledger_settled(ledger));
     if (ledger->previous) layout_put(buffer, ledger->previous, ledger->current);
 }
 

@@ -15,6 +15,11 @@ struct ledger {
 
 void ledger_free(struct ledger *ledger);
 
+/* The latest layout that has settled. */
+static inline const struct layout *ledger_settled(const struct ledger *ledger) {
+    return ledger->previous ? ledger->previous : ledger->current;
+}
+
 /* The two commands. `next` is the current layout, edited, with its epoch one higher. */
 void ledger_put_open(struct buffer *command, const struct ledger *ledger,
                      const struct layout *next);

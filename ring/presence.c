@@ -4,8 +4,9 @@
 #include <stdio.h>
 
 enum {
-    CAUGHT_UP_MS = 1000, /* under a leader, after which this node's layout is the cluster's */
-    CLASH_MS = 10000,    /* far longer than a dead predecessor can pass for alive */
+    CAUGHT_UP_MS = 1000,    /* under a leader, after which this node's layout is the cluster's */
+    CLASH_MS = 10000,       /* far longer than a dead predecessor can pass for alive */
+    LEAVE_ADRIFT_MS = 4000, /* a quorum that comes back may need this vote */
     LEAVE_STALL_MS = 20000,
 };
 
@@ -27,7 +28,7 @@ static void check_fit(struct control *control) {
     uint16_t index = layout_find_name(layout, name);
     const struct member *rival = index == RING_NOBODY ? NULL : &layout->members[index];
     if (!is_current || !rival || rival->node_id == control->identity.node_id || !rival->up_since ||
-        rival->leaving)
+        rival->leaving || !peer_is_live(census_find(&control->census, rival->node_id)))
         era->clash_ms = 0;
     else if (!era->clash_ms)
         era->clash_ms = control->now_ms;
@@ -35,6 +36,18 @@ static void check_fit(struct control *control) {
         (void)snprintf(control->fatal, sizeof control->fatal,
                        "another running node of this cluster is named %s: give each its own --name",
                        name);
+}
+
+/* Readiness tells a rolling restart to go on, so it waits for more than this node's own copies. */
+static void check_warmth(struct control *control, const struct member *self) {
+    struct era *era = &control->era;
+    const struct layout *layout = era->ledger.current;
+    bool awaits_vote = voters_include(&era->wanted, self->node_id) &&
+                       !voters_include(&ledger_settled(&era->ledger)->voters, self->node_id);
+    if (self->benched)
+        era->warm_since = 0;
+    else if (!layout->exposed && !layout->tallies[era->self].awaited && !awaits_vote)
+        era->warm_since = self->up_since;
 }
 
 static void show_card(struct control *control) {
@@ -73,7 +86,9 @@ static const char *reason_to_go(struct control *control) {
     const struct member *self = control_self(control);
     if (!self) return "this node holds nothing";
     if (!has_heir(control, false)) return "no other node is staying";
-    if (control_is_adrift(control)) return "there is no quorum to hand over to";
+    if (control_is_adrift(control) &&
+        control->now_ms >= control->leave.progress_ms + LEAVE_ADRIFT_MS)
+        return "there is no quorum to hand over to";
     const struct layout *layout = era->ledger.current;
     uint32_t copies = layout->tallies[era->self].in_sync + layout->tallies[era->self].filling;
     if (copies != control->leave.copies) control->leave.progress_ms = control->now_ms;
@@ -91,7 +106,10 @@ static const char *reason_to_go(struct control *control) {
 }
 
 void presence_review(struct control *control) {
-    if (control->era.ledger.current && !control_self(control) && !*control->fatal)
+    const struct member *self = control_self(control);
+    if (self)
+        check_warmth(control, self);
+    else if (control->era.ledger.current && !*control->fatal)
         check_fit(control);
     show_card(control);
     if (!control->leave.is_wanted || control->leave.is_done) return;

@@ -6,11 +6,18 @@
 bool status_is_whole(const struct control *control, uint64_t now_ms) {
     const struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
-    if (!control_self(control) || era->ledger.previous || layout->misplaced || !era->leader_id)
+    if (!control_self(control) || era->ledger.previous || layout->misplaced || layout->unsteady ||
+        !era->leader_id)
         return false;
     struct voters voters = consensus_voters(era->consensus);
     return era->lease.until_ms > now_ms && era->lease.own.held.epoch == layout->epoch &&
            voters_equal(&layout->voters, &era->wanted) && voters_equal(&voters, &era->wanted);
+}
+
+struct voters status_voters(const struct control *control) {
+    const struct era *era = &control->era;
+    if (era->leader_id && era->ledger.current) return ledger_settled(&era->ledger)->voters;
+    return consensus_voters(era->consensus);
 }
 
 static enum node_state state_of(const struct member *member, const struct peer *peer) {
@@ -24,8 +31,8 @@ static enum node_state state_of(const struct member *member, const struct peer *
 }
 
 /* Returns whether the member is as CLUSTER_OK needs it. */
-static bool add_member(const struct control *control, struct cluster_status *status,
-                       uint16_t index) {
+static bool add_member(const struct control *control, struct cluster_status *status, uint16_t index,
+                       const struct voters *voters) {
     const struct layout *layout = control->era.ledger.current;
     const struct member *member = &layout->members[index];
     const struct tally *tally = &layout->tallies[index];
@@ -37,14 +44,14 @@ static bool add_member(const struct control *control, struct cluster_status *sta
                              .address = peer ? peer->address : (struct address){.port = 0},
                              .state = state,
                              .member = index,
-                             .is_voter = voters_include(&layout->voters, member->node_id),
+                             .is_voter = voters_include(voters, member->node_id),
                              .primaries = tally->primaries,
                              .in_sync = tally->in_sync,
                              .filling = tally->filling,
                              .planned = tally->planned};
     bool is_up = state != NODE_DOWN && state != NODE_JOINING;
     status->nodes_up += is_up;
-    return !member->up_since || (is_up && !member->benched && state != NODE_LEAVING);
+    return !member->up_since || (is_up && state != NODE_LEAVING);
 }
 
 static void add_newcomers(const struct control *control, struct cluster_status *status) {
@@ -68,17 +75,10 @@ static int compare_nodes(const void *left, const void *right) {
     return order ? order : (a->node_id > b->node_id) - (a->node_id < b->node_id);
 }
 
-/* Ready means that the next node may now be restarted, so it waits for more than its own copies. */
 static bool is_ready(const struct control *control, uint64_t now_ms) {
-    const struct era *era = &control->era;
     const struct member *self = control_self(control);
-    if (!self || self->benched || control->leave.is_wanted) return false;
-    const struct layout *layout = era->ledger.current;
-    const struct layout *settled = era->ledger.previous ? era->ledger.previous : layout;
-    bool awaits_vote = voters_include(&era->wanted, self->node_id) &&
-                       !voters_include(&settled->voters, self->node_id);
-    return era->lease.until_ms > now_ms && era->has_warmed && !awaits_vote &&
-           !layout->tallies[era->self].awaited;
+    return self && self->up_since == control->era.warm_since && !control->leave.is_wanted &&
+           control->era.lease.until_ms > now_ms;
 }
 
 struct cluster_status *control_read_status(const struct control *control, uint64_t now_ms) {
@@ -92,9 +92,10 @@ struct cluster_status *control_read_status(const struct control *control, uint64
     status->settings = layout ? layout->settings : control->config.settings;
     status->log_entries = consensus_journal(era->consensus)->count;
     status->ready = is_ready(control, now_ms);
+    struct voters voters = status_voters(control);
     bool is_ok = status_is_whole(control, now_ms);
     for (uint16_t i = 0; i < member_count; i++)
-        if (layout->members[i].node_id) is_ok &= add_member(control, status, i);
+        if (layout->members[i].node_id) is_ok &= add_member(control, status, i, &voters);
     add_newcomers(control, status);
     for (uint32_t i = 0; i < status->node_count; i++) {
         struct node_status *node = &status->nodes[i];

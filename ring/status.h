@@ -36,7 +36,7 @@ struct cluster_status {
     uint64_t cluster_id;
     uint32_t epoch;
     uint32_t nodes_up;
-    bool ready; /* this node has a lease, and every copy planned for it is in sync */
+    bool ready; /* this node has a lease, is staying, and was refilled after it last came up */
     struct cluster_settings settings;
     uint32_t log_entries; /* kept in the Raft log */
     uint32_t node_count;

@@ -11,7 +11,8 @@ enum {
     UNKNOWN_MS = 2500,     /* after its start, gossip has met everyone who is alive */
     UNREACHABLE_MS = 3000, /* longer than gossip takes to declare a death */
     STUCK_MEMORY_MS = 500,
-    STALL_WINDOW_MS = 500,   /* for the other end, and third nodes, to report too */
+    STALL_WINDOW_MS = 400,   /* for it to be confirmed, and for the other end to report too */
+    STALL_MEMORY_MS = 800,   /* one that is not reported again has ended */
     STALL_SILENCE_MS = 1500, /* after a benching, for the streams that it ends to go */
     MAX_STALLS = 256,
     BENCH_MS = 5000, /* doubles each time */
@@ -179,11 +180,14 @@ void verdicts_note_stall(struct control *control, uint16_t reporter, uint32_t ep
         control->now_ms < era->lead.deaf_until_ms ||
         epoch < MAX_OF(layout->members[reporter].up_since, layout->members[stall.accused].up_since))
         return;
+    if (control->now_ms >= era->lead.last_stall_ms + STALL_MEMORY_MS)
+        buffer_clear(&era->lead.stalls);
+    era->lead.last_stall_ms = control->now_ms;
     const char *known = buffer_data(&era->lead.stalls);
     size_t size = buffer_size(&era->lead.stalls);
     for (size_t at = 0; at < size; at += sizeof stall)
         if (memcmp(known + at, &stall, sizeof stall) == 0) return;
-    if (!size) era->lead.stalled_ms = control->now_ms;
+    if (!size) era->lead.first_stall_ms = control->now_ms;
     if (size < MAX_STALLS * sizeof stall) buffer_append(&era->lead.stalls, &stall, sizeof stall);
 }
 
@@ -195,7 +199,10 @@ static bool is_playing(const struct layout *layout, uint16_t index) {
 static void judge_stalls(struct control *control) {
     struct era *era = &control->era;
     struct buffer *stalls = &era->lead.stalls;
-    if (!buffer_size(stalls) || control->now_ms < era->lead.stalled_ms + STALL_WINDOW_MS) return;
+    if (!buffer_size(stalls) ||
+        era->lead.last_stall_ms < era->lead.first_stall_ms + STALL_WINDOW_MS ||
+        control->now_ms >= era->lead.last_stall_ms + STALL_MEMORY_MS)
+        return;
     uint16_t blame[RING_MAX_MEMBERS] = {0};
     for (struct stall stall; buffer_size(stalls); buffer_consume(stalls, sizeof stall)) {
         memcpy(&stall, buffer_data(stalls), sizeof stall);

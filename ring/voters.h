@@ -17,6 +17,11 @@ static inline uint32_t voters_majority(const struct voters *voters) {
     return voters->count / 2 + 1;
 }
 
+/* The fewest that include one of every majority: a majority, or half of an even number. */
+static inline uint32_t voters_blocking(const struct voters *voters) {
+    return (voters->count + 1) / 2;
+}
+
 /* Adds an id that is not in the set, or removes one that is. */
 void voters_toggle(struct voters *voters, uint64_t id);
 

@@ -1,0 +1,196 @@
+/* Five Raft nodes under seeded loss, reordering, slow saves, crashes and changes of voters. */
+#include "base/hash.h"
+#include "base/random.h"
+#include "ring/consensus.h"
+#include "tests/unit/unit.h"
+
+#include <stdlib.h>
+
+enum { NODES = 5, MAX_LETTERS = 512, MAX_COMMANDS = 4096, MAX_TERMS = 1024 };
+
+struct node {
+    struct world *world;
+    uint64_t id;
+    struct consensus *consensus;
+    struct buffer disk, saving;
+    bool is_cut_off;
+    struct state {
+        uint64_t count, digest;
+    } state;
+};
+
+struct world {
+    struct random random;
+    uint64_t now_ms;
+    struct node nodes[NODES];
+    struct letter {
+        uint64_t from, to;
+        struct buffer bytes;
+    } letters[MAX_LETTERS];
+    uint32_t letter_count;
+    uint64_t digests[MAX_COMMANDS], leaders[MAX_TERMS];
+};
+
+static bool chance(struct world *world, uint32_t per_thousand) {
+    return random_below(&world->random, 1000) < per_thousand;
+}
+
+static void post(void *context, uint64_t to, const void *data, size_t size) {
+    struct node *node = context;
+    struct world *world = node->world;
+    if (world->letter_count == MAX_LETTERS || node->is_cut_off) return;
+    struct letter *letter = &world->letters[world->letter_count++];
+    *letter = (struct letter){.from = node->id, .to = to};
+    buffer_append(&letter->bytes, data, size);
+}
+
+static void apply(void *context, const void *command, size_t size) {
+    struct node *node = context;
+    node->state.digest = hash_bytes(command, size, node->state.digest);
+    assert_true(++node->state.count < MAX_COMMANDS);
+    uint64_t *agreed = &node->world->digests[node->state.count];
+    if (!*agreed) *agreed = node->state.digest;
+    assert_int_equal(node->state.digest, *agreed);
+}
+
+static void put_state(void *context, struct buffer *buffer) {
+    buffer_append(buffer, &((struct node *)context)->state, sizeof(struct state));
+}
+
+static bool is_state(const void *data, size_t size) {
+    (void)data;
+    return size == sizeof(struct state);
+}
+
+static void restore(void *context, const void *data, size_t size) {
+    memcpy(&((struct node *)context)->state, data, size);
+}
+
+static void boot(struct node *node) {
+    consensus_destroy(node->consensus);
+    buffer_clear(&node->saving);
+    node->state = (struct state){0};
+    struct wire_reader reader = wire_read(buffer_data(&node->disk), buffer_size(&node->disk));
+    struct journal journal = journal_get(&reader);
+    assert_true(wire_done(&reader));
+    struct consensus_host host = {post, apply, put_state, is_state, restore, node};
+    node->consensus = consensus_create(
+        node->id, journal, (uint32_t)random_next(&node->world->random), &host, node->world->now_ms);
+}
+
+static void run_disk(struct node *node, bool is_rough) {
+    struct world *world = node->world;
+    if (!buffer_size(&node->saving) && consensus_needs_save(node->consensus)) {
+        journal_put(&node->saving, consensus_journal(node->consensus));
+        consensus_begin_save(node->consensus, world->now_ms);
+    } else if (buffer_size(&node->saving) && (!is_rough || chance(world, 300))) {
+        buffer_free(&node->disk);
+        node->disk = node->saving;
+        node->saving = (struct buffer){0};
+        consensus_saved(node->consensus, world->now_ms);
+    }
+}
+
+static void deliver(struct world *world, bool is_rough) {
+    for (uint32_t left = world->letter_count; left; left--) {
+        if (is_rough && chance(world, 300)) continue;
+        struct letter *slot = &world->letters[random_below(&world->random, world->letter_count)];
+        struct letter letter = *slot;
+        *slot = world->letters[--world->letter_count];
+        struct node *to = &world->nodes[letter.to - 1];
+        struct wire_reader reader =
+            wire_read(buffer_data(&letter.bytes), buffer_size(&letter.bytes));
+        if (!to->is_cut_off && !(is_rough && chance(world, 50)))
+            consensus_receive(to->consensus, letter.from, &reader, world->now_ms);
+        buffer_free(&letter.bytes);
+    }
+}
+
+static void lead(struct node *node) {
+    struct world *world = node->world;
+    struct servers servers;
+    consensus_servers(node->consensus, &servers);
+    uint64_t other = 1 + random_below(&world->random, NODES);
+    bool votes = voters_include(&servers.voters, other);
+    bool is_ready = other != node->id && consensus_lag(node->consensus, other) == 0;
+    if (servers.count < NODES) {
+        for (servers.count = 0; servers.count < NODES; servers.count++)
+            servers.ids[servers.count] = servers.count + 1;
+        consensus_change(node->consensus, &servers, world->now_ms);
+    } else if (is_ready && chance(world, votes ? 100 : 400)) {
+        voters_toggle(&servers.voters, other);
+        consensus_change(node->consensus, &servers, world->now_ms);
+    } else if (is_ready && votes && chance(world, 50)) {
+        consensus_transfer(node->consensus, other, world->now_ms);
+    } else {
+        struct buffer command = {0};
+        wire_put_uint(&command, random_next(&world->random));
+        consensus_submit(node->consensus, &command, world->now_ms);
+        buffer_free(&command);
+    }
+}
+
+static void run(struct world *world, uint32_t duration_ms, bool is_rough) {
+    for (uint32_t turn = 0; turn < duration_ms / 10; turn++) {
+        world->now_ms += 10;
+        deliver(world, is_rough);
+        for (struct node *node = world->nodes; node < world->nodes + NODES; node++) {
+            if (turn % NODES == node->id - 1) consensus_beat(node->consensus, world->now_ms);
+            if (is_rough && chance(world, 3)) boot(node);
+            if (!is_rough || chance(world, node->is_cut_off ? 20 : 3))
+                node->is_cut_off = is_rough && !node->is_cut_off;
+            if (is_rough && consensus_is_idle(node->consensus)) lead(node);
+            run_disk(node, is_rough);
+            if (!consensus_is_idle(node->consensus)) continue;
+            uint64_t *leader =
+                &world->leaders[consensus_journal(node->consensus)->term % MAX_TERMS];
+            if (!*leader) *leader = node->id;
+            assert_int_equal(*leader, node->id);
+        }
+    }
+}
+
+/* Returns how many commands were agreed. */
+static uint64_t play(uint64_t seed) {
+    struct world *world = must_calloc(1, sizeof *world);
+    world->random.state = seed;
+    struct buffer first_state = {0};
+    put_state(world->nodes, &first_state);
+    for (uint32_t i = 0; i < NODES; i++) {
+        struct node *node = &world->nodes[i];
+        *node = (struct node){.world = world, .id = i + 1};
+        struct journal journal = i ? (struct journal){0} : journal_found(1, &first_state);
+        journal_put(&node->disk, &journal);
+        journal_free(&journal);
+        boot(node);
+    }
+    buffer_free(&first_state);
+    run(world, 20000, true);
+    run(world, 5000, false);
+    uint64_t count = world->nodes[0].state.count;
+    assert_int_equal(world->digests[count + 1], 0);
+    for (struct node *node = world->nodes; node < world->nodes + NODES; node++) {
+        assert_int_not_equal(consensus_leader(node->consensus, world->now_ms), 0);
+        assert_int_equal(node->state.count, count);
+        consensus_destroy(node->consensus);
+        buffer_free(&node->disk);
+        buffer_free(&node->saving);
+    }
+    while (world->letter_count) buffer_free(&world->letters[--world->letter_count].bytes);
+    free(world);
+    return count;
+}
+
+TEST(all_nodes_apply_the_same_commands_and_recover_a_leader) {
+    enum { SEEDS = 60 };
+    uint64_t agreed = 0;
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) agreed += play(seed);
+    assert_true(agreed > SEEDS * CONSENSUS_LOG_ENTRIES); /* so snapshots were part of it */
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(all_nodes_apply_the_same_commands_and_recover_a_leader),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
