@@ -1,1 +1,32 @@
-int main(void) { return 1; }
+#include "node/admin/commands.h"
+#include "node/logging.h"
+#include "node/option_help.h"
+#include "node/server.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2 };
+
+int main(int argc, char **argv) {
+    if (argc > 1 && argv[1][0] != '-') return commands_run(argc, argv);
+    struct logger logger = logging_logger();
+    struct options options;
+    int code = EXIT_SUCCESS;
+    switch (options_parse(&options, argc, argv, environ, &logger)) {
+    case OPTIONS_RUN:
+        code = server_run(&options);
+        break;
+    case OPTIONS_HELP:
+        options_print_help(stdout);
+        break;
+    case OPTIONS_VERSION:
+        puts("warmring " WARMRING_VERSION);
+        break;
+    case OPTIONS_INVALID:
+        code = EXIT_USAGE;
+        break;
+    }
+    options_free(&options);
+    return code;
+}

@@ -16,20 +16,19 @@ struct text_list {
     size_t count;
 };
 
-enum protocol_choice { PROTOCOLS_ANY, PROTOCOLS_TEXT, PROTOCOLS_BINARY };
-
-/* -o ssl_verify_mode */
-enum client_certificates {
-    CERTIFICATES_IGNORED,
-    CERTIFICATES_REQUESTED,
-    CERTIFICATES_REQUIRED,
-    CERTIFICATES_REQUIRED_ONCE,
+/* The prefix of an address in -l. */
+enum listen_security {
+    LISTEN_AS_CONFIGURED,
+    LISTEN_PLAIN,      /* notls: */
+    LISTEN_BASIC_TLS,  /* btls: asks for no certificate */
+    LISTEN_MUTUAL_TLS, /* mtls: requires one */
 };
 
 /* Text that was not given, and has no default, is NULL. */
 struct options {
     /* Clients. */
-    struct text_list listen; /* each `host` or `host:port`; never empty */
+    struct text_list listen;               /* each `host` or `host:port`; never empty */
+    enum listen_security *listen_security; /* parallel to `listen` */
     uint32_t port;
     char *socket_path;
     uint32_t socket_mode;
@@ -37,16 +36,17 @@ struct options {
     uint32_t max_connections;
     uint32_t idle_timeout_s; /* 0: none */
     uint64_t buffer_bytes;   /* for all clients together */
-    uint32_t protocols;      /* enum protocol_choice */
+    uint32_t dialect;        /* enum dialect */
+    char *delimiter;         /* one character */
     bool flush_disabled, dump_disabled, shutdown_enabled;
 
     /* Client security. */
     bool sasl;
-    char *auth_file;
+    char *auth_file; /* with `sasl`, never NULL */
     bool tls;
     char *tls_chain_file, *tls_key_file, *tls_ca_file, *tls_ciphers;
-    uint32_t tls_verify;      /* enum client_certificates */
-    uint32_t tls_min_version; /* 2: TLS 1.2; 3: TLS 1.3 */
+    uint32_t tls_key_format, tls_verify, tls_min_version; /* as in tls_server_config */
+    bool tls_session_cache;
 
     /* Memory. */
     uint64_t memory_bytes;

@@ -26,6 +26,7 @@ struct worker {
     /* The rest is private. */
     struct store *store;
     pthread_t thread;
+    bool is_running;
     uv_async_t doorbell;
     uv_prepare_t before_wait;
     uv_timer_t alarm;
@@ -61,3 +62,6 @@ void worker_wake(void *worker);
  * thread ends when every handle on the loop is closed, so post the calls that close yours first.
  * A worker that was never started does all this on the calling thread. */
 void worker_stop(struct worker *worker);
+
+/* Once every worker has stopped. */
+void worker_destroy(struct worker *worker);

@@ -288,11 +288,9 @@ static char *put_base64(char *at, const char *data, size_t size) {
 }
 
 void protocol_print_meta_key(struct word key, struct buffer *out) {
-    bool plain = true;
-    for (size_t i = 0; i < key.size; i++) plain &= (uint8_t)key.data[i] > ' ';
     char *at = buffer_reserve(out, HEADER_ROOM_BYTES);
-    buffer_commit(out, plain ? mempcpy(at, key.data, key.size)
-                             : PUT(put_base64(at, key.data, key.size), " b"));
+    buffer_commit(out, is_plain(key) ? mempcpy(at, key.data, key.size)
+                                     : PUT(put_base64(at, key.data, key.size), " b"));
 }
 
 static char *put_ttl(char *at, int32_t ttl_s) {

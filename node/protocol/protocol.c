@@ -114,3 +114,10 @@ void protocol_print_escaped_key(struct word key, struct buffer *out) {
     }
     buffer_commit(out, at);
 }
+
+void protocol_print_plain_key(struct word key, struct buffer *out) {
+    if (is_plain(key))
+        buffer_append(out, key.data, key.size);
+    else
+        protocol_print_escaped_key(key, out);
+}

@@ -120,6 +120,8 @@ void protocol_print_stat(const struct form *form, const char *name, struct word 
 /* Whether the reply may hold free lines of text, as key listings do. */
 bool protocol_has_lines(const struct form *form);
 
-/* A key as listings show it: percent-encoded, or as `mg` takes it. */
+/* A key as listings show it: percent-encoded; as it is, unless that would break the line; or as
+ * `mg` takes it. */
 void protocol_print_escaped_key(struct word key, struct buffer *out);
+void protocol_print_plain_key(struct word key, struct buffer *out);
 void protocol_print_meta_key(struct word key, struct buffer *out);

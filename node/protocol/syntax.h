@@ -153,6 +153,13 @@ static inline bool read_lifetime(struct word word, const struct input *input, in
     return true;
 }
 
+/* Whether the bytes can stand in a line as one word. */
+static inline bool is_plain(struct word key) {
+    for (size_t i = 0; i < key.size; i++)
+        if ((uint8_t)key.data[i] <= ' ') return false;
+    return true;
+}
+
 static inline void set_key(struct request *request, struct word key) {
     request->key.data = key.data;
     request->key.size = (uint8_t)key.size;

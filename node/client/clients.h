@@ -1,0 +1,30 @@
+/* The client side of a node: its ports, and every connection on them.
+ *
+ * In order: clients_create; clients_bind_unix; clients_start; clients_drain, and wait for it;
+ * worker_stop; clients_destroy. The main thread calls these. */
+#pragma once
+
+#include "node/net/failure.h"
+#include "node/server.h"
+
+struct clients;
+
+/* Does what may need root: reads the accounts and the certificates, and binds the TCP ports. It
+ * keeps `server`, of which only the options and the logger need be set. NULL is a failure. */
+struct clients *clients_create(struct server *server, uint32_t max_connections,
+                               struct failure *failure);
+
+/* Binds -s, if given, so that the socket belongs to the present user. */
+bool clients_bind_unix(struct clients *clients, struct failure *failure);
+
+/* Starts accepting. The workers are initialised, and not yet started. */
+void clients_start(struct clients *clients);
+
+/* Any thread. Reads the certificates again, and logs the outcome. False if the old ones stay. */
+bool clients_reload_tls(struct clients *clients);
+
+/* Stops accepting, finishes the requests in flight and closes every connection. Then it calls
+ * `done`, on some worker's thread. */
+void clients_drain(struct clients *clients, void (*done)(void *context), void *context);
+
+void clients_destroy(struct clients *clients); /* NULL is allowed */

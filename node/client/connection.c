@@ -1,0 +1,261 @@
+/* One client's requests: read, parse a batch, run it, print, send. */
+#include "node/client/connection.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    NS_PER_MS = 1000000,
+    STEPS_PER_TURN = 16,       /* batches, or outputs sent, before other clients get a turn */
+    PROGRESS_BYTES = 64 << 10, /* moving this much shows that a client has not stalled */
+};
+
+static struct connection *connection_of(struct channel *channel) {
+    return CONTAINER_OF(channel, struct connection, channel);
+}
+
+void connection_drop(struct connection *connection) {
+    if (connection->gone) return;
+    connection->gone = connection->ending = true;
+    connection->blocked = false;
+    desk_remove(connection->desk, connection);
+    channel_close(&connection->channel);
+    if (connection->workspace) outbox_free(&connection->workspace->output);
+}
+
+/* Sends what it can. If that fails, the connection is gone. */
+static void flush(struct connection *connection) {
+    struct workspace *workspace = connection->workspace;
+    size_t size = outbox_size(&workspace->output);
+    if (connection->gone) outbox_consume(&workspace->output, size);
+    if (connection->gone || (!size && !connection->blocked)) return;
+    enum channel_sent sent = channel_send(&connection->channel, &workspace->output);
+    size -= outbox_size(&workspace->output);
+    workspace->moved_bytes += size;
+    tally_add(&connection->desk->counters[STAT_BYTES_WRITTEN], size);
+    connection->blocked = sent == CHANNEL_BLOCKED;
+    if (sent == CHANNEL_BROKEN) connection_drop(connection);
+}
+
+static bool output_is_full(const struct connection *connection) {
+    size_t size = outbox_size(&connection->workspace->output);
+    if (LIKELY(size <= FREE_BACKLOG_BYTES)) return false;
+    const struct clients *clients = connection->desk->clients;
+    return size >= OUTPUT_PAUSE_BYTES || clients_backlog(clients) >= clients->backlog_limit_bytes;
+}
+
+static bool answer(void *context, uint32_t index, const struct request *request,
+                   const struct result *result) {
+    struct connection *connection = context;
+    struct workspace *workspace = connection->workspace;
+    const struct form *form = &workspace->forms[index];
+    count_request(connection->desk, form, request, result);
+    if (UNLIKELY(connection->gone)) return true;
+    protocol_print(form, request, result, &workspace->output);
+    return !output_is_full(connection);
+}
+
+static void resume(void *context) {
+    struct connection *connection = context;
+    connection->workspace->phase = PHASE_RUNNING;
+    connection_serve(connection);
+}
+
+static const struct session_host session_host = {.answer = answer, .resume = resume};
+
+static struct form *next_form(struct workspace *workspace) {
+    if (UNLIKELY(workspace->form_count == workspace->form_capacity)) {
+        workspace->form_capacity = MAX_OF(2 * workspace->form_capacity, 32);
+        workspace->forms =
+            must_realloc(workspace->forms, workspace->form_capacity, sizeof *workspace->forms);
+    }
+    return &workspace->forms[workspace->form_count];
+}
+
+/* Adds requests to the session until the input or the batch ends. A command ends it because what
+ * follows may depend on it, and a flush because it is a great deal of work. Returns how large the
+ * request that is still arriving will be, if that is known. */
+static size_t parse_batch(struct connection *connection) {
+    struct workspace *workspace = connection->workspace;
+    struct input input = {.at = workspace->input + workspace->input_start,
+                          .end = workspace->input + workspace->input_end,
+                          .wall_s = time(NULL)};
+    workspace->form_count = 0;
+    workspace->batch_writes = false;
+    for (struct request *request;
+         input.at < input.end && (request = session_next(workspace->session));) {
+        struct form *form = next_form(workspace);
+        if (!protocol_parse(&connection->parser, &input, request, form)) break;
+        workspace->form_count++;
+        workspace->batch_writes |= request->op != OP_NONE && !request_is_read(request);
+        bool ends_batch = form->command || request->op == OP_FLUSH || (form->traits & FORM_CLOSES);
+        session_add(workspace->session);
+        if (LIKELY(!ends_batch)) continue;
+        connection->ending = form->traits & FORM_CLOSES;
+        break;
+    }
+    workspace->input_start = (size_t)(input.at - workspace->input);
+    return input.wanted_bytes;
+}
+
+/* False if the client has to send more first. */
+static bool start_batch(struct connection *connection, uint64_t now_ns) {
+    struct workspace *workspace = connection->workspace;
+    if (connection->ending) return false;
+    for (;;) {
+        size_t wanted_bytes = 0;
+        if (workspace->input_start < workspace->input_end) {
+            if (!workspace->session)
+                workspace->session =
+                    session_open(connection->desk->worker->lane, &session_host, connection);
+            wanted_bytes = parse_batch(connection);
+            if (workspace->form_count) break;
+        }
+        connection->ending = connection->input_ended;
+        if (connection->ending || workspace_make_room(workspace, wanted_bytes)) return false;
+        connection->parser.no_room = true;
+    }
+    workspace->phase = PHASE_RUNNING;
+    workspace->batch_started_ns = now_ns;
+    workspace->progress_ms = now_ns / NS_PER_MS;
+    return true;
+}
+
+static void run_batch(struct connection *connection, uint64_t *now_ns) {
+    struct workspace *workspace = connection->workspace;
+    enum session_state state = session_run(workspace->session, *now_ns / NS_PER_MS);
+    if (state == SESSION_WAITING) workspace->phase = PHASE_WAITING;
+    if (state != SESSION_DONE) return;
+    workspace->phase = PHASE_IDLE;
+    *now_ns = clock_now_ns();
+    count_batch(connection->desk, workspace->batch_writes, *now_ns - workspace->batch_started_ns);
+    const struct form *last = &workspace->forms[workspace->form_count - 1];
+    if (UNLIKELY(last->command) && !connection->gone) command_run(connection, last);
+}
+
+/* Returns whether there is more that could be done at once. */
+static bool work(struct connection *connection, uint64_t *now_ns) {
+    struct workspace *workspace = connection->workspace;
+    for (int step = 0; step < STEPS_PER_TURN; step++) {
+        if (workspace_waits(workspace)) return false;
+        if (UNLIKELY(output_is_full(connection))) {
+            flush(connection);
+            if (output_is_full(connection)) return false;
+        }
+        if (UNLIKELY(workspace->phase == PHASE_DUMPING)) {
+            dump_step(connection, *now_ns / NS_PER_MS);
+            return true;
+        }
+        if (workspace->phase == PHASE_IDLE && !start_batch(connection, *now_ns)) return false;
+        run_batch(connection, now_ns);
+    }
+    return true;
+}
+
+static void free_connection(struct connection *connection) {
+    struct desk *desk = connection->desk;
+    free(connection);
+    desk_note_freed(desk);
+}
+
+/* Keeps the workspace, or hands it back and perhaps ends the connection. */
+static void settle(struct connection *connection, uint64_t now_ms) {
+    struct workspace *workspace = connection->workspace;
+    bool has_input = workspace->input_start < workspace->input_end && !connection->ending;
+    bool keeps =
+        workspace->phase != PHASE_IDLE || has_input || connection->blocked || connection->gives_way;
+    if (keeps) {
+        if (!workspace->is_kept || workspace->moved_bytes >= PROGRESS_BYTES) {
+            workspace->moved_bytes = 0;
+            workspace->progress_ms = now_ms;
+        }
+        desk_watch(connection->desk, workspace);
+    } else {
+        workspace_return(connection);
+        if (connection->ending || connection->desk->drain_until_ms) connection_drop(connection);
+    }
+    if (connection->gone) {
+        if (!keeps && connection->released) free_connection(connection);
+    } else if (!connection->input_ended &&
+               (!keeps || workspace->input_end < workspace->input_capacity)) {
+        channel_pause(&connection->channel, false);
+    }
+}
+
+/* Replies that come before a wait are held back, so that the batch costs one write. */
+void connection_serve(struct connection *connection) {
+    struct workspace *workspace = connection->workspace;
+    uint64_t now_ns = clock_now_ns();
+    if (UNLIKELY(work(connection, &now_ns))) desk_give_way(connection->desk, connection);
+    if (workspace->phase != PHASE_WAITING || session_is_slow(workspace->session) ||
+        outbox_size(&workspace->output) > FREE_BACKLOG_BYTES)
+        flush(connection);
+    atomic_store_explicit(&connection->active_ms, now_ns / NS_PER_MS, memory_order_relaxed);
+    settle(connection, now_ns / NS_PER_MS);
+}
+
+/* Reading is paused only when bytes arrive that there is no room for, or the stream has ended, so
+ * the usual request never changes what the loop watches. */
+void connection_read(struct connection *connection) {
+    if (!connection->workspace) workspace_borrow(connection);
+    struct workspace *workspace = connection->workspace;
+    size_t room = workspace->input_capacity - workspace->input_end;
+    if (UNLIKELY(!room || connection->input_ended)) {
+        channel_pause(&connection->channel, true);
+        return;
+    }
+    ssize_t size =
+        channel_read(&connection->channel, workspace->input + workspace->input_end, room);
+    if (LIKELY(size >= 0)) {
+        workspace->input_end += (size_t)size;
+        workspace->moved_bytes += (size_t)size;
+        tally_add(&connection->desk->counters[STAT_BYTES_READ], (uint64_t)size);
+    } else {
+        connection->input_ended = true;
+    }
+    connection_serve(connection);
+}
+
+static void on_readable(struct channel *channel) {
+    connection_read(connection_of(channel));
+}
+
+static void on_writable(struct channel *channel) {
+    struct connection *connection = connection_of(channel);
+    flush(connection);
+    connection_serve(connection);
+}
+
+static void on_failed(struct channel *channel) {
+    struct connection *connection = connection_of(channel);
+    struct desk *desk = connection->desk;
+    if (channel->phase == CHANNEL_HANDSHAKING) {
+        desk_count(desk, STAT_SSL_HANDSHAKE_ERRORS);
+        if (channel->error == EPROTO && log_is_due(&desk->next_log_ms, clock_now_ms()))
+            log_line(&desk->clients->server->logger, LOG_LEVEL_WARNING,
+                     "a client's TLS handshake failed: %s", channel_error_text(channel));
+    }
+    connection_drop(connection);
+}
+
+static void on_closed(struct channel *channel) {
+    struct connection *connection = connection_of(channel);
+    connection->released = true;
+    if (connection->workspace)
+        connection_serve(connection);
+    else
+        free_connection(connection);
+}
+
+static const struct channel_handler channel_handler = {
+    .readable = on_readable, .writable = on_writable, .failed = on_failed, .closed = on_closed};
+
+void connection_open(struct desk *desk, int fd, SSL *ssl) {
+    struct connection *connection = must_calloc(1, sizeof *connection);
+    connection->desk = desk;
+    connection->fd = fd;
+    connection->parser = desk->clients->new_parser;
+    connection->active_ms = clock_now_ms();
+    desk_add(desk, connection);
+    channel_open(&connection->channel, &desk->worker->loop, &channel_handler, fd, ssl);
+}

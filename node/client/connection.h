@@ -1,0 +1,220 @@
+/* What the files of the client side share. Private to this folder.
+ *
+ * Each worker has a desk, which serves its share of the connections. An idle connection is only a
+ * socket and a parser: it borrows a workspace from its desk for as long as it has input, a batch or
+ * output. Unless a field says otherwise, only the desk's thread uses any of this. */
+#pragma once
+
+#include "node/client/clients.h"
+#include "node/client/stats.h"
+#include "node/net/channel.h"
+#include "node/net/tls_server.h"
+#include "node/protocol/protocol.h"
+#include "replication/session.h"
+
+#include <sys/queue.h>
+
+enum {
+    INPUT_BYTES = 64 << 10,         /* a larger request gets a buffer of its own */
+    OUTPUT_PAUSE_BYTES = 128 << 10, /* no request runs while this much is unsent */
+    FREE_BACKLOG_BYTES = 16 << 10,  /* a backlog up to this is not counted */
+    CACHE_LINE_BYTES = 64,
+};
+
+/*   IDLE -> RUNNING <-> WAITING
+ *    ^         | `----> DUMPING or ASKING, if the batch ends with such a command
+ *    `---------+-----------'
+ *
+ * Input must not move except in IDLE, since the batch points into it. */
+enum phase {
+    PHASE_IDLE,
+    PHASE_RUNNING, /* the batch goes on as soon as there is room for output */
+    PHASE_WAITING, /* for other lanes or nodes */
+    PHASE_DUMPING, /* listing keys, a step at a time */
+    PHASE_ASKING,  /* for the other nodes' stats */
+};
+
+enum dump_style { DUMP_META, DUMP_MG, DUMP_CACHE };
+
+struct dump {
+    enum dump_style style;
+    uint32_t vnode;
+    uint64_t cursor;
+    uint64_t keys_left;
+};
+
+struct workspace {
+    enum phase phase;
+    char *input; /* `room`, or a larger buffer on the heap */
+    size_t input_start, input_end, input_capacity;
+    struct outbox output;
+
+    struct session *session;
+    struct form *forms; /* parallel to the session's batch */
+    uint32_t form_count, form_capacity;
+    uint64_t batch_started_ns;
+    bool batch_writes;
+    struct dump dump;
+
+    struct connection *connection;
+    bool is_kept;                /* beyond the event that it was borrowed for */
+    LIST_ENTRY(workspace) links; /* among the desk's kept or spare ones */
+    size_t backlog_bytes;        /* its part of the clients' total */
+    size_t moved_bytes;          /* read or sent since `progress_ms` */
+    uint64_t progress_ms;
+
+    char room[INPUT_BYTES];
+};
+
+struct connection {
+    struct channel channel;
+    struct desk *desk;
+    struct workspace *workspace; /* NULL while idle */
+    struct parser parser;
+    bool input_ended;
+    bool ending;    /* parse no more; close once the output is sent */
+    bool blocked;   /* the socket takes no more for now */
+    bool gone;      /* the socket is closed; a batch still runs to its end */
+    bool released;  /* libuv is done with the channel */
+    bool gives_way; /* it is in the desk's `busy` list */
+    LIST_ENTRY(connection) links, busy_links;
+    int fd;                     /* any thread, under the desk's `roster_lock` */
+    _Atomic uint64_t active_ms; /* likewise */
+};
+
+/* Written by one thread and read by any. */
+typedef _Atomic uint64_t tally;
+
+struct desk {
+    _Alignas(CACHE_LINE_BYTES) struct clients *clients;
+    struct worker *worker;
+    tally counters[STAT_COUNT];
+    tally latency_counts[LATENCY_KINDS][LATENCY_BUCKETS], latency_sum_ns[LATENCY_KINDS];
+
+    LIST_HEAD(, workspace) spare, kept;
+    uint32_t spare_count;
+    LIST_HEAD(, connection) busy; /* with more to do than one turn allows */
+    uv_idle_t busy_turn;
+    uv_timer_t sweep, idle_check;
+
+    struct worker_call drain;
+    uint64_t drain_until_ms; /* 0 unless draining */
+    uint64_t next_log_ms;
+
+    pthread_mutex_t roster_lock; /* to change the roster, or to read it from another thread */
+    LIST_HEAD(, connection) roster;
+    uint32_t live_count;    /* connections not yet freed */
+    atomic_uint open_count; /* raised on accepting, by the first worker */
+};
+
+/* Any thread may use these, but for the ports. */
+struct clients {
+    struct server *server;
+    uint32_t max_connections;
+    struct parser new_parser;
+    struct tls_server *tls;    /* or NULL */
+    struct accounts *accounts; /* or NULL */
+    struct prefixes *prefixes;
+    atomic_bool counts_prefixes;
+    struct desk *desks;
+    uint32_t desk_count;
+
+    pthread_mutex_t reset_lock;
+    struct stats at_reset;
+
+    struct port *ports;
+    size_t port_count;
+    struct worker_call stop_accepting;
+    atomic_uint draining_desks;
+    void (*drained)(void *context);
+    void *drained_context;
+
+    size_t backlog_limit_bytes;
+    atomic_size_t backlog_bytes;
+};
+
+static inline void tally_add(tally *counter, uint64_t amount) {
+    uint64_t before = atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, before + amount, memory_order_relaxed);
+}
+
+static inline void desk_count(struct desk *desk, enum stat_id stat) {
+    tally_add(&desk->counters[stat], 1);
+}
+
+/* --- desk.c --- */
+
+void desk_start(struct desk *desk, struct clients *clients, struct worker *worker);
+
+/* Once its worker has stopped. */
+void desk_destroy(struct desk *desk);
+
+void desk_add(struct desk *desk, struct connection *connection);
+
+/* Before the socket is closed, and when the connection is freed. */
+void desk_remove(struct desk *desk, struct connection *connection);
+void desk_note_freed(struct desk *desk);
+
+/* Has connection_serve called on the next turn of the loop. */
+void desk_give_way(struct desk *desk, struct connection *connection);
+
+/* Watches a workspace that its connection keeps for now, until workspace_return. */
+void desk_watch(struct desk *desk, struct workspace *workspace);
+
+/* --- connection.c --- */
+
+void connection_open(struct desk *desk, int fd, SSL *ssl);
+
+/* Reads once, then serves. */
+void connection_read(struct connection *connection);
+
+/* Does what can be done now. It may free the connection, if that is gone. */
+void connection_serve(struct connection *connection);
+
+/* Closes the socket and discards all output, now and to come. */
+void connection_drop(struct connection *connection);
+
+/* --- workspace.c --- */
+
+void workspace_borrow(struct connection *connection);
+void workspace_return(struct connection *connection);
+void workspace_free(struct workspace *workspace);
+
+/* Frees what a stalled connection is not using. */
+void workspace_trim(struct workspace *workspace);
+
+/* In PHASE_IDLE, when the parser needs more: makes room for it. False if memory is short. */
+bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes);
+
+/* Brings the clients' total up to date with what the workspace holds. */
+void workspace_count_backlog(struct workspace *workspace);
+
+/* For something other than its client. */
+static inline bool workspace_waits(const struct workspace *workspace) {
+    return workspace->phase == PHASE_WAITING || workspace->phase == PHASE_ASKING;
+}
+
+static inline size_t clients_backlog(const struct clients *clients) {
+    return atomic_load_explicit(&clients->backlog_bytes, memory_order_relaxed);
+}
+
+/* --- command.c, stats_command.c, dump.c: each answers the batch's last form --- */
+
+/* These may leave the workspace in PHASE_DUMPING or PHASE_ASKING. */
+void command_run(struct connection *connection, const struct form *form);
+void stats_command_run(struct connection *connection, const struct form *form);
+void dump_start(struct connection *connection, enum dump_style style, bool has_items,
+                uint64_t most_keys);
+
+/* Lists a few more keys, and ends the phase after the last. */
+void dump_step(struct connection *connection, uint64_t now_ms);
+
+/* Every item is shown as being in this slab class, for tools that walk the classes. */
+enum { ONLY_SLAB_CLASS = 1, SLAB_CLASSES = 64 };
+
+/* --- count.c --- */
+
+/* Under a store lock or not. */
+void count_request(struct desk *desk, const struct form *form, const struct request *request,
+                   const struct result *result);
+void count_batch(struct desk *desk, bool writes, uint64_t took_ns);

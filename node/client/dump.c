@@ -1,0 +1,75 @@
+/* Lists the keys that this node holds, backups included, in steps that keep other clients served.
+ *
+ * A key that is there for the whole listing appears at least once. */
+#include "node/client/connection.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+enum { SCANS_PER_STEP = 256, BYTES_PER_STEP = 32 << 10 };
+
+struct listing {
+    struct dump *dump;
+    struct buffer *out;
+    int64_t wall_s;
+};
+
+static void print_item(void *context, const struct record *item) {
+    const struct listing *listing = context;
+    if (!listing->dump->keys_left || !store_record_is_visible(item)) return;
+    listing->dump->keys_left--;
+    struct buffer *out = listing->out;
+    struct word key = {item->key.data, item->key.size};
+    bool expires = item->ttl_ms != TTL_FOREVER;
+    int64_t expiry_s = listing->wall_s + (item->ttl_ms + 999) / 1000;
+    switch (listing->dump->style) {
+    case DUMP_META:
+        buffer_printf(out, "key=");
+        protocol_print_escaped_key(key, out);
+        buffer_printf(out,
+                      " exp=%" PRId64 " la=%" PRId64 " cas=%" PRIu64
+                      " fetch=%s cls=%d size=%zu flags=%" PRIu32 "\n",
+                      expires ? expiry_s : -1, listing->wall_s - item->idle_s, item->token,
+                      store_record_was_fetched(item) ? "yes" : "no", ONLY_SLAB_CLASS,
+                      key.size + item->value.size, item->flags);
+        break;
+    case DUMP_MG:
+        buffer_printf(out, "mg ");
+        protocol_print_meta_key(key, out);
+        buffer_printf(out, "\r\n");
+        break;
+    case DUMP_CACHE:
+        buffer_printf(out, "ITEM ");
+        protocol_print_plain_key(key, out);
+        buffer_printf(out, " [%" PRIu32 " b; %" PRId64 " s]\r\n", item->value.size,
+                      expires ? expiry_s : 0);
+        break;
+    }
+}
+
+void dump_start(struct connection *connection, enum dump_style style, bool has_items,
+                uint64_t most_keys) {
+    connection->workspace->phase = PHASE_DUMPING;
+    connection->workspace->dump =
+        (struct dump){.style = style, .keys_left = has_items ? most_keys : 0};
+}
+
+void dump_step(struct connection *connection, uint64_t now_ms) {
+    struct workspace *workspace = connection->workspace;
+    struct dump *dump = &workspace->dump;
+    struct buffer *out = &workspace->output.bytes;
+    size_t most_bytes = buffer_size(out) + BYTES_PER_STEP;
+    struct store *store = connection->desk->clients->server->store;
+    struct listing listing = {dump, out, time(NULL)};
+    for (int scan = 0; scan < SCANS_PER_STEP && buffer_size(out) < most_bytes; scan++) {
+        if (connection->gone || !dump->keys_left || dump->vnode == RING_VNODES) {
+            buffer_printf(out, dump->style == DUMP_MG ? "EN\r\n" : "END\r\n");
+            workspace->phase = PHASE_IDLE;
+            break;
+        }
+        store_lock(store, dump->vnode);
+        dump->cursor = store_scan(store, dump->vnode, dump->cursor, now_ms, print_item, &listing);
+        store_unlock(store, dump->vnode);
+        if (!dump->cursor) dump->vnode++;
+    }
+}

@@ -1,0 +1,126 @@
+#include "node/client/connection.h"
+
+#include "base/wire.h"
+
+static const char stats_request[] = {'s', 't', 'a', 't', 's'};
+
+const struct stat_row stat_rows[STAT_COUNT] = {
+#define STAT_ROW(id, name, kind, help) {#name, STAT_IS_##kind, help},
+    STAT_TABLE(STAT_ROW)
+#undef STAT_ROW
+};
+
+static uint64_t read_tally(const tally *counter) {
+    return atomic_load_explicit(counter, memory_order_relaxed);
+}
+
+static void add_clients(const struct clients *clients, uint64_t *values) {
+    for (uint32_t i = 0; i < clients->desk_count; i++) {
+        const struct desk *desk = &clients->desks[i];
+        for (size_t id = 0; id < STAT_COUNT; id++) values[id] += read_tally(&desk->counters[id]);
+        values[STAT_CURR_CONNECTIONS] += desk->open_count;
+    }
+    values[STAT_MAX_CONNECTIONS] = clients->max_connections;
+    values[STAT_BUFFERED_BYTES] = clients_backlog(clients);
+    values[STAT_CMD_GET] = values[STAT_GET_HITS] + values[STAT_GET_MISSES];
+    values[STAT_CMD_TOUCH] = values[STAT_TOUCH_HITS] + values[STAT_TOUCH_MISSES];
+}
+
+/* `first` is the pool's row for items; the table has the other four after it, in this order. */
+static void add_pool(const struct pool_stats *pool, enum stat_id first, uint64_t *values) {
+    uint64_t own[] = {pool->items, pool->bytes, pool->hits, pool->evictions, pool->expiries};
+    memcpy(values + first, own, sizeof own);
+    values[STAT_CURR_ITEMS] += pool->items;
+    values[STAT_BYTES] += pool->bytes;
+    values[STAT_EVICTIONS] += pool->evictions;
+    values[STAT_RECLAIMED] += pool->expiries;
+}
+
+void stats_read(struct server *server, struct stats *stats) {
+    *stats = (struct stats){0};
+    uint64_t *values = stats->values;
+    uint64_t now_ms = clock_now_ms();
+    values[STAT_UPTIME] = (now_ms - server->started_ms) / 1000;
+    values[STAT_THREADS] = server->options->threads;
+    values[STAT_LIMIT_MAXBYTES] = server->options->memory_bytes;
+    add_clients(server->clients, values);
+
+    struct store_stats store;
+    store_read_stats(server->store, now_ms, &store);
+    add_pool(&store.pools[POOL_PERSISTENT], STAT_PERSISTENT_ITEMS, values);
+    add_pool(&store.pools[POOL_EXPIRING], STAT_EXPIRING_ITEMS, values);
+    values[STAT_TOTAL_ITEMS] = store.total_items;
+    values[STAT_HASH_BYTES] = store.index_bytes;
+    values[STAT_TOTAL_MALLOCED] = store.allocated_bytes;
+    values[STAT_PERSISTENT_OVERFLOWS] = store.persistent_overflows;
+
+    struct lanes_stats lanes;
+    lanes_read_stats(server->lanes, &lanes);
+    values[STAT_PEER_REQUESTS] = lanes.peer_requests;
+    values[STAT_FORWARDED_KEYS] = lanes.forwarded_keys;
+    values[STAT_REQUEST_TIMEOUTS] = lanes.request_timeouts;
+    values[STAT_REFILL_BYTES_SENT] = lanes.refill_bytes_sent;
+    values[STAT_REFILL_BYTES_RECEIVED] = lanes.refill_bytes_received;
+}
+
+void stats_read_since_reset(struct server *server, struct stats *stats) {
+    struct clients *clients = server->clients;
+    pthread_mutex_lock(&clients->reset_lock);
+    stats_read(server, stats);
+    for (size_t id = 0; id < STAT_COUNT; id++)
+        if (stat_rows[id].kind == STAT_IS_COUNTER)
+            stats->values[id] -= clients->at_reset.values[id];
+    pthread_mutex_unlock(&clients->reset_lock);
+}
+
+void stats_reset(struct server *server) {
+    struct clients *clients = server->clients;
+    pthread_mutex_lock(&clients->reset_lock);
+    stats_read(server, &clients->at_reset);
+    pthread_mutex_unlock(&clients->reset_lock);
+}
+
+void stats_read_latency(struct server *server, enum latency_kind kind, struct latency *latency) {
+    *latency = (struct latency){0};
+    for (uint32_t i = 0; i < server->clients->desk_count; i++) {
+        const struct desk *desk = &server->clients->desks[i];
+        latency->sum_ns += read_tally(&desk->latency_sum_ns[kind]);
+        for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
+            latency->counts[bucket] += read_tally(&desk->latency_counts[kind][bucket]);
+    }
+}
+
+void stats_ask_others(struct server *server, uint32_t timeout_ms, cluster_replies_fn *done,
+                      void *context) {
+    cluster_ask_others(server->cluster, stats_request, sizeof stats_request, timeout_ms, done,
+                       context);
+}
+
+/* Numbers travel with their names, so a release can add a row. */
+bool stats_answer(struct server *server, struct cluster_call *call, const void *request,
+                  size_t size) {
+    if (size != sizeof stats_request || memcmp(request, stats_request, size) != 0) return false;
+    struct stats stats;
+    stats_read_since_reset(server, &stats);
+    struct buffer body = {0};
+    for (size_t id = 0; id < STAT_COUNT; id++) {
+        wire_put_text(&body, stat_rows[id].name);
+        wire_put_uint(&body, stats.values[id]);
+    }
+    cluster_answer(call, buffer_data(&body), buffer_size(&body));
+    buffer_free(&body);
+    return true;
+}
+
+bool stats_read_reply(const struct cluster_reply *reply, struct stats *stats) {
+    *stats = (struct stats){0};
+    struct wire_reader reader = wire_read(buffer_data(&reply->body), buffer_size(&reply->body));
+    while (wire_left(&reader)) {
+        struct word name;
+        name.data = wire_get_bytes(&reader, UINT8_MAX, &name.size);
+        uint64_t value = wire_get_uint(&reader, UINT64_MAX);
+        for (size_t id = 0; id < STAT_COUNT; id++)
+            if (word_is(name, stat_rows[id].name)) stats->values[id] = value;
+    }
+    return reply->answered && !reader.failed;
+}

@@ -1,0 +1,129 @@
+/* A node's numbers. One table feeds `stats`, `stats cluster`, the metrics and the manual.
+ *
+ * Any thread may call these functions, but not under a store lock. */
+#pragma once
+
+#include "base/buffer.h"
+#include "node/peer/cluster.h"
+
+/* Counters count clients' requests at the node that received them, and never internal traffic. */
+#define STAT_TABLE(X)                                                                              \
+    X(UPTIME, uptime, GAUGE, "Seconds since the node started")                                     \
+    X(THREADS, threads, GAUGE, "Worker threads")                                                   \
+    X(MAX_CONNECTIONS, max_connections, GAUGE, "Client connections allowed at once")               \
+    X(CURR_CONNECTIONS, curr_connections, GAUGE, "Open client connections")                        \
+    X(TOTAL_CONNECTIONS, total_connections, COUNTER, "Client connections accepted")                \
+    X(REJECTED_CONNECTIONS, rejected_connections, COUNTER, "Connections refused at the limit")     \
+    X(IDLE_KICKS, idle_kicks, COUNTER, "Connections closed for being idle")                        \
+    X(STALLED_KICKS, stalled_kicks, COUNTER, "Connections closed to free buffer memory")           \
+    X(CONN_YIELDS, conn_yields, COUNTER, "Times that a busy connection gave way to the others")    \
+    X(BUFFERED_BYTES, buffered_bytes, GAUGE, "Bytes of requests and replies held for clients")     \
+    X(BYTES_READ, bytes_read, COUNTER, "Bytes received from clients")                              \
+    X(BYTES_WRITTEN, bytes_written, COUNTER, "Bytes sent to clients")                              \
+    X(CMD_GET, cmd_get, COUNTER, "Keys asked for")                                                 \
+    X(CMD_SET, cmd_set, COUNTER, "Requests to store a value")                                      \
+    X(CMD_FLUSH, cmd_flush, COUNTER, "Requests to flush")                                          \
+    X(CMD_TOUCH, cmd_touch, COUNTER, "Keys touched, with or without a read")                       \
+    X(CMD_META, cmd_meta, COUNTER, "Requests to describe an item")                                 \
+    X(GET_HITS, get_hits, COUNTER, "Keys asked for and found")                                     \
+    X(GET_MISSES, get_misses, COUNTER, "Keys asked for and not found")                             \
+    X(DELETE_HITS, delete_hits, COUNTER, "Deletes that found their item")                          \
+    X(DELETE_MISSES, delete_misses, COUNTER, "Deletes that did not find their item")               \
+    X(INCR_HITS, incr_hits, COUNTER, "Increments that found their item")                           \
+    X(INCR_MISSES, incr_misses, COUNTER, "Increments that did not find their item")                \
+    X(DECR_HITS, decr_hits, COUNTER, "Decrements that found their item")                           \
+    X(DECR_MISSES, decr_misses, COUNTER, "Decrements that did not find their item")                \
+    X(CAS_HITS, cas_hits, COUNTER, "Compare-and-swaps that stored")                                \
+    X(CAS_MISSES, cas_misses, COUNTER, "Compare-and-swaps that found no item")                     \
+    X(CAS_BADVAL, cas_badval, COUNTER, "Compare-and-swaps that found another token")               \
+    X(TOUCH_HITS, touch_hits, COUNTER, "Touches that found their item")                            \
+    X(TOUCH_MISSES, touch_misses, COUNTER, "Touches that did not find their item")                 \
+    X(STORE_TOO_LARGE, store_too_large, COUNTER, "Values refused for their size")                  \
+    X(STORE_NO_MEMORY, store_no_memory, COUNTER, "Values refused for lack of memory")              \
+    X(AUTH_CMDS, auth_cmds, COUNTER, "Logins tried")                                               \
+    X(AUTH_ERRORS, auth_errors, COUNTER, "Logins refused")                                         \
+    X(SSL_HANDSHAKE_ERRORS, ssl_handshake_errors, COUNTER, "Clients' TLS handshakes that failed")  \
+    X(LIMIT_MAXBYTES, limit_maxbytes, GAUGE, "Bytes allowed for items and index")                  \
+    X(TOTAL_MALLOCED, total_malloced, GAUGE, "Bytes taken for items and index")                    \
+    X(HASH_BYTES, hash_bytes, GAUGE, "Bytes taken for the index")                                  \
+    X(BYTES, bytes, GAUGE, "Bytes in items, backups included")                                     \
+    X(CURR_ITEMS, curr_items, GAUGE, "Items held, backups included")                               \
+    X(TOTAL_ITEMS, total_items, COUNTER, "Items stored, backups included")                         \
+    X(EVICTIONS, evictions, COUNTER, "Live items removed to make room")                            \
+    X(RECLAIMED, reclaimed, COUNTER, "Items removed because they expired")                         \
+    X(PERSISTENT_ITEMS, persistent_items, GAUGE, "Items in the persistent pool")                   \
+    X(PERSISTENT_BYTES, persistent_bytes, GAUGE, "Bytes in the persistent pool")                   \
+    X(PERSISTENT_HITS, persistent_hits, COUNTER, "Reads served from the persistent pool")          \
+    X(PERSISTENT_EVICTIONS, persistent_evictions, COUNTER, "Evictions from the persistent pool")   \
+    X(PERSISTENT_EXPIRIES, persistent_expiries, COUNTER, "Expiries in the persistent pool")        \
+    X(PERSISTENT_OVERFLOWS, persistent_overflows, COUNTER,                                         \
+      "Evictions because the persistent pool outgrew its share")                                   \
+    X(EXPIRING_ITEMS, expiring_items, GAUGE, "Items in the expiring pool")                         \
+    X(EXPIRING_BYTES, expiring_bytes, GAUGE, "Bytes in the expiring pool")                         \
+    X(EXPIRING_HITS, expiring_hits, COUNTER, "Reads served from the expiring pool")                \
+    X(EXPIRING_EVICTIONS, expiring_evictions, COUNTER, "Evictions from the expiring pool")         \
+    X(EXPIRING_EXPIRIES, expiring_expiries, COUNTER, "Expiries in the expiring pool")              \
+    X(PEER_REQUESTS, peer_requests, COUNTER, "Batches of client requests sent to other nodes")     \
+    X(FORWARDED_KEYS, forwarded_keys, COUNTER, "Client requests sent to other nodes")              \
+    X(REQUEST_TIMEOUTS, request_timeouts, COUNTER, "Requests that the cluster could not answer")   \
+    X(REFILL_BYTES_SENT, refill_bytes_sent, COUNTER, "Bytes sent to fill other nodes' copies")     \
+    X(REFILL_BYTES_RECEIVED, refill_bytes_received, COUNTER, "Bytes received to fill own copies")
+
+enum stat_id {
+#define STAT_ID(id, name, kind, help) STAT_##id,
+    STAT_TABLE(STAT_ID) STAT_COUNT
+#undef STAT_ID
+};
+
+enum stat_kind { STAT_IS_COUNTER, STAT_IS_GAUGE };
+
+extern const struct stat_row {
+    const char *name;
+    enum stat_kind kind;
+    const char *help;
+} stat_rows[STAT_COUNT];
+
+struct stats {
+    uint64_t values[STAT_COUNT];
+};
+
+struct server;
+
+/* Counters run from the node's start. */
+void stats_read(struct server *server, struct stats *stats);
+
+/* Counters run from the last stats_reset. */
+void stats_read_since_reset(struct server *server, struct stats *stats);
+void stats_reset(struct server *server);
+
+/* --- Latency: one sample for each batch, from reading it to its last result --- */
+
+enum latency_kind { LATENCY_READ, LATENCY_WRITE, LATENCY_KINDS }; /* a write: a batch with any */
+enum { LATENCY_BUCKETS = 21 };
+
+struct latency {
+    uint64_t counts[LATENCY_BUCKETS]; /* not cumulative */
+    uint64_t sum_ns;
+};
+
+/* A bucket holds the samples below its bound and not below the bound before: 8 us, 16 us and so on
+ * up to about 4 s. The last bucket has no bound. */
+static inline uint64_t latency_bound_us(size_t bucket) {
+    return (uint64_t)8 << bucket;
+}
+
+void stats_read_latency(struct server *server, enum latency_kind kind, struct latency *latency);
+
+/* --- Other nodes' numbers --- */
+
+/* Asks the other nodes for stats_read_since_reset, as cluster_ask_others does. */
+void stats_ask_others(struct server *server, uint32_t timeout_ms, cluster_replies_fn *done,
+                      void *context);
+
+/* False if the node gave no usable answer. Numbers that it does not know are zero. */
+bool stats_read_reply(const struct cluster_reply *reply, struct stats *stats);
+
+/* If the request came from stats_ask_others, answers the call and returns true. Such a request is
+ * the five bytes "stats". */
+bool stats_answer(struct server *server, struct cluster_call *call, const void *request,
+                  size_t size);

@@ -1,0 +1,338 @@
+/* `stats` and its sub-commands. */
+#include "node/admin/view.h"
+#include "node/client/connection.h"
+#include "node/client/prefixes.h"
+#include "node/logging.h"
+#include "node/net/socket.h"
+#include "node/option_table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { HOT_KEYS_LISTED = 20, ASK_TIMEOUT_MS = 1000 };
+
+struct reply {
+    struct connection *connection;
+    struct server *server;
+    const struct form *form;
+    struct buffer *out;
+    struct word arguments; /* after the sub-command */
+};
+
+/* Spaces and control characters become '_', so that a value is always one word. */
+static void put_text(const struct reply *reply, const char *name, const char *text) {
+    char value[512];
+    size_t size = MIN_OF(strlen(text), sizeof value);
+    for (size_t i = 0; i < size; i++) value[i] = (uint8_t)text[i] > ' ' ? text[i] : '_';
+    protocol_print_stat(reply->form, name, (struct word){value, size}, reply->out);
+}
+
+__attribute__((format(printf, 3, 4))) static void put(const struct reply *reply, const char *name,
+                                                      const char *format, ...) {
+    char text[96];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    put_text(reply, name, text);
+}
+
+static void put_number(const struct reply *reply, const char *name, uint64_t number) {
+    put(reply, name, "%" PRIu64, number);
+}
+
+static void finish(const struct reply *reply, bool ok, const char *line) {
+    protocol_print_outcome(reply->form, ok, line, reply->out);
+}
+
+static void put_cluster_state(const struct reply *reply) {
+    struct cluster *cluster = reply->server->cluster;
+    struct cluster_status *status = cluster ? cluster_read_status(cluster) : NULL;
+    const char *leader = "none";
+    for (uint32_t i = 0; status && i < status->node_count; i++)
+        if (status->nodes[i].is_leader) leader = status->nodes[i].profile.name;
+    put_text(reply, "cluster_state",
+             cluster_state_name(status ? status->state : CLUSTER_STANDALONE));
+    put_number(reply, "cluster_nodes", status ? status->nodes_up : 1);
+    put_number(reply, "cluster_epoch", status ? status->epoch : 0);
+    put_text(reply, "cluster_leader", leader);
+    free(status);
+}
+
+static void run_general(const struct reply *reply) {
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    put_number(reply, "pid", (uint64_t)getpid());
+    put_number(reply, "time", (uint64_t)time(NULL));
+    put_text(reply, "version", PROTOCOL_VERSION);
+    put_text(reply, "warmring_version", WARMRING_VERSION);
+    put_number(reply, "pointer_size", 8 * sizeof(void *));
+    put(reply, "rusage_user", "%ld.%06ld", (long)usage.ru_utime.tv_sec,
+        (long)usage.ru_utime.tv_usec);
+    put(reply, "rusage_system", "%ld.%06ld", (long)usage.ru_stime.tv_sec,
+        (long)usage.ru_stime.tv_usec);
+    put_number(reply, "accepting_conns", 1);
+    put_number(reply, "listen_disabled_num", 0);
+    struct stats stats;
+    stats_read_since_reset(reply->server, &stats);
+    for (size_t id = 0; id < STAT_COUNT; id++)
+        put_number(reply, stat_rows[id].name, stats.values[id]);
+    put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
+    put_number(reply, "primary_items",
+               lane_count_primary_items(reply->connection->desk->worker->lane));
+    put_cluster_state(reply);
+    finish(reply, true, "END");
+}
+
+static void put_setting(void *reply, const char *name, const char *value) {
+    put_text(reply, name, value);
+}
+
+static void run_settings(const struct reply *reply) {
+    struct options now = *reply->server->options;
+    now.verbosity = logging_verbosity();
+    options_list_settings(&now, put_setting,
+                          &(struct reply){.form = reply->form, .out = reply->out});
+    put_text(reply, "detail_enabled", reply->server->clients->counts_prefixes ? "yes" : "no");
+    finish(reply, true, "END");
+}
+
+static void put_class_number(const struct reply *reply, const char *group, const char *field,
+                             uint64_t number) {
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s%d:%s", group, ONLY_SLAB_CLASS, field);
+    put_number(reply, name, number);
+}
+
+static void run_items(const struct reply *reply) {
+    struct stats stats;
+    stats_read_since_reset(reply->server, &stats);
+    if (stats.values[STAT_CURR_ITEMS]) {
+        put_class_number(reply, "items:", "number", stats.values[STAT_CURR_ITEMS]);
+        put_class_number(reply, "items:", "age", 0);
+        put_class_number(reply, "items:", "mem_requested", stats.values[STAT_BYTES]);
+        put_class_number(reply, "items:", "evicted", stats.values[STAT_EVICTIONS]);
+        put_class_number(reply, "items:", "evicted_time", 0);
+        put_class_number(reply, "items:", "outofmemory", stats.values[STAT_STORE_NO_MEMORY]);
+        put_class_number(reply, "items:", "reclaimed", stats.values[STAT_RECLAIMED]);
+    }
+    finish(reply, true, "END");
+}
+
+/* In memcached's terms: chunks of the mean item's size, on pages of 1 MiB. */
+static void run_slabs(const struct reply *reply) {
+    static const enum stat_id repeated[] = {STAT_GET_HITS,   STAT_CMD_SET,   STAT_DELETE_HITS,
+                                            STAT_INCR_HITS,  STAT_DECR_HITS, STAT_CAS_HITS,
+                                            STAT_CAS_BADVAL, STAT_TOUCH_HITS};
+    struct stats stats;
+    stats_read_since_reset(reply->server, &stats);
+    uint64_t items = stats.values[STAT_CURR_ITEMS];
+    if (items) {
+        uint64_t chunk_bytes = MAX_OF(stats.values[STAT_BYTES] / items, 1);
+        uint64_t pages = (stats.values[STAT_TOTAL_MALLOCED] + (1 << 20) - 1) >> 20;
+        uint64_t chunks = MAX_OF((pages << 20) / chunk_bytes, items);
+        put_class_number(reply, "", "chunk_size", chunk_bytes);
+        put_class_number(reply, "", "chunks_per_page", (1 << 20) / chunk_bytes);
+        put_class_number(reply, "", "total_pages", pages);
+        put_class_number(reply, "", "total_chunks", chunks);
+        put_class_number(reply, "", "used_chunks", items);
+        put_class_number(reply, "", "free_chunks", chunks - items);
+        put_class_number(reply, "", "free_chunks_end", 0);
+        for (size_t i = 0; i < COUNT_OF(repeated); i++)
+            put_class_number(reply, "", stat_rows[repeated[i]].name, stats.values[repeated[i]]);
+    }
+    put_number(reply, "active_slabs", items > 0);
+    put_number(reply, "total_malloced", stats.values[STAT_TOTAL_MALLOCED]);
+    finish(reply, true, "END");
+}
+
+static void run_sizes(const struct reply *reply) {
+    put_text(reply, "sizes_status", "disabled");
+    finish(reply, true, "END");
+}
+
+static void put_connection(const struct reply *reply, const struct connection *connection,
+                           uint64_t now_ms) {
+    char name[48];
+    struct address from = socket_remote_address(connection->fd);
+    (void)snprintf(name, sizeof name, "%d:addr", connection->fd);
+    if (from.port)
+        put(reply, name, "%s:%s", address_is_ipv4(&from) ? "tcp" : "tcp6",
+            address_format(&from).text);
+    else
+        put_text(reply, name, "unknown");
+    uint64_t active_ms = connection->active_ms;
+    (void)snprintf(name, sizeof name, "%d:secs_since_last_cmd", connection->fd);
+    put_number(reply, name, (now_ms - MIN_OF(active_ms, now_ms)) / 1000);
+}
+
+static void run_conns(const struct reply *reply) {
+    struct clients *clients = reply->server->clients;
+    uint64_t now_ms = clock_now_ms();
+    for (uint32_t i = 0; i < clients->desk_count; i++) {
+        struct desk *desk = &clients->desks[i];
+        const struct connection *connection;
+        pthread_mutex_lock(&desk->roster_lock);
+        LIST_FOREACH(connection, &desk->roster, links) put_connection(reply, connection, now_ms);
+        pthread_mutex_unlock(&desk->roster_lock);
+    }
+    finish(reply, true, "END");
+}
+
+static void run_reset(const struct reply *reply) {
+    stats_reset(reply->server);
+    prefixes_clear(reply->server->clients->prefixes);
+    finish(reply, true, "RESET");
+}
+
+static void dump_detail(const struct reply *reply) {
+    if (protocol_has_lines(reply->form)) {
+        prefixes_print(reply->server->clients->prefixes, reply->out);
+    } else {
+        struct buffer lines = {0};
+        prefixes_print(reply->server->clients->prefixes, &lines);
+        buffer_printf(&lines, "END\r\n");
+        protocol_print_stat(reply->form, "detailed",
+                            (struct word){buffer_data(&lines), buffer_size(&lines)}, reply->out);
+        buffer_free(&lines);
+    }
+    finish(reply, true, "END");
+}
+
+static void run_detail(const struct reply *reply) {
+    struct word verb = word_take(&(struct word){reply->arguments.data, reply->arguments.size});
+    if (word_is(verb, "on") || word_is(verb, "off")) {
+        reply->server->clients->counts_prefixes = word_is(verb, "on");
+        finish(reply, true, "OK");
+    } else if (!word_is(verb, "dump")) {
+        finish(reply, false, "CLIENT_ERROR usage: stats detail on|off|dump");
+    } else if (reply->server->options->dump_disabled) {
+        finish(reply, false, "CLIENT_ERROR stats detail not allowed");
+    } else {
+        dump_detail(reply);
+    }
+}
+
+static void run_cachedump(const struct reply *reply) {
+    struct word arguments = reply->arguments;
+    struct word class_word = word_take(&arguments);
+    struct word limit_word = word_take(&arguments);
+    uint64_t class = 0;
+    uint64_t limit = 0;
+    if (reply->server->options->dump_disabled || !protocol_has_lines(reply->form))
+        finish(reply, false, "CLIENT_ERROR stats cachedump not allowed");
+    else if (!limit_word.size)
+        finish(reply, false, "CLIENT_ERROR bad command line");
+    else if (!word_to_uint64(class_word, &class) || !word_to_uint64(limit_word, &limit))
+        finish(reply, false, "CLIENT_ERROR bad command line format");
+    else if (class >= SLAB_CLASSES)
+        finish(reply, false, "CLIENT_ERROR Illegal slab id");
+    else
+        dump_start(reply->connection, DUMP_CACHE, class == ONLY_SLAB_CLASS,
+                   limit ? limit : UINT64_MAX);
+}
+
+static void run_hotkeys(const struct reply *reply) {
+    if (reply->server->options->dump_disabled) {
+        finish(reply, false, "CLIENT_ERROR stats hotkeys not allowed");
+        return;
+    }
+    struct hot_key keys[HOT_KEYS_LISTED];
+    size_t count = store_read_hot_keys(reply->server->store, keys, COUNT_OF(keys));
+    struct buffer name = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_clear(&name);
+        protocol_print_plain_key((struct word){keys[i].data, keys[i].size}, &name);
+        buffer_append(&name, "", 1);
+        put_number(reply, buffer_data(&name), keys[i].requests);
+    }
+    buffer_free(&name);
+    finish(reply, true, "END");
+}
+
+/* `stats cluster`, while the other nodes are being asked. */
+struct survey {
+    struct worker_call report;
+    struct reply reply;
+    struct stats totals;
+    uint32_t node_count;
+};
+
+static void add_node(struct survey *survey, const struct stats *stats) {
+    for (size_t id = 0; id < STAT_COUNT; id++) survey->totals.values[id] += stats->values[id];
+    survey->node_count++;
+}
+
+static void print_survey(struct survey *survey) {
+    const struct reply *reply = &survey->reply;
+    struct stats own;
+    stats_read_since_reset(reply->server, &own);
+    add_node(survey, &own);
+    const uint64_t *totals = survey->totals.values;
+    put_cluster_state(reply);
+    put_number(reply, "nodes_reporting", survey->node_count);
+    put(reply, "hit_ratio", "%.4f",
+        (double)totals[STAT_GET_HITS] / (double)MAX_OF(totals[STAT_CMD_GET], 1));
+    for (size_t id = 0; id < STAT_COUNT; id++)
+        if (id != STAT_UPTIME) put_number(reply, stat_rows[id].name, totals[id]);
+    finish(reply, true, "END");
+    free(survey);
+}
+
+static void report_survey(struct worker_call *call, struct worker *worker) {
+    (void)worker;
+    struct survey *survey = CONTAINER_OF(call, struct survey, report);
+    struct connection *connection = survey->reply.connection;
+    print_survey(survey);
+    connection->workspace->phase = PHASE_IDLE;
+    connection_serve(connection);
+}
+
+/* On the control thread. The connection outlives PHASE_ASKING, even if its client does not. */
+static void collect_survey(void *context, const struct cluster_reply *replies, size_t count) {
+    struct survey *survey = context;
+    struct stats stats;
+    for (size_t i = 0; i < count; i++)
+        if (stats_read_reply(&replies[i], &stats)) add_node(survey, &stats);
+    worker_post(survey->reply.connection->desk->worker, &survey->report);
+}
+
+static void run_cluster(const struct reply *reply) {
+    struct survey *survey = must_calloc(1, sizeof *survey);
+    survey->report.run = report_survey;
+    survey->reply = *reply;
+    if (!reply->server->cluster) {
+        print_survey(survey);
+        return;
+    }
+    reply->connection->workspace->phase = PHASE_ASKING;
+    stats_ask_others(reply->server, ASK_TIMEOUT_MS, collect_survey, survey);
+}
+
+void stats_command_run(struct connection *connection, const struct form *form) {
+    static const struct {
+        const char *name;
+        void (*run)(const struct reply *reply);
+    } groups[] = {
+        {"", run_general},        {"settings", run_settings}, {"items", run_items},
+        {"slabs", run_slabs},     {"sizes", run_sizes},       {"conns", run_conns},
+        {"reset", run_reset},     {"detail", run_detail},     {"cachedump", run_cachedump},
+        {"hotkeys", run_hotkeys}, {"cluster", run_cluster},
+    };
+    struct reply reply = {.connection = connection,
+                          .server = connection->desk->clients->server,
+                          .form = form,
+                          .out = &connection->workspace->output.bytes,
+                          .arguments = {form->text, form->text_size}};
+    struct word name = word_take(&reply.arguments);
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        if (!word_is(name, groups[i].name)) continue;
+        groups[i].run(&reply);
+        return;
+    }
+    finish(&reply, false, "ERROR");
+}
