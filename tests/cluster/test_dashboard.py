@@ -1,0 +1,99 @@
+"""The built-in dashboard, in headless Chromium."""
+
+import shutil
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+from rig import keys_named, wait_for
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="Chromium is missing")
+
+MARKUP = "<img src=x onerror=document.title=1>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    for argument in (
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ):
+        options.add_argument(argument)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield driver
+
+
+def texts(browser, selector):
+    """Read in one step, since the page redraws itself."""
+    script = "return [...document.querySelectorAll(arguments[0])].map(each => each.textContent)"
+    return browser.execute_script(script, selector)
+
+
+def wait_to_show(browser, selector, expected):
+    wait_for(f"{selector} shows {expected}", lambda: texts(browser, selector) == expected)
+
+
+def owners(browser):
+    return set(texts(browser, "#ring path.synced"))
+
+
+def test_it_shows_a_cluster_lose_a_node_and_heal(rig, browser):
+    port = rig.port()
+    each = [("--http-port", port), ("--zone", MARKUP), ()]
+    cluster = rig.cluster(3, "-t", 1, each=each)
+    named = cluster.add("-t", 1, "--name", MARKUP)
+    cluster.settle()
+    with cluster[1].client() as client:
+        client.set_many(dict.fromkeys(keys_named("secret", 500), b"classified"))
+        browser.get(f"http://127.0.0.1:{port}/")
+        wait_to_show(browser, "#state", ["ok"])
+
+        def shows_hit_ratio():
+            client.get_many([b"secret:1", b"secret:2", b"secret:3", b"absent"])
+            return texts(browser, "#hit-ratio") == ["75.0%"]
+
+        wait_for("another node's hit ratio is shown", shows_hit_ratio)
+    assert texts(browser, "#nodes .name") == [MARKUP, "node1", "node2", "node3"]
+    assert owners(browser) == {MARKUP, "node1", "node2", "node3"}
+    wait_to_show(browser, "#memory-note", ["of 256 MiB, 1K items"])
+
+    named.kill()
+    cluster.settle()
+    wait_to_show(browser, "#nodes .pill", ["down", "up", "up", "up"])
+    wait_to_show(browser, "#copied", ["100%"])
+    assert owners(browser) == {"node1", "node2", "node3"}
+    assert texts(browser, "#advice")[0].startswith(f"{MARKUP} is down")
+    assert any(MARKUP in event for event in texts(browser, "#events li"))
+
+    assert len(texts(browser, "img")) == 1
+    assert "secret" not in browser.page_source
+    assert "classified" not in browser.page_source
+    assert browser.get_log("browser") == []
+    loaded = browser.execute_script("return performance.getEntriesByType('resource')")
+    assert {entry["name"].split("/")[2] for entry in loaded} == {f"127.0.0.1:{port}"}
+
+    for node in cluster.others(cluster[0]):
+        node.kill()
+    wait_to_show(browser, "#state", ["no quorum"])
+    wait_for("missing copies are drawn", lambda: texts(browser, "#ring path.missing"))
+    cluster[0].kill()
+    wait_to_show(browser, "#state", ["unreachable"])
+
+
+def test_it_shows_a_standalone_node(rig, browser):
+    port = rig.port()
+    rig.standalone("-t", 1, "--http-port", port)
+    browser.get("about:blank")
+    browser.get_log("browser")
+    browser.get(f"http://127.0.0.1:{port}/")
+    wait_to_show(browser, "#state", ["standalone"])
+    assert owners(browser) == {"standalone"}
+    assert browser.get_log("browser") == []

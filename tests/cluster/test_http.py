@@ -1,0 +1,162 @@
+"""--http-port: the probes, the metrics, and the monitoring files that depend on them."""
+
+import contextlib
+import http.client
+import json
+import re
+import socket
+import subprocess
+
+import pytest
+
+from rig import ROOT, keys_named, wait_for
+
+MONITORING = ROOT / "deploy/monitoring"
+
+
+def fetch(port, path, method="GET", host="127.0.0.1", **more):
+    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=20)) as connection:
+        connection.request(method, path, **more)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def metrics(port):
+    lines = fetch(port, "/metrics")[1].splitlines()
+    samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    return {series: float(value) for series, value in samples}
+
+
+def promtool(*arguments, text=None):
+    done = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def start_cluster(rig, size, *flags, **more):
+    ports = [rig.port() for _ in range(size)]
+    each = [("--http-port", port) for port in ports]
+    return rig.cluster(size, "-t", 1, *flags, each=each, **more), ports
+
+
+@pytest.fixture(scope="module")
+def alone(module_rig):
+    """A standalone node and its HTTP port."""
+    port = module_rig.port()
+    return module_rig.standalone("-t", 2, "--http-port", port), port
+
+
+def test_a_standalone_node_is_ready_and_has_a_status(alone):
+    _, port = alone
+    assert fetch(port, "/healthz") == (200, "ok\n")
+    assert fetch(port, "/readyz?probe=1") == (200, "ready\n")
+    assert fetch(port, "/", "HEAD") == (200, "")
+    status = json.loads(fetch(port, "/status.json")[1])
+    assert (status["state"], len(status["nodes"])) == ("standalone", 1)
+
+
+def test_the_port_is_read_only_and_bound_like_the_clients(alone):
+    _, port = alone
+    for method in "POST", "PUT", "DELETE":
+        assert fetch(port, "/metrics", method)[0] == 405
+    for path in "/nothing", "/../CMakeLists.txt", "/index.html/":
+        assert fetch(port, path)[0] == 404
+    with pytest.raises(ConnectionRefusedError):
+        fetch(port, "/healthz", host="127.0.0.2")
+
+
+def test_oversized_and_unfinished_requests_harm_no_other(alone):
+    _, port = alone
+    assert fetch(port, "/healthz", headers={"Cookie": "a=" + "b" * 8000})[0] == 200
+    with contextlib.suppress(ConnectionError):
+        assert fetch(port, "/healthz", headers={"Cookie": "a=" + "b" * 40000})[0] == 431
+    with contextlib.ExitStack() as stack:
+        for _ in range(50):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port))).send(b"GET /")
+        assert fetch(port, "/healthz")[0] == 200
+
+
+def test_a_port_in_use_is_one_clear_line(rig, alone):
+    _, port = alone
+    done = rig.run(*rig.command(rig.binary, "127.0.0.1", rig.port())[1:], "--http-port", port)
+    assert done.returncode != 0
+    assert str(port) in done.stderr
+    assert done.stderr.count("\n") == 1
+
+
+def test_metrics_count_requests_and_their_latency(alone):
+    node, port = alone
+    with node.client() as client:
+        client.store(b"lasting", b"1")
+        client.store(b"brief", b"1", ttl=600)
+        for key in [b"lasting", b"brief", b"absent"] * 100:
+            client.get(key)
+    promtool("check", "metrics", text=fetch(port, "/metrics")[1])
+    seen = metrics(port)
+    assert (seen["warmring_get_hits_total"], seen["warmring_get_misses_total"]) == (200, 100)
+    assert seen["warmring_persistent_items"] == 1
+    assert seen["warmring_expiring_hits_total"] == 100
+    assert seen['warmring_cluster_state{state="standalone"}'] == 1
+
+    latency = 'warmring_request_duration_seconds_%s{kind="read"'
+    buckets = [value for series, value in seen.items() if series.startswith(latency % "bucket")]
+    assert buckets == sorted(buckets)
+    assert buckets[-1] == seen[latency % "count" + "}"] > 0
+    assert 0 < seen[latency % "sum" + "}"] < 60
+
+
+def test_a_node_is_ready_only_while_it_is_refilled_and_has_quorum(rig):
+    cluster, ports = start_cluster(rig, 3)
+    with cluster[0].client() as client:
+        client.set_many(dict.fromkeys(keys_named("item", 20000), b"x" * 100))
+    held = cluster[2].stat("curr_items")
+    cluster[2].kill()
+    cluster.settle()
+    seen = metrics(ports[0])
+    assert seen['warmring_cluster_nodes{state="down"}'] == 1
+    assert seen["warmring_cluster_vnodes_short"] == 0
+
+    cluster[2].restart()
+    wait_for("it is ready", lambda: fetch(ports[2], "/readyz")[0] == 200)
+    assert cluster[2].stat("curr_items") == pytest.approx(held, rel=0.05)
+    assert metrics(ports[2])["warmring_refill_bytes_received_total"] > 100 * held * 0.95
+
+    for node in cluster.others(cluster[2]):
+        node.kill()
+    wait_for("no quorum", lambda: fetch(ports[2], "/readyz") == (503, "not ready: no_quorum\n"))
+    assert fetch(ports[2], "/healthz")[0] == 200
+    assert metrics(ports[2])['warmring_cluster_state{state="no_quorum"}'] == 1
+
+
+def test_a_node_that_waits_to_form_says_so(rig):
+    port = rig.port()
+    rig.cluster(1, each=[("--expect", 3, "--http-port", port)], settle=False)
+    wait_for("it answers", lambda: fetch(port, "/readyz") == (503, "not ready: forming\n"))
+    promtool("check", "metrics", text=fetch(port, "/metrics")[1])
+    assert "--expect" in json.loads(fetch(port, "/status.json")[1])["advice"]
+
+
+def test_the_monitoring_files_use_only_metrics_that_exist(rig):
+    _, ports = start_cluster(rig, 1, "--zone", 'a"b\\c\udcff')
+    text = fetch(ports[0], "/metrics")[1]
+    promtool("check", "metrics", text=text)
+    assert 'zone="a\\"b\\\\c?"' in text
+    exported = set(re.findall(r"^warmring_\w+", text, re.M))
+    for path in [*MONITORING.glob("alerts.yml"), *MONITORING.glob("*.json")]:
+        used = set(re.findall(r"\bwarmring_\w+", path.read_text()))
+        assert used
+        assert used <= exported, path
+
+
+def test_the_alerts_fire_when_they_should():
+    promtool("test", "rules", MONITORING / "alerts_test.yml")
+
+
+def test_the_grafana_dashboards_queries_parse(rig):
+    panels = json.loads((MONITORING / "grafana-dashboard.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    rules = [
+        {"record": f"query{number}", "expr": query.replace("$__rate_interval", "1m")}
+        for number, query in enumerate(queries)
+    ]
+    groups = {"groups": [{"name": "queries", "rules": rules}]}
+    promtool("check", "rules", rig.file("queries.yml", json.dumps(groups)))
