@@ -253,7 +253,10 @@ static void apply_batch_order(const struct history *history, const struct call *
     const struct batch *batch = read->batch;
     for (const struct call *other = batch->calls; other < read; other++) {
         const struct decision *decision = acknowledged_decision_of(history, other);
-        if (!decision || !must_precede(other, read)) continue;
+        /* A plain get that turns out to need the primary is decided later, and binds nobody. */
+        if (!decision || !must_precede(other, read) ||
+            (is_plain(other) && request_is_read(&other->request)))
+            continue;
         sighting->from_ns = MAX_OF(sighting->from_ns, decision->decided_ns);
         if (other->key == read->key) sighting->first = MAX_OF(sighting->first, other->decision);
         if (is_plain(other)) continue;

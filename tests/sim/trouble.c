@@ -75,13 +75,17 @@ static void come_back(void *subject) {
     struct node *node = blow->node;
     if (node->process && node->process->leaving) post_fault(world, MS(100), come_back, blow);
     if (node->process || !node->deployed) return;
-    node->expect = (count_deployed(world) / 2) + 1;
+    if (node->expect) node->expect = (count_deployed(world) / 2) + 1;
     start_node(blow->trouble, node);
 }
 
 static void crash(struct blow *blow, enum process_end end) {
+    struct world *world = blow->trouble->world;
+    uint64_t duration_ns = pick_duration(world);
     process_end(blow->node, end);
-    post_fault(blow->trouble->world, pick_duration(blow->trouble->world), come_back, blow);
+    post_fault(world, duration_ns, come_back, blow);
+    /* Its last bytes are still on their way, and arrive when there is a path again. */
+    if (end == END_POWER_CUT) world_note_delay(world, duration_ns);
 }
 
 static void cut_some(struct node *node, uint64_t duration_ns) {
@@ -110,10 +114,14 @@ static void wedge(struct process *process, uint64_t duration_ns) {
 }
 
 /* Half of all nodes, blank and cut off from the rest, would rightly found a second cluster. */
+static bool may_add_blank(const struct trouble *trouble) {
+    return 2 * (trouble->joins + trouble->lost_disks + 1) < count_deployed(trouble->world);
+}
+
 static void lose_disk(struct blow *blow) {
     crash(blow, END_KILLED);
-    if (2 * (blow->trouble->blank_count + 1) >= count_deployed(blow->trouble->world)) return;
-    blow->trouble->blank_count++;
+    if (!may_add_blank(blow->trouble)) return;
+    blow->trouble->lost_disks++;
     fault_lose_disk(blow->node);
 }
 
@@ -188,9 +196,11 @@ static void wait_for_next_blow(struct trouble *trouble) {
 }
 
 static void join(struct trouble *trouble) {
+    if (trouble->lost_disks && !may_add_blank(trouble)) return;
     FOR_EACH_NODE (node, trouble->world) {
         if (node->deployed || node->process) continue;
         node->expect = 0;
+        trouble->joins++;
         start_node(trouble, node);
         return;
     }
@@ -212,14 +222,17 @@ static void make_change(struct trouble *trouble, struct node *node, enum trouble
         bool *drained = &trouble->drained[node->index];
         host_give_order(via, *drained ? ORDER_UNDRAIN : ORDER_DRAIN, node, 0);
         *drained = !*drained;
-    } else if (kind == TROUBLE_SET_COPIES && world->service == SERVICE_FULL) {
+    } else if (kind == TROUBLE_SET_COPIES && !trouble->copies_changed) {
+        trouble->copies_changed = true;
         host_set_copies(via, 1 + world_below(world, RING_MAX_COPIES));
     }
 }
 
-static void pick_anchor(struct trouble *trouble) {
+static void begin_round(struct trouble *trouble, const char *kind) {
     struct world *world = trouble->world;
-    trouble->blank_count = 0;
+    TRACE(world, "ROUND: %s", kind);
+    trouble->joins = trouble->lost_disks = 0;
+    trouble->copies_changed = false;
     trouble->anchor = NULL;
     struct cluster_status *status = host_read_status(cluster_any(world));
     uint32_t holders = 0;
@@ -235,8 +248,7 @@ static void pick_anchor(struct trouble *trouble) {
 
 void trouble_planned(struct trouble *trouble) {
     struct world *world = trouble->world;
-    TRACE(world, "ROUND: planned");
-    pick_anchor(trouble);
+    begin_round(trouble, "planned");
     for (uint32_t left = 1 + world_below(world, 4); left && !world_failed(world); left--) {
         workload_burst(trouble->workload, 6);
         make_change(trouble, pick_running(world),
@@ -291,8 +303,7 @@ void trouble_bounded(struct trouble *trouble) {
         trouble_wild(trouble);
         return;
     }
-    TRACE(world, "ROUND: bounded");
-    trouble->blank_count = 0;
+    begin_round(trouble, "bounded");
     FOR_EACH_NODE (node, world) {
         if (!(victims >> node->index & 1)) continue;
         enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_BAD_DISK);
@@ -303,19 +314,25 @@ void trouble_bounded(struct trouble *trouble) {
     }
 }
 
-/* Whether, as some node sees it, half the votes belong to disks that are gone or switched off. */
+/* Whether, as some node sees it, half the votes belong to disks that are gone or switched off. The
+ * status does not show the voters of the epoch before, so while one is unsettled any loss counts.
+ */
 static bool quorum_is_gone(struct world *world) {
     bool gone = false;
     FOR_EACH_NODE (viewer, world) {
         if (!viewer->process) continue;
         struct cluster_status *status = host_read_status(viewer);
         int votes = 0;
+        bool any_gone = false;
         for (uint32_t i = 0; i < status->node_count; i++) {
             const struct node *node = host_find_node(world, &status->nodes[i]);
-            if (!status->nodes[i].is_voter) continue;
-            votes += node->process && host_node_id(node) == status->nodes[i].node_id ? 1 : -1;
+            bool is_there = node->process && host_node_id(node) == status->nodes[i].node_id;
+            any_gone |= !is_there;
+            if (status->nodes[i].is_voter) votes += is_there ? 1 : -1;
         }
-        gone |= status->state == CLUSTER_NO_QUORUM && votes <= 0;
+        const struct ring *ring = viewer->process->ring;
+        gone |= status->state == CLUSTER_NO_QUORUM &&
+                (votes <= 0 || (any_gone && ring->previous != ring->current));
         free(status);
     }
     return gone;
@@ -332,8 +349,7 @@ static void recover_if_needed(struct world *world) {
 
 void trouble_wild(struct trouble *trouble) {
     struct world *world = trouble->world;
-    TRACE(world, "ROUND: wild");
-    pick_anchor(trouble);
+    begin_round(trouble, "wild");
     world->service = SERVICE_NONE;
     for (uint32_t left = 1 + world_below(world, 7); left && !world_failed(world); left--) {
         struct node *node = pick_running(world);
@@ -349,8 +365,7 @@ void trouble_disaster(struct trouble *trouble) {
     struct world *world = trouble->world;
     enum { ALL_RESTART, ALL_STOP, DISKS_LOST, NODES_LOST, DISASTER_COUNT };
     uint32_t disaster = world_below(world, DISASTER_COUNT);
-    TRACE(world, "ROUND: disaster");
-    pick_anchor(trouble);
+    begin_round(trouble, "disaster");
     world->service = SERVICE_NONE;
     FOR_EACH_NODE (node, world) {
         if (!node->process) continue;

@@ -35,7 +35,8 @@ struct trouble {
     /* It holds copies and stays for the round, so that planned changes have somewhere to go. */
     struct node *anchor;
     bool drained[SWARM_MOST_NODES];
-    uint32_t blank_count; /* disks lost in this round */
+    bool copies_changed; /* in this round, as are the next two */
+    uint32_t joins, lost_disks;
 };
 
 void trouble_planned(struct trouble *trouble);
