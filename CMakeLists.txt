@@ -23,6 +23,7 @@ warmring_library(agent node/agent membership ring)
 warmring_library(protocol node/protocol store OpenSSL::Crypto)
 
 add_subdirectory(node)
+include(cmake/install.cmake)
 
 if(WARMRING_TESTS)
   enable_testing()

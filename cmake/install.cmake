@@ -1,0 +1,34 @@
+# `cmake --install`, and the .deb that the target `package` makes.
+add_custom_command(OUTPUT warmring.1.gz
+  COMMAND ${PROJECT_SOURCE_DIR}/deploy/man-page $<TARGET_FILE:warmring> warmring.1.gz
+  DEPENDS warmring deploy/man-page VERBATIM)
+add_custom_target(man_page ALL DEPENDS warmring.1.gz)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
+install(TARGETS warmring DESTINATION bin)
+install(FILES ${PROJECT_BINARY_DIR}/warmring.1.gz DESTINATION share/man/man1)
+install(FILES deploy/systemd/warmring.service DESTINATION lib/systemd/system)
+install(FILES LICENSE DESTINATION share/doc/warmring RENAME copyright)
+install(FILES deploy/systemd/warmring.env deploy/monitoring/alerts.yml
+              deploy/monitoring/grafana-dashboard.json DESTINATION share/warmring)
+
+# Only the package puts settings in /etc, since only dpkg keeps an operator's changes to them.
+install(FILES deploy/systemd/warmring.env DESTINATION /etc/warmring
+        COMPONENT settings EXCLUDE_FROM_ALL)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The warmring authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "replicated cache that speaks memcached's protocols")
+set(CPACK_PACKAGE_DESCRIPTION "Any node of a cluster serves any key to an unmodified memcached client.
+The cluster keeps several copies of each item and rebuilds the lost ones.")
+set(CPACK_COMPONENTS_ALL program settings)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION database)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libraft0 (>= ${RAFT_VERSION}), libraft0 (<< 0.23), passwd")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA deploy/debian/*)
+include(CPack)

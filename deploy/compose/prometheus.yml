@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: warmring
+    static_configs:
+      - targets: ["node1:11213", "node2:11213", "node3:11213"]
+    dns_sd_configs:
+      - { names: [extra], type: A, port: 11213, refresh_interval: 10s }
