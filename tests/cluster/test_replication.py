@@ -1,0 +1,80 @@
+"""A healthy cluster: any node serves any key, and each item has its copies."""
+
+import time
+
+import pytest
+from pymemcache.client.base import Client as Pymemcache
+
+from rig import keys_named, wait_for
+from warmth import assert_copies, assert_warm, fill
+
+
+def test_pymemcache_stores_through_each_node_and_reads_through_the_others(shared_cluster):
+    clients = [Pymemcache((n.host, n.port), default_noreply=False) for n in shared_cluster]
+    for number, writer in enumerate(clients):
+        items = {key: b"%d %s" % (number, key) for key in keys_named("pymemcache", 300)}
+        assert writer.set_many(items) == []
+        for reader in clients:
+            assert reader.get_many(items) == items
+    for key in keys_named("pymemcache", 30):
+        _, token = clients[0].gets(key)
+        assert [client.cas(key, b"7", token) for client in clients[::-1]] == [True, False, False]
+        assert [client.incr(key, 1) for client in clients] == [8, 9, 10]
+        assert [client.delete(key) for client in clients] == [True, False, False]
+        assert [client.add(key, b"lock") for client in clients] == [True, False, False]
+
+
+def test_pipelined_requests_for_different_nodes_are_answered_in_order(shared_cluster):
+    requests, replies = b"", b""
+    for number, key in enumerate(keys_named("pipelined", 300)):
+        requests += b"set %s 0 0 3\r\n%03d\r\nget %s\r\n" % (key, number, key)
+        replies += b"STORED\r\nVALUE %s 0 3\r\n%03d\r\nEND\r\n" % (key, number)
+        requests += b"incr %s 1000\r\ndelete %s\r\nget %s\r\n" % (key, key, key)
+        replies += b"%d\r\nDELETED\r\nEND\r\n" % (number + 1000)
+    with shared_cluster[0].client() as client:
+        client.send(requests)
+        assert client.read(len(replies)) == replies
+
+
+def test_keys_spread_evenly_survive_a_kill_and_refill(cluster):
+    items = fill(cluster[0], 60_000)
+    assert [node.stat("curr_items") for node in cluster] == pytest.approx([40_000] * 3, rel=0.03)
+    cluster[0].kill()
+    assert_warm(cluster.running(), items)
+    cluster.settle()
+    assert [node.stat("curr_items") for node in cluster.running()] == [60_000] * 2
+
+    cluster[0].start()
+    cluster.settle()
+    assert_copies(cluster, items)
+    assert [node.stat("curr_items") for node in cluster] == pytest.approx([40_000] * 3, rel=0.03)
+    assert_warm([cluster[0]], items)
+
+
+def test_a_copy_on_a_new_node_keeps_its_deadline(rig):
+    cluster = rig.cluster(1)
+    started = time.monotonic()
+    items = fill(cluster[0], 50, ttl=1000)
+    stored = time.monotonic()
+
+    def lifetimes(node):
+        with node.client() as client:
+            return [int(client.ask(b"mg %s t" % key).removeprefix(b"HD t")) for key in items]
+
+    wait_for("the items have aged", lambda: max(lifetimes(cluster[0])) <= 997)
+    newcomer = cluster.add()
+    cluster.settle()
+    assert cluster[0].stop() == 0
+    cluster.settle()
+    longest = 1000 - (time.monotonic() - stored)
+    left = lifetimes(newcomer)
+    shortest = 1000 - (time.monotonic() - started)
+    assert shortest - 1.5 <= min(left) <= max(left) <= longest + 1.5
+
+
+@pytest.mark.parametrize("host", ["localhost", "::1"])
+def test_a_cluster_forms_on(host, rig):
+    cluster = rig.cluster(3, hosts=[host] * 3)
+    items = fill(cluster[0], 300)
+    assert_warm(cluster, items)
+    assert_copies(cluster, items)
