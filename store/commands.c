@@ -128,7 +128,7 @@ static enum status vivify(struct command *command, struct draft *draft) {
 }
 
 static void touch_if_asked(struct command *command) {
-    if (!has(command->request, REQUEST_TOUCH)) return;
+    if (!has(command->request, REQUEST_TOUCH) || command->result->marks & RESULT_CREATED) return;
     struct attributes attributes = entry_attributes(&command->entry);
     set_lifetime(command, command->request->ttl_s, &attributes);
     entry_amend(&command->entry, &attributes);

@@ -74,7 +74,7 @@ static bool next_bucket(const struct store *store, struct place *place) {
     return false;
 }
 
-/* With hash tags, a vnode's items may all be young. So a sample whose best is far below the usual
+/* With hash tags, a vnode's items may all be young. So a sample whose best is well below the usual
  * victim does not count, and the search goes on in the next vnode. */
 static void find_victim(struct shard *shard, enum pool pool, struct search *search) {
     struct shard_pool *own = &shard->pools[pool];
@@ -89,7 +89,7 @@ static void find_victim(struct shard *shard, enum pool pool, struct search *sear
             if (search->candidates >= own->usage.items) return;
             if (search->score && search->buckets >= MAX_BUCKETS) return;
             if (search->candidates < sample * samples) continue;
-            if (search->score * 2 >= own->typical_score || samples++ == MAX_SAMPLES) return;
+            if (search->score * 8 >= own->typical_score * 7 || samples++ == MAX_SAMPLES) return;
             break;
         }
         own->hand_vnode = (own->hand_vnode + 1) & (vnodes - 1);

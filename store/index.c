@@ -223,7 +223,8 @@ bool index_add(struct shard *shard, const struct key *key, const struct item *it
             *place = (struct place){slot, table, key->vnode};
             return true;
         }
-        if (!resize(shard, key->vnode, table, table->buckets * 9U / 8 + 1)) return false;
+        uint32_t buckets = MIN_OF(table->buckets * 9U / 8 + 1, store->classes.max_table_lines);
+        if (buckets == table->buckets || !resize(shard, key->vnode, table, buckets)) return false;
     }
 }
 

@@ -32,7 +32,7 @@ enum op {
 
 enum request_option {
     REQUEST_VALUE = 1 << 0,        /* get: return the bytes, not only their size */
-    REQUEST_TOUCH = 1 << 1,        /* get, incr, decr, invalidating delete: set `ttl_s` */
+    REQUEST_TOUCH = 1 << 1,        /* get, incr, decr, invalidate: give a found item `ttl_s` */
     REQUEST_COMPARE = 1 << 2,      /* act only on an item with `token`; get: omit its bytes (C) */
     REQUEST_NEW_TOKEN = 1 << 3,    /* a changed item gets `new_token` (E) */
     REQUEST_VIVIFY = 1 << 4,       /* on a miss, create the item with `vivify_ttl_s` (N) */
@@ -63,7 +63,7 @@ struct request {
 
 enum status {
     STATUS_OK,
-    STATUS_MISS,        /* no such item: get, delete, incr, decr, and any compare */
+    STATUS_MISS,        /* no such item: get, delete, incr, decr, cas */
     STATUS_NOT_STORED,  /* add found an item; replace, append or prepend found none, or no room */
     STATUS_EXISTS,      /* the token did not match */
     STATUS_NON_NUMERIC, /* incr, decr */

@@ -155,7 +155,8 @@ static bool could_fit(const struct shard *shard, struct need need, uint32_t run_
     uint64_t fixed_bytes = shard->kept ? item_footprint(&shard->slab, shard->kept) : 0;
     if (need.pool == POOL_EXPIRING)
         fixed_bytes += MIN_OF(persistent_bytes(shard), store->persistent_share_bytes);
-    return (fixed_bytes >> store->arena.page_shift) + run_pages + store->spare_pages <
+    fixed_bytes += fixed_bytes / 16; /* for free slots and partly filled pages */
+ return (fixed_bytes >> store->arena.page_shift) + run_pages + store->spare_pages <
            store->arena.capacity;
 }
 

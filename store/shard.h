@@ -42,6 +42,7 @@ struct shard_pool {
 struct shard {
     _Alignas(CACHE_LINE_BYTES) atomic_bool locked;
     atomic_bool parked; /* its holder waits for `foraging`, whose holder may work here meanwhile */
+    bool is_shared;
     uint32_t until_sample;
     struct store *store;
     uint64_t now_ms;        /* of the call in progress, counted from the store's creation */
@@ -113,8 +114,7 @@ void shard_back_off(uint32_t attempts);
 void shard_await_lock(struct shard *shard);
 
 static inline void shard_lock(struct shard *shard) {
-    if (shard->store->config.threads > 1 && UNLIKELY(!shard_try_lock(shard)))
-        shard_await_lock(shard);
+    if (shard->is_shared && UNLIKELY(!shard_try_lock(shard))) shard_await_lock(shard);
 }
 
 static inline void shard_unlock(struct shard *shard) {

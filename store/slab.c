@@ -40,7 +40,8 @@ void slab_plan_classes(struct slab_classes *classes, const struct arena *arena,
         classes->for_item[words] = (uint8_t)(classes->count - 1);
     }
 
-    classes->max_table_lines = MIN_OF(SLAB_MAX_TABLE_LINES, arena->page_bytes / CACHE_LINE_BYTES);
+    uint32_t page_lines = arena->page_bytes / CACHE_LINE_BYTES;
+    classes->max_table_lines = page_lines / (page_lines / (SLAB_MAX_TABLE_LINES + 1) + 1);
     for (uint32_t lines = 1, held = 0; lines <= classes->max_table_lines; lines++) {
         if (lines > held) {
             held = MIN_OF(held + MAX_OF(1, held >> (fineness - 1)), classes->max_table_lines);

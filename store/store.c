@@ -60,6 +60,7 @@ static void create_shards(struct store *store) {
     for (uint32_t i = 0; i < store->shard_count; i++) {
         struct shard *shard = &store->shards[i];
         shard->store = store;
+        shard->is_shared = store->config.threads > 1 || store->config.is_observed;
         shard->first_vnode = i << store->shard_shift;
         shard->until_sample = 1;
         shard->next_flush_ms = STORE_NEVER;
@@ -151,7 +152,7 @@ UNLOCKED_READS void store_prefetch_item(const struct store *store, const struct 
 }
 
 void store_lock(struct store *store, uint32_t vnode) {
-    if (store->config.threads > 1) shard_lock(shard_of(store, vnode));
+    shard_lock(shard_of(store, vnode));
 }
 
 void store_unlock(struct store *store, uint32_t vnode) {
@@ -226,16 +227,6 @@ void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *
     }
     uint64_t pages = store->arena.capacity - arena_count_free(&store->arena);
     stats->allocated_bytes = pages << store->arena.page_shift;
-}
-
-void store_reset_stats(struct store *store) {
-    for (struct shard *shard = store->shards; shard < store->shards + store->shard_count; shard++) {
-        shard_lock(shard);
-        for (struct shard_pool *own = shard->pools; own < shard->pools + POOL_COUNT; own++)
-            own->hits = own->evictions = own->expiries = 0;
-        shard->total_items = shard->persistent_overflows = 0;
-        shard_unlock(shard);
-    }
 }
 
 size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity) {

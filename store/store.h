@@ -17,7 +17,8 @@ struct store_config {
     uint64_t memory_bytes;     /* items and index together */
     uint32_t max_value_bytes;  /* -I */
     uint32_t vnodes;           /* a power of two, at most 4,096 */
-    uint32_t threads;          /* how many threads ever call the store; with 1 it takes no locks */
+    uint32_t threads;          /* how many threads serve requests; with 1 it takes no locks */
+    bool is_observed;          /* yet other threads read the stats, so it always takes locks */
     uint32_t persistent_share; /* percent of memory */
     uint32_t persistent_ttl_s; /* a TTL of at least this is persistent */
     uint32_t ttl_jitter;       /* percent */
@@ -136,9 +137,6 @@ struct store_stats {
 };
 
 void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *stats);
-
-/* Zeroes the counts of events; gauges stay. */
-void store_reset_stats(struct store *store);
 
 struct hot_key {
     uint64_t requests; /* an estimate, in which a request's weight halves every 10 s */

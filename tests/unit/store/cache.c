@@ -42,7 +42,8 @@ void cache_close(struct cache *cache) {
 }
 
 static struct key place_key(const struct cache *cache, const char *data, size_t size) {
-    uint64_t vnode = cache->one_vnode ? 0 : hash_bytes(data, size, 0) % cache->config.vnodes;
+    uint64_t vnode =
+        cache->one_vnode ? 0 : (hash_bytes(data, size, 0) >> 52) % cache->config.vnodes;
     return (struct key){data, store_hash(cache->store, data, size), (uint16_t)vnode, (uint8_t)size};
 }
 

@@ -293,36 +293,43 @@ TEST(with_room_nothing_is_lost) {
 }
 
 TEST(the_smallest_store_evicts_and_never_refuses) {
-    struct model model = play((struct scenario){
-        {KIB(256), .max_value_bytes = KIB(20), .vnodes = 16}, 2000, 30000, .large_percent = 2});
+    struct model model =
+        play((struct scenario){{.memory_bytes = KIB(256), .max_value_bytes = KIB(20), .vnodes = 16},
+                               2000,
+                               30000,
+                               .large_percent = 2});
     assert_true(model.lost > 0);
     assert_int_equal(model.refused, 0);
 }
 
 TEST(one_vnode_holds_every_key) {
-    struct model model = play(
-        (struct scenario){{MIB(1), .max_value_bytes = KIB(4)}, 10000, 40000, .one_vnode = true});
+    struct model model = play((struct scenario){
+        {.memory_bytes = MIB(1), .max_value_bytes = KIB(4)}, 10000, 40000, .one_vnode = true});
     assert_int_equal(model.refused, 0);
 }
 
 TEST(a_store_that_never_evicts_refuses_and_loses_nothing) {
-    struct model model =
-        play((struct scenario){{KIB(512), .max_value_bytes = KIB(64), .refuse_when_full = true},
-                               4000,
-                               30000,
-                               .large_percent = 3});
+    struct model model = play((struct scenario){
+        {.memory_bytes = KIB(512), .max_value_bytes = KIB(64), .refuse_when_full = true},
+        4000,
+        30000,
+        .large_percent = 3});
     assert_int_equal(model.lost, 0);
     assert_true(model.refused > 0);
 }
 
 TEST(held_blobs_make_allocations_fail) {
-    struct model model = play((struct scenario){
-        {KIB(512), .max_value_bytes = KIB(300)}, 30, 5000, .large_percent = 50, .pins = true});
+    struct model model =
+        play((struct scenario){{.memory_bytes = KIB(512), .max_value_bytes = KIB(300)},
+                               30,
+                               5000,
+                               .large_percent = 50,
+                               .pins = true});
     assert_true(model.refused > 0);
 }
 
 TEST(shards_share_memory_with_large_values) {
-    struct model model = play((struct scenario){{MIB(32), .threads = 4},
+    struct model model = play((struct scenario){{.memory_bytes = MIB(32), .threads = 4},
                                                 600,
                                                 3000,
                                                 .large_percent = 60,

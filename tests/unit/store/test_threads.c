@@ -1,0 +1,104 @@
+/* Many threads on one full store. Meant for ThreadSanitizer too. */
+#include "tests/unit/store/cache.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { THREADS = 6, STEPS = 4000, KEYS = 3000, COUNTERS = 8, MAX_VALUE_BYTES = 600000 };
+
+/* cmocka's assertions are for the main thread only, so workers use CHECK. */
+struct worker {
+    struct cache cache; /* its own view of the shared store */
+    pthread_t thread;
+    uint32_t index;
+    struct random random;
+    struct value held;
+    char *buffer;
+};
+
+/* Every byte of a value follows from its size. */
+static void check_value(struct worker *worker, struct value value) {
+    value_copy(value, worker->buffer);
+    CHECK(!value.size || (worker->buffer[0] == (char)value.size &&
+                          !memcmp(worker->buffer, worker->buffer + 1, value.size - 1)));
+}
+
+static void set_value(struct worker *worker, const char *key) {
+    uint32_t size =
+        1 + random_below(&worker->random, MAX_VALUE_BYTES >> random_below(&worker->random, 14));
+    memset(worker->buffer, (char)size, size);
+    int32_t ttl_s = random_below(&worker->random, 4) ? 3600 : 1;
+    CHECK(RUN(&worker->cache, key, .op = OP_SET, .value = worker->buffer, .value_size = size,
+              .ttl_s = ttl_s)
+              .status == STATUS_OK);
+}
+
+/* The value is read and dropped later, without the lock. */
+static void hold_value(struct worker *worker, const char *key) {
+    struct cache *cache = &worker->cache;
+    check_value(worker, worker->held);
+    blob_drop(worker->held.blob);
+    struct request request = {.key = cache_key(cache, key), .op = OP_GET, .options = REQUEST_VALUE};
+    struct result result;
+    store_lock(cache->store, request.key.vnode);
+    store_read(cache->store, &request, cache->now_ms, &result);
+    worker->held = value_keep(result.value);
+    store_unlock(cache->store, request.key.vnode);
+}
+
+static void look_after(struct worker *worker) {
+    struct hot_key hottest;
+    store_maintain(worker->cache.store, worker->index, worker->cache.now_ms);
+    store_read_hot_keys(worker->cache.store, &hottest, 1);
+    CHECK(cache_stats(&worker->cache).allocated_bytes <= worker->cache.config.memory_bytes);
+}
+
+static void *work(void *context) {
+    struct worker *worker = context;
+    struct cache *cache = &worker->cache;
+    for (uint32_t step = 0; step < STEPS; step++) {
+        cache->one_vnode = false;
+        CHECK(RUN(cache, cache_name(cache, 'c', step % COUNTERS), .op = OP_INCR,
+                  .options = REQUEST_VIVIFY, .delta = 1, .initial = 1)
+                  .status == STATUS_OK);
+
+        /* A burst at one vnode makes its shard take memory from the others, and then lose it. */
+        cache->one_vnode = step / 500 % 4 == 2;
+        const char *key = cache_name(cache, 'k', random_below(&worker->random, KEYS));
+        if (step % 2)
+            set_value(worker, key);
+        else
+            hold_value(worker, key);
+        if (step % 200 == 0) look_after(worker);
+        cache->now_ms += 3;
+    }
+    blob_drop(worker->held.blob);
+    return NULL;
+}
+
+TEST(values_stay_whole_and_no_increment_is_lost) {
+    struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(64), .threads = THREADS);
+    struct worker workers[THREADS];
+    for (uint32_t i = 0; i < THREADS; i++) {
+        workers[i] = (struct worker){
+            .cache = *cache, .index = i, .random = {i}, .buffer = must_calloc(MAX_VALUE_BYTES, 1)};
+        assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+    }
+    for (uint32_t i = 0; i < THREADS; i++) {
+        assert_int_equal(pthread_join(workers[i].thread, NULL), 0);
+        free(workers[i].buffer);
+    }
+    for (uint32_t i = 0; i < COUNTERS; i++)
+        assert_int_equal(RUN(cache, cache_name(cache, 'c', i), .op = OP_INCR).number,
+                         THREADS * STEPS / COUNTERS);
+    assert_true(cache_stats(cache).pools[POOL_EXPIRING].evictions > 0);
+    cache_close(cache);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(values_stay_whole_and_no_increment_is_lost),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
