@@ -217,10 +217,10 @@ int commands_run(int argc, char **argv) {
     enum outcome outcome =
         subcommand ? run(&command, subcommand, argc - 1, argv + 1)
                    : command_fail(&command, OUTCOME_USAGE, "unknown command '%s'", argv[1]);
-    admin_client_close(command.client);
     if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
         outcome =
             command_fail(&command, OUTCOME_NO, "cannot write the output: %s", strerror(errno));
+    admin_client_close(command.client);
     if (outcome == OUTCOME_OK || !command.failure.text[0]) return (int)outcome;
 
     char name[32];

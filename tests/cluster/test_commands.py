@@ -137,6 +137,13 @@ def test_status_shows_every_nodes_figures_through_any(rig):
     assert {row.index("33.3%") for row in rows[:3]} == {headings.index("SHARE")}
 
 
+def test_status_does_not_hang_on_a_silent_node(rig, cluster):
+    cluster[2].pause()
+    shown = by_name(status(rig, cluster[0]))
+    assert shown[cluster[2].name]["stats"] is None
+    assert shown[cluster[0].name]["stats"]["limit_maxbytes"] == 64 << 20
+
+
 def test_locate_names_the_nodes_that_hold_a_key(rig):
     cluster = rig.cluster(3, "-t", 1, "--hash-tag", "{}")
     address = cluster[0].peer_address

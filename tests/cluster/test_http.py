@@ -75,6 +75,18 @@ def test_oversized_and_unfinished_requests_harm_no_other(alone):
         assert fetch(port, "/healthz")[0] == 200
 
 
+def test_connections_past_the_limit_are_served_once_others_close(alone):
+    node, port = alone
+    before = node.descriptors()
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        wait_for("the limit is reached", lambda: node.descriptors() >= 64)
+        assert node.descriptors() <= before + 64 + 1
+        assert node.stat("curr_connections") >= 1
+    wait_for("it serves again", lambda: fetch(port, "/healthz")[0] == 200)
+
+
 def test_a_port_in_use_is_one_clear_line(rig, alone):
     _, port = alone
     done = rig.run(*rig.command(rig.binary, "127.0.0.1", rig.port())[1:], "--http-port", port)
@@ -109,6 +121,8 @@ def test_a_node_is_ready_only_while_it_is_refilled_and_has_quorum(rig):
     with cluster[0].client() as client:
         client.set_many(dict.fromkeys(keys_named("item", 20000), b"x" * 100))
     held = cluster[2].stat("curr_items")
+    for port in ports:
+        wait_for("all are ready", lambda port=port: fetch(port, "/readyz")[0] == 200)
     cluster[2].kill()
     cluster.settle()
     seen = metrics(ports[0])

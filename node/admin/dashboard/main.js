@@ -105,7 +105,7 @@ function refillCell({ refill, rates }) {
 function nodeRow(node) {
   const swatch = html("i", "swatch");
   swatch.style.background = colourOf(node.name);
-  const place = [node.zone, node.address].filter(Boolean).join(" · ");
+  const place = [node.zone && `zone ${node.zone}`, node.address].filter(Boolean).join(" · ");
   const memory = node.stats
     ? [poolsBar([node]), html("small", "", `${bytes(node.memory_bytes)} of ${bytes(node.stats.limit_maxbytes)}`)]
     : ["–"];

@@ -1,0 +1,91 @@
+#include "node/admin/report.h"
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+
+/* One letter a node, named n0, n1...: Up, Suspect, Down, Joining, Leaving, Emptied or Benched. The
+ * first three vote. */
+static struct view *describe(enum cluster_state state, const char *nodes) {
+    static const char letters[] = {
+        [NODE_JOINING] = 'J', [NODE_UP] = 'U',      [NODE_SUSPECT] = 'S', [NODE_DOWN] = 'D',
+        [NODE_LEAVING] = 'L', [NODE_DRAINED] = 'E', [NODE_BENCHED] = 'B', '\0'};
+    size_t count = strlen(nodes);
+    struct cluster_status *status = must_calloc(1, sizeof *status + count * sizeof *status->nodes);
+    *status = (struct cluster_status){state, .settings = {2, 2}, .node_count = (uint32_t)count};
+    struct ring *ring = ring_create(2, (uint16_t)count, true);
+    for (size_t i = 0; i < count; i++) {
+        struct node_status *node = &status->nodes[i];
+        *node =
+            (struct node_status){i + 1, .member = (uint16_t)i, .is_self = !i, .is_voter = i < 3};
+        node->state = (enum node_state)(strchr(letters, nodes[i]) - letters);
+        node->planned = node->state == NODE_UP;
+        (void)snprintf(node->profile.name, sizeof node->profile.name, "n%zu", i);
+        ring->members[i].node_id = node->node_id;
+    }
+    return view_create(status, ring);
+}
+
+static void check_advice(struct view *view, const char *start) {
+    json_t *report = report_status(view);
+    char found[128];
+    (void)snprintf(found, start[0] ? strlen(start) + 1 : sizeof found, "%s",
+                   field_text(report, "advice"));
+    assert_string_equal(found, start);
+    json_decref(report);
+    view_destroy(view);
+}
+
+TEST(the_gravest_fault_gets_the_line) {
+    static const struct {
+        enum cluster_state state;
+        const char *nodes, *start;
+    } cases[] = {
+        {CLUSTER_OK, "UUU", ""},
+        {CLUSTER_STANDALONE, "U", ""},
+        {CLUSTER_FORMING, "JJ", "Not in a cluster yet, with 2 nodes in sight."},
+        {CLUSTER_NO_QUORUM, "UDSB", "n1 and n2 are lost, which leaves 1 of 3 voters"},
+        {CLUSTER_NO_QUORUM, "UUD", "This node has no lease"},
+        {CLUSTER_HEALING, "UDB", "n2 is alive but taken out"},
+        {CLUSTER_HEALING, "USDDDDD", "n2, n3, n4 and 2 more are down, and the others"},
+        {CLUSTER_OK, "UUUD", "n3 is down. Start"},
+        {CLUSTER_OK, "UUSJ", "n2 is slow"},
+        {CLUSTER_OK, "UUUJ", "n3 is not in the ring"},
+        {CLUSTER_HEALING, "UUL", "n2 is handing over"},
+        {CLUSTER_HEALING, "EEE", "No node holds data."},
+        {CLUSTER_HEALING, "UUE", "Copies are moving"},
+        {CLUSTER_OK, "UEE", "2 copies are wanted, and there are nodes for only 1."},
+        {CLUSTER_OK, "UU", "Two nodes"},
+        {CLUSTER_OK, "UUE", "n2 is drained"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        check_advice(describe(cases[i].state, cases[i].nodes), cases[i].start);
+}
+
+TEST(a_node_that_misses_a_survey_is_named) {
+    struct view *view = describe(CLUSTER_OK, "UUU");
+    view->figures = must_calloc(view->figure_count = 2, sizeof *view->figures);
+    view->figures[1].node_id = 3;
+    check_advice(view, "n1 is alive but gave no figures");
+}
+
+TEST(copies_that_fill_or_are_on_dead_nodes_do_not_count) {
+    struct view *view = describe(CLUSTER_HEALING, "UDUU");
+    view->ring->current[0] = (struct placement){1, 3, {{1, 1, true}, {1, 3, true}, {2, 0, false}}};
+    view->ring->current[1] = (struct placement){1, 2, {{1, 2, true}, {1, 0, true}}};
+    assert_int_equal(view_count_short(view), 1);
+    struct buffer text = {0};
+    document_put(&text, report_ring(view));
+    buffer_append(&text, "", 1);
+    assert_string_equal(buffer_data(&text), "[[3,-1],[2,0]]");
+    buffer_free(&text);
+    view_destroy(view);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_gravest_fault_gets_the_line),
+        cmocka_unit_test(a_node_that_misses_a_survey_is_named),
+        cmocka_unit_test(copies_that_fill_or_are_on_dead_nodes_do_not_count),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
