@@ -95,7 +95,7 @@ bool endpoint_parse(const char *text, size_t size, uint16_t default_port, struct
     int shown = (int)MIN_OF(size, sizeof endpoint->host);
     *endpoint = (struct endpoint){.port = default_port};
     if (!is_host(host, host_end) || (size_t)(host_end - host) >= sizeof endpoint->host ||
-        (rest < end && *rest != ':'))
+        (rest < end && *rest != ':') || memchr(text, '/', size))
         return failure_set(failure, "'%.*s' is not a host, host:port or [IPv6]:port", shown, text);
     if (rest < end && !parse_port(rest + 1, end, &endpoint->port))
         return failure_set(failure, "the port in '%.*s' is not from 1 to 65535", shown, text);

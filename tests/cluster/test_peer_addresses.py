@@ -1,0 +1,160 @@
+"""Where the peer port listens, and how nodes find each other."""
+
+import json
+import socket
+
+import pytest
+
+from isolation import needs_namespaces, with_mounts
+from rig import keys_named
+from rig.network import Network, private_network
+
+ITEMS = dict.fromkeys(keys_named("key", 200), b"value")
+
+
+@pytest.fixture
+def network(rig):
+    with private_network():
+        yield Network(rig, 2)
+
+
+def check_serving(cluster):
+    with cluster[0].client() as writer, cluster[-1].client() as reader:
+        assert writer.set_many(ITEMS) == len(ITEMS)
+        assert reader.get_many(list(ITEMS)) == ITEMS
+
+
+def with_name_service(rig, hosts, sources):
+    files = {"hosts": hosts, "nsswitch.conf": f"passwd: files\nhosts: {sources}\n"}
+    files["resolv.conf"] = "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n"
+    rig.prefix = with_mounts(*(("--bind", rig.file(n, t), f"/etc/{n}") for n, t in files.items()))
+
+
+def rejoin(cluster, **flags):
+    """Starts the cluster again from nothing, with other flags."""
+    for node in cluster:
+        node.kill()
+    for node in cluster:
+        node.data_dir.joinpath("state").unlink(missing_ok=True)
+        for flag, value in flags.items():
+            node.set_flag(f"-{flag}" if len(flag) == 1 else f"--{flag}", value)
+        node.start()
+
+
+@needs_namespaces
+def test_an_encrypted_cluster_on_ipv6(rig, network):
+    check_serving(rig.cluster(2, "--key-file", rig.key_file(), hosts=["::1"] * 2))
+
+
+@needs_namespaces
+def test_a_name_that_appears_later_and_has_many_addresses(rig):
+    with_name_service(rig, "", "files")
+    port = rig.port()
+    cluster = rig.cluster(0, settle=False)
+    cluster.join = f" cache.test:{port} ,"
+    for host in "127.0.0.2", "127.0.0.3":
+        node = cluster.add("--expect", 2, host=host, peer_port=port)
+        node.wait_for_log("--join: cannot resolve 'cache.test'.*keep trying")
+        assert node.listening().state() == "forming"
+    rig.file("hosts", "127.0.0.2 cache.test\n127.0.0.3 cache.test\n")
+    cluster.settle()
+    check_serving(cluster)
+    assert node.log().count("cannot resolve") == 1
+
+
+@needs_namespaces
+def test_a_silent_name_server_delays_neither_the_cluster_nor_its_exit(rig, network):
+    with_name_service(rig, "127.0.0.1 known.test\n", "files dns")
+    with socket.socket(type=socket.SOCK_DGRAM) as name_server:
+        name_server.bind(("127.0.0.1", 53))
+        cluster = rig.cluster(0, settle=False)
+        cluster.join = "slow.test,known.test:7001,known.test:7002"
+        for port in 7001, 7002:
+            cluster.add("--expect", 2, peer_port=port)
+        cluster.settle()
+        assert b"slow" in name_server.recv(512)
+        assert cluster[0].stop(seconds=30) == 0
+
+
+@needs_namespaces
+@pytest.mark.parametrize("listen", ["0.0.0.0", "::,0.0.0.0"])
+def test_a_wildcard_advertises_the_route_to_a_seed(rig, network, listen):
+    key = rig.key_file()
+    cluster = rig.cluster(2, "--key-file", key, hosts=network.hosts, settle=False)
+    rejoin(cluster, l=listen)
+    cluster.settle()
+    check_serving(cluster)
+    status = json.loads(
+        rig.run("status", "--json", "--key-file", key, cluster[0].peer_address).stdout
+    )
+    assert {node["address"] for node in status["nodes"]} == {n.peer_address for n in cluster}
+
+
+@needs_namespaces
+def test_a_seed_is_reached_through_another_of_its_addresses(rig, network):
+    cluster = rig.cluster(1, "--key-file", rig.key_file(), settle=False)
+    rejoin(cluster, l="0.0.0.0")
+    cluster.join = f"127.0.0.9:{cluster[0].peer_port}"
+    cluster.add()
+    cluster.settle()
+
+
+@needs_namespaces
+def test_clients_can_stay_on_loopback_while_peers_do_not(rig, network):
+    key = rig.key_file()
+    each = [["--advertise", host] for host in network.hosts]
+    cluster = rig.cluster(2, "--key-file", key, hosts=network.hosts, each=each, settle=False)
+    rejoin(cluster, l="127.0.0.1")
+    for node in cluster:
+        node.wait_for_log("the cluster is ok: .* 2 nodes")
+        with pytest.raises(ConnectionRefusedError):
+            node.client()
+
+
+@needs_namespaces
+def test_a_loopback_node_is_told_that_it_cannot_reach_its_seeds(rig, network):
+    node = rig.standalone("--join", network.hosts[0], "--data-dir", rig.dir / "data")
+    node.wait_for_log("no --join address .* can be reached; see -l and --advertise")
+
+
+@needs_namespaces
+@pytest.mark.parametrize(
+    "flags", [("-l", "0.0.0.0"), ("-l", "127.0.0.1,10.77.0.254"), ("--advertise", "10.77.0.1")]
+)
+def test_beyond_loopback_a_key_is_required(rig, network, flags):
+    done = rig.run("-u", "root", "--join", "10.77.0.2", "--data-dir", rig.dir / "data", *flags)
+    assert done.returncode != 0
+    [line] = done.stderr.splitlines()
+    assert "warmring keygen" in line
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--join", "127.0.0.1:99999"), "--join: the port in '127.0.0.1:99999'"),
+        (("--join", "tcp://127.0.0.1"), "--join: 'tcp://127.0.0.1' is not a host"),
+        (("--advertise", "0.0.0.0"), "--advertise needs an address that peers can reach"),
+    ],
+)
+def test_a_bad_address_is_one_clear_line(rig, flags, message):
+    done = rig.run(*lone_node(rig, rig.port()), *flags)
+    assert done.returncode != 0
+    [line] = done.stderr.splitlines()
+    assert message in line
+
+
+def lone_node(rig, peer_port):
+    command = rig.command(rig.binary, "127.0.0.1", rig.port())[1:]
+    command += ["--peer-port", peer_port, "--join", f"127.0.0.1:{peer_port}"]
+    return [*command, "--data-dir", rig.dir / "data"]
+
+
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+def test_a_peer_port_in_use_is_one_clear_line(rig, kind):
+    port = rig.port()
+    with socket.socket(type=kind) as squatter:
+        squatter.bind(("127.0.0.1", port))
+        done = rig.run(*lone_node(rig, port))
+    assert done.returncode != 0
+    [line] = done.stderr.splitlines()
+    assert f"--peer-port: cannot listen on 127.0.0.1:{port}" in line
