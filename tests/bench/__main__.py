@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import failover, memory, speed
+from bench import encryption, failover, memory, soak, speed
 from bench.context import Context
 from rig import MEMCACHED
 
@@ -20,17 +20,22 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "node": speed.node,
     "cluster": speed.cluster,
     "wide": speed.wide,
+    "encryption": encryption.encryption,
     "density": memory.density,
     "misses": memory.misses,
+    "stalls": memory.stalls,
     "failover": failover.failover,
+    "soak": soak.soak,
 }
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = [f"  {name:9} {command.__doc__}" for name, command in COMMANDS.items()]
+    listing = [f"  {name:10} {command.__doc__}" for name, command in COMMANDS.items()]
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
-        description="\n".join([__doc__, "commands:", *listing, "  all       Each of those."]),
+        description="\n".join(
+            [__doc__, "commands:", *listing, "  all        Each of those but soak."]
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -47,12 +52,13 @@ def parse_arguments() -> argparse.Namespace:
         default=[],
         help="for misses, repeatable: text or .xz, with a key as the first word of each line",
     )
+    add("--minutes", type=float, default=20, help="of the soak (default: %(default)s)")
     add("--chart", type=Path, metavar="SVG", help="for failover: where to draw the hit ratios")
     arguments = parser.parse_intermixed_args()
     if not shutil.which(arguments.memcached):
         parser.error(f"no program {arguments.memcached}")
-    if arguments.rounds < 1 or not arguments.seconds > 0:
-        parser.error("--rounds and --seconds must be above 0")
+    if not (arguments.rounds > 0 and arguments.seconds > 0 and arguments.minutes > 0):
+        parser.error("--rounds, --seconds and --minutes must be above 0")
     for trace in arguments.trace:
         if not trace.is_file():
             parser.error(f"no file {trace}")
@@ -70,13 +76,14 @@ def main() -> int:
         only_lists=arguments.list,
         rounds=arguments.rounds,
         seconds=arguments.seconds,
+        minutes=arguments.minutes,
         traces=arguments.trace,
         chart=arguments.chart,
     )
     if not context.only_lists:
         print("peer:", subprocess.check_output([context.memcached, "-V"], text=True).strip())
     for name, command in COMMANDS.items():
-        if arguments.command in (name, "all"):
+        if arguments.command == name or (arguments.command == "all" and name != "soak"):
             print(f"== {name}", flush=True)
             command(context)
     return context.conclude()

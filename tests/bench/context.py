@@ -13,6 +13,7 @@ class Context:
     only_lists: bool
     rounds: int
     seconds: float
+    minutes: float
     traces: list[Path]
     chart: Path | None
     matches: int = 0

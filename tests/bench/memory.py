@@ -3,11 +3,12 @@
 import itertools
 import lzma
 import random
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench.context import Context
-from bench.traffic import Load, fill, hit_ratio
+from bench.traffic import LOAD, Load, fill, hit_ratio
 from rig import WARMRING, Rig
 
 # (key bytes, value bytes): how many times memcached's items in each resident byte
@@ -88,3 +89,9 @@ def misses(context: Context) -> None:
             continue
         peer, ours = (miss_ratio(binary, trace) for binary in (context.memcached, WARMRING))
         context.compare(row, peer, ours, "miss ratio", target)
+
+
+def stalls(context: Context) -> None:
+    """The longest that one call holds up others in a store of 50 million items (needs 4.2 GB)."""
+    if context.wants("stalls"):
+        subprocess.run([Path(LOAD).with_name("stalls")], check=True)
