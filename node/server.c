@@ -2,7 +2,6 @@
 
 #include "node/admin/admin.h"
 #include "node/client/clients.h"
-#include "node/client/stats.h"
 #include "node/listen.h"
 #include "node/logging.h"
 #include "node/peer/cluster.h"
@@ -37,9 +36,7 @@ static void on_cluster_ended(void *context, const char *error) {
 
 static void on_asked(void *context, struct cluster_call *call, struct agent *agent,
                      const void *request, size_t size) {
-    struct server *server = &((struct node *)context)->server;
-    if (!stats_answer(server, call, request, size))
-        admin_asked(server->admin, call, agent, request, size);
+    admin_asked(((struct node *)context)->server.admin, call, agent, request, size);
 }
 
 static void on_drained(void *context) {
@@ -78,6 +75,8 @@ static bool create_store(struct node *node) {
                                   .max_value_bytes = options->max_value_bytes,
                                   .vnodes = RING_VNODES,
                                   .threads = options->threads,
+                                  .is_observed =
+                                      options_is_clustered(options) || options->http_port,
                                   .persistent_share = options->persistent_share,
                                   .persistent_ttl_s = options->persistent_ttl_s,
                                   .ttl_jitter = options->ttl_jitter,
