@@ -3,7 +3,9 @@
 import contextlib
 import random
 import socket
+import ssl
 import struct
+import subprocess
 import threading
 from pathlib import Path
 
@@ -93,6 +95,22 @@ def test_the_command_line_tool_needs_the_key(rig, keyed):
         assert done.returncode != 0
         assert message in done.stderr
         assert keyed[0].name not in done.stdout
+
+
+def test_a_server_with_a_certificate_instead_of_the_key_is_told_nothing(rig, key):
+    pem, port = rig.dir / "impostor.pem", rig.port()
+    request = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=127.0.0.1"]
+    subprocess.run(
+        ["openssl", *request, "-keyout", pem, "-out", pem], check=True, capture_output=True
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    with socket.create_server(("127.0.0.1", port)) as impostor:
+        impostor.settimeout(30)
+        tool = rig.spawn(rig.binary, "status", "--key-file", key, f"127.0.0.1:{port}")
+        with pytest.raises(ssl.SSLError, match="UNKNOWN_CA"):
+            tls.wrap_socket(impostor.accept()[0], server_side=True)
+    assert tool.wait() != 0
 
 
 def test_two_clusters_with_one_key_stay_apart_and_both_say_so(rig):

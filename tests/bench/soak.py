@@ -1,0 +1,117 @@
+"""Mixed load on an encrypted cluster through repeated faults, watching memory and descriptors.
+
+Two nodes take the clients and are only ever paused, so that whatever they leak adds up. The third
+is also killed, stopped, and brought back with and without its data directory.
+"""
+
+import itertools
+import socket
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bench.context import Context
+from bench.traffic import Load, fill
+from rig import Cluster, Node, Rig
+
+DATA = "--keys 300000 --etc-sizes --ttls 0,5,60"
+MIX = "--mix get=12,set=4,add=1,cas=1,touch=1,delete=1 --zipf 0.9"
+LOADS = [
+    f"{DATA} {MIX} --rate 500 --depth 8",
+    f"{DATA} {MIX} --rate 200 --protocol binary --width 16",
+    f"{DATA} {MIX} --rate 100 --protocol meta --reconnect",
+    # Their key sizes keep these apart from DATA, whose values are checked.
+    "--keys 2000 --key-bytes 249 --mix get=2,append=4,incr,set --rate 200",
+    "--keys 200 --key-bytes 250 --value-bytes 200000 --mix get,set --rate 10 --connections 2",
+]
+CALM_SECONDS = 5
+
+
+@dataclass
+class Sample:
+    megabytes: float
+    descriptors: int
+
+
+def kill(cluster: Cluster) -> None:
+    cluster[2].kill()
+    cluster.settle()
+    cluster[2].start()
+
+
+def replace(cluster: Cluster) -> None:
+    cluster[2].kill()
+    cluster[2].wipe()
+    cluster[2].start()
+
+
+def stop(cluster: Cluster) -> None:
+    cluster[2].stop()
+    cluster[2].start()
+
+
+def pause(index: int) -> Callable[[Cluster], None]:
+    def fault(cluster: Cluster) -> None:
+        cluster[index].pause()
+        cluster.settle(cluster.others(cluster[index]))
+        cluster[index].resume()
+
+    return fault
+
+
+def knock(cluster: Cluster) -> None:
+    """Connections to the peer port that never prove the key."""
+    for node, _ in itertools.product(cluster, range(100)):
+        with socket.create_connection((node.host, node.peer_port)) as stranger:
+            stranger.sendall(b"not a handshake")
+
+
+FAULTS = [kill, pause(0), stop, knock, pause(2), replace, pause(1)]
+
+
+def sample(node: Node) -> Sample:
+    node.stats("cluster")
+    return Sample(node.resident_bytes() / 2**20, node.descriptors())
+
+
+def judge(context: Context, node: Node, samples: list[Sample]) -> None:
+    """Compares the last quarter with the second, by when the cache and its buffers are full."""
+    quarter = max(len(samples) // 4, 1)
+    early, late = samples[-3 * quarter :][:quarter], samples[-quarter:]
+    for figure, slack in ("megabytes", 2), ("descriptors", 4):
+        was, now = (statistics.median(getattr(s, figure) for s in part) for part in (early, late))
+        context.at_most("soak", f"{node.name} {figure}, from {was:.4g}", now, was * 1.02 + slack)
+
+
+def soak(context: Context) -> None:
+    """Mixed load and repeated faults for --minutes: memory and descriptors must stay flat."""
+    if not context.wants("soak"):
+        return
+    with Rig() as rig:
+        cluster = rig.cluster(3, "-t", 2, "-m", 32, "--key-file", rig.key_file())
+        watched = cluster.nodes[:2]
+        fill(rig, watched, DATA)
+        seconds = 60 * context.minutes
+        loads = [Load(rig, watched, f"{flags} --seconds {seconds + 120}") for flags in LOADS]
+        history: list[list[Sample]] = []
+        start = time.monotonic()
+        for fault in itertools.cycle(FAULTS):
+            fault(cluster)
+            cluster.settle()
+            time.sleep(CALM_SECONDS)
+            history.append([sample(node) for node in watched])
+            elapsed = time.monotonic() - start
+            if fault is FAULTS[-1]:
+                figures = (
+                    f"{s.megabytes:.1f} MB, {s.descriptors} descriptors" for s in history[-1]
+                )
+                context.report("soak", f"{elapsed:5.0f} s: " + "; ".join(figures))
+            if elapsed >= seconds:
+                break
+        tallies = [load.stop() for load in loads]
+        keys, errors = sum(t.keys for t in tallies), sum(t.errors for t in tallies)
+        context.report("soak", f"{len(history)} faults, {keys} keys, {errors} failed requests")
+        context.at_most("soak", "wrong values", sum(t.wrong for t in tallies), 0)
+        for node, samples in zip(watched, zip(*history, strict=True), strict=True):
+            judge(context, node, list(samples))
