@@ -150,10 +150,10 @@ def test_a_node_that_waits_to_form_says_so(rig):
 
 
 def test_the_monitoring_files_use_only_metrics_that_exist(rig):
-    _, ports = start_cluster(rig, 1, "--zone", 'a"b\\c\udcff')
+    _, ports = start_cluster(rig, 1, "--zone", 'a"b\\cü')
     text = fetch(ports[0], "/metrics")[1]
     promtool("check", "metrics", text=text)
-    assert 'zone="a\\"b\\\\c?"' in text
+    assert 'zone="a\\"b\\\\cü"' in text
     exported = set(re.findall(r"^warmring_\w+", text, re.M))
     for path in [*MONITORING.glob("alerts.yml"), *MONITORING.glob("*.json")]:
         used = set(re.findall(r"\bwarmring_\w+", path.read_text()))

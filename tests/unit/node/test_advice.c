@@ -81,11 +81,18 @@ TEST(copies_that_fill_or_are_on_dead_nodes_do_not_count) {
     view_destroy(view);
 }
 
+TEST(a_name_that_is_not_utf8_is_still_shown) {
+    struct view *view = describe(CLUSTER_OK, "UUUD");
+    view->status->nodes[3].profile.name[0] = (char)0xff;
+    check_advice(view, "?3 is down.");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_gravest_fault_gets_the_line),
         cmocka_unit_test(a_node_that_misses_a_survey_is_named),
         cmocka_unit_test(copies_that_fill_or_are_on_dead_nodes_do_not_count),
+        cmocka_unit_test(a_name_that_is_not_utf8_is_still_shown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
