@@ -62,7 +62,8 @@ static const char *find_ailment(const struct node *node, const struct ring *agre
     const char *ailment = NULL;
     if (!status->ready) ailment = "is not ready";
     if (status->nodes_up != running) ailment = "miscounts the nodes that are up";
-    if (status->settings.copies != node->world->config.copies) ailment = "has the old copy count";
+    if (node->world->ordered_copies && status->settings.copies != node->world->ordered_copies)
+        ailment = "has the old copy count";
     if (status->state != CLUSTER_OK)
         ailment = status->state == CLUSTER_NO_QUORUM ? "has no quorum" : "is not ok";
     free(status);

@@ -298,13 +298,6 @@ struct cluster_status *host_read_status(const struct node *node) {
     return agent_read_status(node->process->agent, process_now_ms(node->process));
 }
 
-void host_set_copies(struct node *via, uint32_t copies) {
-    struct world *world = via->world;
-    const char *refusal = host_give_order(via, ORDER_SET_COPIES, NULL, copies);
-    if (refusal) world_fail(world, "refused order: %s", refusal);
-    world->config.copies = copies;
-}
-
 uint64_t host_node_id(const struct node *node) {
     struct cluster_status *status = host_read_status(node);
     uint64_t node_id = 0;

@@ -13,9 +13,6 @@ void host_receive_packet(struct process *process, const struct address *from, co
 const char *host_give_order(struct node *via, enum order_kind kind, const struct node *about,
                             uint32_t number);
 
-/* Nodes that start later get the new number. */
-void host_set_copies(struct node *via, uint32_t copies);
-
 /* The running node's id, which is kept on its disk. */
 uint64_t host_node_id(const struct node *node);
 

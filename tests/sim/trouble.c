@@ -222,9 +222,10 @@ static void make_change(struct trouble *trouble, struct node *node, enum trouble
         bool *drained = &trouble->drained[node->index];
         host_give_order(via, *drained ? ORDER_UNDRAIN : ORDER_DRAIN, node, 0);
         *drained = !*drained;
-    } else if (kind == TROUBLE_SET_COPIES && !trouble->copies_changed) {
-        trouble->copies_changed = true;
-        host_set_copies(via, 1 + world_below(world, RING_MAX_COPIES));
+    } else if (kind == TROUBLE_SET_COPIES && !world->ordered_copies) {
+        uint32_t copies = 1 + world_below(world, RING_MAX_COPIES);
+        host_give_order(via, ORDER_SET_COPIES, NULL, copies);
+        if (world->service == SERVICE_FULL) world->ordered_copies = copies;
     }
 }
 
@@ -232,7 +233,7 @@ static void begin_round(struct trouble *trouble, const char *kind) {
     struct world *world = trouble->world;
     TRACE(world, "ROUND: %s", kind);
     trouble->joins = trouble->lost_disks = 0;
-    trouble->copies_changed = false;
+    world->ordered_copies = 0;
     trouble->anchor = NULL;
     struct cluster_status *status = host_read_status(cluster_any(world));
     uint32_t holders = 0;
@@ -277,10 +278,11 @@ static bool is_survivable(struct world *world, uint32_t victims) {
         *(struck ? &struck_zones : &spared_zones) |= 1U
                                                      << (node->zone ? node->zone : 8 + node->index);
     }
+    uint32_t copies = status->settings.copies;
     free(status);
-    bool one_zone = __builtin_popcount(struck_zones) == 1 && (spared_zones & ~struck_zones) &&
-                    world->config.copies > 1;
-    return spared_votes > 0 && (one_zone || struck_holders < MIN_OF(world->config.copies, holders));
+    bool one_zone =
+        __builtin_popcount(struck_zones) == 1 && (spared_zones & ~struck_zones) && copies > 1;
+    return spared_votes > 0 && (one_zone || struck_holders < MIN_OF(copies, holders));
 }
 
 static uint32_t pick_victims(struct world *world) {
@@ -353,7 +355,7 @@ void trouble_wild(struct trouble *trouble) {
     world->service = SERVICE_NONE;
     for (uint32_t left = 1 + world_below(world, 7); left && !world_failed(world); left--) {
         struct node *node = pick_running(world);
-        enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_DRAIN);
+        enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_SET_COPIES);
         if (node && kind < TROUBLE_JOIN) inflict(trouble, node, kind);
         if (node && kind >= TROUBLE_JOIN) make_change(trouble, node, kind);
         wait_for_next_blow(trouble);

@@ -35,8 +35,7 @@ struct trouble {
     /* It holds copies and stays for the round, so that planned changes have somewhere to go. */
     struct node *anchor;
     bool drained[SWARM_MOST_NODES];
-    bool copies_changed; /* in this round, as are the next two */
-    uint32_t joins, lost_disks;
+    uint32_t joins, lost_disks; /* in this round */
 };
 
 void trouble_planned(struct trouble *trouble);

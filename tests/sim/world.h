@@ -75,7 +75,8 @@ struct world {
     uint64_t now_ns;
     struct node *nodes;
     enum service service;
-    uint64_t faults_end_ns; /* when the last fault so far is over */
+    uint32_t ordered_copies; /* unless 0, the cluster is not healed until it keeps this many */
+    uint64_t faults_end_ns;  /* when the last fault so far is over */
 
     struct network *network;
     struct tcp *tcp;
