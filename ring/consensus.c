@@ -478,7 +478,7 @@ void consensus_begin_save(struct consensus *c, uint64_t now_ms) {
 /* An election starts only once its votes are saved. The voters' disks may be as slow as ours, and
  * rivals must end up further apart than a save takes. */
 static void restart_election_timer(struct consensus *c, unsigned save_ms) {
-    if (is_leader(c)) return;
+    if (is_leader(c) || !c->journal.voted_for) return;
     c->raft.election_timer_start = c->now_ms;
     if (c->raft.state == RAFT_CANDIDATE)
         c->raft.election_timer_start += raft_random(&c->raft.random, save_ms, (4 * save_ms) + 1);
@@ -543,6 +543,8 @@ void consensus_change(struct consensus *c, const struct servers *servers, uint64
     /* Guard: if a leader gives up its vote, a sole voter elects itself in the same term. */
     CHECK(consensus_is_idle(c) && voters_include(&servers->voters, c->raft.id));
     c->now_ms = now_ms;
+    /* If only the other of two voters kept its own demotion, it could neither stand nor vote. */
+    if (consensus_voters(c).count == 2 && servers->voters.count == 1) promise(c);
     struct buffer encoded = {0};
     servers_put(&encoded, servers);
     submit(c, ENTRY_SERVERS, &encoded);

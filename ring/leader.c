@@ -161,11 +161,19 @@ static enum standing standing_of(const struct control *control, uint64_t id) {
                                                                     : STANDING_GOING;
 }
 
-static bool demote(struct control *control, struct servers *servers, enum standing standing) {
-    for (uint32_t i = 0; i < servers->voters.count; i++) {
-        uint64_t id = servers->voters.ids[i];
-        if (id == control->identity.node_id || voters_include(&control->era.wanted, id)) continue;
-        if (standing_of(control, id) == standing && toggle_voter(control, servers, id)) return true;
+/* Takes the vote of an unwanted voter in the worst standing, unless that is better than `best`. */
+static bool demote(struct control *control, struct servers *servers, enum standing best) {
+    const struct voters voters = servers->voters;
+    bool has_tried = false;
+    for (enum standing standing = STANDING_SILENT; standing <= best && !has_tried; standing++) {
+        for (uint32_t i = 0; i < voters.count; i++) {
+            uint64_t id = voters.ids[i];
+            if (id == control->identity.node_id || voters_include(&control->era.wanted, id) ||
+                standing_of(control, id) != standing)
+                continue;
+            if (toggle_voter(control, servers, id)) return true;
+            has_tried = true;
+        }
     }
     return false;
 }
@@ -199,9 +207,13 @@ static bool move_vote(struct control *control, struct servers *servers) {
     const struct voters *wanted = &control->era.wanted;
     if (demote(control, servers, STANDING_SILENT)) return true;
     if (servers->voters.count <= wanted->count) return promote(control, servers);
-    if (!voters_include(wanted, control->identity.node_id) && hand_over(control, &servers->voters))
-        return true;
-    return demote(control, servers, STANDING_GOING) || demote(control, servers, STANDING_GOOD);
+    bool has_successor = false;
+    for (uint32_t i = 0; i < wanted->count; i++)
+        has_successor |= voters_include(&servers->voters, wanted->ids[i]) &&
+                         verdicts_hears(control, wanted->ids[i]);
+    if (has_successor && !voters_include(wanted, control->identity.node_id))
+        return hand_over(control, &servers->voters);
+    return demote(control, servers, STANDING_GOOD);
 }
 
 /* A first epoch with all the founders in it saves moving everything twice. */

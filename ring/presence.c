@@ -54,9 +54,10 @@ static void show_card(struct control *control) {
     const struct journal *journal = consensus_journal(control->era.consensus);
     struct card *card = &census_find(&control->census, control->identity.node_id)->card;
     /* Others act on the lineage, so it must outlive a crash. */
-    card->lineage = control->save.durable.lineage;
-    card->blank = !control->era.ledger.current ||
-                  card->lineage.cluster_id != control->identity.lineage.cluster_id;
+    if (control->save.durable.lineage.cluster_id == control->identity.lineage.cluster_id) {
+        card->lineage = control->identity.lineage;
+        card->blank = !control->era.ledger.current;
+    }
     card->leaving = control->leave.is_wanted;
     card->adrift = card->lineage.family && control_is_adrift(control);
     card->last_index = card->adrift ? journal_last_index(journal) : 0;

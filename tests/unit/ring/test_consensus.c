@@ -199,6 +199,17 @@ static void a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_s
     }
 }
 
+static void the_last_other_voter_hears_of_its_demotion_only_once_that_is_saved(void **state) {
+    struct rig *rig = start_with(state, (struct voters){2, {1, SELF}}, FIRST);
+    elect(rig);
+    FEED(rig, 1, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
+    rig->sent_count = 0;
+    consensus_change(rig->node, &(struct servers){{1, {SELF}}, 5, {1, 2, 3, 4, 5}}, rig->now_ms);
+    assert_int_equal(rig->sent_count, 0);
+    save(rig);
+    assert_int_equal(rig->sent[0].append_entries.n_entries, 1);
+}
+
 static void a_change_in_the_middle_of_a_batch_is_rolled_back(void **state) {
     struct rig *rig = start(state);
     struct log_entry four = change(&rig->changes[0], (struct voters){4, {1, 2, 3, 4}});
@@ -304,6 +315,7 @@ int main(void) {
         CASE(a_save_does_not_vouch_for_an_entry_that_was_replaced_meanwhile),
         CASE(a_sole_voter_starts_in_a_new_term),
         CASE(a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_so),
+        CASE(the_last_other_voter_hears_of_its_demotion_only_once_that_is_saved),
         CASE(a_change_in_the_middle_of_a_batch_is_rolled_back),
         CASE(rolling_back_a_second_change_keeps_the_first),
         CASE(entries_from_before_the_snapshot_are_skipped),
