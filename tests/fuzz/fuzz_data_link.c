@@ -78,7 +78,7 @@ static void publish_next_ring(struct node *node) {
     ring->self = node->index;
     for (uint16_t i = 0; i < 2; i++)
         ring->members[i] = (struct ring_member){1 + i, 11 + i, {.port = 1}, 1, 1};
-    for (uint16_t vnode = 0; vnode < VNODES; vnode++) {
+    for (uint16_t vnode = 0; vnode < (uint8_t)VNODES; vnode++) {
         ring->previous[vnode] = placement_at(ring->epoch - 1, vnode % 2);
         ring->current[vnode] = placement_at(ring->epoch, vnode % 2);
     }
@@ -249,7 +249,7 @@ static void record(int rings, uint8_t request, bool with_break) {
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    for (uint8_t request = 0; request < COUNT_OF(requests) - 1; request++)
+    for (size_t request = 0; request < COUNT_OF(requests) - 1; request++)
         for (int rings = 0; rings <= 6; rings += 2)
             record(rings, (uint8_t)(request << 4), request % 4 == 0);
     return 0;

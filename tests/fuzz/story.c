@@ -83,7 +83,7 @@ static void report(const struct node *node) {
     struct fill_report fills[VNODES * RING_COPY_SLOTS];
     struct data_report report = {
         .cluster_id = ring->cluster_id, .epoch = ring->epoch, .fills = fills};
-    for (uint16_t vnode = 0; vnode < VNODES; vnode++) {
+    for (uint16_t vnode = 0; vnode < (uint8_t)VNODES; vnode++) {
         const struct placement *placement = &ring->current[vnode];
         for (uint32_t i = 1; i < placement->count && placement->copies[0].member == ring->self; i++)
             if (!placement->copies[i].in_sync)
@@ -216,7 +216,7 @@ static void add_node(struct world *world, uint8_t index) {
 
 static void record(void) {
     struct world world = {0};
-    for (uint8_t index = 0; index < FOUNDERS; index++) add_node(&world, index);
+    for (uint8_t index = 0; index < (uint8_t)FOUNDERS; index++) add_node(&world, index);
     run_until(&world, 0, 3);
     add_node(&world, 3);
     run_until(&world, 3, 4);
@@ -251,7 +251,7 @@ static void add_seed(uint8_t index, size_t place, struct wire_reader rest, enum 
 /* One seed for each size of step that a node got, which passes over the repeating heartbeats. */
 void story_seed_steps(enum story_step kind) {
     record();
-    for (uint8_t index = 0; index < NODES; index++) {
+    for (uint8_t index = 0; index < (uint8_t)NODES; index++) {
         bool seen[256] = {0};
         struct wire_reader part = part_of(index);
         struct wire_reader before = part;

@@ -2,7 +2,7 @@
 #include "tests/unit/node/sandbox.h"
 
 struct datagram {
-    uint16_t from, to;
+    int from, to;
     size_t size;
     uint8_t bytes[AGENT_PACKET_BYTES + ENVELOPE_BYTES];
 };
@@ -14,7 +14,7 @@ struct node {
     struct mismatch_log log;
     struct envelopes *envelopes;
     struct buffer heard;
-    uint16_t port;
+    int port;
 };
 
 enum { A = 1, B, C, NODES };
@@ -37,13 +37,13 @@ static void deliver(void *context, const struct address *from, const void *data,
     buffer_append(&((struct node *)context)->heard, data, size);
 }
 
-static void stop(uint16_t port) {
+static void stop(int port) {
     if (nodes[port].envelopes) envelopes_destroy(nodes[port].envelopes);
     buffer_free(&nodes[port].heard);
     nodes[port] = (struct node){0};
 }
 
-static void start(uint16_t port, const char *keys) {
+static void start(int port, const char *keys) {
     stop(port);
     struct node *node = &nodes[port];
     *node = (struct node){
@@ -54,13 +54,13 @@ static void start(uint16_t port, const char *keys) {
 
 static int stop_all(void **state) {
     (void)state;
-    for (uint16_t port = A; port < NODES; port++) stop(port);
+    for (int port = A; port < NODES; port++) stop(port);
     sent = carried = now_ms = 0;
     return 0;
 }
 
-static void inject(const struct datagram *datagram, uint16_t to) {
-    envelopes_receive(nodes[to].envelopes, &(struct address){.port = datagram->from},
+static void inject(const struct datagram *datagram, int to) {
+    envelopes_receive(nodes[to].envelopes, &(struct address){.port = (uint16_t)datagram->from},
                       datagram->bytes, datagram->size, now_ms);
 }
 
@@ -68,19 +68,19 @@ static void carry_all(void) {
     for (; carried < sent; carried++) inject(&wire[carried], wire[carried].to);
 }
 
-static void post(uint16_t from, uint16_t to, const char *text) {
-    envelopes_send(nodes[from].envelopes, &(struct address){.port = to}, text, strlen(text),
-                   now_ms);
+static void post(int from, int to, const char *text) {
+    envelopes_send(nodes[from].envelopes, &(struct address){.port = (uint16_t)to}, text,
+                   strlen(text), now_ms);
 }
 
-static void expect(uint16_t port, const char *text) {
+static void expect(int port, const char *text) {
     carry_all();
     buffer_append(&nodes[port].heard, "", 1);
     assert_string_equal(buffer_data(&nodes[port].heard), text);
     buffer_clear(&nodes[port].heard);
 }
 
-static void talk(uint16_t from, uint16_t to) {
+static void talk(int from, int to) {
     post(from, to, "a secret");
     expect(to, "a secret");
 }
@@ -126,24 +126,24 @@ TEST(the_largest_packet_fits) {
 }
 
 TEST(a_replay_is_never_delivered_by_any_node_or_after_any_restart) {
-    for (uint16_t port = A; port < NODES; port++) start(port, KEY_A);
+    for (int port = A; port < NODES; port++) start(port, KEY_A);
     talk(A, B);
     talk(B, A);
     talk(A, C);
     size_t recorded = sent;
-    for (uint16_t restarted = 0; restarted < NODES; restarted++) {
+    for (int restarted = 0; restarted < NODES; restarted++) {
         if (restarted) start(restarted, KEY_A);
         if (restarted) now_ms += 1000; /* until then a sender would repeat itself to a newcomer */
         for (size_t i = 0; i < recorded; i++)
-            for (uint16_t port = A; port < NODES; port++) inject(&wire[i], port);
-        for (uint16_t port = A; port < NODES; port++) expect(port, "");
+            for (int port = A; port < NODES; port++) inject(&wire[i], port);
+        for (int port = A; port < NODES; port++) expect(port, "");
         talk(A, B);
         talk(A, C);
     }
 }
 
 TEST(a_live_copy_sent_to_a_third_node_does_not_divert_the_sender) {
-    for (uint16_t port = A; port < NODES; port++) start(port, KEY_A);
+    for (int port = A; port < NODES; port++) start(port, KEY_A);
     talk(A, B);
     post(A, B, "1");
     inject(&wire[sent - 1], C);
@@ -217,7 +217,7 @@ TEST(a_mismatch_gives_one_line_at_each_end) {
             post(A, B, "hello");
             expect(B, "");
         }
-        for (uint16_t port = A; port <= B; port++) {
+        for (int port = A; port <= B; port++) {
             assert_int_equal(nodes[port].lines.count, 1);
             ASSERT_CONTAINS(nodes[port].lines.last, cases[i][1 + port]);
         }
