@@ -207,9 +207,10 @@ static const struct subcommand *find_subcommand(const char *name) {
 int commands_run(int argc, char **argv) {
     const struct subcommand *subcommand = find_subcommand(argv[1]);
     const char *port = getenv("WARMRING_PEER_PORT");
+    /* Kubernetes sets the variable to a URL, if there is a service of that name. */
+    if (!port || strstr(port, "://")) port = "";
     char local[64];
-    (void)snprintf(local, sizeof local, "127.0.0.1%s%s", port && *port ? ":" : "",
-                   port ? port : "");
+    (void)snprintf(local, sizeof local, "127.0.0.1%s%s", *port ? ":" : "", port);
     struct command command = {
         .peer = local, .key_file = getenv("WARMRING_KEY_FILE"), .timeout_s = DEFAULT_TIMEOUT_S};
     (void)signal(SIGPIPE, SIG_IGN); /* a link that breaks is an error to report */

@@ -85,6 +85,12 @@ def test_bad_arguments_get_one_line(rig, arguments, cause):
     assert_fails(done, USAGE, cause)
 
 
+def test_a_kubernetes_service_link_is_not_taken_for_the_port(rig):
+    # The arguments are checked in order, so this ends before anything is dialled.
+    done = rig.run("recover", env={"WARMRING_PEER_PORT": "tcp://127.0.0.1:1"})
+    assert_fails(done, USAGE, "--yes")
+
+
 def test_keygen_prints_a_key_or_makes_a_private_file_once(rig):
     assert re.fullmatch(r"[0-9A-Fa-f]{64}\n", rig.run("keygen").stdout)
     path = rig.dir / "key"
