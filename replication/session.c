@@ -255,14 +255,22 @@ static void issue_alone(struct session *session, struct job *job) {
     }
 }
 
+/* The next request to be answered is tried again only when its whole wave has come back, so no
+ * other may outwait it. */
+static uint64_t choose_deadline(const struct session *session) {
+    const struct lane *lane = session->lane;
+    uint64_t deadline_ms = session->jobs[session->answered].deadline_ms;
+    if (session->timed_out) return lane->now_ms + BRIEF_WAIT_MS;
+    if (deadline_ms && session->jobs[session->answered].state != JOB_DONE) return deadline_ms;
+    return lane->now_ms + lane->config->request_timeout_ms;
+}
+
 /* Sends the job to whoever can serve it, if anyone can. */
 static void send_away(struct session *session, struct wave *wave, struct job *job) {
     struct lane *lane = session->lane;
     uint16_t vnode = job->request.key.vnode;
     struct link *link = NULL;
-    if (!job->deadline_ms)
-        job->deadline_ms =
-            lane->now_ms + (session->timed_out ? BRIEF_WAIT_MS : lane->config->request_timeout_ms);
+    if (!job->deadline_ms) job->deadline_ms = choose_deadline(session);
     if (job->request.op == OP_FLUSH && !session->spreads_flush) {
         launch(session, wave, job);
         session_spread_flush(job);

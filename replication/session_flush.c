@@ -21,6 +21,7 @@ static void add_batch(struct job *job) {
                                     .op = OP_FLUSH,
                                     .ttl_s = job->request.ttl_s};
         session_add(inner);
+        inner->jobs[inner->count - 1].deadline_ms = job->deadline_ms;
     }
     inner->timed_out = job->result.status != STATUS_OK;
 }
