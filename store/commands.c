@@ -88,7 +88,7 @@ __attribute__((flatten)) void store_read(struct store *store, const struct reque
 static uint64_t issue_token(const struct command *command) {
     const struct request *request = command->request;
     if (has(request, REQUEST_NEW_TOKEN) && request->new_token) return request->new_token;
-    return command->entry.shard->store->vnodes[request->key.vnode].next_token++;
+    return command->entry.shard->store->next_tokens[request->key.vnode]++;
 }
 
 static void set_lifetime(const struct command *command, int32_t ttl_s,
@@ -338,7 +338,10 @@ static enum status run(struct command *command) {
 
 void store_write(struct store *store, const struct request *request, uint64_t now_ms,
                  struct result *result, struct record *record) {
-    struct command command = {.request = request, .result = result, .change.kind = RECORD_AMEND};
+    struct command command; /* an initialiser would zero all of it, at a cost that shows */
+    command.request = request;
+    command.result = result;
+    command.change = (struct change){.kind = RECORD_AMEND};
     struct entry *entry = &command.entry;
     start(store, request, now_ms, entry);
     *result = (struct result){0};

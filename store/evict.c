@@ -54,6 +54,18 @@ static void search_bucket(struct search *search, const struct place *place) {
     search->best.slot.lane = best % BUCKET_SLOTS;
 }
 
+/* Only this shard's tables may be read, but the next vnode is nearly always one of its own. */
+static void prefetch_next_table(const struct store *store, uint32_t vnode, uint32_t number) {
+    if (number++ == store->routes[vnode].last_table) {
+        if (shard_of(store, vnode + 1) != shard_of(store, vnode)) return;
+        prefetch(&store->vnodes[++vnode]);
+        number = 0;
+    }
+    const union table *table = index_table(store, vnode, number);
+    const struct bucket *buckets = arena_at(&store->arena, table->ref);
+    for (uint32_t i = 0; i < table->buckets; i++) prefetch(&buckets[i]);
+}
+
 /* Moves the vnode's own hand on by a bucket. False, with the hand back at the start, at the end. */
 static bool next_bucket(const struct store *store, struct place *place) {
     struct vnode *state = &store->vnodes[place->vnode];
@@ -62,9 +74,7 @@ static bool next_bucket(const struct store *store, struct place *place) {
         if (index_table_is_live(store, place->vnode, place->table) &&
             state->hand_bucket < place->table->buckets) {
             struct bucket *buckets = arena_at(&store->arena, place->table->ref);
-            if (!state->hand_bucket)
-                for (uint32_t i = 1; i < place->table->buckets; i++)
-                    __builtin_prefetch(&buckets[i]);
+            if (!state->hand_bucket) prefetch_next_table(store, place->vnode, state->hand_table);
             place->slot.bucket = &buckets[state->hand_bucket++];
             return true;
         }
@@ -125,9 +135,8 @@ bool evict_some(struct shard *shard, enum pool pool) {
         find_victim(shard, pool, &search);
         if (!search.score) break;
         struct item *victim = arena_at(shard->slab.arena, *slot_ref(search.best.slot));
-        __builtin_prefetch(victim, 1);
-        __builtin_prefetch(victim->bytes, 1);
-        __builtin_prefetch(arena_page_of(shard->slab.arena, victim), 1);
+        item_prefetch(victim); /* all of it, since a new item will take its place */
+        prefetch(arena_page_of(shard->slab.arena, victim));
         victims[count++] = victim;
         count_eviction(shard, pool, &search);
         index_remove(shard, &search.best, true);

@@ -120,7 +120,7 @@ static void shrink_to_fit(struct shard *shard, uint32_t vnode, union table *tabl
 
 static void prefetch_items(const struct store *store, const union table *table) {
     for (uint32_t i = 0; i < count_slots(table); i++)
-        __builtin_prefetch(arena_at(&store->arena, *slot_ref(slot_at(store, table, i))));
+        prefetch(arena_at(&store->arena, *slot_ref(slot_at(store, table, i))));
 }
 
 /* Returns a table that has no flushed items any more. */
@@ -313,7 +313,7 @@ uint64_t index_scan(const struct store *store, uint32_t vnode, uint64_t cursor,
     for (uint32_t i = 0; i < count_slots(table); i++) {
         struct slot slot = slot_at(store, table, i);
         if (slot.bucket->tags[slot.lane] - low >= width || !*slot_ref(slot)) continue;
-        __builtin_prefetch(arena_at(&store->arena, *slot_ref(slot)));
+        prefetch(arena_at(&store->arena, *slot_ref(slot)));
         found[count++] = slot;
     }
     for (uint32_t i = 0; i < count; i++)

@@ -34,12 +34,11 @@ struct shape item_plan(const struct slab *slab, uint32_t key_size, uint32_t flag
         for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++) {
             if (shape.inline_bytes < part_payload_bytes(slab, part)) continue;
             shape.inline_bytes -= part_payload_bytes(slab, part);
-            shape.part_mask |= (uint8_t)(1U << part);
+            shape.part_mask |= 1U << part;
         }
         bytes += sizeof(struct chain);
     }
-    shape.size_class =
-        (uint8_t)slab_item_class(slab->classes, (uint32_t)bytes + shape.inline_bytes);
+    shape.size_class = slab_item_class(slab->classes, (uint32_t)bytes + shape.inline_bytes);
     return shape;
 }
 

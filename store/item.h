@@ -42,8 +42,7 @@ struct chain {
 
 /* What an item of some size is made of. */
 struct shape {
-    uint32_t value_size, inline_bytes, run_pages;
-    uint8_t size_class, part_mask;
+    uint32_t value_size, inline_bytes, run_pages, part_mask, size_class;
     bool chained;
 };
 
@@ -76,6 +75,11 @@ void item_relink_part(const struct slab *slab, uint32_t part_class, const void *
 uint64_t item_footprint(const struct slab *slab, const struct item *item);
 
 struct value item_lend_chained(const struct slab *slab, const struct item *item, struct loan *loan);
+
+/* Enough for most items; the CPU follows a longer one by itself. */
+static inline void item_prefetch(const struct item *item) {
+    for (size_t line = 0; line < 3; line++) prefetch((const char *)item + line * CACHE_LINE_BYTES);
+}
 
 static inline uint32_t item_flags(const struct item *item) {
     uint32_t flags = 0;

@@ -156,7 +156,7 @@ static bool could_fit(const struct shard *shard, struct need need, uint32_t run_
     if (need.pool == POOL_EXPIRING)
         fixed_bytes += MIN_OF(persistent_bytes(shard), store->persistent_share_bytes);
     fixed_bytes += fixed_bytes / 16; /* for free slots and partly filled pages */
- return (fixed_bytes >> store->arena.page_shift) + run_pages + store->spare_pages <
+    return (fixed_bytes >> store->arena.page_shift) + run_pages + store->spare_pages <
            store->arena.capacity;
 }
 

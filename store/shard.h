@@ -13,15 +13,15 @@ struct usage {
     uint64_t items, bytes;
 };
 
-/* All that a read needs to know of a vnode, kept apart so that all of them stay in the cache. */
+/* All that a read needs to know of a vnode. */
 struct route {
     uint32_t last_table;
     uint16_t generation;
 };
 
 struct vnode {
-    struct usage usage[POOL_COUNT];
-    uint64_t next_token;
+    _Alignas(CACHE_LINE_BYTES) struct usage usage[POOL_COUNT];
+
     union table *spill; /* the tables beyond the store's `table_rows` */
     uint64_t flush_ms;
     uint32_t spill_capacity;
@@ -71,7 +71,8 @@ struct store {
     uint64_t created_ms;
     struct shard *shards;
     uint32_t shard_count, shard_shift;
-    struct route *routes;
+    struct route *routes; /* these two are apart from `vnodes`, to stay in the CPU's cache */
+    uint64_t *next_tokens;
     struct vnode *vnodes;
     union table *tables; /* table T of vnode V is at T * vnodes + V */
     uint32_t table_rows;

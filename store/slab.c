@@ -128,7 +128,7 @@ void *slab_take(struct slab *slab, uint32_t size_class, uint32_t spare) {
     if (page->free_chunk) {
         chunk = arena_at(arena, page->free_chunk);
         page->free_chunk = next_free_chunk(chunk);
-        __builtin_prefetch(arena_at(arena, page->free_chunk), 1);
+        prefetch(arena_at(arena, page->free_chunk));
     } else {
         chunk = arena_page_start(arena, number) + (size_t)page->carved++ * shape->bytes;
     }

@@ -12,7 +12,7 @@ enum {
     SHARDS_PER_THREAD = 4,
     MIN_SHARD_BYTES = 16 << 20, /* so that partly filled pages stay a small part of it */
     MIN_PAGES = 512,            /* a smaller store has smaller pages */
-    PREFETCH_ITEM_LINES = 3,
+
     MAINTAIN_WORK = 4096, /* items */
     MAINTAIN_SOON_MS = 250,
     MAINTAIN_IDLE_MS = 1000,
@@ -43,9 +43,10 @@ static void create_vnodes(struct store *store) {
     store->table_rows = index_plan_rows(&store->arena, count);
     store->tables = must_calloc((size_t)store->table_rows * count, sizeof *store->tables);
     store->routes = must_calloc(count, sizeof *store->routes);
-    store->vnodes = must_calloc(count, sizeof *store->vnodes);
+    store->next_tokens = must_calloc(count, sizeof *store->next_tokens);
+    store->vnodes = allocate_aligned(count, sizeof *store->vnodes);
     for (uint32_t i = 0; i < count; i++) {
-        store->vnodes[i].next_token = MAX_OF(store->config.first_token, 1);
+        store->next_tokens[i] = MAX_OF(store->config.first_token, 1);
         store->vnodes[i].flush_ms = STORE_NEVER;
     }
 }
@@ -107,6 +108,7 @@ void store_destroy(struct store *store) {
     arena_destroy(&store->arena);
     free(store->shards);
     free(store->vnodes);
+    free(store->next_tokens);
     free(store->routes);
     free(store->tables);
     free(store);
@@ -135,8 +137,8 @@ UNLOCKED_READS static inline struct matches peek_buckets(const struct store *sto
 
 UNLOCKED_READS void store_prefetch_index(const struct store *store, const struct key *key) {
     struct matches pair = peek_buckets(store, key);
-    __builtin_prefetch(pair.buckets[0]);
-    __builtin_prefetch(pair.buckets[1]);
+    prefetch(pair.buckets[0]);
+    prefetch(pair.buckets[1]);
 }
 
 UNLOCKED_READS void store_prefetch_item(const struct store *store, const struct key *key) {
@@ -144,11 +146,12 @@ UNLOCKED_READS void store_prefetch_item(const struct store *store, const struct 
     matches.mask =
         table_mask_equal(*(const volatile lanes16 *)matches.buckets[0]->tags,
                          *(const volatile lanes16 *)matches.buckets[1]->tags, table_tag(key->hash));
-    if (!matches.mask) return;
+    if (!matches.mask) {
+        prefetch(&store->vnodes[key->vnode]); /* for a write that adds the key */
+        return;
+    }
     struct slot slot = table_next_match(&matches);
-    const char *item = arena_at(&store->arena, slot.bucket->refs[slot.lane]);
-    for (size_t line = 0; line < PREFETCH_ITEM_LINES; line++)
-        __builtin_prefetch(item + line * CACHE_LINE_BYTES);
+    item_prefetch(arena_at(&store->arena, slot.bucket->refs[slot.lane]));
 }
 
 void store_lock(struct store *store, uint32_t vnode) {
@@ -168,11 +171,11 @@ void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t n
 }
 
 uint64_t store_next_token(const struct store *store, uint32_t vnode) {
-    return store->vnodes[vnode].next_token;
+    return store->next_tokens[vnode];
 }
 
 void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token) {
-    store->vnodes[vnode].next_token = MAX_OF(store->vnodes[vnode].next_token, next_token);
+    store->next_tokens[vnode] = MAX_OF(store->next_tokens[vnode], next_token);
 }
 
 uint64_t store_count_items(const struct store *store, uint32_t vnode) {
