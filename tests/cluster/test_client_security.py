@@ -1,0 +1,131 @@
+"""TLS and logins on the client port, with real clients."""
+
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+
+import pylibmc
+import pymemcache
+import pytest
+
+import binary
+from rig import Client, keys_named, wait_for
+
+
+@pytest.fixture(scope="module")
+def certificates(module_rig):
+    """Self-signed, so each is its own authority. A file holds a certificate and its key."""
+    paths = {}
+    for name in "server", "renewed", "client", "stranger":
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
+        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+        made = subprocess.run([*command.split(), *names], capture_output=True, check=True)
+        paths[name] = module_rig.file(f"{name}.pem", made.stdout)
+    return paths
+
+
+def context_for(authority, own=None):
+    context = ssl.create_default_context(cafile=authority)
+    if own:
+        context.load_cert_chain(own)
+    return context
+
+
+def connect(port, *trust):
+    sock = socket.create_connection(("127.0.0.1", port), 20)
+    return Client(context_for(*trust).wrap_socket(sock, server_hostname="127.0.0.1"))
+
+
+def is_served(port, *trust):
+    try:
+        with connect(port, *trust) as client:
+            return client.ask(b"mn") == b"MN"
+    except (ssl.SSLError, ConnectionError):
+        return False
+
+
+def test_tls_serves_a_real_client_and_no_plain_one(rig, certificates):
+    pem = certificates["server"]
+    server = rig.standalone("-t", 2, "-Z", "-o", f"ssl_chain_cert={pem},ssl_key={pem}")
+    real = pymemcache.Client((server.host, server.port), tls_context=context_for(pem))
+    values = {key: key * 50 for key in keys_named("tls", 300)} | {b"large": b"v" * 1_000_000}
+    assert real.set_many(values, noreply=False) == []
+    assert real.get_many(list(values)) == values
+    real.close()
+    with server.client() as plain, pytest.raises(ConnectionError):
+        plain.ask(b"version")
+    server.wait_for_log("TLS handshake failed")
+    with connect(server.port, pem) as client:
+        client.send(b"get large\r\n" * 30)
+        wait_for("its replies back up", lambda: is_backed_up(server.port, pem))
+        assert all(client.values() == {b"large": values[b"large"]} for _ in range(30))
+
+
+def is_backed_up(port, authority):
+    with connect(port, authority) as client:
+        return int(client.stats()["buffered_bytes"])
+
+
+def test_client_certificates_can_be_required_for_each_address(rig, certificates):
+    pem, basic, plain = certificates["server"], rig.port(), rig.port()
+    flags = f"ssl_chain_cert={pem},ssl_ca_cert={certificates['client']},ssl_verify_mode=2"
+    server = rig.standalone(
+        "-Z", "-o", flags, "-l", f"btls:127.0.0.1:{basic},notls:127.0.0.1:{plain}"
+    )
+    assert is_served(server.port, pem, certificates["client"])
+    assert not is_served(server.port, pem)
+    assert not is_served(server.port, pem, certificates["stranger"])
+    assert is_served(basic, pem)
+    with Client.connect("127.0.0.1", plain) as client:
+        assert client.ask(b"mn") == b"MN"
+
+
+def test_sighup_reloads_the_certificate_unless_it_is_bad(rig, certificates):
+    live = shutil.copy(certificates["server"], rig.dir)
+    server = rig.standalone("-Z", "-o", f"ssl_chain_cert={live}")
+    with connect(server.port, certificates["server"]) as old:
+        shutil.copy(certificates["renewed"], live)
+        server.signal(signal.SIGHUP)
+        server.wait_for_log("reloaded")
+        assert is_served(server.port, certificates["renewed"])
+        rig.file("server.pem", "torn")
+        assert old.ask(b"refresh_certs").startswith(b"SERVER_ERROR")
+        assert is_served(server.port, certificates["renewed"])
+        assert old.ask(b"mn") == b"MN"
+
+
+def test_a_text_client_logs_in_with_a_set(rig):
+    server = rig.standalone("-Y", rig.file("accounts", "ops:s3cret:x\r\n\r\napp:other"))
+    with server.client() as client:
+        for request in b"get k", b"stats", b"mg k", b"flush_all":
+            assert client.ask(request) == b"CLIENT_ERROR unauthenticated"
+        for wrong in b"ops s3cret", b"app s3cret:x", b"nobody other":
+            assert client.store(b"k", wrong) == b"CLIENT_ERROR authentication failure"
+        client.send(b"set k 0 0 12\r\nops s3cret:x\r\n")
+        assert client.ask(b"get k") == b"STORED"
+        assert client.line() == b"END"
+        assert (client.stats()["auth_cmds"], client.stats()["auth_errors"]) == ("4", "3")
+        assert "s3cret" not in server.log() + str(client.stats("settings"))
+    real = pymemcache.Client((server.host, server.port), default_noreply=False)
+    assert real.set("login", "app other")
+    assert real.set("k", "v")
+    assert real.get("k") == b"v"
+    real.close()
+    with server.client() as client:
+        assert binary.ask(client, binary.GET, b"k").status == 0x20
+
+
+def test_a_binary_client_logs_in_with_sasl(rig):
+    server = rig.standalone("-S", env={"MEMCACHED_SASL_PWDB": str(rig.file("db", "app:s3cret\n"))})
+
+    def client_with(password):
+        address = f"{server.host}:{server.port}"
+        return pylibmc.Client([address], binary=True, username="app", password=password)
+
+    client = client_with("s3cret")
+    assert client.set("k", "v")
+    assert client.get("k") == "v"
+    with pytest.raises(pylibmc.Error):
+        client_with("wrong").set("k", "v")

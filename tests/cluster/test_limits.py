@@ -1,0 +1,171 @@
+"""Each limit on clients, from both sides: within it they are served, past it they harm nobody."""
+
+import contextlib
+import resource
+import socket
+import struct
+
+import pytest
+
+from rig import RELEASE, keys_named, wait_for
+
+KIB, MIB = 1 << 10, 1 << 20
+TOO_MANY = b"ERROR Too many open connections"
+
+
+@pytest.fixture
+def connect():
+    """Opens connections that stay until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda server: stack.enter_context(server.client())
+
+
+def test_connections_past_the_limit_are_told_and_closed(rig, connect):
+    server = rig.standalone("-c", 5, "-t", 2)
+    clients = [connect(server)]
+    wait_for("the probe has gone", lambda: clients[0].stats()["curr_connections"] == "1")
+    clients += [connect(server) for _ in range(4)]
+    assert [client.ask(b"mn") for client in clients] == [b"MN"] * 5
+    assert connect(server).file.read() == TOO_MANY + b"\r\n"
+    assert clients[0].stats()["rejected_connections"] == "1"
+    clients.pop().close()
+    wait_for("room for one more", lambda: server.stat("curr_connections") == 5)
+
+
+def test_running_out_of_descriptors_refuses_and_recovers(rig, connect):
+    server = rig.standalone("-t", 1, binary=RELEASE)
+    first = connect(server)
+    assert first.ask(b"mn") == b"MN"
+    limits = resource.prlimit(server.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (server.descriptors() + 3, limits[1]))
+    extra = [connect(server) for _ in range(10)]
+    assert extra[-1].line() == TOO_MANY
+    assert first.ask(b"mn") == extra[0].ask(b"mn") == b"MN"
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, limits)
+    assert connect(server).ask(b"mn") == b"MN"
+
+
+def test_ten_thousand_idle_connections_cost_under_4_kb_each(rig, connect):
+    count = 10_000
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    if hard < count + 500:
+        pytest.skip("too few descriptors are allowed")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    server = rig.standalone("-c", count + 10, "-t", 2, binary=RELEASE)
+    assert connect(server).store(b"k", b"v" * 1000) == b"STORED"
+    before = server.resident_bytes()
+    for _ in range(count // 500):
+        clients = [connect(server) for _ in range(500)]
+        for client in clients:
+            client.send(b"get k\r\n")
+        assert all(client.values() for client in clients)
+    assert server.resident_bytes() - before < count * 4000
+
+
+def test_idle_connections_can_be_closed(rig, connect):
+    server = rig.standalone("-o", "idle_timeout=1")
+    assert connect(server).file.read() == b""
+    assert server.stat("idle_kicks") == 1
+
+
+@pytest.mark.parametrize(
+    ("start", "most", "reply"), [(b"mg k", 8 * KIB, b"EN"), (b"get k", 4 * MIB, b"END")]
+)
+def test_a_line_past_its_limit_ends_only_its_connection(entry, connect, start, most, reply):
+    client = connect(entry)
+    assert client.ask(start.ljust(most - 2)) == reply
+    client.send(start.ljust(most))
+    assert client.file.read() == b"CLIENT_ERROR line too long\r\n"
+    assert connect(entry).ask(b"mn") == b"MN"
+
+
+def test_a_value_past_the_limit_is_discarded_as_it_arrives(rig, connect):
+    server = rig.standalone("-I", "2m", binary=RELEASE)
+    client = connect(server)
+    assert client.store(b"k", b"v" * 2 * MIB) == b"STORED"
+    assert client.store(b"k", b"v" * (2 * MIB + 1)) == b"SERVER_ERROR object too large for cache"
+    before = server.resident_bytes()
+    assert client.store(b"k", b"v" * 100 * MIB) == b"SERVER_ERROR object too large for cache"
+    assert client.get(b"k") is None
+    assert server.resident_bytes() - before < 4 * MIB
+
+
+@pytest.mark.parametrize("size", [2000, MIB])
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_a_client_that_asks_for_gigabytes_and_never_reads_costs_little(rig, connect, nodes, size):
+    rig.binary = RELEASE
+    server = rig.cluster(nodes, "-t", 1)[0] if nodes > 1 else rig.standalone("-t", 1)
+    keys, value = keys_named("big", 12), b"v" * size
+    other, greedy = connect(server), connect(server)
+    other.set_many(dict.fromkeys(keys, value))
+    before = server.resident_bytes()
+    request = b"get " + b" ".join(keys * 50) + b"\r\n"
+    greedy.sock.settimeout(0.3)
+    with pytest.raises(TimeoutError):
+        for _ in range(100_000):
+            greedy.send(request)
+    assert other.get(keys[0]) == value
+    assert server.resident_bytes() - before < 24 * MIB
+    greedy.sock.settimeout(20)
+    assert greedy.line() == b"VALUE big:0 0 %d" % size
+    assert greedy.read(20 * MIB).count(b"VALUE ") >= 19
+
+
+def test_a_slow_reader_gets_everything(entry, connect):
+    client, value = connect(entry), bytes(range(256)) * 20
+    keys = keys_named("slow", 10)
+    client.set_many(dict.fromkeys(keys, value))
+    client.send((b"get " + b" ".join(keys) + b"\r\n") * 400)
+    wait_for("its replies back up", lambda: entry.stat("buffered_bytes"))
+    for _ in range(400):
+        assert client.values() == dict.fromkeys(keys, value)
+    wait_for("nothing is held", lambda: entry.stat("buffered_bytes") == 0)
+
+
+def test_a_client_that_sends_a_byte_at_a_time_holds_nothing_and_blocks_nobody(rig, connect):
+    server = rig.standalone("-t", 1)
+    slow, other = connect(server), connect(server)
+    for byte in b"set k 0 0 1000000\r\nabc":
+        slow.send(bytes([byte]))
+        assert other.stats()["buffered_bytes"] == "0"
+    assert slow.ask(b"d" * 999_997) == b"STORED"
+
+
+def test_stalled_uploads_are_bounded_together_and_then_closed(rig, connect):
+    server = rig.standalone("-t", 1, "--buffer-memory", "8m")
+    other = connect(server)
+    hogs = [connect(server) for _ in range(20)]
+    for hog in hogs:
+        hog.send(b"set hog 0 0 %d\r\n" % MIB + b"v" * 200 * KIB)
+        assert int(other.stats()["buffered_bytes"]) <= 8 * MIB + 64 * KIB
+    assert other.store(b"small", b"v") == b"STORED"
+    wait_for("some are refused or closed", lambda: server.stat("stalled_kicks"))
+    wait_for("large values fit again", lambda: other.store(b"large", b"v" * MIB) == b"STORED")
+    assert "--buffer-memory" in server.log()
+
+
+def test_clients_that_never_read_are_closed_only_when_memory_is_short(rig, connect):
+    server = rig.standalone("-t", 1, "--buffer-memory", "4m")
+    assert connect(server).store(b"k", b"v" * MIB) == b"STORED"
+    for _ in range(8):
+        connect(server).send(b"get k\r\n" * 100)
+    wait_for("they are closed", lambda: server.stat("stalled_kicks"))
+    wait_for("memory is free again", lambda: server.stat("buffered_bytes") <= 2 * MIB)
+    assert connect(server).get(b"k") == b"v" * MIB
+
+
+def send_and_reset(server, request):
+    with server.client() as client:
+        assert client.ask(b"mn\r\n" + request.removesuffix(b"\r\n")) == b"MN"
+        client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def test_a_client_that_resets_while_its_batch_waits_harms_nothing(cluster, connect):
+    keys = keys_named("orphan", 50)
+    cluster[1].pause()
+    for request in b"".join(b"ms %s 1\r\nv\r\n" % key for key in keys), b"stats cluster\r\n":
+        send_and_reset(cluster[0], request)
+    cluster[1].resume()
+    client = connect(cluster[0])
+    wait_for("the batch ends", lambda: len(client.get_many(keys)) == len(keys))
+    wait_for("its connection is gone", lambda: client.stats()["curr_connections"] == "1")
