@@ -24,6 +24,7 @@ struct consensus {
     struct consensus_host host;
     uint64_t now_ms;
     uint64_t leader_heard_ms;
+    uint64_t patient_until_ms; /* as a candidate */
     struct buffer scratch;
 
     /* The last applied change of servers, for the next snapshot. */
@@ -283,6 +284,7 @@ void consensus_destroy(struct consensus *c) {
 void consensus_beat(struct consensus *c, uint64_t now_ms) {
     c->now_ms = now_ms;
     if (c->promises != c->promises_saved) return; /* nobody would hear the outcome */
+    if (c->raft.state == RAFT_CANDIDATE && now_ms < c->patient_until_ms) return;
     step(c, (struct raft_event){.type = RAFT_TIMEOUT}, NULL);
     follow_up(c);
 }
@@ -480,8 +482,8 @@ void consensus_begin_save(struct consensus *c, uint64_t now_ms) {
 static void restart_election_timer(struct consensus *c, unsigned save_ms) {
     if (is_leader(c) || !c->journal.voted_for) return;
     c->raft.election_timer_start = c->now_ms;
-    if (c->raft.state == RAFT_CANDIDATE)
-        c->raft.election_timer_start += raft_random(&c->raft.random, save_ms, (4 * save_ms) + 1);
+    c->patient_until_ms = c->now_ms + CONSENSUS_ELECTION_MS +
+                          raft_random(&c->raft.random, save_ms, (4 * save_ms) + 1);
 }
 
 void consensus_saved(struct consensus *c, uint64_t now_ms) {
