@@ -1,0 +1,91 @@
+"""What a user gets from the release build: the installed files, the .deb and the local cluster."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rig import RELEASE, ROOT, Client, wait_for
+from warmth import assert_warm, fill
+
+BUILD = Path(RELEASE).parent
+
+
+def run(*command, **options):
+    return subprocess.run(command, capture_output=True, text=True, check=True, **options)
+
+
+def assert_runs_a_cluster(rig, binary):
+    rig.binary = str(binary)
+    cluster = rig.cluster(3)
+    assert_warm(cluster, fill(cluster[0], 300))
+
+
+def test_cmake_installs_a_program_and_its_manual(rig):
+    run("cmake", "--install", BUILD, "--prefix", rig.dir / "prefix")
+    assert_runs_a_cluster(rig, rig.dir / "prefix/bin/warmring")
+    page = run("man", "--warnings", "-l", rig.dir / "prefix/share/man/man1/warmring.1.gz")
+    assert page.stderr == ""
+    options = set(re.findall(r"--[a-z-]+", rig.run("--help").stdout))
+    assert "--join" in options
+    assert options <= set(re.findall(r"--[a-z-]+", page.stdout))
+
+
+def test_the_deb_holds_a_program_a_service_and_its_settings(rig):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", rig.dir / "cpack")
+    [deb] = (rig.dir / "cpack").glob("warmring_*.deb")
+    run("dpkg-deb", "--raw-extract", deb, root := rig.dir / "root")
+    assert re.search(r"libraft0 \(>= 0\.22", (root / "DEBIAN/control").read_text())
+    assert (root / "usr/share/man/man1/warmring.1.gz").exists()
+    assert_runs_a_cluster(rig, root / "usr/bin/warmring")
+
+    unit = (root / "usr/lib/systemd/system/warmring.service").read_text()
+    [settings] = re.findall(r"^EnvironmentFile=-/(.*)", unit, re.M)
+    assert (root / "DEBIAN/conffiles").read_text() == f"/{settings}\n"
+    names = re.findall(r"^#?WARMRING_(\w+)=", (root / settings).read_text(), re.M)
+    options = re.findall(r"--([a-z-]+)", rig.run("--help").stdout)
+    assert {name.lower().replace("_", "-") for name in names} <= set(options)
+
+
+@pytest.mark.parametrize("mark", ["GNU_RELRO", "NOW PIE", "__stack_chk_fail", "printf_chk"])
+def test_the_release_build_is_hardened(mark):
+    assert mark in run("readelf", "--wide", "-l", "-d", "--dyn-syms", RELEASE).stdout
+
+
+@pytest.mark.parametrize(
+    "version, cause",
+    [(None, "raft is missing"), ("0.15.0", "raft 0.15.0 is too old"), ("0.23.0", "is too new")],
+)
+def test_cmake_names_a_wrong_libraft(rig, version, cause):
+    if version:
+        rig.file("raft.pc", f"Name: raft\nDescription: raft\nVersion: {version}\n")
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        env = os.environ | {"PKG_CONFIG_LIBDIR": str(rig.dir)}
+        run("cmake", "-S", ROOT, "-B", rig.dir / "build", env=env)
+    assert cause in refusal.value.stderr
+    assert "deploy/setup" in refusal.value.stderr
+
+
+def test_prometheus_accepts_the_monitoring_profile_s_settings(rig):
+    for source in "compose/prometheus.yml", "monitoring/alerts.yml":
+        rig.file(Path(source).name, (ROOT / "deploy" / source).read_text())
+    assert "rules found" in run("promtool", "check", "config", rig.dir / "prometheus.yml").stdout
+
+
+def test_local_cluster_starts_nodes_and_stops_them_on_ctrl_c(rig, network):
+    taken = rig.serve(rig.command(rig.binary, "127.0.0.1", 11221), 11221)
+    interruptible = ["env", "--default-signal=INT"]
+    script = rig.spawn(*interruptible, ROOT / "deploy/local-cluster", env={"WARMRING": rig.binary})
+    wait_for("it has started or failed", lambda: "Ctrl-C" in script.log() or not script.running)
+    rows = re.findall(r"^node\d +127.0.0.1:(\d+) .* (\d+)$", script.log(), re.M)
+    assert [port for port, _ in rows] == ["11211", "11231", "11241"], script.log()
+    with Client.connect("127.0.0.1", 11211) as first, Client.connect("127.0.0.1", 11241) as last:
+        assert first.store(b"hello", b"world") == b"STORED"
+        assert last.get(b"hello") == b"world"
+    script.signal(signal.SIGINT)
+    script.wait()
+    assert not any(Path("/proc", pid).exists() for _, pid in rows)
+    assert taken.running
