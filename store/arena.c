@@ -6,6 +6,7 @@
 
 enum {
     MIN_REF_SHIFT = 2,
+    GUARD_BYTES = 4096, /* a prefetch that reads a torn ref and size may look this far too far */
 
     /* Below this, rounding up to a huge page would be a large part of resident memory. */
     HUGE_PAGES_FROM_BYTES = 32 << 20,
@@ -14,7 +15,7 @@ enum {
 bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift) {
     uint32_t total = (uint32_t)(bytes >> page_shift);
     uint64_t mapped_bytes = (uint64_t)total << page_shift;
-    void *base = mmap(NULL, mapped_bytes, PROT_READ | PROT_WRITE,
+    void *base = mmap(NULL, mapped_bytes + GUARD_BYTES, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) return false;
     (void)madvise(base, mapped_bytes,
@@ -37,7 +38,7 @@ bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift) {
 }
 
 void arena_destroy(struct arena *arena) {
-    CHECK(munmap(arena->base, arena->mapped_bytes) == 0);
+    CHECK(munmap(arena->base, arena->mapped_bytes + GUARD_BYTES) == 0);
     pthread_mutex_destroy(&arena->mutex);
 }
 

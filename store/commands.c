@@ -4,6 +4,7 @@
 
 enum {
     JITTER_FROM_S = 60,
+    TOKEN_VNODE_SHIFT = 40,  /* keeps tokens below 2^53 while the counters are below 2^52 */
     MAX_COUNTER_BYTES = 256, /* a longer value is not a number, whatever the page size */
 };
 
@@ -88,7 +89,8 @@ __attribute__((flatten)) void store_read(struct store *store, const struct reque
 static uint64_t issue_token(const struct command *command) {
     const struct request *request = command->request;
     if (has(request, REQUEST_NEW_TOKEN) && request->new_token) return request->new_token;
-    return command->entry.shard->store->next_tokens[request->key.vnode]++;
+    uint64_t vnode = request->key.vnode;
+    return command->entry.shard->store->next_tokens[vnode]++ + (vnode << TOKEN_VNODE_SHIFT);
 }
 
 static void set_lifetime(const struct command *command, int32_t ttl_s,

@@ -19,7 +19,7 @@ static uint32_t add_class(struct slab_classes *classes, const struct arena *aren
 
 /* Each class is larger than the last by one part in 2^fineness. */
 static uint32_t choose_fineness(uint32_t pages_per_shard) {
-    if (pages_per_shard >= 2048) return 5;
+    if (pages_per_shard >= 1536) return 5;
     if (pages_per_shard >= 768) return 4;
     return pages_per_shard >= 256 ? 3 : 2;
 }

@@ -111,7 +111,8 @@ bool store_record_was_fetched(const struct record *record);
 #define STORE_NEVER UINT64_MAX
 void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t now_ms);
 
-/* Locked. The next token that the vnode will issue. Raising never lowers it. */
+/* Locked. The vnode's token counter. Raising never lowers it. A token is the count plus a constant
+ * of the vnode, so that different keys' tokens differ too. */
 uint64_t store_next_token(const struct store *store, uint32_t vnode);
 void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token);
 

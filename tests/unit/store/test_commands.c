@@ -41,7 +41,7 @@ TEST(tokens_compare) {
     assert_int_equal(STATUS(.op = OP_APPEND, .options = REQUEST_COMPARE, .token = 1),
                      STATUS_NOT_STORED);
     uint64_t token = SET(.value = "1").token;
-    assert_int_equal(token, cache->config.first_token);
+    assert_int_not_equal(RUN(cache, "another", .op = OP_SET).token, token);
 
     static const uint8_t ops[] = {OP_SET,  OP_REPLACE, OP_APPEND, OP_PREPEND,
                                   OP_INCR, OP_DECR,    OP_DELETE};
@@ -64,12 +64,13 @@ TEST(clients_choose_tokens_but_never_zero) {
     assert_int_equal(SET(.options = REQUEST_NEW_TOKEN, .new_token = UINT64_MAX).token, UINT64_MAX);
     assert_false(META_GET(REQUEST_COMPARE, .token = UINT64_MAX).marks & RESULT_BYTES);
     assert_true(META_GET(REQUEST_COMPARE, .token = 1).marks & RESULT_BYTES);
-    assert_int_equal(SET(.options = REQUEST_NEW_TOKEN).token, cache->config.first_token);
+    uint64_t first = SET(.options = REQUEST_NEW_TOKEN).token;
+ assert_true(first >= cache->config.first_token);
 
     uint32_t vnode = cache_key(cache, "k").vnode;
     store_raise_token(cache->store, vnode, 5000000);
     store_raise_token(cache->store, vnode, 7);
-    assert_int_equal(SET(.value = "v").token, 5000000);
+    assert_int_equal(SET(.value = "v").token - first, 5000000 - cache->config.first_token);
     assert_int_equal(store_next_token(cache->store, vnode), 5000001);
     cache_close(cache);
 }
