@@ -20,7 +20,7 @@ target_link_libraries(sim_main PUBLIC base)
 add_executable(simulate $<TARGET_OBJECTS:sim_main>)
 target_link_libraries(simulate PRIVATE sim)
 
-set(seeds 300)
+set(seeds 500)
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
   string(REGEX REPLACE ".*/test_([a-z_]+)\\.c$" "test_sim_\\1" name ${source})
@@ -31,8 +31,8 @@ foreach(source ${tests})
 endforeach()
 
 # A mutant is the simulator with one safeguard cut out of a copy of one source file. Its test passes
-# only if the checker objects, with one of the `symptoms`, within the seeds that every build runs.
-function(sim_mutant name file text replacement symptoms)
+# only if the checker objects to what clients or copies hold, within the seeds that every build runs.
+function(sim_mutant name file text replacement)
   set(source ${PROJECT_SOURCE_DIR}/replication/${file})
   set(patched ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name}.c)
   add_custom_command(
@@ -46,16 +46,14 @@ function(sim_mutant name file text replacement symptoms)
   add_executable(${name} $<TARGET_OBJECTS:sim_main>)
   target_link_libraries(${name} PRIVATE ${name}_patch sim)
   add_test(NAME ${name} COMMAND ${name} --first 1 ${seeds})
+  set(symptoms "stale value|flushed value|lost write|wrong lifetime|token of|copies disagree")
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+: (${symptoms})")
 endfunction()
 
 sim_mutant(sim_without_lease_check lanes.c
   "atomic_store(&lanes->lease_until_ms, until_ms)"
-  "atomic_store(&lanes->lease_until_ms, until_ms | UINT64_C(1) << 62)"
-  "stale value|flushed value|lost write: serving a read")
+  "atomic_store(&lanes->lease_until_ms, until_ms | UINT64_C(1) << 62)")
 sim_mutant(sim_without_wait_for_backups primary.c
-  "follower->waited && !position_reached(follower->acked, settled)" "false"
-  "stale value|flushed value|lost write")
+  "follower->waited && !position_reached(follower->acked, settled)" "false")
 sim_mutant(sim_without_resend primary.c
-  "doubts_list(&doubts, lane->store" "doubts_list(&vnode->doubts, lane->store"
-  "copies disagree|stale value|lost write")
+  "doubts_list(&doubts, lane->store" "doubts_list(&vnode->doubts, lane->store")

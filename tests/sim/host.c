@@ -154,6 +154,7 @@ static void publish_lease(void *context, uint64_t until_ms) {
     if (process->lease_until_ms <= process_now_ms(process) && until_ms > process_now_ms(process))
         TRACE(process->world, "n%u gets a lease", process->node->index);
     process->lease_until_ms = until_ms;
+    rings_check_lease(process);
     if (process->lanes) lanes_publish_lease(process->lanes, until_ms);
 }
 

@@ -14,7 +14,8 @@ struct rings {
     uint64_t cluster_id;  /* the newest */
     uint32_t *emptied_in; /* by vnode: the last epoch that started it empty */
     uint64_t emptied_ns;
-    uint32_t verdict_count;
+    uint32_t settled_epoch; /* of the newest cluster */
+    uint32_t verdict_count, change_count;
     event_handler *handler;
     void *subject;
 };
@@ -46,8 +47,8 @@ uint32_t rings_count_verdicts(const struct rings *rings) {
     return rings->verdict_count;
 }
 
-size_t rings_count_epochs(const struct rings *rings) {
-    return LIST_COUNT(struct ring *, &rings->epochs);
+uint32_t rings_count_changes(const struct rings *rings) {
+    return rings->change_count;
 }
 
 void rings_after_each_epoch(struct rings *rings, event_handler *handler, void *subject) {
@@ -178,6 +179,12 @@ static void count_verdicts(struct rings *rings, const struct ring *last, const s
             (i >= ring->member_count || ring->members[i].up_since != last->members[i].up_since);
 }
 
+static void note_change(struct rings *rings) {
+    rings->change_count++;
+    if (rings->handler)
+        world_post(rings->world, rings->world->now_ns, rings->handler, rings->subject);
+}
+
 static void note_new_epoch(struct rings *rings, struct ring *ring) {
     struct world *world = rings->world;
     const struct ring *last = find_epoch(rings, ring->cluster_id, UINT32_MAX);
@@ -185,9 +192,10 @@ static void note_new_epoch(struct rings *rings, struct ring *ring) {
     if (!last) {
         if (world->service > SERVICE_NONE) world_fail(world, "lost data: the cluster re-formed");
         rings->cluster_id = ring->cluster_id;
+        rings->settled_epoch = 0;
         memset(rings->emptied_in, 0, ring->vnodes * sizeof(uint32_t));
     }
-    if (rings->handler) world_post(world, world->now_ns, rings->handler, rings->subject);
+    note_change(rings);
     ring_hold(ring);
     buffer_append(&rings->epochs, (const void *)&ring, sizeof(struct ring *));
     if (ring->cluster_id != rings->cluster_id) return;
@@ -226,6 +234,27 @@ static void check_self(struct rings *rings, struct process *process, const struc
                    process->node->index);
 }
 
+void rings_check_lease(const struct process *process) {
+    const struct rings *rings = process->world->rings;
+    if (process->lease_until_ms <= process_now_ms(process)) return;
+    for (uint32_t i = 0; i < process->worker_count; i++) {
+        const struct worker *worker = &process->workers[i];
+        if (worker->cluster_id == rings->cluster_id && worker->epoch < rings->settled_epoch)
+            world_fail(process->world, "stale lease: n%u.%u is in epoch %u, and %u has settled",
+                       process->node->index, i, worker->epoch, rings->settled_epoch);
+    }
+}
+
+static void note_settling(struct rings *rings, const struct ring *ring) {
+    if (ring->cluster_id != rings->cluster_id || ring->previous != ring->current ||
+        ring->epoch <= rings->settled_epoch)
+        return;
+    rings->settled_epoch = ring->epoch;
+    note_change(rings);
+    FOR_EACH_NODE (node, rings->world)
+        if (node->process) rings_check_lease(node->process);
+}
+
 void rings_check(struct process *process, struct ring *ring) {
     struct world *world = process->world;
     struct rings *rings = world->rings;
@@ -249,4 +278,5 @@ void rings_check(struct process *process, struct ring *ring) {
             world_fail(world, "bad ring: n%u, epoch %u, v%u: %s", index, ring->epoch, vnode, fault);
     }
     if (!twin && !fault) note_new_epoch(rings, ring);
+    note_settling(rings, ring);
 }

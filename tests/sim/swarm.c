@@ -3,6 +3,8 @@
 #include "tests/sim/cluster.h"
 #include "tests/sim/trouble.h"
 
+enum { CROWDED_KEYS = 500 };
+
 #define PICK(random, ...)                                                                          \
     ((const uint32_t[]){__VA_ARGS__}[random_below(random, COUNT_OF(((uint32_t[]){__VA_ARGS__})))])
 
@@ -20,6 +22,11 @@ static struct world_config draw_config(uint64_t seed) {
     config.splits = PICK(&random, 0, 1);
     config.drifts = PICK(&random, 0, 1);
     config.hiccup_ns = MS(PICK(&random, 0, 0, 3, 30));
+    if (!config.evicts && PICK(&random, 0, 0, 0, 1)) {
+        /* Many keys in each vnode, so that writes and faults land in the middle of its refill. */
+        config.keys = CROWDED_KEYS;
+        config.vnodes = PICK(&random, 2, 4, 16);
+    }
     if (config.evicts) config.memory_bytes = 256 << 10;
     if (config.evicts) config.max_value_bytes = 20000;
     return config;
@@ -95,7 +102,7 @@ struct outcome swarm_run(uint64_t seed, FILE *trace) {
     trouble.kinds = (uint32_t)random_next(&world->random);
     trouble.moves = world_chance(world, 40);
     found(world);
-    if (world_chance(world, 25)) workload_preload(trouble.workload, world->nodes);
+    if (config.keys == CROWDED_KEYS) workload_preload(trouble.workload, world->nodes);
     for (uint32_t left = 1 + world_below(world, 3); left; left--) play_round(&trouble);
     world_run(world, MS(300));
     struct outcome outcome = {.fingerprint = world->fingerprint,

@@ -81,7 +81,7 @@ static void come_back(void *subject) {
 
 static void crash(struct blow *blow, enum process_end end) {
     struct world *world = blow->trouble->world;
-    uint64_t duration_ns = pick_duration(world);
+    uint64_t duration_ns = pick_duration(world) / (blow->trouble->hurries ? 20 : 1);
     process_end(blow->node, end);
     post_fault(world, duration_ns, come_back, blow);
     /* Its last bytes are still on their way, and arrive when there is a path again. */
@@ -188,10 +188,10 @@ static void inflict(struct trouble *trouble, struct node *node, enum trouble_kin
 /* Often only until the cluster is in the middle of dealing with the last blow. */
 static void wait_for_next_blow(struct trouble *trouble) {
     struct world *world = trouble->world;
-    uint64_t until_ns = world->now_ns + (pick_duration(world) / 2);
-    size_t last_epoch = rings_count_epochs(world->rings) + world_below(world, 3);
+    uint64_t until_ns = world->now_ns + (pick_duration(world) / (trouble->hurries ? 40 : 2));
+    uint32_t last_change = rings_count_changes(world->rings) + world_below(world, 5);
     bool lurks = world_chance(world, 50);
-    while (world->now_ns < until_ns && !(lurks && rings_count_epochs(world->rings) > last_epoch))
+    while (world->now_ns < until_ns && !(lurks && rings_count_changes(world->rings) > last_change))
         if (!world_step(world)) return;
 }
 
@@ -234,6 +234,7 @@ static void begin_round(struct trouble *trouble, const char *kind) {
     TRACE(world, "ROUND: %s", kind);
     trouble->joins = trouble->lost_disks = 0;
     world->ordered_copies = 0;
+    trouble->hurries = world_chance(world, 35);
     trouble->anchor = NULL;
     struct cluster_status *status = host_read_status(cluster_any(world));
     uint32_t holders = 0;
@@ -353,7 +354,8 @@ void trouble_wild(struct trouble *trouble) {
     struct world *world = trouble->world;
     begin_round(trouble, "wild");
     world->service = SERVICE_NONE;
-    for (uint32_t left = 1 + world_below(world, 7); left && !world_failed(world); left--) {
+    for (uint32_t left = 1 + world_below(world, trouble->hurries ? 14 : 7);
+         left && !world_failed(world); left--) {
         struct node *node = pick_running(world);
         enum trouble_kind kind = pick_kind(trouble, TROUBLE_KILL, TROUBLE_SET_COPIES);
         if (node && kind < TROUBLE_JOIN) inflict(trouble, node, kind);

@@ -36,6 +36,7 @@ struct trouble {
     struct node *anchor;
     bool drained[SWARM_MOST_NODES];
     uint32_t joins, lost_disks; /* in this round */
+    bool hurries;               /* blows come, and crashed nodes return, within a lease */
 };
 
 void trouble_planned(struct trouble *trouble);

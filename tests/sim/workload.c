@@ -136,7 +136,7 @@ void workload_preload(struct workload *workload, struct node *via) {
     for (uint32_t key = 0; key < world->config.keys; key++)
         batch_add(batch, key,
                   (struct request){.op = OP_SET,
-                                   .value_size = world_below(world, 12000),
+                                   .value_size = world_below(world, 6000),
                                    .ttl_s = pick_ttl(workload)});
     batch_send(batch);
     batch_await(batch);
@@ -153,7 +153,12 @@ static void arrive(void *subject) {
 }
 
 static void on_new_epoch(void *subject) {
-    workload_burst(subject, 5);
+    struct workload *workload = subject;
+    struct world *world = workload->world;
+    workload_burst(workload, 2);
+    for (int i = 0; i < 3; i++)
+        world_post(world, world->now_ns + world_between(world, 0, MS(20)), send_batch, workload);
+    if (world_chance(world, 10)) workload_move_on(workload);
 }
 
 struct workload *workload_start(struct world *world) {
