@@ -6,8 +6,8 @@
 bool status_is_whole(const struct control *control, uint64_t now_ms) {
     const struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
-    if (!control_self(control) || era->ledger.previous || layout->misplaced || layout->unsteady ||
-        !era->leader_id)
+    if (!layout || !control_self(control) || era->ledger.previous || layout->misplaced ||
+        layout->unsteady || !era->leader_id)
         return false;
     struct voters voters = consensus_voters(era->consensus);
     return era->lease.until_ms > now_ms && era->lease.own.held.epoch == layout->epoch &&

@@ -8,10 +8,6 @@
 
 enum { CONTROL_CHANNEL = 1, CHECKSUM_BYTES = 8, REPORT_MS = 500 };
 
-#define FOR_EACH_SHIP(ship, fleet)                                                                 \
-    for (__typeof__(&(fleet)->ships[0]) ship = (fleet)->ships;                                     \
-         (ship) < (fleet)->ships + FLEET_MAX; (ship)++)
-
 static void post(struct ship *from, bool is_packet, const struct address *to, const char *data,
                  size_t size) {
     struct fleet *fleet = from->fleet;
@@ -89,7 +85,7 @@ void ship_kill(struct ship *ship) {
     ship->agent = NULL;
     ship->ring = NULL;
     ship->lease_ms = ship->reported_serial = 0;
-    FOR_EACH_SHIP(other, fleet) {
+    for (struct ship *other = fleet->ships; other < fleet->ships + FLEET_MAX; other++) {
         if (!other->agent) continue;
         agent_stream_reset(other->agent, &ship->config.address, fleet->now_ms);
         agent_stream_refused(other->agent, &ship->config.address, fleet->now_ms);
@@ -158,22 +154,23 @@ void fleet_run(struct fleet *fleet, uint64_t duration_ms) {
     while (duration_ms--) {
         fleet->now_ms++;
         deliver(fleet);
-        FOR_EACH_SHIP(ship, fleet)
-        if (ship->agent) run_ship(ship);
+        for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++)
+            if (ship->agent) run_ship(ship);
     }
 }
 
 struct fleet *fleet_create(uint32_t count) {
     struct fleet *fleet = must_calloc(1, sizeof *fleet);
     fleet->now_ms = 1000;
-    for (uint16_t i = 0; i < FLEET_MAX; i++) {
+    for (uint32_t i = 0; i < FLEET_MAX; i++) {
         struct ship *ship = &fleet->ships[i];
         ship->fleet = fleet;
-        ship->config = (struct agent_config){.profile = {.weight = 64, .workers = 1},
-                                             .settings = {FLEET_VNODES, 2, 1 << 20, {0, 0}},
-                                             .address = {.ip = {[15] = 1}, .port = i + 1U},
-                                             .expect = i < count ? count : 0,
-                                             .logger = {write_log, ship}};
+        ship->config =
+            (struct agent_config){.profile = {.weight = 64, .workers = 1},
+                                  .settings = {FLEET_VNODES, 2, 1 << 20, {0, 0}},
+                                  .address = {.ip = {[15] = 1}, .port = (uint16_t)(i + 1)},
+                                  .expect = i < count ? count : 0,
+                                  .logger = {write_log, ship}};
         (void)snprintf(ship->config.profile.name, NODE_NAME_BYTES, "n%u", i);
     }
     for (uint32_t i = 0; i < count; i++) assert_null(ship_start(&fleet->ships[i]));
@@ -187,8 +184,8 @@ struct fleet *fleet_found(uint32_t count) {
 }
 
 void fleet_destroy(struct fleet *fleet) {
-    FOR_EACH_SHIP(ship, fleet) ship_kill(ship);
-    FOR_EACH_SHIP(ship, fleet) {
+    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++) ship_kill(ship);
+    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++) {
         buffer_free(&ship->disk);
         buffer_free(&ship->log);
     }
@@ -213,10 +210,11 @@ struct node_status ship_view_of(const struct ship *viewer, const struct ship *sh
     return found;
 }
 
-bool fleet_is_ok(const struct fleet *fleet) {
+bool fleet_is_ok(struct fleet *fleet) {
     uint32_t running = 0;
-    FOR_EACH_SHIP(ship, fleet) running += ship->agent != NULL;
-    FOR_EACH_SHIP(ship, fleet) {
+    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++)
+        running += ship->agent != NULL;
+    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++) {
         if (!ship->agent) continue;
         struct cluster_status status = ship_status(ship);
         if (status.state != CLUSTER_OK || status.nodes_up != running) return false;
@@ -225,8 +223,8 @@ bool fleet_is_ok(const struct fleet *fleet) {
 }
 
 static struct ship *find_by_role(struct fleet *fleet, bool leads) {
-    FOR_EACH_SHIP(ship, fleet)
-    if (ship->agent && ship_view_of(ship, ship).is_leader == leads) return ship;
+    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++)
+        if (ship->agent && ship_view_of(ship, ship).is_leader == leads) return ship;
     return NULL;
 }
 

@@ -37,7 +37,7 @@ void fleet_destroy(struct fleet *fleet);
 void fleet_run(struct fleet *fleet, uint64_t duration_ms);
 
 /* Every running agent is ok, and counts all that run. */
-bool fleet_is_ok(const struct fleet *fleet);
+bool fleet_is_ok(struct fleet *fleet);
 struct ship *fleet_leader(struct fleet *fleet);
 struct ship *fleet_follower(struct fleet *fleet);
 

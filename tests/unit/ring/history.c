@@ -23,7 +23,7 @@ void history_add_member(struct layout *draft, char zone) {
 }
 
 void history_fill(struct layout *draft) {
-    for (uint16_t vnode = 0; vnode < HISTORY_VNODES; vnode++) {
+    for (uint16_t vnode = 0; vnode < (uint16_t)HISTORY_VNODES; vnode++) {
         const struct placement *placement = &draft->placements[vnode];
         for (uint32_t i = 1; i < placement->count; i++) {
             const struct ring_copy *copy = &placement->copies[i];
