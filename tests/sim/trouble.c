@@ -212,7 +212,7 @@ static void make_change(struct trouble *trouble, struct node *node, enum trouble
     struct node *via = trouble->anchor->process ? trouble->anchor : node;
     if (kind == TROUBLE_JOIN) {
         join(trouble);
-    } else if (kind == TROUBLE_LEAVE && may_go) {
+    } else if (kind == TROUBLE_LEAVE && may_go && !trouble->lost_disks) {
         node->deployed = false;
         process_leave(node);
     } else if (kind == TROUBLE_RESTART && may_go) {
