@@ -120,7 +120,9 @@ def full_memory(trial: Trial, entry_count: int) -> None:
     for size in 2, 3:
         cluster = trial.rig.cluster(size, "-m", 16)
         entries = cluster.nodes[:entry_count]
-        Load(trial.rig, entries, f"{zipf} --seconds 10 --seed 2").result()
+        warming = Load.in_background(trial.rig, entries, f"{zipf} --seed 2")
+        wait_for("a steady state", partial(warming.has_read, 5_000_000), 120)
+        warming.stop()
         load = Load.in_background(trial.rig, entries, f"{zipf} --rate 4000 --connections 256")
         if size == 3:
             cluster[2].kill()
@@ -133,6 +135,7 @@ def full_memory(trial: Trial, entry_count: int) -> None:
             node.kill()
     always_two = statistics.mean(ratios[2])
     trial.note("hit percent with two nodes", always_two)
+    trial.context.report(trial.name, "after the kill: " + " ".join(f"{r:.1f}" for r in ratios[3]))
     trial.at_most("points below that in the worst second", always_two - min(ratios[3]), 2)
 
 

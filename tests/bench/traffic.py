@@ -71,6 +71,9 @@ class Load:
         lines = self.process.log().splitlines()
         return [Tally(**json.loads(line)) for line in lines if line.endswith("}")]
 
+    def has_read(self, keys: int) -> bool:
+        return sum(tally.reads for tally in self.lines()) >= keys
+
     def between(self, start_s: float, end_s: float) -> list[Tally]:
         """The intervals of the timeline whose middle falls in this time."""
         return [t for t in self.lines()[:-1] if start_s <= (t.started_s + t.ended_s) / 2 < end_s]
