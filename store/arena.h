@@ -54,6 +54,11 @@ static inline uint32_t arena_count_free(const struct arena *arena) {
     return atomic_load_explicit(&arena->free_count, memory_order_relaxed);
 }
 
+/* Whether eviction has begun, or soon may. */
+static inline bool arena_is_scarce(const struct arena *arena) {
+    return arena_count_free(arena) <= arena->capacity / 4;
+}
+
 static inline void *arena_at(const struct arena *arena, uint32_t ref) {
     return arena->base + ((uint64_t)ref << arena->ref_shift);
 }

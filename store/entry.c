@@ -53,7 +53,8 @@ bool entry_use(struct entry *entry) {
     if (after == before && !first) return false;
     *standing = after;
     if (((after ^ before) & STANDING_TICK_MASK) >= HINT_TICKS) return true;
-    return (first || standing_rank(after) != standing_rank(before)) && room_is_scarce(store);
+    return (first || standing_rank(after) != standing_rank(before)) &&
+           arena_is_scarce(&store->arena);
 }
 
 void entry_mourn(struct entry *entry) {

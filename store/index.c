@@ -67,7 +67,7 @@ static bool allocate_table(struct shard *shard, union table *table, uint32_t buc
     void *chunk = slab_take(&shard->slab, classes->for_table[buckets], 0);
     if (!chunk) return false;
     table->ref = arena_ref(&shard->store->arena, chunk);
-    table->buckets = round_up_buckets(classes, buckets) & 0x3fU;
+    table->buckets = round_up_buckets(classes, buckets) & TABLE_MAX_BUCKETS;
     shard->table_bytes += table->buckets * sizeof(struct bucket);
     return true;
 }
@@ -235,7 +235,10 @@ void index_remove(struct shard *shard, const struct place *place, bool leave_gho
     else
         slot_set(slot, 0, 0, 0);
     count_items(place->table, -1);
-    if (place->table->items * 3U < count_slots(place->table) * 2)
+
+    /* Every shrink moves all of a table's slots, so it waits longer while memory is plentiful. */
+    uint32_t slots = count_slots(place->table);
+    if (place->table->items < (arena_is_scarce(shard->slab.arena) ? slots * 2 / 3 : slots / 3))
         shrink_to_fit(shard, place->vnode, place->table);
     merge_if_sparse(shard, place->vnode);
 }
@@ -308,7 +311,7 @@ uint64_t index_scan(const struct store *store, uint32_t vnode, uint64_t cursor,
     uint32_t low = cursor >> 48 == depth ? (uint16_t)(cursor >> 32) : 0;
     uint32_t width = SCAN_STEP_BUCKETS * TAG_LIMIT / table->buckets + 1U;
 
-    struct slot found[SLAB_MAX_TABLE_LINES * BUCKET_SLOTS];
+    struct slot found[TABLE_MAX_BUCKETS * BUCKET_SLOTS];
     uint32_t count = 0;
     for (uint32_t i = 0; i < count_slots(table); i++) {
         struct slot slot = slot_at(store, table, i);

@@ -21,8 +21,3 @@ struct item *room_allocate(struct shard *shard, struct need need, const struct s
 
 /* Unpins the pages of what room_allocate gave. */
 void room_unpin(struct shard *shard, const struct item *item, const struct chain *chain);
-
-/* Whether eviction has begun, or soon may. */
-static inline bool room_is_scarce(const struct store *store) {
-    return arena_count_free(&store->arena) <= store->arena.capacity / 4;
-}

@@ -1,7 +1,6 @@
 /* Creating a store, and the calls that are not about one item. */
 #include "base/hash.h"
 #include "store/index.h"
-#include "store/room.h"
 #include "store/tidy.h"
 
 #include <stdlib.h>
@@ -187,7 +186,7 @@ static bool maintain_shard(struct shard *shard, uint32_t budget) {
     hot_keys_decay(&shard->hot_keys, shard->now_ms);
     for (uint32_t work = 0; work < budget;) {
         uint32_t step = tidy_reclaim(shard);
-        if (!step && room_is_scarce(shard->store)) step = tidy_compact(shard);
+        if (!step && arena_is_scarce(shard->slab.arena)) step = tidy_compact(shard);
         if (!step) return false;
         work += step;
     }

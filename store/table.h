@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { BUCKET_SLOTS = 8 };
+enum { BUCKET_SLOTS = 8, TABLE_MAX_BUCKETS = 63 };
 
 struct bucket {
     uint16_t tags[BUCKET_SLOTS];

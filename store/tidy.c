@@ -11,7 +11,10 @@ static void locate_each(struct shard *shard, void *const *items, uint32_t count,
         struct key keys[BATCH_ITEMS];
         uint32_t size = MIN_OF(count - start, BATCH_ITEMS);
         for (uint32_t i = 0; i < size; i++) keys[i] = index_key_of(shard->store, items[start + i]);
-        for (uint32_t i = 0; i < size; i++) store_prefetch_index(shard->store, &keys[i]);
+        for (uint32_t i = 0; i < size; i++) {
+            store_prefetch_index(shard->store, &keys[i]);
+            prefetch(&shard->store->vnodes[keys[i].vnode]);
+        }
         for (uint32_t i = 0; i < size; i++) {
             struct place place = index_locate(shard->store, &keys[i], items[start + i]);
             handle(shard, items[start + i], &place);

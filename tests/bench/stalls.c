@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "store/store.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +21,12 @@ enum {
     LARGE_BYTES = 1 << 20,
     VNODES = 4096,
     HOUR_S = 3600,
+    SLOW_MS = 2,
 };
 
 struct bench {
     struct store *store;
-    uint64_t now_ms, items;
+    uint64_t now_ms, items, calls, slow_calls;
     bool one_vnode;
     char *value;
     double started_ms, total_ms, worst_ms;
@@ -43,6 +45,8 @@ static void start(struct bench *bench) {
 static void stop(struct bench *bench) {
     double spent_ms = cpu_ms() - bench->started_ms;
     bench->total_ms += spent_ms;
+    bench->calls++;
+    bench->slow_calls += spent_ms > SLOW_MS;
     bench->worst_ms = MAX_OF(bench->worst_ms, spent_ms);
 }
 
@@ -50,10 +54,11 @@ static void report(struct bench *bench, const char *phase) {
     struct store_stats stats;
     store_read_stats(bench->store, bench->now_ms, &stats);
     uint64_t items = stats.pools[POOL_EXPIRING].items + stats.pools[POOL_PERSISTENT].items;
-    printf("%-34s %10.2f %10.2f %12.1f\n", phase, bench->worst_ms, bench->total_ms / 1e3,
-           (double)items / 1e6);
+    printf("%-30s %9" PRIu64 " %9" PRIu64 " %9.2f %9.2f %11.1fM\n", phase, bench->calls,
+           bench->slow_calls, bench->worst_ms, bench->total_ms / 1e3, (double)items / 1e6);
     (void)fflush(stdout);
     bench->total_ms = bench->worst_ms = 0;
+    bench->calls = bench->slow_calls = 0;
 }
 
 static struct key make_key(const struct bench *bench, uint64_t number, char text[KEY_BYTES]) {
@@ -151,7 +156,8 @@ int main(int argc, char **argv) {
         return 1;
     }
     bench.value = must_calloc(LARGE_BYTES, 1);
-    printf("%-34s %10s %10s %12s\n", "phase", "worst ms", "total s", "items after");
+    printf("%-30s %9s %9s %9s %9s %12s\n", "phase", "calls", "over 2 ms", "worst ms", "total s",
+           "items after");
     run_phases(&bench);
     store_destroy(bench.store);
     free(bench.value);

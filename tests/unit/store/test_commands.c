@@ -65,7 +65,7 @@ TEST(clients_choose_tokens_but_never_zero) {
     assert_false(META_GET(REQUEST_COMPARE, .token = UINT64_MAX).marks & RESULT_BYTES);
     assert_true(META_GET(REQUEST_COMPARE, .token = 1).marks & RESULT_BYTES);
     uint64_t first = SET(.options = REQUEST_NEW_TOKEN).token;
- assert_true(first >= cache->config.first_token);
+    assert_true(first >= cache->config.first_token);
 
     uint32_t vnode = cache_key(cache, "k").vnode;
     store_raise_token(cache->store, vnode, 5000000);

@@ -47,18 +47,17 @@ TEST(every_write_makes_the_copies_agree) {
     static char value[20001] = "12";
     fill_with_pattern(value + 2, sizeof value - 2, 1);
     for (int step = 0; step < 30000; step++) {
-        struct request request = {
-            .op = ops[random_below(&random, COUNT_OF(ops))],
-            .options =
-                (uint16_t)(random_next(&random) & random_next(&random) & REQUEST_OPTIONS_MASK),
-            .value_size = sizes[random_below(&random, COUNT_OF(sizes))],
-            .flags = random_below(&random, 2),
-            .ttl_s = (int32_t)random_below(&random, 5) * 30 - 30,
-            .vivify_ttl_s = 20,
-            .recache_s = 45,
-            .token = export_key(cache, "k").token - random_below(&random, 2),
-            .new_token = random_next(&random),
-            .delta = 7};
+        uint64_t bits = random_next(&random);
+        struct request request = {.op = ops[random_below(&random, COUNT_OF(ops))],
+                                  .options = (uint16_t)(bits & bits >> 32 & REQUEST_OPTIONS_MASK),
+                                  .value_size = sizes[random_below(&random, COUNT_OF(sizes))],
+                                  .flags = random_below(&random, 2),
+                                  .ttl_s = (int32_t)random_below(&random, 5) * 30 - 30,
+                                  .vivify_ttl_s = 20,
+                                  .recache_s = 45,
+                                  .token = export_key(cache, "k").token - random_below(&random, 2),
+                                  .new_token = random_next(&random),
+                                  .delta = 7};
         request.value = request.value_size ? value : NULL;
         if (request.op == OP_GET) request.options |= REQUEST_TOUCH;
         if (!random_below(&random, 10))

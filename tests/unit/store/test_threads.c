@@ -96,9 +96,51 @@ TEST(values_stay_whole_and_no_increment_is_lost) {
     cache_close(cache);
 }
 
+struct rival {
+    struct store *store;
+    pthread_barrier_t *both_locked;
+    struct request request;
+    struct result result;
+};
+
+static void *write_with_both_locked(void *context) {
+    struct rival *rival = context;
+    store_lock(rival->store, rival->request.key.vnode);
+    pthread_barrier_wait(rival->both_locked);
+    store_write(rival->store, &rival->request, 0, &rival->result, NULL);
+    store_unlock(rival->store, rival->request.key.vnode);
+    return NULL;
+}
+
+/* Neither shard has anything that may be evicted, so each thread must search the other's. */
+TEST(threads_that_need_each_others_shard_do_not_deadlock) {
+    struct cache *cache =
+        CACHE_OPEN(.memory_bytes = MIB(32), .vnodes = 2, .threads = 2, .persistent_share = 100);
+    cache_fill(cache, (struct batch){'p', 0, 20000, 2000, TTL_FOREVER});
+    pthread_barrier_t both_locked;
+    pthread_barrier_init(&both_locked, NULL, 2);
+    struct rival rivals[2];
+    pthread_t threads[2];
+    for (uint16_t i = 0; i < 2; i++) {
+        rivals[i] =
+            (struct rival){.store = cache->store,
+                           .both_locked = &both_locked,
+                           .request = {.key = cache_key(cache, "k"), .op = OP_SET, .ttl_s = 9}};
+        rivals[i].request.key.vnode = i;
+        assert_int_equal(pthread_create(&threads[i], NULL, write_with_both_locked, &rivals[i]), 0);
+    }
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(pthread_join(threads[i], NULL), 0);
+        assert_int_equal(rivals[i].result.status, STATUS_NO_MEMORY);
+    }
+    pthread_barrier_destroy(&both_locked);
+    cache_close(cache);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_stay_whole_and_no_increment_is_lost),
+        cmocka_unit_test(threads_that_need_each_others_shard_do_not_deadlock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
