@@ -18,7 +18,7 @@ def encryption(context: Context) -> None:
     if not rows:
         return
     with Rig(prefix=ON_FIRST_CORE) as rig:
-        keys = [], ["--key-file", rig.key_file()]
+        keys: list[list[object]] = [[], ["--key-file", rig.key_file()]]
         sides = [rig.cluster(3, "-t", 1, "-m", 512, *key).nodes for key in keys]
         for nodes in sides:
             fill(rig, nodes, SMALL)
