@@ -94,7 +94,10 @@ static size_t parse_batch(struct connection *connection) {
         connection->ending = form->traits & FORM_CLOSES;
         break;
     }
-    workspace->input_start = (size_t)(input.at - workspace->input);
+    size_t parsed_bytes = (size_t)(input.at - workspace->input) - workspace->input_start;
+    workspace->input_start += parsed_bytes;
+    if (workspace->form_count)
+        connection->large_bytes = parsed_bytes > INPUT_BYTES ? (uint32_t)parsed_bytes : 0;
     return input.wanted_bytes;
 }
 
@@ -152,12 +155,6 @@ static bool work(struct connection *connection, uint64_t *now_ns) {
     return true;
 }
 
-static void free_connection(struct connection *connection) {
-    struct desk *desk = connection->desk;
-    free(connection);
-    desk_note_freed(desk);
-}
-
 /* Keeps the workspace, or hands it back and perhaps ends the connection. */
 static void settle(struct connection *connection, uint64_t now_ms) {
     struct workspace *workspace = connection->workspace;
@@ -174,16 +171,13 @@ static void settle(struct connection *connection, uint64_t now_ms) {
         workspace_return(connection);
         if (connection->ending || connection->desk->drain_until_ms) connection_drop(connection);
     }
-    if (connection->gone) {
-        if (!keeps && connection->released) free_connection(connection);
-    } else if (!connection->input_ended &&
-               (!keeps || workspace->input_end < workspace->input_capacity)) {
+    bool has_room = !keeps || workspace->input_end < workspace->input_capacity;
+    if (has_room && !connection->gone && !connection->input_ended)
         channel_pause(&connection->channel, false);
-    }
 }
 
 /* Replies that come before a wait are held back, so that the batch costs one write. */
-void connection_serve(struct connection *connection) {
+static void serve(struct connection *connection) {
     struct workspace *workspace = connection->workspace;
     uint64_t now_ns = clock_now_ns();
     if (UNLIKELY(work(connection, &now_ns))) desk_give_way(connection->desk, connection);
@@ -192,6 +186,14 @@ void connection_serve(struct connection *connection) {
         flush(connection);
     atomic_store_explicit(&connection->active_ms, now_ns / NS_PER_MS, memory_order_relaxed);
     settle(connection, now_ns / NS_PER_MS);
+}
+
+void connection_serve(struct connection *connection) {
+    if (connection->workspace) serve(connection);
+    if (connection->workspace || !connection->released) return;
+    struct desk *desk = connection->desk;
+    free(connection);
+    desk_note_freed(desk);
 }
 
 /* Reading is paused only when bytes arrive that there is no room for, or the stream has ended, so
@@ -213,11 +215,18 @@ void connection_read(struct connection *connection) {
     } else {
         connection->input_ended = true;
     }
-    connection_serve(connection);
+    serve(connection);
 }
 
+/* A buffer that has just grown is waiting for the rest of a large request, which has probably
+ * arrived. Taking it now keeps the bytes in the processor's cache. */
 static void on_readable(struct channel *channel) {
-    connection_read(connection_of(channel));
+    struct connection *connection = connection_of(channel);
+    if (!connection->workspace) workspace_borrow(connection);
+    size_t capacity = connection->workspace->input_capacity;
+    connection_read(connection);
+    if (UNLIKELY(connection->workspace && connection->workspace->input_capacity > capacity))
+        connection_read(connection);
 }
 
 static void on_writable(struct channel *channel) {
@@ -241,10 +250,7 @@ static void on_failed(struct channel *channel) {
 static void on_closed(struct channel *channel) {
     struct connection *connection = connection_of(channel);
     connection->released = true;
-    if (connection->workspace)
-        connection_serve(connection);
-    else
-        free_connection(connection);
+    connection_serve(connection);
 }
 
 static const struct channel_handler channel_handler = {

@@ -71,6 +71,7 @@ struct connection {
     struct desk *desk;
     struct workspace *workspace; /* NULL while idle */
     struct parser parser;
+    uint32_t large_bytes; /* the size of its last batch, if that did not fit a workspace */
     bool input_ended;
     bool ending;    /* parse no more; close once the output is sent */
     bool blocked;   /* the socket takes no more for now */
@@ -176,6 +177,7 @@ void connection_drop(struct connection *connection);
 
 /* --- workspace.c --- */
 
+/* A client that has just sent a large request gets room to send another in one read. */
 void workspace_borrow(struct connection *connection);
 void workspace_return(struct connection *connection);
 void workspace_free(struct workspace *workspace);

@@ -8,22 +8,6 @@ enum {
     ROOMY_SPARES = 4, /* of those, how many keep whatever their buffers have grown to */
 };
 
-void workspace_borrow(struct connection *connection) {
-    struct desk *desk = connection->desk;
-    struct workspace *workspace = LIST_FIRST(&desk->spare);
-    if (workspace) {
-        LIST_REMOVE(workspace, links);
-        desk->spare_count--;
-    } else {
-        workspace = must_realloc(NULL, 1, sizeof *workspace);
-        memset(workspace, 0, offsetof(struct workspace, room)); /* `room` stays untouched */
-        workspace->input = workspace->room;
-        workspace->input_capacity = INPUT_BYTES;
-    }
-    workspace->connection = connection;
-    connection->workspace = workspace;
-}
-
 static void set_backlog(struct workspace *workspace, size_t bytes) {
     if (LIKELY(bytes == workspace->backlog_bytes)) return;
     atomic_fetch_add_explicit(&workspace->connection->desk->clients->backlog_bytes,
@@ -42,16 +26,25 @@ void workspace_count_backlog(struct workspace *workspace) {
 /* Moves the unparsed input to the front of a buffer of this capacity. */
 static void move_input(struct workspace *workspace, size_t capacity) {
     size_t size = workspace->input_end - workspace->input_start;
-    char *from = workspace->input;
-    if (capacity != workspace->input_capacity)
-        workspace->input =
-            capacity == INPUT_BYTES ? workspace->room : must_realloc(NULL, capacity, 1);
-    if (size && workspace->input != from + workspace->input_start)
-        memmove(workspace->input, from + workspace->input_start, size);
-    if (from != workspace->input && from != workspace->room) free(from);
+    char *large = workspace->input == workspace->room ? NULL : workspace->input;
+    if (size && workspace->input_start)
+        memmove(workspace->input, workspace->input + workspace->input_start, size);
+    if (capacity == INPUT_BYTES && large) {
+        workspace->input = memcpy(workspace->room, large, size);
+        free(large);
+    } else if (capacity != workspace->input_capacity) {
+        workspace->input = must_realloc(large, capacity, 1);
+        if (!large) memcpy(workspace->input, workspace->room, size);
+    }
     workspace->input_start = 0;
     workspace->input_end = size;
     workspace->input_capacity = capacity;
+}
+
+static bool can_afford(const struct workspace *workspace, size_t capacity) {
+    const struct clients *clients = workspace->connection->desk->clients;
+    return clients_backlog(clients) - workspace->backlog_bytes + capacity <=
+           clients->backlog_limit_bytes;
 }
 
 /* A buffer grows only once it is full, so announcing a large value costs nothing. */
@@ -60,16 +53,31 @@ bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes) {
     size_t capacity = workspace->input_capacity;
     if (size == capacity && !wanted_bytes) wanted_bytes = 2 * capacity;
     if (workspace->input_end == capacity && wanted_bytes > capacity) {
-        const struct clients *clients = workspace->connection->desk->clients;
-        if (clients_backlog(clients) - workspace->backlog_bytes + wanted_bytes >
-            clients->backlog_limit_bytes)
-            return false;
+        if (!can_afford(workspace, wanted_bytes)) return false;
         capacity = wanted_bytes;
     } else if (size < INPUT_BYTES && wanted_bytes <= INPUT_BYTES) {
         capacity = INPUT_BYTES;
     }
     move_input(workspace, capacity);
     return true;
+}
+
+void workspace_borrow(struct connection *connection) {
+    struct desk *desk = connection->desk;
+    struct workspace *workspace = LIST_FIRST(&desk->spare);
+    if (workspace) {
+        LIST_REMOVE(workspace, links);
+        desk->spare_count--;
+    } else {
+        workspace = must_realloc(NULL, 1, sizeof *workspace);
+        memset(workspace, 0, offsetof(struct workspace, room)); /* `room` stays untouched */
+        workspace->input = workspace->room;
+        workspace->input_capacity = INPUT_BYTES;
+    }
+    workspace->connection = connection;
+    connection->workspace = workspace;
+    if (UNLIKELY(connection->large_bytes) && can_afford(workspace, connection->large_bytes))
+        move_input(workspace, connection->large_bytes);
 }
 
 static void close_session(struct workspace *workspace) {

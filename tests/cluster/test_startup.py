@@ -121,6 +121,7 @@ def test_it_drops_root(rig):
     assert (done.returncode, "no user named" in done.stderr) == (1, True)
 
 
+@pytest.mark.threads
 def test_sigterm_finishes_the_requests_that_have_arrived(node):
     with node.client() as idle, node.client() as busy, node.client() as stalled:
         for client in idle, busy, stalled:
@@ -135,14 +136,12 @@ def test_sigterm_finishes_the_requests_that_have_arrived(node):
     assert node.wait() == 0
 
 
-def test_a_second_signal_exits_at_once(cluster):
-    for other in cluster.others(cluster[0]):
-        other.pause()
-    cluster[0].signal(signal.SIGTERM)
-    cluster[0].wait_for_log("handing over")
-    assert cluster[0].stop() == 1
-    for other in cluster.running():
-        other.kill()
+def test_a_second_signal_exits_at_once(node):
+    node.pause()
+    node.signal(signal.SIGTERM)
+    node.signal(signal.SIGINT)
+    node.resume()
+    assert node.wait() == 1
 
 
 def test_sighup_is_harmless_and_shutdown_needs_its_flag(rig):

@@ -46,6 +46,7 @@ def test_each_request_is_counted_once(client):
     assert {name: int(stats[name]) for name in expected} == expected
 
 
+@pytest.mark.threads
 def test_stats_are_what_the_prometheus_exporter_can_parse(entry, client):
     client.set_many(dict.fromkeys(keys_named("item", 20), b"v"))
     assert re.fullmatch(rb"VERSION 1\.6\.\d+", client.ask(b"version"))
@@ -67,6 +68,7 @@ def test_stats_are_what_the_prometheus_exporter_can_parse(entry, client):
         assert address in client.stats("conns").values()
 
 
+@pytest.mark.threads
 def test_cluster_stats_add_up_every_node(shared_cluster):
     keys = keys_named("total", 90)
     with shared_cluster[0].client() as client:
@@ -92,14 +94,14 @@ def test_cluster_stats_add_up_every_node(shared_cluster):
 
 def test_hot_keys_and_prefixes_are_listed(client):
     assert client.ask(b"stats detail on") == b"OK"
-    hot = keys_named("hot", 8)
+    hot = keys_named("hot", 24)
     client.set_many(dict.fromkeys(hot, b"v"))
-    client.get_many(hot * 1500 + keys_named("cold", 500))
+    client.get_many(hot * 500 + keys_named("cold", 500))
     assert client.ask(b"stats detail off") == b"OK"
     assert next(iter(client.stats("hotkeys"))).encode() in hot
     assert sorted(lines(client, b"stats detail dump")) == [
         b"PREFIX cold get 500 hit 0 set 0 del 0",
-        b"PREFIX hot get 12000 hit 12000 set 8 del 0",
+        b"PREFIX hot get 12000 hit 12000 set 24 del 0",
     ]
 
 

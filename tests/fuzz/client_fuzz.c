@@ -21,9 +21,9 @@ void client_fuzz_run(enum dialect dialect, const uint8_t *data, size_t size) {
 }
 
 void client_fuzz_add_seed(struct word sent) {
-    for (uint8_t settings = 0; settings <= SETTING_LOGIN; settings++) {
+    for (int settings = 0; settings <= SETTING_LOGIN; settings++) {
         struct buffer seed = {0};
-        buffer_append(&seed, &settings, 1);
+        buffer_append(&seed, &(uint8_t){(uint8_t)settings}, 1);
         buffer_append(&seed, sent.data, sent.size);
         fuzzer_add_seed(buffer_data(&seed), buffer_size(&seed));
         buffer_free(&seed);

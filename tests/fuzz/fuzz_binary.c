@@ -14,10 +14,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         {.extras = {zeroes, 8}, .key = BYTES("k"), .value = BYTES("5")},
         {.key = BYTES("PLAIN"), .value = BYTES("\0me\0pass word")},
     };
-    for (uint8_t opcode = 0; opcode < OPCODES; opcode++)
+    for (int opcode = 0; opcode < OPCODES; opcode++)
         for (size_t i = 0; i < COUNT_OF(shapes); i++) {
             struct packet packet = shapes[i];
-            packet.opcode = opcode;
+            packet.opcode = (uint8_t)opcode;
             struct buffer sent = {0};
             put_packet(&sent, 0x80, packet);
             put_packet(&sent, 0x80, packet);
