@@ -3,8 +3,9 @@
 #include "tests/sim/rings.h"
 
 /* Deadlines travel as time remaining, so each trip lengthens a lifetime by as long as it takes.
- * This covers ordinary trips; the delays that faults cause are added to it. */
+ * This covers ordinary trips. A queue behind a narrow window, and faults, add to it. */
 #define LATE_NS MS(500)
+#define LONGEST_QUEUE_BYTES (4 << 20)
 
 /* Each trip also rounds a deadline down to the next store's tick of 64 ms. */
 #define EARLY_NS MS(400)
@@ -15,7 +16,9 @@ static int64_t most_spent_ms(uint64_t duration_ns) {
 }
 
 static int64_t least_spent_ms(const struct world *world, uint64_t from_ns, uint64_t to_ns) {
-    uint64_t in_transit_ns = LATE_NS + world_delay_since(world, from_ns);
+    uint64_t queued_ns =
+        2 * world->config.latency_ns * LONGEST_QUEUE_BYTES / world->config.window_bytes;
+    uint64_t in_transit_ns = LATE_NS + queued_ns + world_delay_since(world, from_ns);
     int64_t duration_ns = (int64_t)to_ns - (int64_t)(from_ns + in_transit_ns);
     return duration_ns * (1000 - CLOCK_DRIFT_PERMILLE) / (int64_t)SECONDS(1);
 }
