@@ -127,6 +127,7 @@ def test_two_clusters_with_one_key_stay_apart_and_both_say_so(rig):
 
 
 def test_a_rolling_change_of_key_loses_nothing(rig):
+    rig.binary = RELEASE
     old, new = (rig.key_file().read_text() for _ in range(2))
     key = rig.file("cluster.key", old)
     cluster = rig.cluster(3, "-t", 2, "--key-file", key)
@@ -248,7 +249,7 @@ def test_a_peer_that_stops_reading_costs_bounded_memory(rig):
 
     def write(prefix):
         with entry.client(60) as client:
-            client.set_many(dict.fromkeys(keys_named(prefix, 200), bytes(500_000)))
+            client.set_many(dict.fromkeys(keys_named(prefix, 80), bytes(500_000)))
 
     stalled.pause()
     writers = [threading.Thread(target=write, args=[f"writer{n}"]) for n in range(4)]
@@ -260,8 +261,8 @@ def test_a_peer_that_stops_reading_costs_bounded_memory(rig):
         peak = max(peak, entry.resident_bytes())
         return not any(writer.is_alive() for writer in writers)
 
-    wait_for("400 MB are written", all_written, 90)
-    assert peak - before < 100 << 20
+    wait_for("160 MB are written", all_written, 90)
+    assert peak - before < 64 << 20
     stalled.resume()
     cluster.settle()
     store_items(stalled)
