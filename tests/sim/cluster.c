@@ -165,9 +165,11 @@ void cluster_heal(struct world *world) {
 }
 
 void cluster_found(struct world *world, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) world->nodes[i].deployed = true;
     for (uint32_t i = 0; i < count; i++) {
         world->nodes[i].expect = count;
         process_start(&world->nodes[i]);
+        world_run(world, world_between(world, 0, MS(150) / count)); /* timers out of phase */
     }
     cluster_heal(world);
 }

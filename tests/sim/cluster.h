@@ -19,8 +19,8 @@ void cluster_outlast_faults(struct world *world);
  * Then compares the copies, trusts every running node and restores SERVICE_FULL. */
 void cluster_heal(struct world *world);
 
-/* What the node's store holds for the key. */
-struct item_state cluster_peek(const struct node *node, uint32_t key);
+/* What the node's store holds for the key of this number. */
+struct item_state cluster_peek(const struct node *node, uint32_t number);
 
 /* The machine with copy `index` of the key, 0 being the primary, in a running node's ring. */
 struct node *cluster_holder(const struct node *viewer, uint32_t key, uint32_t index);

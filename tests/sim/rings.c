@@ -234,9 +234,19 @@ static void check_self(struct rings *rings, struct process *process, const struc
                    process->node->index);
 }
 
+static bool holds_a_copy(const struct ring *ring) {
+    for (uint32_t vnode = 0; vnode < ring->vnodes; vnode++)
+        if (placement_find(&ring->current[vnode], ring->self) ||
+            placement_find(&ring->previous[vnode], ring->self))
+            return true;
+    return false;
+}
+
 void rings_check_lease(const struct process *process) {
     const struct rings *rings = process->world->rings;
     if (process->lease_until_ms <= process_now_ms(process)) return;
+    /* A node that has handed everything over tells the voters not to wait for it. */
+    if (process->leaving && !holds_a_copy(process->ring)) return;
     for (uint32_t i = 0; i < process->worker_count; i++) {
         const struct worker *worker = &process->workers[i];
         if (worker->cluster_id == rings->cluster_id && worker->epoch < rings->settled_epoch)

@@ -62,6 +62,7 @@ static void hand_over_bytes(struct socket *socket) {
     struct world *world = socket->world;
     size_t size = MIN_OF(socket->arrived_size, buffer_size(&socket->incoming));
     if (!size) return;
+    CHECK(socket->peer);
     if (world->config.splits && world_chance(world, 30)) size = world_between(world, 1, size);
     const char *data = buffer_data(&socket->incoming);
     buffer_consume(&socket->incoming, size);

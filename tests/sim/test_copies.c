@@ -42,7 +42,7 @@ TEST(a_refused_add_gives_the_item_to_a_copy_that_lacks_it) {
         scene_evict(backup, KEY);
         struct request add = {.op = OP_ADD, .value_size = 3};
         assert_int_equal(scene_call(backup, KEY, add)->status, STATUS_NOT_STORED);
-        assert_int_equal(scene_get(backup, KEY), value);
+        SCENE_AWAIT(world, scene_get(backup, KEY) == value, MS(20));
     }
 }
 

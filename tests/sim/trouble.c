@@ -246,6 +246,7 @@ static void begin_round(struct trouble *trouble, const char *kind) {
     }
     free(status);
     if (!trouble->anchor) trouble->anchor = cluster_any(world);
+    CHECK(trouble->anchor);
 }
 
 void trouble_planned(struct trouble *trouble) {
