@@ -6,7 +6,7 @@
 
 /* No copy is ever further behind than this, and a change issues at most one token. A new primary
  * skips twice as many, so it never repeats one that its predecessor gave out. */
-enum { MAX_UNSETTLED = 1 << 16, TOKEN_JUMP = 2 * MAX_UNSETTLED, TOKEN_SCATTER = 1 << 30 };
+enum { MAX_UNSETTLED = 1 << 16, TOKEN_JUMP = 2 * MAX_UNSETTLED };
 
 static bool gets_writes(const struct follower *follower) {
     return follower->phase >= FOLLOWER_SCANNING;
@@ -167,13 +167,7 @@ void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t reign) {
     vnode->reign = reign;
     vnode->source = NULL;
     vnode->settled = vnode->position;
-    uint64_t next_token = vnode_next_token(lane, vnode) + TOKEN_JUMP;
-    /* A vnode that starts empty cannot know its last token. The wall clock is usually past it. If
-     * our own count is past the clock, the lost copy may have gone on from that very count, so
-     * leave it by an arbitrary distance. */
-    if (vnode->since == reign)
-        next_token = MAX_OF(next_token + (lane->wall_us % TOKEN_SCATTER), lane->wall_us);
-    vnode_raise_token(lane, vnode, next_token);
+    vnode_raise_token(lane, vnode, vnode_next_token(lane, vnode) + TOKEN_JUMP);
 }
 
 void primary_step_down(struct lane *lane, struct vnode *vnode) {

@@ -1,5 +1,6 @@
 #include "replication/vnode.h"
 
+#include "base/random.h"
 #include "replication/primary.h"
 #include "replication/refill.h"
 #include "replication/stream.h"
@@ -49,7 +50,18 @@ void vnode_set_flush(struct lane *lane, struct vnode *vnode, struct flush_state 
     vnode->flushes = flush.count;
 }
 
+/* If every other copy is lost, nobody knows the vnode's last token. The wall clock is usually past
+ * it. If our own count is past the clock, those copies may have gone on from that very count, so
+ * leave it by an arbitrary distance. */
+static void leave_old_tokens(const struct lane *lane, const struct vnode *vnode) {
+    enum { TOKEN_SCATTER = 1 << 30 };
+    uint64_t own = vnode_next_token(lane, vnode);
+    uint64_t distance = random_below(&(struct random){lane->wall_us}, TOKEN_SCATTER);
+    vnode_raise_token(lane, vnode, own > lane->wall_us ? own + distance : lane->wall_us);
+}
+
 void vnode_wipe(struct lane *lane, struct vnode *vnode) {
+    leave_old_tokens(lane, vnode);
     vnode_set_flush(lane, vnode, (struct flush_state){.count = vnode->flushes + 1});
     doubts_free(&vnode->doubts);
     vnode->source = NULL;

@@ -87,7 +87,7 @@ void fault_slow_disk(struct node *node, uint64_t duration_ns) {
 void fault_fail_disk(struct node *node, uint64_t duration_ns) {
     TRACE(node->world, "n%u's DISK FAILS for %.3f", node->index, seconds(duration_ns));
     node->disk_failing_until_ns = node->world->now_ns + duration_ns;
-    world_note_delay(node->world, duration_ns);
+    world_note_delay(node->world, duration_ns + SECONDS(1)); /* the save is retried */
 }
 
 void fault_lose_disk(struct node *node) {

@@ -121,6 +121,26 @@ TEST(a_vnode_that_starts_again_empty_issues_later_tokens) {
     assert_true(scene_call(stranger, KEY, small_set)->token > token);
 }
 
+/* The node with the slow wall clock once held the vnode, and so knows where its tokens stood. */
+TEST(a_node_that_gets_a_lost_vnode_back_does_not_go_on_from_its_old_count) {
+    struct world *world = scene_found(15, 3, 1);
+    struct node *first = holder(world, 0);
+    FOR_EACH_NODE (node, world)
+        if (node->process) node->process->wall_start_us -= 3600000000U;
+    host_give_order(first, ORDER_DRAIN, first, 0);
+    SCENE_AWAIT(world, holder(world, 0) != first, SECONDS(5));
+    uint64_t token = scene_call(first, KEY, small_set)->token;
+    world->service = SERVICE_NONE;
+    process_end(holder(world, 0), END_KILLED);
+    scene_heal(world);
+    struct node *last = holder(world, 0);
+    host_give_order(first, ORDER_UNDRAIN, first, 0);
+    SCENE_AWAIT(world, scene_status_of(first, first).state == NODE_UP, SECONDS(5));
+    host_give_order(first, ORDER_DRAIN, last, 0);
+    SCENE_AWAIT(world, holder(world, 0) == first, SECONDS(5));
+    assert_int_not_equal(scene_call(first, KEY, small_set)->token, token);
+}
+
 TEST(writes_resume_when_two_live_copies_cannot_reach_each_other) {
     struct world *world = scene_found(10, 5, 2);
     struct node *stranger = scene_stranger_to(world, KEY);
@@ -182,6 +202,7 @@ int main(int count, char **arguments) {
         SCENE(a_forwarded_write_whose_answer_was_lost_is_not_sent_again),
         SCENE(a_new_primary_issues_no_token_that_the_old_one_may_have),
         SCENE(a_vnode_that_starts_again_empty_issues_later_tokens),
+        SCENE(a_node_that_gets_a_lost_vnode_back_does_not_go_on_from_its_old_count),
         SCENE(writes_resume_when_two_live_copies_cannot_reach_each_other),
         SCENE(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on),
         SCENE(a_wedged_last_copy_is_kept),
