@@ -222,7 +222,7 @@ static void dispatch(struct control *control, enum message_kind kind, struct pee
     } else if (control_leads(control) && kind == MESSAGE_STUCK) {
         verdicts_note_stuck(control, from);
     } else if (control_leads(control)) {
-        orders_receive(control, reader);
+        orders_receive(control, from->node_id, reader);
     }
 }
 
@@ -293,7 +293,9 @@ void control_saved(struct control *control, bool ok, uint64_t now_ms) {
 static void note_leader(struct control *control) {
     struct era *era = &control->era;
     uint64_t now_ms = control->now_ms;
-    if (era->ledger.current && control_is_adrift(control)) era->trusted_ms = now_ms + DISTRUST_MS;
+    /* With a lease this node was not cut off, whatever happened to the elections. */
+    if (era->ledger.current && control_is_adrift(control) && era->lease.until_ms <= now_ms)
+        era->trusted_ms = now_ms + DISTRUST_MS;
     uint64_t leader_id = consensus_leader(era->consensus, now_ms);
     *(leader_id ? &era->led_ms : &era->leaderless_ms) = now_ms;
     if (leader_id == era->leader_id) return;

@@ -28,7 +28,7 @@ struct errand {
     enum order_kind kind;
     uint64_t subject; /* a node id, or a number of copies */
     uint64_t until_ms;
-    uint64_t kept_until_ms; /* even if it seems done: the order that it undoes may yet land */
+    bool was_sent; /* it must be, even if it seems done: an order that it undoes may yet land */
 };
 
 struct errands {
@@ -69,7 +69,7 @@ struct control {
         bool is_wanted, is_done;
         bool is_released; /* it gave back its grants, and so publishes no further ring */
         uint32_t copies;  /* that it held at `progress_ms` */
-        uint64_t progress_ms;
+        uint64_t progress_ms, farewell_ms;
     } leave; /* presence.c */
 
     struct {
@@ -115,7 +115,9 @@ struct control {
             struct buffer fills, stalls;
             uint64_t first_stall_ms, last_stall_ms, deaf_until_ms;
             struct errands errands;
-        } lead; /* leader.c and verdicts.c */
+            uint64_t orderer_id;    /* the node whose order came last */
+            uint32_t ordered_epoch; /* the last that an order may have changed */
+        } lead;                     /* leader.c and verdicts.c */
 
         struct errands errands; /* orders.c: given here, and not yet done */
         uint64_t next_errand_ms;
@@ -181,7 +183,7 @@ bool verdicts_hears(const struct control *control, uint64_t node_id);
 bool verdicts_is_candidate(const struct control *control, const struct peer *peer);
 
 void orders_repeat(struct control *control);
-void orders_receive(struct control *control, struct wire_reader *reader);
+void orders_receive(struct control *control, uint64_t from, struct wire_reader *reader);
 void orders_carry_out(struct control *control);
 
 /* This node's own standing: its card, whether it may stay, and its leaving. */

@@ -53,7 +53,7 @@ static void tell_member(const struct control *control, uint16_t index) {
                  old->node_id ? "is back, and will be refilled" : "has joined");
     else if (old->node_id && new->leaving && !old->leaving)
         log_line(logger, LOG_LEVEL_INFO,
-                 "forgetting node %s: it was replaced, removed, or down for an hour",
+                 "forgetting node %s: it has left, or was replaced, removed or down for an hour",
                  old->profile.name);
 }
 

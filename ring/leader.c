@@ -19,6 +19,8 @@ void leader_begin(struct control *control) {
     era->lead.since_ms = control->now_ms;
     era->lead.may_step = true;
     era->lead.errands.count = 0;
+    era->lead.orderer_id = 0;
+    era->lead.ordered_epoch = era->ledger.current->epoch;
     buffer_clear(&era->lead.fills);
     buffer_clear(&era->lead.stalls);
 }

@@ -1,7 +1,7 @@
 /* An operator's orders. The node that took one repeats it to the leader until it sees it done. */
 #include "ring/control_state.h"
 
-enum { ORDER_LIFE_MS = 15000, ORDER_REPEAT_MS = 200, ORDER_LANDING_MS = 2000 };
+enum { ORDER_LIFE_MS = 15000, ORDER_REPEAT_MS = 200 };
 
 static const struct member *subject_of(const struct layout *layout, const struct errand *errand) {
     uint16_t index = layout_find(layout, errand->subject);
@@ -18,7 +18,7 @@ static bool is_over(const struct layout *layout, const struct errand *errand) {
 }
 
 /* An errand replaces an earlier one on the same matter. */
-static bool add_errand(struct errands *errands, struct errand errand, uint64_t now_ms) {
+static bool add_errand(struct errands *errands, struct errand errand) {
     uint32_t at = 0;
     for (; at < errands->count; at++) {
         const struct errand *old = &errands->items[at];
@@ -27,10 +27,7 @@ static bool add_errand(struct errands *errands, struct errand errand, uint64_t n
             break;
     }
     if (at == MAX_ERRANDS) return false;
-    if (at < errands->count)
-        errand.kept_until_ms = now_ms + ORDER_LANDING_MS;
-    else
-        errands->count++;
+    errands->count += at == errands->count;
     errands->items[at] = errand;
     return true;
 }
@@ -62,7 +59,7 @@ const char *control_give_order(struct control *control, const struct order *orde
     if (order->kind == ORDER_RECOVER) return recover(control);
     if (!layout) return "this node is not in a cluster yet";
     if (control_is_adrift(control)) return "the cluster has no quorum";
-    struct errand errand = {order->kind, order->number, now_ms + ORDER_LIFE_MS, 0};
+    struct errand errand = {order->kind, order->number, now_ms + ORDER_LIFE_MS, false};
     if (order->kind != ORDER_SET_COPIES) {
         uint16_t index = layout_find_name(layout, order->node);
         const char *refusal = check_node_order(layout, order->kind, index);
@@ -71,8 +68,7 @@ const char *control_give_order(struct control *control, const struct order *orde
     } else if (order->number < 1 || order->number > RING_MAX_COPIES) {
         return "copies must be from 1 to 5";
     }
-    if (!add_errand(&control->era.errands, errand, now_ms))
-        return "too many orders are waiting: try again";
+    if (!add_errand(&control->era.errands, errand)) return "too many orders are waiting: try again";
     control->era.next_errand_ms = 0;
     control->has_news = true;
     return NULL;
@@ -84,24 +80,31 @@ void orders_repeat(struct control *control) {
     if (is_due) era->next_errand_ms = control->now_ms + ORDER_REPEAT_MS;
     for (uint32_t i = era->errands.count; i-- > 0;) {
         struct errand *errand = &era->errands.items[i];
-        bool seems_done = is_over(era->ledger.current, errand);
-        if (control->now_ms >= (seems_done ? errand->kept_until_ms : errand->until_ms)) {
+        if (control->now_ms >= errand->until_ms ||
+            (errand->was_sent && is_over(era->ledger.current, errand))) {
             *errand = era->errands.items[--era->errands.count];
-        } else if (is_due && !seems_done) {
+        } else if (is_due) {
+            errand->was_sent = true;
             struct buffer *message = control_begin(control, MESSAGE_ORDER, era->leader_id);
             wire_put_uint(message, errand->kind);
             wire_put_uint(message, errand->subject);
+            wire_put_uint(message, era->ledger.current->epoch);
             control_send(control, MESSAGE_ORDER, era->leader_id);
         }
     }
 }
 
-void orders_receive(struct control *control, struct wire_reader *reader) {
+void orders_receive(struct control *control, uint64_t from, struct wire_reader *reader) {
+    struct era *era = &control->era;
     struct errand errand = {.kind = (enum order_kind)wire_get_uint(reader, ORDER_SET_COPIES)};
     errand.subject =
         wire_get_uint(reader, errand.kind == ORDER_SET_COPIES ? RING_MAX_COPIES : UINT64_MAX);
-    if (wire_done(reader) && errand.subject)
-        control->has_news |= add_errand(&control->era.lead.errands, errand, control->now_ms);
+    uint64_t epoch = wire_get_uint(reader, UINT32_MAX);
+    if (!wire_done(reader) || !errand.subject) return;
+    /* A repeat that was held up on its way must not undo a later order given at another node. */
+    if (epoch < era->lead.ordered_epoch && from != era->lead.orderer_id) return;
+    era->lead.orderer_id = from;
+    control->has_news |= add_errand(&era->lead.errands, errand);
 }
 
 void orders_carry_out(struct control *control) {
@@ -110,6 +113,7 @@ void orders_carry_out(struct control *control) {
         const struct errand *errand = &errands->items[i];
         struct layout *draft = leader_draft(control);
         if (is_over(draft, errand)) continue;
+        control->era.lead.ordered_epoch = draft->epoch;
         if (errand->kind == ORDER_SET_COPIES) {
             draft->settings.copies = (uint32_t)errand->subject;
             draft->copies_ordered = true;

@@ -8,6 +8,7 @@ enum {
     CLASH_MS = 10000,       /* far longer than a dead predecessor can pass for alive */
     LEAVE_ADRIFT_MS = 4000, /* a quorum that comes back may need this vote */
     LEAVE_STALL_MS = 20000,
+    FAREWELL_MS = 200, /* for requests that were forwarded here to be turned back, not cut off */
 };
 
 bool control_misfits(const struct layout *layout, struct cluster_settings own, char *text,
@@ -75,33 +76,40 @@ static bool has_heir(const struct control *control, bool for_copies) {
     for (uint16_t i = 0; i < layout->member_count; i++) {
         const struct member *member = &layout->members[i];
         const struct peer *peer = census_find(&control->census, member->node_id);
-        if (!verdicts_is_candidate(control, peer) || !member->up_since || member->leaving) continue;
+        if (!verdicts_is_candidate(control, peer) || member->leaving) continue;
         if (!for_copies || (member->profile.weight && !member->drained)) return true;
     }
     return false;
 }
 
-/* Why this node need not wait any longer, or NULL. */
+static bool votes(const struct control *control) {
+    const struct era *era = &control->era;
+    struct voters voters = consensus_voters(era->consensus);
+    uint64_t id = control->identity.node_id;
+    return voters_include(&voters, id) || voters_include(&era->ledger.current->voters, id) ||
+           voters_include(&ledger_settled(&era->ledger)->voters, id);
+}
+
+/* Why this node need not wait any longer, or NULL. Even one that is not up may have a vote. */
 static const char *reason_to_go(struct control *control) {
     const struct era *era = &control->era;
-    const struct member *self = control_self(control);
-    if (!self) return "this node holds nothing";
-    if (!has_heir(control, false)) return "no other node is staying";
-    if (control_is_adrift(control) &&
-        control->now_ms >= control->leave.progress_ms + LEAVE_ADRIFT_MS)
-        return "there is no quorum to hand over to";
     const struct layout *layout = era->ledger.current;
-    uint32_t copies = layout->tallies[era->self].in_sync + layout->tallies[era->self].filling;
+    const struct member *self = control_self(control);
+    if (!layout || (!self && !votes(control))) return "this node holds nothing";
+    if (!has_heir(control, false)) return "no other node is staying";
+    uint32_t copies =
+        self ? layout->tallies[era->self].in_sync + layout->tallies[era->self].filling : 0;
     if (copies != control->leave.copies) control->leave.progress_ms = control->now_ms;
     control->leave.copies = copies;
-    if (control->now_ms >= control->leave.progress_ms + LEAVE_STALL_MS)
-        return "the hand-over makes no progress";
-    struct voters voters = consensus_voters(era->consensus);
-    if (!self->leaving || era->ledger.previous || voters_include(&voters, self->node_id) ||
-        voters_include(&layout->voters, self->node_id))
-        return NULL;
+    uint64_t waited_ms = control->now_ms - control->leave.progress_ms;
+    if (waited_ms >= LEAVE_ADRIFT_MS && control_is_adrift(control))
+        return "there is no quorum to hand over to";
+    if (waited_ms >= LEAVE_STALL_MS) return "the hand-over makes no progress";
+    if (!self || !self->leaving || era->ledger.previous || votes(control)) return NULL;
     if (copies) return has_heir(control, true) ? NULL : "no other node can take its copies";
     if (era->ring_is_stale || era->lease.own.held.epoch != layout->epoch) return NULL;
+    if (!control->leave.farewell_ms) control->leave.farewell_ms = control->now_ms + FAREWELL_MS;
+    if (control->now_ms < control->leave.farewell_ms) return NULL;
     leasing_release(control);
     return "the hand-over is complete";
 }

@@ -9,6 +9,9 @@ bool status_is_whole(const struct control *control, uint64_t now_ms) {
     if (!layout || !control_self(control) || era->ledger.previous || layout->misplaced ||
         layout->unsteady || !era->leader_id)
         return false;
+    const struct journal *journal = consensus_journal(era->consensus);
+    if (journal->applied != journal_last_index(journal))
+        return false; /* a verdict may be on its way */
     struct voters voters = consensus_voters(era->consensus);
     return era->lease.until_ms > now_ms && era->lease.own.held.epoch == layout->epoch &&
            voters_equal(&layout->voters, &era->wanted) && voters_equal(&voters, &era->wanted);

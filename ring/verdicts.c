@@ -143,7 +143,8 @@ static void judge_down(struct control *control, uint16_t index) {
         if (!voters_include(&layout->voters, member->node_id) &&
             !voters_include(&newest(control)->voters, member->node_id))
             leader_draft(control)->members[index] = (struct member){0};
-    } else if (is_name_taken(layout, member->profile.name) ||
+    } else if ((peer_is_live(peer) && peer->card.leaving) ||
+               is_name_taken(layout, member->profile.name) ||
                control->now_ms >= control->era.watches[index].since_ms + FORGET_MS) {
         leader_draft(control)->members[index].leaving = true;
     }

@@ -105,6 +105,19 @@ TEST(a_leader_that_leaves_hands_over_and_its_exit_holds_up_no_epoch) {
     fleet_destroy(fleet);
 }
 
+TEST(a_voter_that_is_stopped_as_it_starts_still_hands_over_its_vote) {
+    struct fleet *fleet = fleet_found(2);
+    struct ship *ship = fleet_leader(fleet);
+    ship_kill(ship);
+    assert_null(ship_start(ship));
+    fleet_run(fleet, 20);
+    agent_leave(ship->agent, fleet->now_ms);
+    FLEET_AWAIT(fleet, agent_has_left(ship->agent), 3000);
+    ship_kill(ship);
+    FLEET_AWAIT(fleet, fleet_is_ok(fleet), 3000);
+    fleet_destroy(fleet);
+}
+
 TEST(nodes_that_all_leave_at_once_do_not_wait_for_each_other) {
     struct fleet *fleet = fleet_found(5);
     for (int i = 0; i < 5; i++) agent_leave(fleet->ships[i].agent, fleet->now_ms);
@@ -155,6 +168,11 @@ TEST(orders_are_checked_and_carried_out) {
     assert_non_null(ship_order(via, ORDER_REMOVE, leader, 0));
     assert_non_null(ship_order(via, ORDER_SET_COPIES, NULL, 0));
     assert_non_null(ship_order(via, ORDER_SET_COPIES, NULL, RING_MAX_COPIES + 1));
+    assert_null(ship_order(via, ORDER_SET_COPIES, NULL, 3));
+    fleet_run(fleet, 1);
+    assert_null(ship_order(via, ORDER_SET_COPIES, NULL, 2)); /* seems done: 3 has yet to land */
+    fleet_run(fleet, 500);
+    assert_int_equal(ship_status(via).settings.copies, 2);
     assert_null(ship_order(via, ORDER_DRAIN, leader, 0));
     FLEET_AWAIT(fleet, !ship_view_of(via, leader).in_sync, 1000);
     assert_int_equal(ship_view_of(via, leader).state, NODE_DRAINED);
@@ -223,6 +241,7 @@ int main(void) {
         cmocka_unit_test(a_leader_whose_disk_fails_says_so_and_hands_over),
         cmocka_unit_test(faults_that_gossip_cannot_see_bench_a_node_until_it_mends),
         cmocka_unit_test(a_leader_that_leaves_hands_over_and_its_exit_holds_up_no_epoch),
+        cmocka_unit_test(a_voter_that_is_stopped_as_it_starts_still_hands_over_its_vote),
         cmocka_unit_test(nodes_that_all_leave_at_once_do_not_wait_for_each_other),
         cmocka_unit_test(lost_quorum_gives_advice_and_only_then_is_recovery_allowed),
         cmocka_unit_test(a_survivor_follows_replacements_that_founded_without_it),
