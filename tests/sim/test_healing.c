@@ -253,31 +253,36 @@ static double read_through(struct node *via, uint32_t batches, uint64_t seed) {
     return 100.0 * hits / (batches * ZIPF_BATCH);
 }
 
-static struct world *warm_up(uint32_t nodes) {
-    struct world_config config = world_defaults(6);
+enum { ZIPF_SECONDS = 3, ZIPF_TRIALS = 3 };
+
+/* Adds the hit ratio of each second after the warm-up. Any third node is killed first. */
+static void add_hit_ratios(uint32_t nodes, uint64_t seed, double ratios[ZIPF_SECONDS]) {
+    struct world_config config = world_defaults(seed);
     config.keys = ZIPF_KEYS;
     config.memory_bytes = 512 << 10;
     config.evicts = true;
     struct world *world = scene_create(&config);
     cluster_found(world, nodes);
-    read_through(world->nodes, 800, 0);
-    return world;
+    read_through(&world->nodes[nodes - 1], 500, 0);
+    world->service = SERVICE_READS;
+    process_end(&world->nodes[2], END_KILLED);
+    for (uint32_t second = 0; second < ZIPF_SECONDS; second++)
+        ratios[second] += read_through(&world->nodes[1], 100, 1 + second) / ZIPF_TRIALS;
 }
 
 /* The node that dies is the one whose copies served the reads, so the others know only hints. */
 TEST(with_memory_full_a_kill_leaves_the_hit_ratio_of_a_smaller_cluster) {
-    double always_two[4];
-    struct world *world = warm_up(2);
-    for (size_t second = 0; second < COUNT_OF(always_two); second++)
-        always_two[second] = read_through(world->nodes, 100, 1 + second);
-    assert_in_range((int)always_two[0], 50, 90);
-    world = warm_up(3);
-    world->service = SERVICE_READS;
-    process_end(world->nodes, END_KILLED);
-    for (size_t second = 0; second < COUNT_OF(always_two); second++) {
-        double ratio = read_through(&world->nodes[1], 100, 1 + second);
-        if (ratio < always_two[second] - 2)
-            fail_msg("%.1f%% in second %zu, against %.1f%%", ratio, second, always_two[second]);
+    double always_two[ZIPF_SECONDS] = {0};
+    double after_kill[ZIPF_SECONDS] = {0};
+    for (uint64_t seed = 0; seed < ZIPF_TRIALS; seed++) {
+        add_hit_ratios(2, seed, always_two);
+        add_hit_ratios(3, seed, after_kill);
+    }
+    for (uint32_t second = 0; second < ZIPF_SECONDS; second++) {
+        assert_in_range((int)always_two[second], 50, 90);
+        if (after_kill[second] < always_two[second] - 2)
+            fail_msg("%.1f%% in second %u, against %.1f%%", after_kill[second], second,
+                     always_two[second]);
     }
 }
 
