@@ -16,6 +16,12 @@
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
 #define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
 
+/* Without the empty statement, GCC deletes calls to a function that only prefetches. */
+static inline void prefetch(const void *place) {
+    __builtin_prefetch(place);
+    __asm__ volatile("");
+}
+
 _Noreturn void check_fail(const char *condition, const char *file, int line);
 
 /* Zeroed heap memory for `count` elements. Never NULL; release it with free(). */

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+enum { LULL_WITHIN_NS = 100000 };
+
 static uint64_t read_clock_ns(clockid_t clock) {
     struct timespec now;
     CHECK(clock_gettime(clock, &now) == 0);
@@ -75,6 +77,27 @@ static void set_alarm(struct worker *worker, uint64_t at_ms, uint64_t now_ms) {
     uv_timer_start(&worker->alarm, on_alarm, at_ms - MIN_OF(at_ms, now_ms), 0);
 }
 
+/* While it is active, the loop polls without waiting. */
+static void on_no_wait(uv_idle_t *no_wait) {
+    (void)no_wait;
+}
+
+void worker_defer_to_lull(struct worker *worker, struct worker_call *call) {
+    CHECK(!worker->at_lull);
+    worker->at_lull = call;
+    worker->had_input = true;
+    worker->lull_by_ns = clock_now_ns() + LULL_WITHIN_NS;
+    uv_idle_start(&worker->no_wait, on_no_wait);
+}
+
+static void run_if_lull(struct worker *worker) {
+    struct worker_call *call = worker->at_lull;
+    if (!call || (worker->had_input && clock_now_ns() < worker->lull_by_ns)) return;
+    worker->at_lull = NULL;
+    uv_idle_stop(&worker->no_wait);
+    call->run(call, worker);
+}
+
 static void on_before_wait(uv_prepare_t *before_wait) {
     struct worker *worker = CONTAINER_OF(before_wait, struct worker, before_wait);
     uint64_t now_ms = 0;
@@ -84,6 +107,8 @@ static void on_before_wait(uv_prepare_t *before_wait) {
         now_ms = clock_now_ms();
         turn_ms = lane_turn(worker->lane, now_ms);
     } while (worker->deferred);
+    run_if_lull(worker);
+    worker->had_input = false;
     if (UNLIKELY(now_ms >= worker->maintain_ms))
         worker->maintain_ms = store_maintain(worker->store, worker->index, now_ms);
     set_alarm(worker, MIN_OF(turn_ms, worker->maintain_ms), now_ms);
@@ -96,6 +121,7 @@ int worker_init(struct worker *worker, uint32_t index, struct store *store) {
     if (error) return error;
     CHECK(uv_async_init(&worker->loop, &worker->doorbell, on_doorbell) == 0);
     uv_timer_init(&worker->loop, &worker->alarm);
+    uv_idle_init(&worker->loop, &worker->no_wait);
     uv_prepare_init(&worker->loop, &worker->before_wait);
     return 0;
 }
@@ -120,6 +146,7 @@ static void stop_turning(struct worker_call *call, struct worker *worker) {
     while (worker->deferred) run_deferred(worker);
     uv_close((uv_handle_t *)&worker->before_wait, NULL);
     uv_close((uv_handle_t *)&worker->alarm, NULL);
+    uv_close((uv_handle_t *)&worker->no_wait, NULL);
     uv_unref((uv_handle_t *)&worker->doorbell);
 }
 

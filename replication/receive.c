@@ -82,7 +82,7 @@ static bool handle(struct link *link, const struct message *message) {
     }
 }
 
-/* Messages that are decoded, and whose memory is on its way. */
+/* Messages that are decoded, so that their memory can be fetched together. */
 struct intake {
     struct message messages[PREFETCH_REQUESTS];
     uint32_t count;
@@ -91,9 +91,19 @@ struct intake {
 static bool handle_intake(struct link *link, struct intake *intake) {
     uint32_t count = intake->count;
     intake->count = 0;
-    for (uint32_t i = 0; i < count; i++)
-        if (message_has_key(&intake->messages[i]))
-            store_prefetch_item(link->lane->store, &intake->messages[i].key);
+    const struct lane *lane = link->lane;
+    for (const struct message *at = intake->messages; at < intake->messages + count; at++) {
+        if (!message_has_key(at)) continue;
+        store_prefetch_index(lane->store, &at->key);
+        if (at->kind != MESSAGE_REQUEST || !request_is_read(&at->request))
+            vnode_prefetch(lane, at->vnode);
+    }
+    for (const struct message *at = intake->messages; at < intake->messages + count; at++) {
+        if (!message_has_key(at)) continue;
+        store_prefetch_item(lane->store, &at->key);
+        if (at->kind == MESSAGE_RECORD && lane_owner_of(lane, at->vnode) == lane->index)
+            prefetch(lane->vnodes[at->vnode].doubts.keys.memory);
+    }
     for (uint32_t i = 0; i < count; i++)
         if (!handle(link, &intake->messages[i])) return false;
     return true;
@@ -112,11 +122,8 @@ static bool read_frame(struct link *link, struct wire_reader reader, struct inta
             continue;
         }
         message->starts_frame = first;
-        if (message_has_key(message)) {
+        if (message_has_key(message))
             message->key.hash = store_hash(lane->store, message->key.data, message->key.size);
-            store_prefetch_index(lane->store, &message->key);
-            vnode_prefetch(lane, message->vnode);
-        }
         if (++intake->count == PREFETCH_REQUESTS && !handle_intake(link, intake)) return false;
     }
     return true;

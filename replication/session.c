@@ -45,28 +45,40 @@ void session_add(struct session *session) {
                      ? ring_vnode_of(key->data, key->size, config->hash_tag, config->vnodes)
                      : (uint16_t)(((key->hash >> 32) * config->vnodes) >> 32);
     if (job_is_write(job)) session->last_write = session->count;
-    if (session->count <= PREFETCH_REQUESTS) store_prefetch_index(lane->store, key);
 }
 
-/* Fetches the items of the next run of keys, and the index for the run after it. */
-static void prefetch(struct session *session) {
+/* Memory is fetched a run of keys at a time, in loops tight enough that the misses overlap. */
+static void prefetch_indexes(struct session *session) {
     const struct lane *lane = session->lane;
-    uint32_t from = session->prefetched;
-    session->prefetched = MIN_OF(from + PREFETCH_REQUESTS, session->count);
-    uint32_t to = MIN_OF(session->prefetched + PREFETCH_REQUESTS, session->count);
-    for (uint32_t i = from; i < to && session->count > 1; i++) {
-        const struct job *job = &session->jobs[i];
+    uint32_t to = MIN_OF(session->indexed + PREFETCH_REQUESTS, session->count);
+    for (; session->indexed < to; session->indexed++) {
+        const struct job *job = &session->jobs[session->indexed];
         const struct key *key = &job->request.key;
         if (!has_key(&job->request)) continue;
-        if (lane->readable) {
-            if (!lane->readable[key->vnode]) continue;
-            if (job_is_write(job)) vnode_prefetch(lane, key->vnode);
-        }
-        if (i < session->prefetched)
-            store_prefetch_item(lane->store, key);
-        else
-            store_prefetch_index(lane->store, key);
+        bool is_here = !lane->readable || lane->readable[key->vnode];
+        if (is_here) store_prefetch_index(lane->store, key);
+        if (!lane->ring || (is_here && !job_is_write(job))) continue;
+        prefetch(&lane->ring->current[key->vnode].count);
+        if (is_here) vnode_prefetch(lane, key->vnode);
     }
+}
+
+static void prefetch_items(struct session *session) {
+    const struct lane *lane = session->lane;
+    if (session->prefetched == session->indexed) prefetch_indexes(session);
+    for (; session->prefetched < session->indexed; session->prefetched++) {
+        const struct request *request = &session->jobs[session->prefetched].request;
+        if (has_key(request) && (!lane->readable || lane->readable[request->key.vnode]))
+            store_prefetch_item(lane->store, &request->key);
+    }
+    prefetch_indexes(session);
+}
+
+void session_prefetch(struct session *session) {
+    if (!session->indexed)
+        prefetch_indexes(session);
+    else if (!session->prefetched)
+        prefetch_items(session);
 }
 
 static void answer(struct session *session, const struct job *job, const struct result *result) {
@@ -314,7 +326,7 @@ static bool run_wave(struct session *session) {
     lane->wave++;
     for (uint32_t i = session->answered; i < session->count && goes_on && !session->paused; i++) {
         struct job *job = &session->jobs[i];
-        if (i == session->prefetched) prefetch(session);
+        if (i == session->prefetched) prefetch_items(session);
         if (job->state == JOB_DONE) continue;
         if (session->staged_bytes >= STAGE_BYTES && i != session->answered) break;
         goes_on = issue(session, &wave, job);
@@ -348,7 +360,7 @@ static enum session_state run_in_cluster(struct session *session) {
 
 static enum session_state run_alone(struct session *session) {
     while (session->answered < session->count && !session->paused) {
-        if (session->answered == session->prefetched) prefetch(session);
+        if (session->answered == session->prefetched) prefetch_items(session);
         issue_alone(session, &session->jobs[session->answered]);
     }
     return session->paused ? SESSION_PAUSED : SESSION_DONE;
@@ -366,7 +378,7 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
     session->running = false;
     if (state != SESSION_DONE) return state;
     session->count = session->answered = session->prefetched = session->last_write = 0;
-    session->idle_waves = 0;
+    session->indexed = session->idle_waves = 0;
     session->timed_out = session->slow = session->rested = false;
     return SESSION_DONE;
 }

@@ -39,6 +39,10 @@ void session_close(struct session *session);
 struct request *session_next(struct session *session);
 void session_add(struct session *session);
 
+/* Starts fetching what the batch needs from memory: the index on the first call, the items on the
+ * second. It is optional, and pays if other work follows each call. */
+void session_prefetch(struct session *session);
+
 enum session_state {
     SESSION_DONE,    /* all is answered, and the session is empty again */
     SESSION_WAITING, /* `resume` will be called */

@@ -60,9 +60,9 @@ static inline bool position_reached(uint32_t position, uint32_t goal) {
 
 static inline void vnode_prefetch(const struct lane *lane, uint32_t number) {
     const char *at = (const char *)&lane->vnodes[number];
-    __builtin_prefetch(at);
-    __builtin_prefetch(at + 64);
-    __builtin_prefetch(at + 128);
+    prefetch(at);
+    prefetch(at + 64);
+    prefetch(at + 128);
 }
 
 static inline uint16_t vnode_number(const struct lane *lane, const struct vnode *vnode) {

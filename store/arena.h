@@ -5,6 +5,8 @@
  * give pages; a page's descriptor belongs to whoever has the page. */
 #pragma once
 
+#include "base/check.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -43,12 +45,6 @@ uint32_t arena_take(struct arena *arena, uint32_t spare);
 
 /* Takes back a page and all that follow it through `next`. */
 void arena_give(struct arena *arena, uint32_t first);
-
-/* Without the empty statement, GCC deletes calls to a function that only prefetches. */
-static inline void prefetch(const void *place) {
-    __builtin_prefetch(place);
-    __asm__ volatile("");
-}
 
 static inline uint32_t arena_count_free(const struct arena *arena) {
     return atomic_load_explicit(&arena->free_count, memory_order_relaxed);

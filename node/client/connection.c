@@ -177,10 +177,8 @@ static void settle(struct connection *connection, uint64_t now_ms) {
 }
 
 /* Replies that come before a wait are held back, so that the batch costs one write. */
-static void serve(struct connection *connection) {
+static void send_replies(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
-    uint64_t now_ns = clock_now_ns();
-    if (UNLIKELY(work(connection, &now_ns))) desk_give_way(connection->desk, connection);
     if (workspace->phase != PHASE_WAITING || session_is_slow(workspace->session) ||
         outbox_size(&workspace->output) > FREE_BACKLOG_BYTES)
         flush(connection);
@@ -188,12 +186,68 @@ static void serve(struct connection *connection) {
     settle(connection, now_ns / NS_PER_MS);
 }
 
-void connection_serve(struct connection *connection) {
-    if (connection->workspace) serve(connection);
+static void serve(struct connection *connection) {
+    if (connection->gathered) return;
+    uint64_t now_ns = clock_now_ns();
+    if (UNLIKELY(work(connection, &now_ns))) desk_give_way(connection->desk, connection);
+    send_replies(connection, now_ns);
+}
+
+static void free_if_finished(struct connection *connection) {
     if (connection->workspace || !connection->released) return;
     struct desk *desk = connection->desk;
     free(connection);
     desk_note_freed(desk);
+}
+
+/* Small batches run together at the end of the turn. Memory arrives for one while another is worked
+ * on, and the replies leave in a burst, which wakes a sleeping client once instead of for each. */
+static void serve_gathered(struct desk *desk) {
+    uint32_t count = desk->gathered_count;
+    desk->gathered_count = 0;
+    uint64_t now_ns = clock_now_ns();
+    if (count) session_prefetch(desk->gathered[0]->workspace->session);
+    for (uint32_t i = 0; i < count; i++) {
+        struct connection *connection = desk->gathered[i];
+        if (i + 1 < count) session_prefetch(desk->gathered[i + 1]->workspace->session);
+        connection->gathered = false;
+        if (UNLIKELY(work(connection, &now_ns))) desk_give_way(desk, connection);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        send_replies(desk->gathered[i], now_ns);
+        free_if_finished(desk->gathered[i]);
+    }
+}
+
+static void on_turn_end(struct worker_call *call, struct worker *worker) {
+    (void)worker;
+    struct desk *desk = CONTAINER_OF(call, struct desk, serve_gathered);
+    desk->serves_gathered = false;
+    serve_gathered(desk);
+}
+
+/* False if the connection has no small batch ready, and should be served now. */
+static bool gather(struct connection *connection) {
+    struct desk *desk = connection->desk;
+    const struct workspace *workspace = connection->workspace;
+    if (workspace->phase != PHASE_IDLE || connection->blocked ||
+        workspace->input_end > FREE_BACKLOG_BYTES || !start_batch(connection, clock_now_ns()))
+        return false;
+    if (desk->gathered_count == GATHERED_CONNECTIONS) serve_gathered(desk);
+    connection->gathered = true;
+    session_prefetch(connection->workspace->session);
+    desk->gathered[desk->gathered_count++] = connection;
+
+    if (desk->serves_gathered) return true;
+    desk->serves_gathered = true;
+    desk->serve_gathered.run = on_turn_end;
+    worker_defer(desk->worker, &desk->serve_gathered);
+    return true;
+}
+
+void connection_serve(struct connection *connection) {
+    if (connection->workspace) serve(connection);
+    free_if_finished(connection);
 }
 
 /* Reading is paused only when bytes arrive that there is no room for, or the stream has ended, so
@@ -215,13 +269,14 @@ void connection_read(struct connection *connection) {
     } else {
         connection->input_ended = true;
     }
-    serve(connection);
+    if (!gather(connection)) serve(connection);
 }
 
 /* A buffer that has just grown is waiting for the rest of a large request, which has probably
  * arrived. Taking it now keeps the bytes in the processor's cache. */
 static void on_readable(struct channel *channel) {
     struct connection *connection = connection_of(channel);
+    connection->desk->worker->had_input = true;
     if (!connection->workspace) workspace_borrow(connection);
     size_t capacity = connection->workspace->input_capacity;
     connection_read(connection);

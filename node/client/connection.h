@@ -18,6 +18,7 @@ enum {
     INPUT_BYTES = 64 << 10,         /* a larger request gets a buffer of its own */
     OUTPUT_PAUSE_BYTES = 128 << 10, /* no request runs while this much is unsent */
     FREE_BACKLOG_BYTES = 16 << 10,  /* a backlog up to this is not counted */
+    GATHERED_CONNECTIONS = 32,
     CACHE_LINE_BYTES = 64,
 };
 
@@ -78,6 +79,7 @@ struct connection {
     bool gone;      /* the socket is closed; a batch still runs to its end */
     bool released;  /* libuv is done with the channel */
     bool gives_way; /* it is in the desk's `busy` list */
+    bool gathered;  /* it is among the desk's `gathered`, and waits for that */
     LIST_ENTRY(connection) links, busy_links;
     int fd;                     /* any thread, under the desk's `roster_lock` */
     _Atomic uint64_t active_ms; /* likewise */
@@ -97,6 +99,12 @@ struct desk {
     LIST_HEAD(, connection) busy; /* with more to do than one turn allows */
     uv_idle_t busy_turn;
     uv_timer_t sweep, idle_check;
+
+    /* Connections whose batch is parsed, and will run at the end of this turn. */
+    struct connection *gathered[GATHERED_CONNECTIONS];
+    uint32_t gathered_count;
+    struct worker_call serve_gathered;
+    bool serves_gathered; /* that call is deferred */
 
     struct worker_call drain;
     uint64_t drain_until_ms; /* 0 unless draining */

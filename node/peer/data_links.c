@@ -8,6 +8,7 @@ enum {
     SILENCE_MS = 5000,
     SMALLEST_READ_BYTES = 16 << 10,
     LARGEST_READ_BYTES = 256 << 10,
+    FULL_WRITE_BYTES = 32 << 10, /* this much gains little by waiting for more */
 };
 
 /* It is freed once the lane has let go of it and its channel is closed. */
@@ -20,14 +21,17 @@ struct connection {
     struct greeting *greeting; /* while it is being dialled */
     LIST_ENTRY(connection) entry;
     bool has_channel;
+    bool unsent; /* it is among its group's `unsent` */
+    LIST_ENTRY(connection) unsent_entry;
 };
 
 struct data_links {
     struct worker *worker;
     struct greeter greeter;
     LIST_HEAD(, connection) connections;
-    struct worker_call stop;
-    bool stopped;
+    LIST_HEAD(, connection) unsent;
+    struct worker_call send_unsent, stop;
+    bool sends_at_lull, stopped;
 };
 
 struct arrival {
@@ -41,7 +45,13 @@ static void free_if_unused(struct connection *connection) {
     free(connection);
 }
 
+static void unlist(struct connection *connection) {
+    if (connection->unsent) LIST_REMOVE(connection, unsent_entry);
+    connection->unsent = false;
+}
+
 static void disconnect(struct connection *connection) {
+    unlist(connection);
     if (connection->greeting) greeting_cancel(connection->greeting);
     if (connection->has_channel) channel_close(&connection->channel);
     connection->greeting = NULL;
@@ -64,14 +74,34 @@ static void lose(struct connection *connection) {
 }
 
 /* A broken channel is noticed by its next read, where the lane may be told. */
-void cluster_send(void *worker, void *connection) {
+static void send_now(struct connection *connection) {
+    unlist(connection);
+    if (LIKELY(connection->outbox)) (void)channel_send(&connection->channel, connection->outbox);
+}
+
+static void on_lull(struct worker_call *call, struct worker *worker) {
     (void)worker;
+    struct data_links *links = CONTAINER_OF(call, struct data_links, send_unsent);
+    links->sends_at_lull = false;
+    while (!LIST_EMPTY(&links->unsent)) send_now(LIST_FIRST(&links->unsent));
+}
+
+void cluster_send(void *worker, void *connection) {
     struct connection *sender = connection;
-    if (LIKELY(sender->outbox)) (void)channel_send(&sender->channel, sender->outbox);
+    struct data_links *links = sender->links;
+    if (!sender->outbox || outbox_size(sender->outbox) >= FULL_WRITE_BYTES) {
+        send_now(sender);
+        return;
+    }
+    if (!sender->unsent) LIST_INSERT_HEAD(&links->unsent, sender, unsent_entry);
+    sender->unsent = true;
+    if (!links->sends_at_lull) worker_defer_to_lull(worker, &links->send_unsent);
+    links->sends_at_lull = true;
 }
 
 static void on_readable(struct channel *channel) {
     struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+    connection->links->worker->had_input = true;
     struct buffer *inbox = link_inbox(connection->link);
     size_t room = MAX_OF(connection->read_bytes,
                          MIN_OF(link_wants(connection->link), (size_t)LARGEST_READ_BYTES));
@@ -88,7 +118,7 @@ static void on_readable(struct channel *channel) {
 }
 
 static void on_writable(struct channel *channel) {
-    cluster_send(NULL, CONTAINER_OF(channel, struct connection, channel));
+    send_now(CONTAINER_OF(channel, struct connection, channel));
 }
 
 static void on_failed(struct channel *channel) {
@@ -118,7 +148,7 @@ static void plug_in(struct connection *connection, struct channel_socket socket)
 
 static void start_sending(struct connection *connection) {
     connection->outbox = link_outbox(connection->link);
-    cluster_send(NULL, connection);
+    send_now(connection);
 }
 
 static void on_greeted(void *context, const struct greeting_result *result) {
@@ -179,6 +209,7 @@ struct data_links *data_links_create(struct worker *worker, const struct greeter
                                              .keyring = like->keyring,
                                              .tls = like->tls,
                                              .log.logger = like->log.logger},
+                                 .send_unsent.run = on_lull,
                                  .stop.run = on_stop};
     worker->peers = links;
     return links;
