@@ -184,6 +184,8 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     SCENE_AWAIT(world, scene_logged(world, "warmring recover"), SECONDS(60));
     assert_null(host_give_order(survivor, ORDER_RECOVER, NULL, 0));
     assert_empty_and_usable(world);
+    process_start(&world->nodes[1]);
+    heal_without_a_miss(world);
 }
 
 static uint32_t count_log_entries(const struct node *node) {

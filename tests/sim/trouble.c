@@ -342,11 +342,13 @@ static bool quorum_is_gone(struct world *world) {
     return gone;
 }
 
-/* The operator steps in only if nothing else can help. */
+/* The operator steps in only if nothing else can help, and sees that the lost voters stay lost. */
 static void recover_if_needed(struct world *world) {
     cluster_outlast_faults(world);
     if (cluster_await_ok(world, SECONDS(15)) || world_failed(world) || !quorum_is_gone(world))
         return;
+    FOR_EACH_NODE (node, world)
+        if (!node->process) fault_lose_disk(node);
     FOR_EACH_NODE (node, world)
         if (node->process && !host_give_order(node, ORDER_RECOVER, NULL, 0)) return;
 }
