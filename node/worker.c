@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-enum { LULL_WITHIN_NS = 100000 };
+enum { LONGEST_HOLD_NS = 100000 };
 
 static uint64_t read_clock_ns(clockid_t clock) {
     struct timespec now;
@@ -51,6 +51,7 @@ static void on_doorbell(uv_async_t *doorbell) {
         call->next = oldest_first;
         oldest_first = call;
     }
+    worker->had_input = true;
     run_calls(worker, oldest_first);
 }
 
@@ -82,20 +83,20 @@ static void on_no_wait(uv_idle_t *no_wait) {
     (void)no_wait;
 }
 
-void worker_defer_to_lull(struct worker *worker, struct worker_call *call) {
-    CHECK(!worker->at_lull);
-    worker->at_lull = call;
-    worker->had_input = true;
-    worker->lull_by_ns = clock_now_ns() + LULL_WITHIN_NS;
-    uv_idle_start(&worker->no_wait, on_no_wait);
-}
-
-static void run_if_lull(struct worker *worker) {
-    struct worker_call *call = worker->at_lull;
-    if (!call || (worker->had_input && clock_now_ns() < worker->lull_by_ns)) return;
-    worker->at_lull = NULL;
-    uv_idle_stop(&worker->no_wait);
-    call->run(call, worker);
+/* The lane's output waits until the loop finds no more input. A busy worker thus makes fewer,
+ * larger writes and wake-ups, and an idle one loses only a poll. */
+static void send_at_lull(struct worker *worker) {
+    bool had_input = worker->had_input;
+    worker->had_input = false;
+    if (!lane_has_output(worker->lane)) return;
+    if (!worker->send_by_ns) {
+        worker->send_by_ns = clock_now_ns() + LONGEST_HOLD_NS;
+        uv_idle_start(&worker->no_wait, on_no_wait);
+    } else if (!had_input || clock_now_ns() >= worker->send_by_ns) {
+        worker->send_by_ns = 0;
+        uv_idle_stop(&worker->no_wait);
+        lane_send(worker->lane);
+    }
 }
 
 static void on_before_wait(uv_prepare_t *before_wait) {
@@ -107,8 +108,7 @@ static void on_before_wait(uv_prepare_t *before_wait) {
         now_ms = clock_now_ms();
         turn_ms = lane_turn(worker->lane, now_ms);
     } while (worker->deferred);
-    run_if_lull(worker);
-    worker->had_input = false;
+    send_at_lull(worker);
     if (UNLIKELY(now_ms >= worker->maintain_ms))
         worker->maintain_ms = store_maintain(worker->store, worker->index, now_ms);
     set_alarm(worker, MIN_OF(turn_ms, worker->maintain_ms), now_ms);

@@ -23,7 +23,7 @@ struct worker {
     uint32_t index;    /* of the worker and of its lane */
     void *peers;       /* for node/peer: its state on this worker */
 
-    bool had_input; /* set it on reading a socket; see worker_defer_to_lull */
+    bool had_input; /* set it on reading a socket: the lane sends when that stops */
 
     /* The rest is private. */
     struct store *store;
@@ -35,8 +35,7 @@ struct worker {
     uint64_t alarm_ms, maintain_ms;
     _Atomic(struct worker_call *) posted; /* newest first */
     struct worker_call *deferred, **deferred_end;
-    struct worker_call *at_lull;
-    uint64_t lull_by_ns;
+    uint64_t send_by_ns; /* 0 unless the lane's output is being held */
     uv_idle_t no_wait;
     struct worker_call stop;
 };
@@ -59,11 +58,6 @@ void worker_post(struct worker *worker, struct worker_call *call);
 /* The worker's own thread, also from inside a lane's callback. Runs the call before the next wait,
  * outside any lane function, and turns the lane again afterwards. It costs no system call. */
 void worker_defer(struct worker *worker, struct worker_call *call);
-
-/* The worker's own thread, for one call at a time. Runs the call as soon as the loop finds no more
- * input, and within 100 us of work even if it does. A busy worker thus sends to its peers in fewer,
- * larger writes, and an idle one loses only a poll. The call must not use the lane. */
-void worker_defer_to_lull(struct worker *worker, struct worker_call *call);
 
 /* Any thread. Has the worker turn its lane soon: a lane_host's `wake`, given the worker. */
 void worker_wake(void *worker);

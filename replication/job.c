@@ -14,6 +14,12 @@ void job_keep_request(struct job *job) {
     request->value = value;
 }
 
+static void address_to(struct lane *lane, uint32_t to, struct job *job, bool returning) {
+    job->returning = returning;
+    job_queue_push(&lane->outgoing[to], job);
+    lane->has_outgoing = true;
+}
+
 void job_submit(struct lane *lane, struct job *job) {
     uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
     job->origin = (uint8_t)lane->index;
@@ -23,8 +29,7 @@ void job_submit(struct lane *lane, struct job *job) {
         return;
     }
     job_keep_request(job);
-    job->returning = false;
-    job_queue_push(&lane->outgoing[owner], job);
+    address_to(lane, owner, job, false);
 }
 
 static void come_home(struct job *job) {
@@ -40,8 +45,7 @@ void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome) {
         come_home(job);
         return;
     }
-    job->returning = true;
-    job_queue_push(&lane->outgoing[job->origin], job);
+    address_to(lane, job->origin, job, true);
 }
 
 void job_fail(struct lane *lane, struct job *job) {
@@ -72,6 +76,8 @@ void job_collect_mail(struct lane *lane) {
 }
 
 void job_post_mail(struct lane *lane) {
+    if (!lane->has_outgoing) return;
+    lane->has_outgoing = false;
     for (uint32_t i = 0; i < lane->config->count; i++) {
         struct job_queue mail = job_queue_take(&lane->outgoing[i]);
         if (!mail.first) continue;

@@ -81,7 +81,7 @@ void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome);
 /* Ends a job with STATUS_UNAVAILABLE, in place of any result that it holds. */
 void job_fail(struct lane *lane, struct job *job);
 
-/* Handles the jobs that other lanes have posted, and posts this turn's. All that one turn posts to
+/* Handles the jobs that other lanes have posted, and posts this lane's. All that one call posts to
  * a lane is handled there in one go, which is what keeps a batch's writes to a key in order. */
 void job_collect_mail(struct lane *lane);
 void job_post_mail(struct lane *lane);

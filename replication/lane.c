@@ -86,12 +86,19 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
     lane->room_freed = false;
     session_resume_all(lane);
     uint64_t next_ms = refill_step(lane);
-    job_post_mail(lane);
-    link_send_all(lane);
 
     if (lane->ticking) next_ms = MIN_OF(next_ms, lane->tick_ms);
     next_ms = MIN_OF(next_ms, MIN_OF(lane->flush_ms, lane->sessions_wake_ms));
     return MAX_OF(next_ms, now_ms);
+}
+
+bool lane_has_output(const struct lane *lane) {
+    return lane->unsent || lane->has_outgoing;
+}
+
+void lane_send(struct lane *lane) {
+    job_post_mail(lane);
+    link_send_all(lane);
 }
 
 uint64_t lane_count_primary_items(struct lane *lane) {

@@ -75,9 +75,14 @@ struct data_report lanes_take_report(struct lanes *lanes);
 uint32_t lanes_for_link(const struct lanes *lanes, uint32_t number);
 
 /* Ends a turn of the event loop: takes work from other lanes, resumes sessions, runs timers and
- * refill, and sends what the turn produced. Call it before every wait for events. Returns when to
+ * refill. Call it before every wait for events. Returns when to
  * call it again if nothing happens: `now_ms` if it has more to do, or UINT64_MAX. */
 uint64_t lane_turn(struct lane *lane, uint64_t now_ms);
+
+/* Sends what has built up for peers and for other lanes. Call it after lane_turn: after every one,
+ * or at the latest before the loop sleeps. Only lane_send makes lane_has_output false. */
+bool lane_has_output(const struct lane *lane);
+void lane_send(struct lane *lane);
 
 /* Adopts a connection that a peer dialled. */
 struct link *lane_accept(struct lane *lane, void *connection, uint64_t now_ms);

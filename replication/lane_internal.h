@@ -87,7 +87,7 @@ struct lane {
 
     struct link *links; /* all, closed ones included */
     struct link *unsent;
-    uint32_t closed_links;
+
     struct job *spare_jobs;
     struct buffer peer_jobs; /* every job ever made for a peer */
 
@@ -97,6 +97,7 @@ struct lane {
     uint32_t wave; /* odd while a session is issuing requests */
     uint32_t wave_marks[WAVE_MARKS];
 
+    bool has_outgoing;
     struct job_queue outgoing[LANES_MAX];
     _Atomic uint64_t counters[COUNTER_COUNT];
 

@@ -57,7 +57,7 @@ static void end_link(struct link *link) {
     bool was_ready = link->ready;
     link->closed = true;
     link->ready = false;
-    lane->closed_links++;
+
     lane->ticking = true;
     if (link->member != RING_NOBODY) lane->peers[link->member].links[link->number] = NULL;
     if (!was_ready) return;
@@ -204,7 +204,7 @@ static bool shed(const struct link *link, struct buffer *buffer) {
 }
 
 static bool tick_link(struct link *link) {
-    if (link->closed) return false;
+    if (link->closed) return true;
     if (!link->ready) {
         if (link->lane->awake_ms >= link->opened_ms + GREETING_MS) link_hang_up(link);
         return true;
@@ -220,7 +220,16 @@ static bool tick_link(struct link *link) {
 
 bool link_tick_all(struct lane *lane) {
     bool busy = false;
-    for (struct link *link = lane->links; link; link = link->next) busy |= tick_link(link);
+    for (struct link **at = &lane->links; *at;) {
+        struct link *link = *at;
+        if (link->closed && !link->jobs && !link->unsent) {
+            *at = link->next;
+            link_free(link);
+        } else {
+            busy |= tick_link(link);
+            at = &link->next;
+        }
+    }
     for (uint16_t member = 0; member < lane->peer_count; member++) busy |= dial_peer(lane, member);
     return busy;
 }
@@ -231,16 +240,6 @@ void link_send_all(struct lane *lane) {
         lane->unsent = link->next_unsent;
         link->unsent = false;
         if (!link->closed) lane->host.send(lane->host.context, link->connection);
-    }
-    for (struct link **at = &lane->links; lane->closed_links && *at;) {
-        struct link *link = *at;
-        if (link->closed && !link->jobs) {
-            *at = link->next;
-            lane->closed_links--;
-            link_free(link);
-        } else {
-            at = &link->next;
-        }
     }
 }
 

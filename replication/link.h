@@ -78,10 +78,10 @@ struct peer {
 /* Closes the links that the new ring ends. With `all`, that is every one. */
 void link_follow_ring(struct lane *lane, bool all);
 
-/* Dials, pings and times out. Returns whether it needs further ticks. */
+/* Dials, pings, times out, and frees closed links. Returns whether it needs further ticks. */
 bool link_tick_all(struct lane *lane);
 
-/* Hands the turn's output to the host, and frees closed links. */
+/* Hands new output to the host. */
 void link_send_all(struct lane *lane);
 
 void link_free_all(struct lane *lane);
@@ -100,7 +100,7 @@ static inline struct link *link_find(const struct lane *lane, uint32_t member, u
     return link && link->ready ? link : NULL;
 }
 
-/* Has the outbox sent at the end of this turn. Without it, messages wait for company or a tick. */
+/* Has the outbox sent by the next lane_send. Without it, messages wait for company or a tick. */
 static inline void link_send_soon(struct link *link) {
     if (link->unsent) return;
     link->unsent = true;

@@ -176,22 +176,40 @@ void session_take_reply(struct job *job, const struct result *result) {
     land(session);
 }
 
+/* Requests of one kind may overlap. The kind of a conditional write is its op. */
+enum { KIND_PLAIN = OP_COUNT, KIND_ALONE };
+
 /* What the requests in flight have in common. */
 struct wave {
-    bool has_barrier, has_writes;
+    uint8_t kind; /* KIND_ALONE if they differ */
+    bool has_writes;
     uint16_t vnode; /* if all are writes to one vnode */
 };
 
-static bool is_plain(const struct session *session, const struct job *job) {
+/* A get that changes its item and returns it goes alone, so that a wave's results stay small. */
+static uint8_t kind_of(const struct session *session, const struct job *job) {
+    enum { READ_OPTIONS = REQUEST_VALUE | REQUEST_CLAIM | REQUEST_NO_BUMP };
     const struct request *request = &job->request;
-    enum { PLAIN_OPTIONS = REQUEST_VALUE | REQUEST_CLAIM | REQUEST_NO_BUMP };
-    if (request->op == OP_FLUSH) return session->spreads_flush;
-    return (request->op == OP_GET || request->op == OP_SET || request->op == OP_DELETE) &&
-           !(request->options & ~PLAIN_OPTIONS) && !job->needs_write;
+    switch (request->op) {
+    case OP_GET: {
+        bool reads = !(request->options & ~READ_OPTIONS) && !job->needs_write;
+        return reads || request->options == REQUEST_TOUCH ? KIND_PLAIN : KIND_ALONE;
+    }
+    case OP_SET:
+    case OP_DELETE:
+    case OP_APPEND:
+    case OP_PREPEND:
+        return request->options & ~READ_OPTIONS ? request->op : KIND_PLAIN;
+    case OP_FLUSH:
+        return session->spreads_flush ? KIND_PLAIN : KIND_ALONE;
+    case OP_INSPECT:
+        return KIND_ALONE;
+    default:
+        return request->op;
+    }
 }
 
-/* Writes to one vnode share a stream, which keeps their order on every copy. Those that return a
- * value are left out, so that a wave's results stay small. */
+/* Writes to one vnode share a stream, which keeps their order on every copy. */
 static uint16_t shared_stream(const struct job *job) {
     bool shares = has_key(&job->request) && job->request.op > OP_INSPECT;
     return shares ? job->request.key.vnode : NO_VNODE;
@@ -206,7 +224,7 @@ static bool may_overlap(const struct session *session, const struct wave *wave,
                         const struct job *job) {
     if (job->request.op == OP_NONE) return true;
     if (wave->vnode != NO_VNODE && wave->vnode == shared_stream(job)) return true;
-    if (wave->has_barrier || !is_plain(session, job)) return false;
+    if (wave->kind == KIND_ALONE || wave->kind != kind_of(session, job)) return false;
     if (wave->has_writes && job + 1 == &session->jobs[session->last_write]) return false;
     return *mark_of(session, job) != session->lane->wave + !job_is_write(job);
 }
@@ -214,9 +232,10 @@ static bool may_overlap(const struct session *session, const struct wave *wave,
 static void launch(struct session *session, struct wave *wave, struct job *job) {
     const struct lane *lane = session->lane;
     uint16_t stream = shared_stream(job);
-    if (!session->in_flight) *wave = (struct wave){.vnode = stream};
+    uint8_t kind = kind_of(session, job);
+    if (!session->in_flight) *wave = (struct wave){.kind = kind, .vnode = stream};
     if (wave->vnode != stream) wave->vnode = NO_VNODE;
-    wave->has_barrier |= !is_plain(session, job);
+    if (wave->kind != kind) wave->kind = KIND_ALONE;
     wave->has_writes |= job_is_write(job);
     *mark_of(session, job) = lane->wave + job_is_write(job);
     session->in_flight++;

@@ -5,10 +5,10 @@
  * The keys and values of a batch must stay where they are until it is done, even if the client has
  * gone: a batch cannot be abandoned, and --request-timeout bounds each wait.
  *
- * Requests for one key take effect in order. Plain gets, sets and deletes of different keys
- * overlap, but the batch's last write waits for the writes before it (store, then unlock). Any
- * other request waits for all before it and holds all after it (lock, then read). Writes to one
- * vnode overlap. */
+ * Requests for one key take effect in order. Among different keys, plain gets, sets, deletes,
+ * touches, appends and prepends overlap, and so does a run of one other write command. Any other
+ * change of command waits for all before it (lock, then read). The batch's last write waits for the
+ * writes before it (store, then unlock). Writes to one vnode overlap, and keep their order. */
 #pragma once
 
 #include "replication/lane.h"

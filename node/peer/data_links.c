@@ -8,7 +8,6 @@ enum {
     SILENCE_MS = 5000,
     SMALLEST_READ_BYTES = 16 << 10,
     LARGEST_READ_BYTES = 256 << 10,
-    FULL_WRITE_BYTES = 32 << 10, /* this much gains little by waiting for more */
 };
 
 /* It is freed once the lane has let go of it and its channel is closed. */
@@ -21,17 +20,14 @@ struct connection {
     struct greeting *greeting; /* while it is being dialled */
     LIST_ENTRY(connection) entry;
     bool has_channel;
-    bool unsent; /* it is among its group's `unsent` */
-    LIST_ENTRY(connection) unsent_entry;
 };
 
 struct data_links {
     struct worker *worker;
     struct greeter greeter;
     LIST_HEAD(, connection) connections;
-    LIST_HEAD(, connection) unsent;
-    struct worker_call send_unsent, stop;
-    bool sends_at_lull, stopped;
+    struct worker_call stop;
+    bool stopped;
 };
 
 struct arrival {
@@ -45,13 +41,7 @@ static void free_if_unused(struct connection *connection) {
     free(connection);
 }
 
-static void unlist(struct connection *connection) {
-    if (connection->unsent) LIST_REMOVE(connection, unsent_entry);
-    connection->unsent = false;
-}
-
 static void disconnect(struct connection *connection) {
-    unlist(connection);
     if (connection->greeting) greeting_cancel(connection->greeting);
     if (connection->has_channel) channel_close(&connection->channel);
     connection->greeting = NULL;
@@ -74,29 +64,10 @@ static void lose(struct connection *connection) {
 }
 
 /* A broken channel is noticed by its next read, where the lane may be told. */
-static void send_now(struct connection *connection) {
-    unlist(connection);
-    if (LIKELY(connection->outbox)) (void)channel_send(&connection->channel, connection->outbox);
-}
-
-static void on_lull(struct worker_call *call, struct worker *worker) {
-    (void)worker;
-    struct data_links *links = CONTAINER_OF(call, struct data_links, send_unsent);
-    links->sends_at_lull = false;
-    while (!LIST_EMPTY(&links->unsent)) send_now(LIST_FIRST(&links->unsent));
-}
-
 void cluster_send(void *worker, void *connection) {
+    (void)worker;
     struct connection *sender = connection;
-    struct data_links *links = sender->links;
-    if (!sender->outbox || outbox_size(sender->outbox) >= FULL_WRITE_BYTES) {
-        send_now(sender);
-        return;
-    }
-    if (!sender->unsent) LIST_INSERT_HEAD(&links->unsent, sender, unsent_entry);
-    sender->unsent = true;
-    if (!links->sends_at_lull) worker_defer_to_lull(worker, &links->send_unsent);
-    links->sends_at_lull = true;
+    if (LIKELY(sender->outbox)) (void)channel_send(&sender->channel, sender->outbox);
 }
 
 static void on_readable(struct channel *channel) {
@@ -118,7 +89,7 @@ static void on_readable(struct channel *channel) {
 }
 
 static void on_writable(struct channel *channel) {
-    send_now(CONTAINER_OF(channel, struct connection, channel));
+    cluster_send(NULL, CONTAINER_OF(channel, struct connection, channel));
 }
 
 static void on_failed(struct channel *channel) {
@@ -148,7 +119,7 @@ static void plug_in(struct connection *connection, struct channel_socket socket)
 
 static void start_sending(struct connection *connection) {
     connection->outbox = link_outbox(connection->link);
-    send_now(connection);
+    cluster_send(NULL, connection);
 }
 
 static void on_greeted(void *context, const struct greeting_result *result) {
@@ -209,7 +180,6 @@ struct data_links *data_links_create(struct worker *worker, const struct greeter
                                              .keyring = like->keyring,
                                              .tls = like->tls,
                                              .log.logger = like->log.logger},
-                                 .send_unsent.run = on_lull,
                                  .stop.run = on_stop};
     worker->peers = links;
     return links;

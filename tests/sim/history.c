@@ -223,9 +223,29 @@ static bool is_last_write(const struct call *call) {
     return !request_is_read(&call->request);
 }
 
+static bool is_unconditional(const struct call *call) {
+    const struct request *request = &call->request;
+    bool extends = request->op == OP_APPEND || request->op == OP_PREPEND;
+    return is_plain(call) || (extends && !(request->options & ~(unsigned)REQUEST_VALUE)) ||
+           (request->op == OP_GET && request->options == REQUEST_TOUCH);
+}
+
+/* Whether they and all between are unconditional, or are the same conditional write. */
+static bool are_of_one_run(const struct call *earlier, const struct call *later) {
+    bool unconditional = is_unconditional(earlier);
+    uint8_t op = earlier->request.op;
+    if (!unconditional && (op == OP_GET || op == OP_FLUSH)) return false;
+    for (const struct call *call = earlier + 1; call <= later; call++) {
+        if (call->request.op == OP_NONE) continue;
+        if (is_unconditional(call) != unconditional || (!unconditional && call->request.op != op))
+            return false;
+    }
+    return true;
+}
+
 /* Whether `earlier` must take effect before `later`, which follows it in a batch. */
 static bool must_precede(const struct call *earlier, const struct call *later) {
-    return earlier->key == later->key || !is_plain(earlier) || !is_plain(later) ||
+    return earlier->key == later->key || !are_of_one_run(earlier, later) ||
            (is_last_write(later) && !request_is_read(&earlier->request));
 }
 
