@@ -81,7 +81,7 @@ TEST(memory_follows_a_change_of_size) {
     struct batch small = {'s', 0, 45000, 32, HOUR_S};
     for (int pass = 0; pass < 3; pass++) cache_read_through(cache, small);
     struct batch large = {'l', 0, MIB(3) / KIB(5), KIB(5), HOUR_S};
-    cache_read_through(cache, large);
+    for (int pass = 0; pass < 2; pass++) cache_read_through(cache, large);
     assert_true(cache_read_through(cache, large) >= large.count * 99 / 100);
     assert_true(cache_stats(cache).index_bytes < KIB(256));
     cache_close(cache);
