@@ -185,7 +185,8 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     assert_null(host_give_order(survivor, ORDER_RECOVER, NULL, 0));
     assert_empty_and_usable(world);
     process_start(&world->nodes[1]);
-    heal_without_a_miss(world);
+    scene_heal(world);
+    assert_int_equal(scene_count_hits(&world->nodes[1]), world->config.keys);
 }
 
 static uint32_t count_log_entries(const struct node *node) {
