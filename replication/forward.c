@@ -18,19 +18,24 @@ static struct forward *forward_at(const struct link *link, size_t index) {
     return (struct forward *)(void *)buffer_data(&link->forwards) + index;
 }
 
-struct link *forward_pick_member(const struct lane *lane, uint32_t member) {
-    struct link *link = link_find(lane, member, lane->index);
+static struct link *if_usable(struct link *link) {
     return link && !link->slow && link->forward_bytes < FORWARD_CREDIT_BYTES ? link : NULL;
 }
 
+struct link *forward_pick_primary(const struct lane *lane, uint32_t vnode) {
+    if (!lane->ring || !lane->ring->current[vnode].count) return NULL;
+    return if_usable(link_for_vnode(lane, lane->ring->current[vnode].copies[0].member, vnode));
+}
+
 struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32_t bounces) {
+    if (!lane->ring) return NULL;
     const struct placement *placement = &lane->ring->current[vnode];
     struct link *links[RING_COPY_SLOTS];
     uint32_t count = 0;
     uint32_t best = 0;
     for (uint32_t i = 0; i < placement->count; i++) {
         const struct ring_copy *copy = &placement->copies[i];
-        struct link *link = copy->in_sync ? forward_pick_member(lane, copy->member) : NULL;
+        struct link *link = copy->in_sync ? if_usable(link_for_reads(lane, copy->member)) : NULL;
         if (!link) continue;
         if (link->frame_wave == lane->wave && !bounces) return link;
         links[count] = link;
@@ -52,7 +57,7 @@ void forward_send(struct link *link, struct job *job) {
         lane_count(lane, COUNTER_PEER_REQUESTS, 1);
     }
     lane_count(lane, COUNTER_FORWARDED_KEYS, 1);
-    job->origin = (uint8_t)lane->index;
+
     struct forward forward = {job, message_send_request(link, &job->request, job->needs_write)};
     buffer_append(&link->forwards, &forward, sizeof forward);
     link->forward_bytes += forward.bytes;
@@ -73,10 +78,13 @@ bool forward_take_reply(struct link *link, const struct reply *reply) {
     link->forward_bytes -= forward.bytes;
     if (was_full && link->forward_bytes < FORWARD_CREDIT_BYTES) session_wake_parked(link->lane);
     if (!forward.job) return true;
-    if (reply->outcome == JOB_ANSWERED)
+    if (reply->outcome == JOB_ANSWERED && forward.job->origin == link->lane->index) {
         session_take_reply(forward.job, &reply->result);
-    else
-        job_finish(link->lane, forward.job, reply->outcome);
+        return true;
+    }
+    forward.job->result = reply->result;
+    job_keep_result(forward.job);
+    job_finish(link->lane, forward.job, reply->outcome);
     return true;
 }
 
@@ -105,7 +113,7 @@ void forward_abandon(struct link *link) {
 void forward_hint(struct lane *lane, const struct key *key) {
     const struct placement *placement = &lane->ring->current[key->vnode];
     for (uint32_t i = 0; i < placement->count; i++) {
-        struct link *link = link_find(lane, placement->copies[i].member, lane->index);
+        struct link *link = link_for_reads(lane, placement->copies[i].member);
         if (!link || outbox_size(&link->outbox) >= LINK_BACKLOG_BYTES) continue;
         message_send_key(link, MESSAGE_HINT, key);
         if (outbox_size(&link->outbox) >= HINT_BATCH_BYTES) link_send_soon(link);

@@ -7,10 +7,10 @@
  * one. `bounces` moves the choice on. NULL if no copy can be asked now. */
 struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32_t bounces);
 
-/* The link to a member, or NULL if it is missing, silent or out of credit. */
-struct link *forward_pick_member(const struct lane *lane, uint32_t member);
+/* The link to the primary of an owned vnode, or NULL if it cannot be asked now. */
+struct link *forward_pick_primary(const struct lane *lane, uint32_t vnode);
 
-/* The job comes back through session_take_back or session_take_reply, never before the return. */
+/* Only inside a wave. The job is finished later, never before the return. */
 void forward_send(struct link *link, struct job *job);
 
 /* False: the peer answered something that was not asked. */

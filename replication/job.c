@@ -1,5 +1,6 @@
 #include "replication/job.h"
 
+#include "replication/forward.h"
 #include "replication/primary.h"
 #include "replication/serve.h"
 #include "replication/session_internal.h"
@@ -20,16 +21,26 @@ static void address_to(struct lane *lane, uint32_t to, struct job *job, bool ret
     lane->has_outgoing = true;
 }
 
-void job_submit(struct lane *lane, struct job *job) {
-    uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
-    job->origin = (uint8_t)lane->index;
-    job->issued_ms = lane->now_ms;
-    if (owner == lane->index) {
+static void run_or_forward(struct lane *lane, struct job *job) {
+    uint16_t vnode = job->request.key.vnode;
+    if (lane_is_named_primary(lane, vnode)) {
         primary_submit(lane, job);
         return;
     }
-    job_keep_request(job);
-    address_to(lane, owner, job, false);
+    struct link *link = forward_pick_primary(lane, vnode);
+    if (link)
+        forward_send(link, job);
+    else
+        job_finish(lane, job, JOB_BOUNCED);
+}
+
+void job_submit(struct lane *lane, struct job *job) {
+    uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
+    job->issued_ms = lane->now_ms;
+    if (owner == lane->index)
+        run_or_forward(lane, job);
+    else
+        address_to(lane, owner, job, false);
 }
 
 static void come_home(struct job *job) {
@@ -65,14 +76,18 @@ void job_collect_mail(struct lane *lane) {
     for (const struct job *job = mail.first; job; job = job->next) {
         if (job->returning) continue;
         if (job->issued_ms > lane->now_ms) lane_observe(lane, job->issued_ms);
+        lane->served_ms = lane->now_ms;
         store_prefetch_index(lane->store, &job->request.key);
+        vnode_prefetch(lane, job->request.key.vnode);
     }
+    lane->wave++;
     for (struct job *job; (job = job_queue_pop(&mail));) {
         if (job->returning)
             come_home(job);
         else
-            primary_submit(lane, job);
+            run_or_forward(lane, job);
     }
+    lane->wave++;
 }
 
 void job_post_mail(struct lane *lane) {

@@ -1,7 +1,7 @@
 /* One request on its way through a node, and the queues that carry it.
  *
  * A job belongs to its origin lane, which got it from a client's session or a peer's link. While
- * the origin has lent it to the vnode's owner, it touches only the fields marked "origin". */
+ * a session's lane has lent it to the vnode's owner, it touches only the fields marked "origin". */
 #pragma once
 
 #include "store/request.h"
@@ -46,6 +46,15 @@ static inline bool job_is_write(const struct job *job) {
     return !request_is_read(&job->request) || job->needs_write;
 }
 
+/* Makes the result's bytes last as long as the job. */
+static inline void job_keep_result(struct job *job) {
+    struct result *result = &job->result;
+    if (result->marks & RESULT_BYTES)
+        result->value = value_keep(result->value);
+    else
+        result->value.blob = NULL;
+}
+
 struct job_queue {
     struct job *first, *last;
 };
@@ -69,10 +78,11 @@ static inline struct job_queue job_queue_take(struct job_queue *queue) {
     return taken;
 }
 
-/* Sends a write to the lane that owns its vnode, which may be this one. */
+/* Inside a wave: gives a session's write to the vnode's owner, which may be this lane, to run or
+ * forward. */
 void job_submit(struct lane *lane, struct job *job);
 
-/* Makes the job's key and value last as long as the job. */
+/* Makes a peer's key and value last as long as the job. */
 void job_keep_request(struct job *job);
 
 /* Ends a job and sends it back to its origin, perhaps before returning. */

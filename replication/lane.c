@@ -16,8 +16,7 @@ struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
     lane->config = config;
     lane->store = config->store;
     lane->index = index;
-    lane->spread = lane_spread_of(config->count);
-    for (uint32_t i = 0; i < lane->spread; i++) lane->owners[i] = (uint8_t)(i % config->count);
+    lane->owner_count = lane_count_owners(config->count);
     lane->now_ms = lane->leased_to_ms = now_ms;
     lane->awake_ms = TICK_MS;
     lane->flush_ms = lane->sessions_wake_ms = UINT64_MAX;

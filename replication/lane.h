@@ -1,9 +1,10 @@
 /* The data plane of one node: one lane for each worker thread.
  *
- * Any lane reads any vnode that the node holds. Each vnode also has one owning lane, which alone
- * decides its writes and sends or applies its stream; other lanes hand it their writes. Links to a
- * peer are numbered so that a vnode's stream runs from owner to owner. Replication state is thus
- * never shared between threads.
+ * Any lane reads any vnode, here or through its own link to a peer. Each vnode also has one owning
+ * lane, which alone decides or forwards its writes, and sends or applies its stream; other lanes
+ * hand it their writes. Links are numbered so that a vnode's writes and stream run from owner to
+ * owner. Replication state is thus never shared between threads. One lane in four is an owner,
+ * which keeps batches to peers large.
  *
  * `lanes_` functions may be called from any thread. `lane_`, `link_` and `session_` functions
  * belong to the lane's thread, and must not be called from inside a lane_host callback.

@@ -12,6 +12,8 @@ enum {
     PREFETCH_REQUESTS = 32, /* keys whose memory is fetched together */
 };
 
+enum { LANES_PER_OWNER = 4, MAX_OWNERS = LANES_MAX / LANES_PER_OWNER };
+
 enum lane_counter {
     COUNTER_PEER_REQUESTS,
     COUNTER_FORWARDED_KEYS,
@@ -49,8 +51,7 @@ struct lane {
     struct store *store;
     struct lane_host host;
     uint32_t index;
-    uint32_t spread; /* the count of lanes, rounded up to a power of two */
-    uint8_t owners[LANES_MAX];
+    uint32_t owner_count;
 
     uint64_t now_ms;
     bool leased;           /* at `now_ms`; it is judged once for each batch */
@@ -94,7 +95,7 @@ struct lane {
     struct session *sessions, *spare_sessions, *first_ready, *last_ready;
     uint32_t spare_session_count;
     uint64_t sessions_wake_ms;
-    uint32_t wave; /* odd while a session is issuing requests */
+    uint32_t wave; /* odd while a batch of requests is being issued */
     uint32_t wave_marks[WAVE_MARKS];
 
     bool has_outgoing;
@@ -105,15 +106,15 @@ struct lane {
     struct job_queue mail;
 };
 
-static inline uint32_t lane_spread_of(uint32_t lane_count) {
-    uint32_t spread = 1;
-    while (spread < lane_count && spread < LANES_MAX) spread *= 2;
-    return spread;
+/* How many of a node's lanes own vnodes: the first ones, and a power of two. */
+static inline uint32_t lane_count_owners(uint32_t lane_count) {
+    uint32_t owners = 1;
+    while (owners * LANES_PER_OWNER < lane_count && owners < MAX_OWNERS) owners *= 2;
+    return owners;
 }
 
-/* The lane of a vnode, and so also of a link number. */
-static inline uint32_t lane_owner_of(const struct lane *lane, uint32_t number) {
-    return lane->owners[number & (lane->spread - 1)];
+static inline uint32_t lane_owner_of(const struct lane *lane, uint32_t vnode) {
+    return vnode & (lane->owner_count - 1);
 }
 
 /* Takes in the time and the lease, at the start of a batch. */

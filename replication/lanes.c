@@ -37,10 +37,6 @@ struct lane *lanes_attach(struct lanes *lanes, uint32_t index, const struct lane
     return lanes->lanes[index];
 }
 
-uint32_t lanes_for_link(const struct lanes *lanes, uint32_t number) {
-    return lane_owner_of(lanes->lanes[0], number);
-}
-
 void lanes_publish_ring(struct lanes *lanes, struct ring *ring, uint64_t wall_us) {
     CHECK(ring->vnodes == lanes->config.vnodes);
     pthread_mutex_lock(&lanes->lock);

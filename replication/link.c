@@ -16,6 +16,18 @@ enum {
     IDLE_BUFFER_BYTES = 128 << 10,
 };
 
+uint32_t lanes_for_link(const struct lanes *lanes, uint32_t number) {
+    if (number < MAX_OWNERS) return lane_owner_of(lanes->lanes[0], number);
+    return (number - MAX_OWNERS) % lanes->config.count;
+}
+
+/* Whether this lane should have a link of this number to the peer. */
+static bool is_own_link(const struct lane *lane, const struct peer *peer, uint32_t number) {
+    bool exists =
+        number < peer->stream_count || (number >= peer->first_reader && number < peer->link_count);
+    return exists && lanes_for_link(lane->group, number) == lane->index;
+}
+
 static struct link *link_create(struct lane *lane, uint16_t member, uint32_t number) {
     struct link *link = must_calloc(1, sizeof *link);
     link->lane = lane;
@@ -98,9 +110,7 @@ static void send_hello(struct link *link) {
 static bool adopt(struct link *link, uint16_t member, uint32_t number) {
     struct lane *lane = link->lane;
     struct peer *peer = &lane->peers[member];
-    if (peer->boot_id > own_boot_id(lane) || number >= peer->link_count ||
-        lane_owner_of(lane, number) != lane->index)
-        return false;
+    if (peer->boot_id > own_boot_id(lane) || !is_own_link(lane, peer, number)) return false;
     if (peer->links[number]) link_hang_up(peer->links[number]);
     peer->links[number] = link;
     link->member = member;
@@ -134,7 +144,7 @@ static bool dial_peer(struct lane *lane, uint16_t member) {
     bool due = address->port && lane->now_ms >= peer->dial_ms;
     bool missing = false;
     for (uint32_t number = 0; number < peer->link_count; number++) {
-        if (peer->links[number] || lane_owner_of(lane, number) != lane->index) continue;
+        if (peer->links[number] || !is_own_link(lane, peer, number)) continue;
         missing = true;
         if (!due) break;
         struct link *link = peer->links[number] = link_create(lane, member, number);
@@ -157,10 +167,15 @@ static struct peer wanted_peer(const struct lane *lane, uint32_t member) {
     const struct ring_member *self = &ring->members[ring->self];
     const struct ring_member *other = &ring->members[member];
     if (!self->up_since || !other->node_id || !other->up_since) return (struct peer){0};
+    uint32_t owner_count = lane_count_owners(other->workers);
+    uint32_t lane_count =
+        MAX_OF(lane->config->count, MIN_OF((uint32_t)other->workers, (uint32_t)LANES_MAX));
     return (struct peer){.boot_id = other->boot_id,
                          .up_since = other->up_since,
                          .self_up_since = self->up_since,
-                         .link_count = MAX_OF(lane->spread, lane_spread_of(other->workers))};
+                         .stream_count = MAX_OF(lane->owner_count, owner_count),
+                         .first_reader = MAX_OWNERS + MIN_OF(lane->owner_count, owner_count),
+                         .link_count = MAX_OWNERS + lane_count};
 }
 
 void link_follow_ring(struct lane *lane, bool all) {

@@ -64,10 +64,13 @@ struct link {
     uint64_t refill_cursor;
 };
 
+/* The first `stream_count` links share out the vnodes. A lane that owns none reads through link
+ * MAX_OWNERS + its index. */
 struct peer {
     uint64_t boot_id; /* 0: no links are wanted */
     uint32_t up_since, self_up_since;
-    uint32_t link_count; /* a power of two */
+    uint32_t stream_count; /* a power of two */
+    uint32_t first_reader, link_count;
     struct link **links; /* by number; only this lane's are ever set */
     uint64_t dial_ms;
     uint32_t dial_pause_ms;
@@ -92,12 +95,22 @@ bool link_greet(struct link *link, const struct hello *hello);
 void link_hang_up(struct link *link);
 void link_start_frame(struct link *link);
 
-/* The ready link to a member that carries this vnode's stream, or, given the lane's index, its
- * requests. NULL if there is none. */
-static inline struct link *link_find(const struct lane *lane, uint32_t member, uint32_t number) {
-    const struct peer *peer = &lane->peers[member];
-    struct link *link = peer->boot_id ? peer->links[number & (peer->link_count - 1)] : NULL;
+static inline struct link *link_if_ready(const struct peer *peer, uint32_t number) {
+    struct link *link = peer->boot_id ? peer->links[number] : NULL;
     return link && link->ready ? link : NULL;
+}
+
+/* This lane's link to a member for a vnode's writes and stream, or for its own reads. NULL if there
+ * is none, or it is not ready. */
+static inline struct link *link_for_vnode(const struct lane *lane, uint32_t member,
+                                          uint32_t vnode) {
+    const struct peer *peer = &lane->peers[member];
+    return link_if_ready(peer, vnode & (peer->stream_count - 1));
+}
+
+static inline struct link *link_for_reads(const struct lane *lane, uint32_t member) {
+    uint32_t first = lane->index < lane->owner_count ? 0 : MAX_OWNERS;
+    return link_if_ready(&lane->peers[member], first + lane->index);
 }
 
 /* Has the outbox sent by the next lane_send. Without it, messages wait for company or a tick. */

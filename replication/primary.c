@@ -67,16 +67,13 @@ void primary_flush_if_due(struct lane *lane, struct vnode *vnode) {
 }
 
 static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
-    struct result *result = &job->result;
+
     uint16_t number = job->request.key.vnode;
     struct record record;
     store_lock(lane->store, number);
-    store_write(lane->store, &job->request, lane->now_ms, result,
+    store_write(lane->store, &job->request, lane->now_ms, &job->result,
                 vnode->follower_count ? &record : NULL);
-    if (result->marks & RESULT_BYTES)
-        result->value = value_keep(result->value);
-    else
-        result->value.blob = NULL;
+    job_keep_result(job);
     if (vnode->follower_count) send_change(vnode, &record);
     store_unlock(lane->store, number);
 }

@@ -30,12 +30,13 @@ size_t link_wants(const struct link *link) {
     return FRAME_HEADER_BYTES + size - MIN_OF(have, FRAME_HEADER_BYTES + size);
 }
 
-/* Only the vnode's own link may speak of its stream, or two lanes would share its state. */
-static bool handle_stream_message(struct link *link, const struct message *message) {
-    if (link_find(link->lane, link->member, message->vnode) != link ||
-        lane_owner_of(link->lane, message->vnode) != link->lane->index)
-        return false;
+/* Only the vnode's own link may change it, or two lanes would share its state. */
+static bool handle_for_owner(struct link *link, const struct message *message) {
+    if (link_for_vnode(link->lane, link->member, message->vnode) != link) return false;
     switch (message->kind) {
+    case MESSAGE_REQUEST:
+        serve_write(link, &message->request);
+        break;
     case MESSAGE_RECORD:
         backup_take_record(link, &message->record, message->count);
         break;
@@ -57,11 +58,17 @@ static bool handle_stream_message(struct link *link, const struct message *messa
     return true;
 }
 
+static bool is_read(const struct message *message) {
+    return message->kind == MESSAGE_REQUEST && request_is_read(&message->request) &&
+           !message->as_write;
+}
+
 static bool handle(struct link *link, const struct message *message) {
     if (message->starts_frame) link->frame_reply_bytes = 0;
     switch (message->kind) {
     case MESSAGE_REQUEST:
-        serve_request(link, &message->request, message->as_write);
+        if (!is_read(message)) return handle_for_owner(link, message);
+        serve_read(link, &message->request);
         return true;
     case MESSAGE_REPLY:
         return forward_take_reply(link, &message->reply);
@@ -78,7 +85,7 @@ static bool handle(struct link *link, const struct message *message) {
     case MESSAGE_HELLO:
         return false;
     default:
-        return handle_stream_message(link, message);
+        return handle_for_owner(link, message);
     }
 }
 
@@ -95,8 +102,7 @@ static bool handle_intake(struct link *link, struct intake *intake) {
     for (const struct message *at = intake->messages; at < intake->messages + count; at++) {
         if (!message_has_key(at)) continue;
         store_prefetch_index(lane->store, &at->key);
-        if (at->kind != MESSAGE_REQUEST || !request_is_read(&at->request))
-            vnode_prefetch(lane, at->vnode);
+        if (!is_read(at)) vnode_prefetch(lane, at->vnode);
     }
     for (const struct message *at = intake->messages; at < intake->messages + count; at++) {
         if (!message_has_key(at)) continue;

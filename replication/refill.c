@@ -78,7 +78,7 @@ static size_t advance(struct link *link) {
         if (link->refill_cursor) return scan.bytes + SCAN_COST_BYTES;
         end_scan(scan.vnode, scan.follower);
     }
-    link->refill_vnode += lane->peers[link->member].link_count;
+    link->refill_vnode += lane->peers[link->member].stream_count;
     return scan.follower ? scan.bytes + SCAN_COST_BYTES : 1;
 }
 

@@ -37,7 +37,7 @@ static void review_follower(struct lane *lane, struct vnode *vnode, struct follo
     if (follower->in_sync && follower->phase == FOLLOWER_LIVE) return;
     lane->review_later = true;
     uint16_t number = vnode_number(lane, vnode);
-    struct link *link = link_find(lane, follower->member, number);
+    struct link *link = link_for_vnode(lane, follower->member, number);
     lane->peers[follower->member].stuck |= !link || follower->refused;
     if (follower->phase == FOLLOWER_IDLE && link) {
         if (follower->waited)

@@ -1,6 +1,7 @@
 #include "replication/serve.h"
 
 #include "replication/forward.h"
+#include "replication/primary.h"
 
 #include <stdlib.h>
 
@@ -8,7 +9,13 @@
  * reads. */
 enum { BATCH_REPLY_BYTES = 1 << 20 };
 
-static void serve_read(struct link *link, uint64_t id, const struct request *request) {
+static uint64_t take_request(struct link *link) {
+    link->lane->served_ms = link->lane->now_ms;
+    return link->requests_served++;
+}
+
+void serve_read(struct link *link, const struct request *request) {
+    uint64_t id = take_request(link);
     struct lane *lane = link->lane;
     uint32_t vnode = request->key.vnode;
     link_send_soon(link);
@@ -49,21 +56,16 @@ static void empty_job(struct job *job) {
     job->copied = NULL;
 }
 
-void serve_request(struct link *link, const struct request *request, bool as_write) {
+void serve_write(struct link *link, const struct request *request) {
     struct lane *lane = link->lane;
-    uint64_t id = link->requests_served++;
-    lane->served_ms = lane->now_ms;
-    if (request_is_read(request) && !as_write) {
-        serve_read(link, id, request);
-        return;
-    }
     struct job *job = take_job(lane);
     job->request = *request;
     job->link = link;
-    job->id = id;
+    job->id = take_request(link);
+    job->origin = (uint8_t)lane->index;
     job->deadline_ms = lane->now_ms + lane->config->request_timeout_ms;
     link->jobs++;
-    job_submit(lane, job);
+    primary_submit(lane, job);
 }
 
 void serve_take_back(struct job *job) {

@@ -3,9 +3,8 @@
 
 #include "replication/link.h"
 
-/* With `as_write`, a read goes to the primary, because it will change its item. */
-void serve_request(struct link *link, const struct request *request, bool as_write);
-
+void serve_read(struct link *link, const struct request *request);
+void serve_write(struct link *link, const struct request *request);
 void serve_hint(struct lane *lane, const struct key *key);
 
 /* Replies to a peer's write that has ended, and frees its job. */

@@ -59,7 +59,7 @@ static void prefetch_indexes(struct session *session) {
         if (is_here) store_prefetch_index(lane->store, key);
         if (!lane->ring || (is_here && !job_is_write(job))) continue;
         prefetch(&lane->ring->current[key->vnode].count);
-        if (is_here) vnode_prefetch(lane, key->vnode);
+        if (is_here && lane->index < lane->owner_count) vnode_prefetch(lane, key->vnode);
     }
 }
 
@@ -241,6 +241,7 @@ static void launch(struct session *session, struct wave *wave, struct job *job) 
     session->in_flight++;
     job->state = JOB_IN_FLIGHT;
     job->session = session;
+    job->origin = (uint8_t)lane->index;
     job->result.value.blob = NULL;
 }
 
@@ -299,25 +300,20 @@ static uint64_t choose_deadline(const struct session *session) {
 /* Sends the job to whoever can serve it, if anyone can. */
 static void send_away(struct session *session, struct wave *wave, struct job *job) {
     struct lane *lane = session->lane;
-    uint16_t vnode = job->request.key.vnode;
-    struct link *link = NULL;
+
     if (!job->deadline_ms) job->deadline_ms = choose_deadline(session);
     if (job->request.op == OP_FLUSH && !session->spreads_flush) {
         launch(session, wave, job);
         session_spread_flush(job);
-    } else if (!lane->ring || !lane->ring->current[vnode].count) {
-        return;
-    } else if (!job_is_write(job)) {
-        link = forward_pick_reader(lane, vnode, job->bounces);
-    } else if (lane_is_named_primary(lane, vnode)) {
+    } else if (job_is_write(job)) {
         launch(session, wave, job);
         job_submit(lane, job);
     } else {
-        link = forward_pick_member(lane, lane->ring->current[vnode].copies[0].member);
+        struct link *link = forward_pick_reader(lane, job->request.key.vnode, job->bounces);
+        if (!link) return;
+        launch(session, wave, job);
+        forward_send(link, job);
     }
-    if (!link) return;
-    launch(session, wave, job);
-    forward_send(link, job);
 }
 
 /* Returns whether the wave may go on past the job. */

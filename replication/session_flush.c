@@ -43,7 +43,7 @@ static void go_on(void *context) {
 void session_spread_flush(struct job *job) {
     static const struct session_host host = {note_result, go_on};
     struct lane *lane = job->session->lane;
-    job->origin = (uint8_t)lane->index;
+
     job->position = 0;
     job->result = (struct result){.status = STATUS_OK};
     job->inner = session_open(lane, &host, job);

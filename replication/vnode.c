@@ -6,10 +6,9 @@
 #include "replication/stream.h"
 
 struct vnode *vnode_next(const struct lane *lane, const struct vnode *vnode) {
-    for (uint32_t number = vnode ? vnode_number(lane, vnode) + 1U : 0;
-         number < lane->config->vnodes; number++)
-        if (lane_owner_of(lane, number) == lane->index) return &lane->vnodes[number];
-    return NULL;
+    if (lane->index >= lane->owner_count) return NULL;
+    uint32_t number = vnode ? vnode_number(lane, vnode) + lane->owner_count : lane->index;
+    return number < lane->config->vnodes ? &lane->vnodes[number] : NULL;
 }
 
 struct follower *vnode_follower_on(struct vnode *vnode, const struct link *link) {
@@ -69,8 +68,9 @@ void vnode_wipe(struct lane *lane, struct vnode *vnode) {
 
 void vnode_forget_link(struct link *link) {
     struct lane *lane = link->lane;
+    if (link->number >= MAX_OWNERS) return;
     refill_stop(link);
-    uint32_t step = lane->peers[link->member].link_count;
+    uint32_t step = lane->peers[link->member].stream_count;
     for (uint32_t number = link->number; number < lane->config->vnodes; number += step) {
         struct vnode *vnode = &lane->vnodes[number];
         if (vnode->source == link) vnode->source = NULL;

@@ -42,7 +42,7 @@ struct world *world_create(const struct world_config *config) {
                                         .address = i,
                                         .name = i,
                                         .memory_bytes = config->memory_bytes,
-                                        .lanes = 2,
+                                        .lanes = WORLD_MAX_LANES,
                                         .weight = 64,
                                         .powered = true};
     world->network = network_create(world);

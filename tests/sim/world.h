@@ -18,7 +18,7 @@
 #define NEVER UINT64_MAX
 
 enum {
-    WORLD_MAX_LANES = 3,
+    WORLD_MAX_LANES = 5,
     CLOCK_DRIFT_PERMILLE = 45, /* either way, which keeps any two rates within 10% */
     REQUEST_TIMEOUT_MS = 3000,
 };
