@@ -61,7 +61,9 @@ static void serve(struct entry *entry, const struct request *request, struct res
                      (item->fetched ? RESULT_HIT_BEFORE : 0U);
     if (has(request, REQUEST_VALUE) &&
         !(has(request, REQUEST_COMPARE) && request->token == item->token)) {
-        result->value = entry_value(entry);
+        struct value value = entry_value(entry);
+        result->value.data = value.data; /* copying the whole struct stalls on its fresh fields */
+        result->value.blob = value.blob;
         marks |= RESULT_BYTES;
     }
     if (request->op == OP_GET && !has(request, REQUEST_NO_BUMP) && entry_use(entry))
