@@ -200,7 +200,8 @@ static bool tally_vnode(struct layout *layout, uint32_t vnode) {
     for (uint16_t i = 0; i < row->count; i++) {
         struct plan_row earlier = *row;
         earlier.count = i;
-        if (!is_up(layout, row->members[i]) || plan_row_includes(&earlier, row->members[i]))
+        if (!is_up(layout, row->members[i]) || !member_weight(&layout->members[row->members[i]]) ||
+            plan_row_includes(&earlier, row->members[i]))
             return false;
         const struct ring_copy *copy = placement_find(placement, row->members[i]);
         bool has_it = copy && copy->in_sync;

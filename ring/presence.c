@@ -17,14 +17,21 @@ bool control_misfits(const struct layout *layout, struct cluster_settings own, c
     return settings_differ(&own, &layout->settings, text, capacity);
 }
 
-static void check_fit(struct control *control) {
+/* Workers must never get a ring that they do not fit. Only the number of copies can be stale. */
+static void check_fixed_settings(struct control *control) {
+    const struct layout *layout = control->era.ledger.current;
+    struct cluster_settings own = control->config.settings;
+    own.copies = layout->settings.copies;
+    control_misfits(layout, own, control->fatal, sizeof control->fatal);
+}
+
+static void check_admission(struct control *control) {
     struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
     bool is_current = era->leader_id && control->now_ms >= era->leaderless_ms + CAUGHT_UP_MS;
-    /* Of the settings, only the number of copies can have changed since this layout. */
-    struct cluster_settings own = control->config.settings;
-    if (!is_current) own.copies = layout->settings.copies;
-    if (control_misfits(layout, own, control->fatal, sizeof control->fatal)) return;
+    if (is_current &&
+        control_misfits(layout, control->config.settings, control->fatal, sizeof control->fatal))
+        return;
     const char *name = control->config.profile.name;
     uint16_t index = layout_find_name(layout, name);
     const struct member *rival = index == RING_NOBODY ? NULL : &layout->members[index];
@@ -115,11 +122,12 @@ static const char *reason_to_go(struct control *control) {
 }
 
 void presence_review(struct control *control) {
+    if (control->era.ring_is_stale && !*control->fatal) check_fixed_settings(control);
     const struct member *self = control_self(control);
     if (self)
         check_warmth(control, self);
     else if (control->era.ledger.current && !*control->fatal)
-        check_fit(control);
+        check_admission(control);
     show_card(control);
     if (!control->leave.is_wanted || control->leave.is_done) return;
     const char *reason = reason_to_go(control);

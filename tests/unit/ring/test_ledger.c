@@ -63,7 +63,7 @@ TEST(a_snapshot_keeps_both_sides_of_an_open_epoch) {
 }
 
 TEST(a_layout_that_would_mislead_the_workers_is_refused) {
-    enum { FLAWS = 8 };
+    enum { FLAWS = 9 };
     struct ledger ledger = history_found("---", 2);
     for (int flaw = 0; flaw < FLAWS; flaw++) {
         struct layout *draft = history_draft(&ledger);
@@ -76,6 +76,7 @@ TEST(a_layout_that_would_mislead_the_workers_is_refused) {
         if (flaw == 5) draft->plan[5].members[1] = draft->plan[5].members[0];
         if (flaw == 6) draft->voters.count = 0;
         if (flaw == 7) draft->epoch++;
+        if (flaw == 8) draft->members[0].benched = true; /* yet still in the plan */
         assert_false(accepts(&ledger, draft));
     }
     assert_null(ledger.previous);
