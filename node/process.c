@@ -1,5 +1,7 @@
 #include "node/process.h"
 
+#include "replication/lane.h"
+
 #include "node/logging.h"
 
 #include <errno.h>
@@ -19,7 +21,8 @@ enum {
     NUDGE_SIGNAL = SIGUSR2,
     OWN_DESCRIPTORS = 32,
     WORKER_DESCRIPTORS = 4,
-    PEER_DESCRIPTORS = 16384, /* wanted, for a large cluster's links */
+    PEER_DESCRIPTORS =
+        RING_MAX_MEMBERS * (LANES_MAX + 8), /* wanted, for the largest cluster's links */
 };
 
 static sigset_t awaited;

@@ -70,7 +70,7 @@ static void on_alarm(uv_timer_t *alarm) {
     CONTAINER_OF(alarm, struct worker, alarm)->alarm_ms = UINT64_MAX;
 }
 
-/* An alarm that rings too early is harmless, so one that is set is moved only forwards. */
+/* An alarm that rings too early is harmless, so one that is set is only ever made earlier. */
 static void set_alarm(struct worker *worker, uint64_t at_ms, uint64_t now_ms) {
     if (at_ms >= worker->alarm_ms) return;
     worker->alarm_ms = at_ms;

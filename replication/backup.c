@@ -69,3 +69,8 @@ void backup_take_flush(struct link *link, uint16_t number, struct flush_state fl
     struct vnode *vnode = &link->lane->vnodes[number];
     if (acknowledge(link, vnode->source == link)) vnode_set_flush(link->lane, vnode, flush);
 }
+
+void backup_take_settled(struct link *link, uint16_t number) {
+    struct vnode *vnode = &link->lane->vnodes[number];
+    if (vnode->source == link) doubts_forget(&vnode->doubts);
+}

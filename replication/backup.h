@@ -7,6 +7,7 @@
 void backup_take_open(struct link *link, uint16_t number, struct opening opening);
 void backup_take_record(struct link *link, const struct record *record, uint32_t keep);
 void backup_take_flush(struct link *link, uint16_t number, struct flush_state flush);
+void backup_take_settled(struct link *link, uint16_t number);
 
 /* Acknowledges what has been applied, even if that is nothing. */
 void backup_send_acks(struct link *link);

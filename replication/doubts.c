@@ -9,12 +9,14 @@ void doubts_free(struct doubts *doubts) {
     doubts->count = 0;
 }
 
+void doubts_forget(struct doubts *doubts) {
+    if (UNLIKELY(doubts->keys.capacity > IDLE_BYTES)) buffer_free(&doubts->keys);
+    buffer_clear(&doubts->keys);
+    doubts->count = 0;
+}
+
 void doubts_add(struct doubts *doubts, const struct key *key, uint32_t keep) {
-    if (!keep) {
-        if (UNLIKELY(doubts->keys.capacity > IDLE_BYTES)) buffer_free(&doubts->keys);
-        buffer_clear(&doubts->keys);
-        doubts->count = 0;
-    }
+    if (!keep) doubts_forget(doubts);
     for (; doubts->count > keep; doubts->count--)
         buffer_consume(&doubts->keys, 1U + (uint8_t)*buffer_data(&doubts->keys));
     char *at = buffer_reserve(&doubts->keys, 1U + key->size);

@@ -16,6 +16,8 @@ struct doubts {
 
 void doubts_free(struct doubts *doubts);
 
+void doubts_forget(struct doubts *doubts);
+
 /* Forgets all but the latest `keep` keys, then adds one. */
 void doubts_add(struct doubts *doubts, const struct key *key, uint32_t keep);
 

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { EXPIRE_EVERY_MS = 100 };
+enum { SWEEP_EVERY_MS = 100 };
 
 struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
     const struct lanes_config *config = &group->config;
@@ -63,13 +63,13 @@ static void tick(struct lane *lane) {
     lane->awake_ms += TICK_MS;
     lane->ticking = link_tick_all(lane);
     review_stalls(lane);
-    if (lane->now_ms >= lane->expire_ms) {
-        lane->expire_ms = lane->now_ms + EXPIRE_EVERY_MS;
-        primary_expire(lane);
+    if (lane->needs_sweep && lane->now_ms >= lane->sweep_ms) {
+        lane->sweep_ms = lane->now_ms + SWEEP_EVERY_MS;
+        primary_sweep(lane);
     }
     lane->review_now |= lane->review_later;
     lane->room_freed = true;
-    lane->ticking |= lane->waiting || lane->held.first;
+    lane->ticking |= lane->needs_sweep || lane->held.first;
 }
 
 uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {

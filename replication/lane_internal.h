@@ -71,13 +71,13 @@ struct lane {
     uint64_t tick_ms;
     uint64_t awake_ms; /* a clock that stands still while the process does */
     uint64_t flush_ms; /* the earliest delayed flush that this lane must send */
-    uint64_t expire_ms;
+    uint64_t sweep_ms;
 
     /* as a primary */
     bool review_now, review_later;
     bool room_freed;       /* a held job may be able to run */
     struct job_queue held; /* writes that wait to run, oldest first */
-    uint32_t waiting;      /* writes that have run and wait for copies */
+    bool needs_sweep;      /* some vnode may have doubts, or writes that wait for copies */
     uint32_t draining;     /* vnodes with such writes that have a new primary */
     uint32_t refills;      /* links with fills to do */
     uint64_t refill_ms;    /* when refill may go on */

@@ -12,8 +12,8 @@ enum {
     LAST_DIAL_PAUSE_MS = 320,
     PING_AFTER_TICKS = 3,
     SLOW_AFTER_MS = 100, /* from the ping */
-    IDLE_AFTER_TICKS = 50,
-    IDLE_BUFFER_BYTES = 128 << 10,
+    SHED_EVERY_MS = 2000,
+    SHED_FOR_MS = 3 * TICK_MS, /* a busy buffer is seldom empty at the first try */
 };
 
 uint32_t lanes_for_link(const struct lanes *lanes, uint32_t number) {
@@ -207,14 +207,15 @@ static void watch_silence(struct link *link) {
         link->slow = lane->awake_ms >= link->pinged_ms + SLOW_AFTER_MS;
     } else if (link->quiet_ticks >= PING_AFTER_TICKS && buffer_size(&link->forwards)) {
         link->pinged_ms = lane->awake_ms;
-        message_send_count(link, MESSAGE_PING, 0);
+        message_send_ping(link);
     }
 }
 
-/* Returns whether the buffer is still too large to keep. */
+/* Now and then, frees a buffer that large values have stretched. Returns whether it was one. */
 static bool shed(const struct link *link, struct buffer *buffer) {
-    if (buffer->capacity <= IDLE_BUFFER_BYTES) return false;
-    if (link->quiet_ticks >= IDLE_AFTER_TICKS && !buffer_size(buffer)) buffer_free(buffer);
+    if (buffer->capacity <= KEPT_BUFFER_BYTES) return false;
+    if (link->lane->awake_ms % SHED_EVERY_MS < SHED_FOR_MS && !buffer_size(buffer))
+        buffer_free(buffer);
     return true;
 }
 

@@ -16,7 +16,8 @@ enum {
     FRAME_FULL_BYTES = 256 << 10,   /* past this, the next message starts a frame if it may */
     FORWARD_CREDIT_BYTES = 4 << 20, /* of unanswered requests */
     STREAM_CREDIT_BYTES = 4 << 20,  /* of unacknowledged stream */
-    LINK_BACKLOG_BYTES = 16 << 20,  /* unsent; past it, reads are bounced and hints dropped */
+    KEPT_BUFFER_BYTES = 128 << 10,
+    LINK_BACKLOG_BYTES = 16 << 20, /* unsent; past it, reads are bounced and hints dropped */
 };
 
 struct link {

@@ -200,6 +200,14 @@ void message_send_count(struct link *link, enum message_kind kind, uint32_t coun
     end(link, wire_pack_uint(begin(link, kind), count));
 }
 
+void message_send_ping(struct link *link) {
+    end(link, begin(link, MESSAGE_PING));
+}
+
+void message_send_settled(struct link *link, uint16_t vnode) {
+    end(link, wire_pack_uint(begin(link, MESSAGE_SETTLED), vnode));
+}
+
 void message_send_hello(struct link *link, struct hello hello) {
     char *at = wire_pack_uint(begin(link, MESSAGE_HELLO), MESSAGE_VERSION);
     at = wire_pack_uint(at, hello.cluster_id);
@@ -246,7 +254,6 @@ void message_read(struct wire_reader *reader, struct message_limits limits,
         break;
     case MESSAGE_ACK:
     case MESSAGE_REFUSE:
-    case MESSAGE_PING:
         message->count = read_uint32(reader);
         break;
     case MESSAGE_REPLY:

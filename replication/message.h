@@ -15,14 +15,15 @@ enum message_kind {
     MESSAGE_WANT,    /* to the primary: send this key whole */
     MESSAGE_DOUBT,   /* to the primary, in answer to an open: resend this key */
 
-    MESSAGE_OPEN,   /* stream: take this vnode's records from this link, and from no other */
-    MESSAGE_FLUSH,  /* stream: the vnode's flush state */
-    MESSAGE_OPENED, /* to the primary, after the doubts: this copy's flush state */
-    MESSAGE_ACK,    /* the next `count` stream messages were applied */
-    MESSAGE_REFUSE, /* the next stream message was not */
-    MESSAGE_REPLY,  /* to a request */
-    MESSAGE_PING,   /* asks for an ack, even of nothing */
-    MESSAGE_HELLO,  /* first, from each end */
+    MESSAGE_OPEN,    /* stream: take this vnode's records from this link, and from no other */
+    MESSAGE_FLUSH,   /* stream: the vnode's flush state */
+    MESSAGE_SETTLED, /* from the primary: every copy has all so far, so forget the doubts */
+    MESSAGE_OPENED,  /* to the primary, after the doubts: this copy's flush state */
+    MESSAGE_ACK,     /* the next `count` stream messages were applied */
+    MESSAGE_REFUSE,  /* the next stream message was not */
+    MESSAGE_REPLY,   /* to a request */
+    MESSAGE_PING,    /* asks for an ack, even of nothing */
+    MESSAGE_HELLO,   /* first, from each end */
     MESSAGE_KIND_COUNT,
 };
 
@@ -93,4 +94,6 @@ size_t message_send_flush(struct link *link, enum message_kind kind, uint16_t vn
 void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
                         const struct result *result);
 void message_send_count(struct link *link, enum message_kind kind, uint32_t count);
+void message_send_ping(struct link *link);
+void message_send_settled(struct link *link, uint16_t vnode);
 void message_send_hello(struct link *link, struct hello hello);

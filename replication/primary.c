@@ -88,7 +88,6 @@ static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
     }
     job->position = vnode->position;
     job_queue_push(&vnode->waiting, job);
-    lane->waiting++;
     primary_settle(lane, vnode);
 }
 
@@ -132,16 +131,31 @@ static void fail_waiting(struct lane *lane, struct vnode *vnode, uint64_t due_ms
         if (job->deadline_ms > due_ms) {
             job_queue_push(&vnode->waiting, job);
         } else {
-            lane->waiting--;
             job_fail(lane, job);
         }
     }
     end_draining_if_done(lane, vnode);
 }
 
-void primary_expire(struct lane *lane) {
-    for (struct vnode *vnode = NULL; lane->waiting && (vnode = vnode_next(lane, vnode));)
+static void forget_doubts(struct vnode *vnode, uint16_t number) {
+    doubts_forget(&vnode->doubts);
+    for (uint32_t i = 0; i < vnode->follower_count; i++) {
+        if (!gets_writes(&vnode->followers[i])) continue;
+        message_send_settled(vnode->followers[i].link, number);
+        link_send_soon(vnode->followers[i].link);
+    }
+}
+
+void primary_sweep(struct lane *lane) {
+    lane->needs_sweep = false;
+    for (struct vnode *vnode = NULL; (vnode = vnode_next(lane, vnode));) {
         if (vnode->waiting.first) fail_waiting(lane, vnode, lane->now_ms);
+        bool has_doubts = vnode->open && vnode->doubts.count;
+        if (has_doubts && vnode->settled == vnode->position)
+            forget_doubts(vnode, vnode_number(lane, vnode));
+        else
+            lane->needs_sweep |= has_doubts || vnode->waiting.first;
+    }
 }
 
 void primary_settle(struct lane *lane, struct vnode *vnode) {
@@ -152,8 +166,8 @@ void primary_settle(struct lane *lane, struct vnode *vnode) {
             settled = follower->acked;
     }
     vnode->settled = settled;
+    lane->needs_sweep = lane->ticking = true;
     while (vnode->waiting.first && position_reached(settled, vnode->waiting.first->position)) {
-        lane->waiting--;
         job_finish(lane, job_queue_pop(&vnode->waiting), JOB_ANSWERED);
     }
     end_draining_if_done(lane, vnode);

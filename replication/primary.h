@@ -16,8 +16,9 @@ void primary_submit(struct lane *lane, struct job *job);
 /* Tries the held writes again, in order. */
 void primary_release_held(struct lane *lane);
 
-/* Fails the writes whose deadline has passed. */
-void primary_expire(struct lane *lane);
+/* Fails the writes whose deadline has passed, and has all copies forget the doubts that have
+ * settled. */
+void primary_sweep(struct lane *lane);
 
 void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t reign);
 

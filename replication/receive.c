@@ -46,6 +46,9 @@ static bool handle_for_owner(struct link *link, const struct message *message) {
     case MESSAGE_FLUSH:
         backup_take_flush(link, message->vnode, message->flush);
         break;
+    case MESSAGE_SETTLED:
+        backup_take_settled(link, message->vnode);
+        break;
     case MESSAGE_WANT:
         primary_take_want(link->lane, &message->key);
         break;
@@ -174,5 +177,5 @@ void link_receive(struct link *link, uint64_t now_ms) {
     bool arriving = buffer_size(&link->inbox) >= link->partial_bytes + 4 * (size_t)FRAME_FULL_BYTES;
     if (arriving) link->partial_bytes = buffer_size(&link->inbox);
     if (link->acks_owed || arriving) backup_send_acks(link);
-    lane->ticking |= link->inbox.capacity > FRAME_FULL_BYTES;
+    lane->ticking |= MAX_OF(link->inbox.capacity, link->outbox.bytes.capacity) > KEPT_BUFFER_BYTES;
 }

@@ -381,10 +381,17 @@ static enum session_state run_alone(struct session *session) {
     return session->paused ? SESSION_PAUSED : SESSION_DONE;
 }
 
+/* The time that a client takes to read its replies is no wait of ours. */
+static void restart_deadlines(struct session *session) {
+    for (uint32_t i = session->answered; i < session->count; i++)
+        if (session->jobs[i].state == JOB_READY) session->jobs[i].deadline_ms = 0;
+}
+
 enum session_state session_run(struct session *session, uint64_t now_ms) {
     struct lane *lane = session->lane;
     lane_observe(lane, now_ms);
     lane->served_ms = lane->now_ms;
+    if (UNLIKELY(session->paused) && lane->ring) restart_deadlines(session);
     session->paused = session->ready = false;
     session->wake_ms = UINT64_MAX;
     session->running = true;
@@ -400,4 +407,8 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
 
 bool session_is_slow(const struct session *session) {
     return session->slow;
+}
+
+size_t session_count_held_bytes(const struct session *session) {
+    return session->staged_bytes;
 }

@@ -54,3 +54,6 @@ enum session_state session_run(struct session *session, uint64_t now_ms);
 /* Whether the batch has waited long enough that the answers so far should be sent. Until then,
  * holding them back while the session is waiting saves a write. */
 bool session_is_slow(const struct session *session);
+
+/* The bytes of results that have arrived and wait for their turn to be answered. */
+size_t session_count_held_bytes(const struct session *session);

@@ -81,7 +81,7 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
     struct lane *lane = link->lane;
     if (count > buffer_size(&link->unacked) / sizeof(struct sent)) return false;
     link->moved_ms = lane->awake_ms;
-    lane->room_freed = true;
+    bool was_full = link->unacked_bytes >= STREAM_CREDIT_BYTES;
     while (count--) {
         struct sent sent;
         memcpy(&sent, buffer_data(&link->unacked), sizeof sent);
@@ -98,5 +98,6 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
             stream_break(lane, vnode, follower);
         }
     }
+    lane->room_freed |= was_full && link->unacked_bytes < STREAM_CREDIT_BYTES;
     return true;
 }

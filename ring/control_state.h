@@ -55,7 +55,6 @@ struct control {
     bool has_news;        /* worth a review before the next beat */
     struct census census; /* with this node in it */
     struct buffer message, loopback;
-    uint64_t ring_serial;
     char fatal[FATAL_BYTES];
 
     struct identity identity;

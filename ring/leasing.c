@@ -9,7 +9,7 @@ void leasing_publish_ring(struct control *control) {
     const struct layout *previous = era->ledger.previous;
     uint32_t vnodes = layout->settings.vnodes;
     struct ring *ring = ring_create(vnodes, layout->member_count, !previous);
-    ring->serial = ++control->ring_serial;
+
     ring->cluster_id = control->identity.lineage.cluster_id;
     ring->epoch = layout->epoch;
     ring->self = era->self;

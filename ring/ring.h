@@ -48,7 +48,7 @@ struct placement {
 
 struct ring {
     atomic_uint holders;
-    uint64_t serial;     /* rises with each snapshot of this process */
+
     uint64_t cluster_id; /* when it changes, every copy starts empty */
     uint32_t epoch;
     uint32_t vnodes;

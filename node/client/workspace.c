@@ -20,6 +20,7 @@ void workspace_count_backlog(struct workspace *workspace) {
                                                        : INPUT_BYTES + workspace->input_capacity;
     if (workspace->connection->blocked)
         bytes += workspace->output.bytes.capacity + workspace->output.spliced_size;
+    if (workspace->session) bytes += session_count_held_bytes(workspace->session);
     set_backlog(workspace, bytes > FREE_BACKLOG_BYTES ? bytes : 0);
 }
 

@@ -149,9 +149,7 @@ static void on_arrival(struct worker_call *call, struct worker *worker) {
     struct connection *connection = create(worker->peers);
     plug_in(connection, arrival->socket);
     free(arrival);
-    struct link *link = lane_accept(worker->lane, connection, clock_now_ms());
-    if (connection->channel.phase == CHANNEL_CLOSING) return;
-    connection->link = link;
+    connection->link = lane_accept(worker->lane, connection, clock_now_ms());
     start_sending(connection);
 }
 

@@ -72,7 +72,7 @@ static void publish_next_ring(struct node *node) {
     if (node->serial == 8) return;
     uint32_t serial = node->serial = MAX_OF(node->serial + 1, 2U);
     struct ring *ring = ring_create(VNODES, 2, serial % 2 == 0);
-    ring->serial = serial;
+
     ring->cluster_id = 7;
     ring->epoch = (serial + 1) / 2;
     ring->self = node->index;

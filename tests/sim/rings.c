@@ -212,7 +212,7 @@ static void note_new_epoch(struct rings *rings, struct ring *ring) {
 static const char *judge_succession(const struct ring *last, const struct ring *ring) {
     if (ring->self != RING_NOBODY && ring->self >= ring->member_count) return "no such self";
     if (!last) return NULL;
-    if (ring->serial <= last->serial) return "the serial did not rise";
+
     if (ring->cluster_id != last->cluster_id) return NULL;
     if (ring->epoch < last->epoch) return "the epoch fell";
     if (ring->epoch == last->epoch && last->previous == last->current &&

@@ -213,6 +213,19 @@ TEST(a_multiget_makes_at_most_one_request_of_each_peer) {
     assert_int_equal(clients_take_stats(world->clients).hits, world->config.keys);
 }
 
+TEST(a_promotion_resends_nothing_that_had_long_reached_every_copy) {
+    enum { VALUE_BYTES = 8000 };
+    struct world *world = scene_found(12, 3, 3);
+    for (uint32_t key = 0; key < 16; key++) scene_set(world->nodes, key, VALUE_BYTES, 0);
+    world_run(world, SECONDS(1));
+    uint64_t before = world->nodes[1].data_bytes + world->nodes[2].data_bytes;
+    process_end(world->nodes, END_KILLED);
+    SCENE_AWAIT(world, !scene_status_of(&world->nodes[1], world->nodes).primaries, SECONDS(3));
+    world_run(world, SECONDS(2));
+    assert_in_range(world->nodes[1].data_bytes + world->nodes[2].data_bytes - before, 1,
+                    VALUE_BYTES - 1);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_write_that_finds_nothing_drops_the_other_copies),
@@ -226,6 +239,7 @@ int main(int count, char **arguments) {
         SCENE(a_copy_with_no_room_for_a_value_drops_the_old_one),
         SCENE(two_nodes_that_flood_each_other_with_writes_do_not_deadlock),
         SCENE(a_multiget_makes_at_most_one_request_of_each_peer),
+        SCENE(a_promotion_resends_nothing_that_had_long_reached_every_copy),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);

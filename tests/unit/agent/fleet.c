@@ -84,7 +84,7 @@ void ship_kill(struct ship *ship) {
     buffer_free(&ship->saving);
     ship->agent = NULL;
     ship->ring = NULL;
-    ship->lease_ms = ship->reported_serial = 0;
+    ship->lease_ms = ship->reported_epoch = 0;
     for (struct ship *other = fleet->ships; other < fleet->ships + FLEET_MAX; other++) {
         if (!other->agent) continue;
         agent_stream_reset(other->agent, &ship->config.address, fleet->now_ms);
@@ -108,7 +108,7 @@ static void report(struct ship *ship) {
                     (struct fill_report){placement->reign, copy->since, vnode, copy->member};
         }
     }
-    ship->reported_serial = ring->serial;
+    ship->reported_epoch = ring->epoch;
     agent_report_data(ship->agent, &data, ship->fleet->now_ms);
     ship->tick_ms = 0;
 }
@@ -125,7 +125,7 @@ static void run_ship(struct ship *ship) {
         ship->tick_ms = 0;
     }
     if (ship->ring && !ship->is_wedged &&
-        (ship->ring->serial != ship->reported_serial || now_ms % REPORT_MS == 0))
+        (ship->ring->epoch != ship->reported_epoch || now_ms % REPORT_MS == 0))
         report(ship);
     if (now_ms >= ship->tick_ms) ship->tick_ms = agent_tick(ship->agent, now_ms);
 }

@@ -12,7 +12,7 @@ struct ship {
     struct agent *agent; /* NULL while it is stopped */
     uint64_t tick_ms;
     struct ring *ring;
-    uint64_t reported_serial, lease_ms;
+    uint64_t reported_epoch, lease_ms;
     struct buffer disk, saving, log;
 
     /* Faults, for tests to set. */
