@@ -52,6 +52,7 @@ static void publish_ring(void *context, struct ring *ring) {
         assert_int_equal(ship->lease_ms, 0);
     ring_drop(ship->ring);
     ship->ring = ring_hold(ring);
+    ship->has_new_ring = true;
 }
 
 static void publish_lease(void *context, uint64_t until_ms) {
@@ -84,7 +85,7 @@ void ship_kill(struct ship *ship) {
     buffer_free(&ship->saving);
     ship->agent = NULL;
     ship->ring = NULL;
-    ship->lease_ms = ship->reported_epoch = 0;
+    ship->lease_ms = 0;
     for (struct ship *other = fleet->ships; other < fleet->ships + FLEET_MAX; other++) {
         if (!other->agent) continue;
         agent_stream_reset(other->agent, &ship->config.address, fleet->now_ms);
@@ -108,7 +109,7 @@ static void report(struct ship *ship) {
                     (struct fill_report){placement->reign, copy->since, vnode, copy->member};
         }
     }
-    ship->reported_epoch = ring->epoch;
+    ship->has_new_ring = false;
     agent_report_data(ship->agent, &data, ship->fleet->now_ms);
     ship->tick_ms = 0;
 }
@@ -124,8 +125,7 @@ static void run_ship(struct ship *ship) {
         agent_saved(ship->agent, !ship->disk_fails, now_ms);
         ship->tick_ms = 0;
     }
-    if (ship->ring && !ship->is_wedged &&
-        (ship->ring->epoch != ship->reported_epoch || now_ms % REPORT_MS == 0))
+    if (ship->ring && !ship->is_wedged && (ship->has_new_ring || now_ms % REPORT_MS == 0))
         report(ship);
     if (now_ms >= ship->tick_ms) ship->tick_ms = agent_tick(ship->agent, now_ms);
 }

@@ -12,11 +12,12 @@ struct ship {
     struct agent *agent; /* NULL while it is stopped */
     uint64_t tick_ms;
     struct ring *ring;
-    uint64_t reported_epoch, lease_ms;
+    uint64_t lease_ms;
     struct buffer disk, saving, log;
 
     /* Faults, for tests to set. */
     uint64_t save_delay_ms, saved_ms;
+    bool has_new_ring;
     bool disk_fails, is_wedged, is_deaf_to_streams;
     uint64_t stalled_boot_id;
 };
