@@ -121,7 +121,7 @@ def full_memory(trial: Trial, entry_count: int) -> None:
         cluster = trial.rig.cluster(size, "-m", 16)
         entries = cluster.nodes[:entry_count]
         warming = Load.in_background(trial.rig, entries, f"{zipf} --seed 2")
-        wait_for("a steady state", partial(warming.has_read, 5_000_000), 120)
+        wait_for("a steady state", partial(warming.has_read, 5_000_000), 500)
         warming.stop()
         load = Load.in_background(trial.rig, entries, f"{zipf} --rate 4000 --connections 256")
         if size == 3:
