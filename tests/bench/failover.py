@@ -171,8 +171,10 @@ def refill(trial: Trial) -> None:
     cluster = trial.rig.cluster(3, "-m", 2048)
     founders = list(cluster)
     fill(trial.rig, founders, data)
+    cpu_before = sum(node.cpu_seconds() for node in cluster)
     newcomer = cluster.add()
-    seconds = cluster.settle()
+    seconds = cluster.settle([newcomer, *founders])  # asking a founder would make it not idle
+    trial.note("CPU s, all nodes", sum(node.cpu_seconds() for node in cluster) - cpu_before)
     speed = newcomer.stat("curr_items") * item_bytes / 1e6 / seconds
     trial.context.report(trial.name, f"MB/s when idle: {speed:.0f} (at least 200)", speed >= 200)
     newcomer.stop()

@@ -5,7 +5,6 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from bench import races
 from bench.context import Context
@@ -99,18 +98,13 @@ def run_races(context: Context, entered: list[Race]) -> None:
         run_stage(context, stage, [race for race in wanted if race.stage == stage])
 
 
-def cpu_seconds(server: Server) -> float:
-    threads = Path(f"/proc/{server.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-
 def idle(context: Context) -> None:
     with Rig() as rig:
         nodes = rig.cluster(3, "-m", 1024).nodes
         fill(rig, nodes, "--keys 1000000 --ttls 3600")
-        before = [cpu_seconds(node) for node in nodes]
+        before = [node.cpu_seconds() for node in nodes]
         time.sleep(IDLE_SECONDS)
-        busiest = max(cpu_seconds(node) - was for node, was in zip(nodes, before, strict=True))
+        busiest = max(node.cpu_seconds() - was for node, was in zip(nodes, before, strict=True))
         context.at_most("idle", "percent of a core", 100 * busiest / IDLE_SECONDS, 1)
 
 
