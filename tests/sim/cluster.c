@@ -113,7 +113,8 @@ static bool compare_copies(struct world *world, uint32_t key) {
             return false;
         kept = state;
     }
-    return !some_lack || kept.presence == ITEM_ABSENT || world->config.evicts;
+    return !some_lack || kept.presence == ITEM_ABSENT || world->config.evicts ||
+           history_has_postponed_flush(world->history);
 }
 
 /* Traffic goes on, so each key need only agree at some moment. */

@@ -63,6 +63,13 @@ void history_note_flush(struct history *history, const struct call *call) {
     buffer_append(&history->flushes, (const void *)&call, sizeof(struct call *));
 }
 
+bool history_has_postponed_flush(const struct history *history) {
+    uint32_t delayed = 0;
+    for (size_t i = 0; i < LIST_COUNT(struct call *, &history->flushes); i++)
+        delayed += LIST_ITEMS(struct call *, &history->flushes)[i]->request.ttl_s > 0;
+    return delayed > 1;
+}
+
 void history_after_next_change(struct history *history, struct node *node, event_handler *handler,
                                void *subject) {
     history->triggers[node->index] = (struct trigger){handler, subject};

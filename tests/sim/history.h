@@ -41,6 +41,10 @@ uint64_t history_recall_token(const struct history *history, uint32_t key, uint3
 
 void history_note_flush(struct history *history, const struct call *call);
 
+/* Whether a delayed flush may have been put off by another. A copy whose clock had just reached the
+ * first deadline has then emptied itself alone. */
+bool history_has_postponed_flush(const struct history *history);
+
 /* The running lane, as a primary, decided a request. */
 void history_judge_decision(struct history *history, const struct request *request,
                             const struct item_state *before, const struct item_state *after,
