@@ -1,9 +1,12 @@
 #include "node/client/accounts.h"
 
+#include "node/peer/file.h"
+
+#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { FILE_MAX_BYTES = 64 << 10 };
@@ -25,37 +28,52 @@ static struct account account_of(struct word user, struct word password) {
     return account;
 }
 
-static bool read_lines(struct accounts *accounts, char *text, const char *path,
-                       struct failure *failure) {
-    size_t number = 1;
-    for (char *line; (line = strsep(&text, "\n")); number++) {
-        line[strcspn(line, "\r")] = '\0';
-        if (!line[strspn(line, " \t")]) continue;
-        const char *colon = strchr(line, ':');
-        if (!colon || colon == line || !colon[1])
+static struct word trim(const char *at, const char *end) {
+    while (at < end && isblank((uint8_t)*at)) at++;
+    while (at < end && isblank((uint8_t)end[-1])) end--;
+    return (struct word){at, (size_t)(end - at)};
+}
+
+/* False if the line is malformed. */
+static bool add_line(struct accounts *accounts, struct word line) {
+    if (!line.size || line.data[0] == '#') return true;
+    const char *colon = memchr(line.data, ':', line.size);
+    if (!colon) return false;
+    struct word user = trim(line.data, colon);
+    struct word password = trim(colon + 1, line.data + line.size);
+    if (!user.size || !password.size) return false;
+    accounts->all = must_realloc(accounts->all, accounts->count + 1, sizeof *accounts->all);
+    accounts->all[accounts->count++] = account_of(user, password);
+    return true;
+}
+
+static bool add_lines(struct accounts *accounts, struct buffer *file, const char *path,
+                      struct failure *failure) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    buffer_append(file, "", 1);
+    const char *at = buffer_data(file);
+    if (strlen(at) + 1 < buffer_size(file))
+        return failure_set(failure, "%s has a NUL byte; save it as UTF-8 text", path);
+    if (strncmp(at, byte_order_mark, 3) == 0) at += 3;
+    for (size_t number = 1; *at; number++) {
+        const char *end = at + strcspn(at, "\r\n");
+        if (!add_line(accounts, trim(at, end)))
             return failure_set(failure, "line %zu of %s is not user:password", number, path);
-        accounts->all = must_realloc(accounts->all, accounts->count + 1, sizeof *accounts->all);
-        accounts->all[accounts->count++] = account_of((struct word){line, (size_t)(colon - line)},
-                                                      (struct word){colon + 1, strlen(colon + 1)});
+        at = end + (*end == '\r');
+        at += *at == '\n';
     }
     return accounts->count || failure_set(failure, "%s has no user:password line", path);
 }
 
-static bool read_file(const char *path, char *text, struct failure *failure) {
-    FILE *file = fopen(path, "re");
-    size_t size = file ? fread(text, 1, FILE_MAX_BYTES + 1, file) : 0;
-    int error = !file || ferror(file) ? errno : size > FILE_MAX_BYTES ? EFBIG : 0;
-    if (file) (void)fclose(file);
-    return !error ||
-           failure_set(failure, "cannot read the accounts in %s: %s", path, strerror(error));
-}
-
 struct accounts *accounts_load(const char *path, struct failure *failure) {
     struct accounts *accounts = must_calloc(1, sizeof *accounts);
-    char *text = must_calloc(FILE_MAX_BYTES + 1, 1);
-    bool ok = read_file(path, text, failure) && read_lines(accounts, text, path, failure);
-    OPENSSL_cleanse(text, FILE_MAX_BYTES + 1);
-    free(text);
+    struct buffer file = {0};
+    bool ok =
+        file_read(AT_FDCWD, path, FILE_MAX_BYTES, &file)
+            ? add_lines(accounts, &file, path, failure)
+            : failure_set(failure, "cannot read the accounts in %s: %s", path, strerror(errno));
+    if (file.memory) OPENSSL_cleanse(file.memory, file.end);
+    buffer_free(&file);
     if (ok) return accounts;
     accounts_destroy(accounts);
     return NULL;

@@ -6,8 +6,8 @@
 
 struct accounts;
 
-/* Reads lines of `user:password`; blank ones are ignored. NULL is a failure, whose text never
- * quotes the file. */
+/* Reads lines of `user:password`, less any blanks around either. Empty lines and those that start
+ * with # are ignored. NULL is a failure, whose text never quotes the file. */
 struct accounts *accounts_load(const char *path, struct failure *failure);
 void accounts_destroy(struct accounts *accounts); /* NULL is allowed */
 

@@ -117,6 +117,16 @@ def test_a_text_client_logs_in_with_a_set(rig):
         assert binary.ask(client, binary.GET, b"k").status == 0x20
 
 
+def test_the_accounts_file_may_be_as_editors_leave_it(rig):
+    text = "\ufeffapp:first \r\n# no colon\n#old:retired\n ops : two words\rlast:third"
+    server = rig.standalone("-Y", rig.file("accounts", text))
+    expected = dict.fromkeys([b"app first", b"ops two words", b"last third"], True)
+    expected |= dict.fromkeys([b"#old retired", b"old retired"], False)
+    for login, is_allowed in expected.items():
+        with server.client() as client:
+            assert (client.store(b"k", login) == b"STORED") == is_allowed, login
+
+
 def test_a_binary_client_logs_in_with_sasl(rig):
     server = rig.standalone("-S", env={"MEMCACHED_SASL_PWDB": str(rig.file("db", "app:s3cret\n"))})
 

@@ -60,6 +60,7 @@ def test_a_failure_to_start_is_one_line(rig, node):
         (["-s", rig.dir / "missing/socket"], 1, "missing/socket"),
         ([*free, "-Y", rig.dir / "missing"], 1, "No such file"),
         ([*free, "-Y", rig.file("accounts", "a:b\nsecret\n")], 1, "line 2"),
+        ([*free, "-Y", rig.file("cut", "a:b\0secret\nc:d\n")], 1, "NUL"),
         ([*free, "-Z", "-o", f"ssl_chain_cert={rig.dir}/missing"], 1, "missing"),
     ]:
         done = rig.run(*arguments)
