@@ -2,6 +2,7 @@
 
 #include "replication/lane.h"
 
+#include "node/admin/http.h"
 #include "node/logging.h"
 
 #include <errno.h>
@@ -80,6 +81,7 @@ uint32_t process_raise_limits(const struct process *process) {
     if (options->raise_core_limit) raise_limit(RLIMIT_CORE, RLIM_INFINITY);
     if (options->lock_memory) raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
     rlim_t own = OWN_DESCRIPTORS + (rlim_t)WORKER_DESCRIPTORS * options->threads;
+    if (options->http_port) own += (rlim_t)HTTP_MAX_SOCKETS * options->listen.count;
     rlim_t peers = options_is_clustered(options) ? PEER_DESCRIPTORS : 0;
     rlim_t limit = raise_limit(RLIMIT_NOFILE, options->max_connections + own + peers);
     rlim_t reserved = own + MIN_OF(peers, limit / 8);

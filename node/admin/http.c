@@ -3,6 +3,7 @@
 #include "node/admin/assets.h"
 
 #include <microhttpd.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -13,6 +14,10 @@ struct http {
     struct MHD_Daemon *daemon;
     const struct http_page *pages;
     void *context;
+
+    pthread_mutex_t lock;          /* for the rest */
+    int fds[HTTP_MAX_CONNECTIONS]; /* of the connections that may stay, oldest first */
+    size_t fd_count;
 };
 
 /* The browser runs only our own files, and talks only to this node. */
@@ -86,13 +91,40 @@ static enum MHD_Result on_request(void *http, struct MHD_Connection *connection,
     return MHD_YES;
 }
 
+static void forget(struct http *http, int fd) {
+    size_t kept = 0;
+    for (size_t i = 0; i < http->fd_count; i++)
+        if (http->fds[i] != fd) http->fds[kept++] = http->fds[i];
+    http->fd_count = kept;
+}
+
+/* The oldest connection gives way to a new one, so that slow clients cannot keep a health probe
+ * out. The library reports a connection's end before it closes the descriptor. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **socket_state,
+                          enum MHD_ConnectionNotificationCode event) {
+    (void)socket_state;
+    struct http *http = context;
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    pthread_mutex_lock(&http->lock);
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        forget(http, fd);
+    } else {
+        if (http->fd_count == HTTP_MAX_CONNECTIONS) {
+            shutdown(http->fds[0], SHUT_RDWR);
+            forget(http, http->fds[0]);
+        }
+        http->fds[http->fd_count++] = fd;
+    }
+    pthread_mutex_unlock(&http->lock);
+}
+
 /* A thread for each connection, so that a page that waits for a survey delays no health probe. */
 struct http *http_start(int listener, const struct http_page *pages, void *context) {
     struct http *http = must_calloc(1, sizeof *http);
-    *http = (struct http){.pages = pages, .context = context};
+    *http = (struct http){.pages = pages, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_SOCKETS, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, HTTP_IDLE_S, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, HTTP_REQUEST_BYTES, NULL},
         {MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES, NULL},
@@ -102,9 +134,10 @@ struct http *http_start(int listener, const struct http_page *pages, void *conte
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    http->daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    http->daemon =
+        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+                         0, NULL, NULL, on_request, http, MHD_OPTION_NOTIFY_CONNECTION,
+                         on_connection, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (http->daemon) return http;
     close(listener);

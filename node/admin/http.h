@@ -7,7 +7,8 @@
 #include <stdbool.h>
 
 enum {
-    HTTP_MAX_CONNECTIONS = 64, /* on each listening socket; further ones wait or are closed */
+    HTTP_MAX_CONNECTIONS = 64, /* on each listening socket; one more closes the oldest */
+    HTTP_MAX_SOCKETS = 128,    /* the same, with those that are still closing */
     HTTP_IDLE_S = 10,          /* a connection that is silent this long is closed */
     HTTP_REQUEST_BYTES = 32 << 10,
 };

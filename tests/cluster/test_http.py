@@ -75,16 +75,49 @@ def test_oversized_and_unfinished_requests_harm_no_other(alone):
         assert fetch(port, "/healthz")[0] == 200
 
 
-def test_connections_past_the_limit_are_served_once_others_close(alone):
-    node, port = alone
+def hold_connections(stack, port, count):
+    """Each is served once, and then left in the middle of a request."""
+    socks = []
+    for _ in range(count):
+        connection = stack.enter_context(
+            contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=20))
+        )
+        connection.request("GET", "/healthz")
+        assert connection.getresponse().read() == b"ok\n"
+        connection.sock.send(b"GET /")
+        socks.append(connection.sock)
+    return socks
+
+
+def is_still_served(sock):
+    sock.send(b"healthz HTTP/1.0\r\n\r\n")
+    return b" 200 " in sock.recv(100)
+
+
+def test_slow_connections_give_way_to_a_health_probe(rig):
+    port = rig.port()
+    node = rig.standalone("-t", 1, "--http-port", port)
+    node.wait_for_log("serves clients")
     before = node.descriptors()
     with contextlib.ExitStack() as stack:
-        for _ in range(100):
-            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-        wait_for("the limit is reached", lambda: node.descriptors() >= 64)
-        assert node.descriptors() <= before + 64 + 1
-        assert node.stat("curr_connections") >= 1
-    wait_for("it serves again", lambda: fetch(port, "/healthz")[0] == 200)
+        socks = hold_connections(stack, port, 150)
+        assert fetch(port, "/healthz")[0] == 200
+        with contextlib.suppress(ConnectionResetError):
+            assert socks[0].recv(1) == b""
+        wait_for("the oldest are closed", lambda: node.descriptors() <= before + 64)
+        assert is_still_served(socks[-63])
+
+
+def test_http_and_clients_do_not_take_each_others_descriptors(rig):
+    port = rig.port()
+    rig.prefix = ["prlimit", "--nofile=40:"]
+    node = rig.standalone("-t", 1, "-c", 20, "--http-port", port)
+    with contextlib.ExitStack() as stack:
+        socks = hold_connections(stack, port, 60)
+        for _ in range(19):
+            assert stack.enter_context(node.client()).ask(b"mn") == b"MN"
+        assert fetch(port, "/healthz")[0] == 200
+        assert is_still_served(socks[0])
 
 
 def test_a_port_in_use_is_one_clear_line(rig, alone):
