@@ -195,6 +195,18 @@ static void fill_in(struct options *options, char *const *environment) {
         options->listen_security[i] = take_security_prefix(options->listen.items[i]);
 }
 
+/* The node goes by its port in logs, its name and discovery, so that must be one that it serves. */
+static void adopt_listening_port(struct options *options) {
+    struct endpoint endpoint = {0};
+    struct failure why;
+    for (size_t i = options->listen.count; i--;) {
+        const char *item = options->listen.items[i];
+        CHECK(endpoint_parse(item, strlen(item), (uint16_t)options->port, &endpoint, &why));
+        if (endpoint.port == options->port) return;
+    }
+    options->port = endpoint.port;
+}
+
 static bool check_addresses(const struct text_list *list, const char *flag, uint32_t port,
                             struct failure *failure) {
     for (size_t i = 0; i < list->count; i++) {
@@ -240,7 +252,9 @@ static bool read_all(struct reader *reader, int count, char *const *arguments,
     if (!read_arguments(reader, count, arguments)) return false;
     if (reader->outcome != OPTIONS_RUN) return true;
     fill_in(reader->options, environment);
-    return check(reader->options, &reader->failure);
+    if (!check(reader->options, &reader->failure)) return false;
+    if (!reader->options->socket_path) adopt_listening_port(reader->options);
+    return true;
 }
 
 enum options_outcome options_parse(struct options *options, int count, char *const *arguments,

@@ -29,7 +29,7 @@ struct options {
     /* Clients. */
     struct text_list listen;               /* each `host` or `host:port`; never empty */
     enum listen_security *listen_security; /* parallel to `listen` */
-    uint32_t port;
+    uint32_t port; /* -p, or the first port in -l if no address there uses -p */
     char *socket_path;
     uint32_t socket_mode;
     uint32_t backlog;

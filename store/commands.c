@@ -25,7 +25,7 @@ static void start(struct store *store, const struct request *request, uint64_t n
     struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
     if (UNLIKELY(!--shard->until_sample))
         shard->until_sample = hot_keys_sample(&shard->hot_keys, &request->key, &shard->random);
-    entry_find(entry, shard, &request->key);
+    if (entry_find(entry, shard, &request->key)) shard->expired_gets += request->op == OP_GET;
 }
 
 static int32_t seconds_left(const struct entry *entry) {

@@ -29,12 +29,14 @@ struct draft {
 
 void entry_drop_expired(struct entry *entry);
 
-static inline void entry_find(struct entry *entry, struct shard *shard, const struct key *key) {
+/* Returns whether it found an expired item, which is then gone. */
+static inline bool entry_find(struct entry *entry, struct shard *shard, const struct key *key) {
     entry->shard = shard;
     entry->key = key;
     entry->item = index_find(shard->store, key, &entry->place);
-    if (entry->item && UNLIKELY(entry->item->deadline <= shard_tick(shard)))
-        entry_drop_expired(entry);
+    if (LIKELY(!entry->item || entry->item->deadline > shard_tick(shard))) return false;
+    entry_drop_expired(entry);
+    return true;
 }
 
 /* The item, if clients can see it. */

@@ -53,7 +53,7 @@ struct shard {
     uint32_t first_vnode;
     const struct item *kept; /* in use by the write in progress, so not to be evicted */
     struct random random;
-    uint64_t total_items, table_bytes, persistent_overflows;
+    uint64_t total_items, table_bytes, persistent_overflows, expired_gets;
     uint64_t warned_tick;
 
     atomic_uint unswept_vnodes; /* may be read without the lock */

@@ -223,6 +223,7 @@ void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *
             stats->pools[pool].expiries += own->expiries;
         }
         stats->total_items += shard->total_items;
+        stats->expired_gets += shard->expired_gets;
         stats->index_bytes += shard->table_bytes;
         stats->persistent_overflows += shard->persistent_overflows;
         shard_unlock(shard);

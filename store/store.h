@@ -132,6 +132,7 @@ struct pool_stats {
 struct store_stats {
     struct pool_stats pools[POOL_COUNT];
     uint64_t total_items;          /* ever stored */
+    uint64_t expired_gets;         /* gets that met an expired item before it was reclaimed */
     uint64_t index_bytes;          /* part of `allocated_bytes` */
     uint64_t allocated_bytes;      /* of `memory_bytes` */
     uint64_t persistent_overflows; /* evictions because the persistent pool outgrew its share */

@@ -72,14 +72,15 @@ static int compare_contacts(const void *a, const void *b) {
     return order ? order : left->port - right->port;
 }
 
-/* Clients hash over this list, so it holds the nodes that will stay and leaves out witnesses. */
+/* Clients hash over this list, so it holds the nodes that will stay and leaves out witnesses and
+ * nodes with no TCP port. */
 static size_t list_contacts(const struct cluster_status *status, struct contact *contacts) {
     size_t count = 0;
     for (uint32_t i = 0; i < status->node_count; i++) {
         const struct node_status *node = &status->nodes[i];
         bool serves = node->state != NODE_JOINING && node->state != NODE_DOWN &&
                       node->state != NODE_LEAVING && node->state != NODE_DRAINED;
-        if (serves && node->profile.weight && node->address.port)
+        if (serves && node->profile.weight && node->address.port && node->profile.client_port)
             contacts[count++] =
                 (struct contact){address_format_ip(&node->address), node->profile.client_port};
     }

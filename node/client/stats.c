@@ -50,6 +50,7 @@ void stats_read(struct server *server, struct stats *stats) {
     add_pool(&store.pools[POOL_PERSISTENT], STAT_PERSISTENT_ITEMS, values);
     add_pool(&store.pools[POOL_EXPIRING], STAT_EXPIRING_ITEMS, values);
     values[STAT_TOTAL_ITEMS] = store.total_items;
+    values[STAT_GET_EXPIRED] = store.expired_gets;
     values[STAT_HASH_BYTES] = store.index_bytes;
     values[STAT_TOTAL_MALLOCED] = store.allocated_bytes;
     values[STAT_PERSISTENT_OVERFLOWS] = store.persistent_overflows;

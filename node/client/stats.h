@@ -27,6 +27,7 @@
     X(CMD_META, cmd_meta, COUNTER, "Requests to describe an item")                                 \
     X(GET_HITS, get_hits, COUNTER, "Keys asked for and found")                                     \
     X(GET_MISSES, get_misses, COUNTER, "Keys asked for and not found")                             \
+    X(GET_EXPIRED, get_expired, COUNTER, "Reads that met an expired item in this node's memory")   \
     X(DELETE_HITS, delete_hits, COUNTER, "Deletes that found their item")                          \
     X(DELETE_MISSES, delete_misses, COUNTER, "Deletes that did not find their item")               \
     X(INCR_HITS, incr_hits, COUNTER, "Increments that found their item")                           \

@@ -77,6 +77,7 @@ static void run_general(const struct reply *reply) {
         (long)usage.ru_stime.tv_usec);
     put_number(reply, "accepting_conns", 1);
     put_number(reply, "listen_disabled_num", 0);
+    put_number(reply, "get_flushed", 0); /* a flush leaves no item for a read to meet */
     struct stats stats;
     stats_read_since_reset(reply->server, &stats);
     for (size_t id = 0; id < STAT_COUNT; id++)

@@ -9,7 +9,7 @@ import urllib.parse
 import pytest
 
 import binary
-from rig import keys_named
+from rig import keys_named, wait_for
 
 MEMCACHED_TOOL = "/usr/share/memcached/scripts/memcached-tool"
 
@@ -43,6 +43,7 @@ def test_each_request_is_counted_once(client):
     expected = dict.fromkeys([*once.split(), "delete_misses", "cmd_meta"], 10)
     expected |= {"cmd_get": 40, "get_hits": 20, "get_misses": 20, "cmd_set": 30, "cmd_touch": 20}
     expected |= {"cas_hits": 0, "cmd_flush": 0, "incr_misses": 0, "decr_hits": 0}
+    expected |= {"get_expired": 0, "get_flushed": 0}
     assert {name: int(stats[name]) for name in expected} == expected
 
 
@@ -55,6 +56,11 @@ def test_stats_are_what_the_prometheus_exporter_can_parse(entry, client):
     assert general[b"rusage_user"].count(b".") == general[b"rusage_system"].count(b".") == 1
     needed = b"cmd_set cas_hits cas_misses cas_badval uptime time bytes limit_maxbytes curr_items"
     assert all(general[name].isdigit() for name in needed.split())
+    words = b"version warmring_version cluster_state cluster_leader rusage_user rusage_system"
+    assert {name for name, value in general.items() if not value.isdigit()} == set(words.split())
+    assert not general.keys() & {b"extstore_limit_maxbytes", b"proxy_backend_total"}
+    for group, shape in ("slabs", r"1:\w+|active_slabs|total_malloced"), ("items", r"items:1:\w+"):
+        assert all(re.fullmatch(shape, k) and v.isdigit() for k, v in client.stats(group).items())
     assert {"1:cmd_set", "1:cas_hits", "1:cas_badval"} <= client.stats("slabs").keys()
     assert client.stats("items")["items:1:number"] == general[b"curr_items"].decode()
     settings = dict(line.split(b" ")[1:] for line in lines(client, b"stats settings"))
@@ -187,3 +193,18 @@ def test_discovery_lists_the_live_nodes(cluster, node):
     later, listed = discover(cluster[0])
     assert later > version
     assert listed == contacts(cluster.running())
+
+
+def test_discovery_lists_only_ports_that_are_served(rig):
+    port, peers = rig.port(), [rig.port(), rig.port()]
+    flags = ["-t", 1, "--expect", 2, "--join", ",".join(f"127.0.0.1:{peer}" for peer in peers)]
+    first, second = (
+        [rig.binary, *flags, "--peer-port", peer, "--data-dir", rig.dir / str(peer)]
+        for peer in peers
+    )
+    rig.spawn(*first, "-s", rig.dir / "socket")
+    node = rig.serve([*second, "-l", f"127.0.0.1:{port}"], port)
+    healthy = {"cluster_state": "ok", "cluster_nodes": "2"}
+    with node.client() as client:
+        wait_for("they have met", lambda: healthy.items() <= client.stats().items())
+    assert discover(node)[1] == [f"127.0.0.1|127.0.0.1|{port}"]

@@ -330,6 +330,18 @@ TEST(hot_keys_are_listed_and_cool_off) {
     cache_close(cache);
 }
 
+TEST(only_a_get_that_meets_an_expired_item_counts_it) {
+    struct cache *cache = CACHE_OPEN(0);
+    RUN(cache, "read", .op = OP_SET, .value = "v", .ttl_s = 1);
+    RUN(cache, "deleted", .op = OP_SET, .value = "v", .ttl_s = 1);
+    assert_string_equal(cache_get(cache, "read"), "v");
+    cache->now_ms += 2000;
+    assert_int_equal(RUN(cache, "deleted", .op = OP_DELETE).status, STATUS_MISS);
+    for (int i = 0; i < 2; i++) assert_string_equal(cache_get(cache, "read"), "(miss)");
+    assert_int_equal(cache_stats(cache).expired_gets, 1);
+    cache_close(cache);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(set_add_and_replace),
@@ -348,6 +360,7 @@ int main(void) {
         cmocka_unit_test(a_hold_stops_all_but_set_until_it_ends),
         cmocka_unit_test(a_delayed_flush_takes_later_writes_and_the_last_plan_counts),
         cmocka_unit_test(no_number_of_flushes_revives_an_item),
+        cmocka_unit_test(only_a_get_that_meets_an_expired_item_counts_it),
         cmocka_unit_test(hot_keys_are_listed_and_cool_off),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
