@@ -182,12 +182,15 @@ void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t reign) {
 }
 
 void primary_step_down(struct lane *lane, struct vnode *vnode) {
-    bool was_open = vnode->open;
+    bool can_finish = true;
+    for (uint32_t i = 0; i < vnode->follower_count; i++)
+        can_finish &= !vnode->followers[i].waited || gets_writes(&vnode->followers[i]);
     vnode->reign = 0;
     vnode->open = false;
     vnode->draining = true;
     lane->draining++;
-    fail_waiting(lane, vnode, was_open ? 0 : UINT64_MAX);
+    primary_settle(lane, vnode);
+    if (!can_finish) fail_waiting(lane, vnode, UINT64_MAX);
 }
 
 void primary_close(struct lane *lane, struct vnode *vnode) {
@@ -234,11 +237,14 @@ void primary_take_doubt(struct lane *lane, const struct key *key) {
     if (vnode->reign && !vnode->open) doubts_add(&vnode->doubts, key, DOUBTS_KEEP_ALL);
 }
 
-/* A flush that reached only some copies cannot be undone there, so it is completed here. */
+/* A flush, or a plan for one, that reached only some copies may have emptied them, so it is
+ * completed here. */
 void primary_take_opened(struct link *link, uint16_t number, struct flush_state flush_state) {
     struct vnode *vnode = &link->lane->vnodes[number];
     const struct follower *follower = vnode_follower_on(vnode, link);
-    if (vnode->reign && follower && follower->phase == FOLLOWER_OPENING &&
-        !position_reached(vnode->flushes, flush_state.count))
+    if (!vnode->reign || !follower || follower->phase != FOLLOWER_OPENING) return;
+    bool missed_plan = flush_state.count == vnode->flushes && flush_state.due_in_ms &&
+                       vnode->flush_ms == STORE_NEVER;
+    if (missed_plan || !position_reached(vnode->flushes, flush_state.count))
         vnode_set_flush(link->lane, vnode, flush_state);
 }

@@ -323,6 +323,7 @@ static bool issue(struct session *session, struct wave *wave, struct job *job) {
         deliver(session, job, &(struct result){.status = STATUS_OK});
         return true;
     }
+    session->lane->served_ms = session->lane->now_ms;
     if (!job_is_write(job) && lane_may_read(session->lane, job->request.key.vnode)) {
         if (read_here(session, job)) return true;
         if (session->in_flight) return false;
@@ -390,7 +391,7 @@ static void restart_deadlines(struct session *session) {
 enum session_state session_run(struct session *session, uint64_t now_ms) {
     struct lane *lane = session->lane;
     lane_observe(lane, now_ms);
-    lane->served_ms = lane->now_ms;
+
     if (UNLIKELY(session->paused) && lane->ring) restart_deadlines(session);
     session->paused = session->ready = false;
     session->wake_ms = UINT64_MAX;

@@ -132,7 +132,12 @@ static void follow_placement(struct lane *lane, struct vnode *vnode, bool afresh
     const struct ring *ring = lane->ring;
     uint16_t number = vnode_number(lane, vnode);
     uint32_t reign = own_reign(ring, number);
-    if (vnode->reign && (afresh || vnode->reign != reign)) primary_step_down(lane, vnode);
+    if (vnode->reign && (afresh || vnode->reign != reign)) {
+        /* This lane may have skipped the ring that settled a copy's removal. That copy now refuses
+         * the writes in flight, which need not fail for it. */
+        if (!afresh && ring->previous[number].reign == vnode->reign) choose_followers(lane, vnode);
+        primary_step_down(lane, vnode);
+    }
 
     const struct ring_copy *copy = placement_find(&ring->current[number], ring->self);
     if (!copy) copy = placement_find(&ring->previous[number], ring->self);

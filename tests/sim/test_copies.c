@@ -226,6 +226,19 @@ TEST(a_promotion_resends_nothing_that_had_long_reached_every_copy) {
                     VALUE_BYTES - 1);
 }
 
+TEST(a_delayed_flush_that_reached_one_backup_happens_on_all) {
+    struct world *world = scene_found(13, 3, 3);
+    scene_set_all(world->nodes);
+    fault_cut(&world->nodes[0], &world->nodes[1], SECONDS(1));
+    scene_send(world->nodes, 0, (struct request){.op = OP_FLUSH, .ttl_s = 1});
+    world_run(world, MS(50));
+    fault_isolate(world->nodes, SECONDS(10)); /* the deadline comes before the promotion */
+    world_run(world, SECONDS(6));
+    assert_true(scene_count_hits(&world->nodes[2]) < world->config.keys);
+    for (uint32_t key = 0; key < world->config.keys; key++)
+        assert_int_equal(scene_get(&world->nodes[1], key), scene_get(&world->nodes[2], key));
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_write_that_finds_nothing_drops_the_other_copies),
@@ -239,6 +252,7 @@ int main(int count, char **arguments) {
         SCENE(a_copy_with_no_room_for_a_value_drops_the_old_one),
         SCENE(two_nodes_that_flood_each_other_with_writes_do_not_deadlock),
         SCENE(a_multiget_makes_at_most_one_request_of_each_peer),
+        SCENE(a_delayed_flush_that_reached_one_backup_happens_on_all),
         SCENE(a_promotion_resends_nothing_that_had_long_reached_every_copy),
     };
     scene_read_arguments(count, arguments);
