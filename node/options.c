@@ -231,6 +231,8 @@ static bool check(const struct options *options, struct failure *failure) {
     if (options->sasl && !options->auth_file)
         return failure_set(failure, "-S needs a file of user:password lines, in -Y or "
                                     "$MEMCACHED_SASL_PWDB; a sasldb database cannot be read");
+    if (!options->tls && options->tls_chain_file)
+        return failure_set(failure, "-o ssl_chain_cert needs -Z, or clients would get no TLS");
     if (options->tls && !options->tls_chain_file)
         return failure_set(failure,
                            "-Z needs a certificate: add -o ssl_chain_cert=FILE,ssl_key=FILE");
