@@ -60,8 +60,8 @@ class Rig:
         deadline = time.monotonic() + GRACE_SECONDS
         try:
             for process in running:
+                process.resume()  # first, since SIGCONT can hang LeakSanitizer at the exit
                 process.signal(signal.SIGTERM)
-                process.resume()
             for process in running:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(max(0, deadline - time.monotonic()))
