@@ -149,7 +149,7 @@ TEST(what_would_change_behaviour_is_refused_with_the_reason) {
     expect_error("-o|modern,ext_path=/data/file:5G", "", "never kept on disk");
     expect_error("-S", "", "user:password");
     expect_error("-Z", "", "ssl_chain_cert");
-expect_error("-o|ssl_chain_cert=chain.pem", "", "needs -Z");
+    expect_error("-o|ssl_chain_cert=chain.pem", "", "needs -Z");
     expect_error("-l|mtls:a", "", "need -Z");
 }
 
