@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void check_fail(const char *condition, const char *file, int line) {
     (void)fprintf(stderr, "warmring: internal error at %s:%d: %s\n", file, line, condition);
@@ -16,6 +17,10 @@ static void *or_die(void *memory) {
 
 void *must_calloc(size_t count, size_t size) {
     return or_die(calloc(count ? count : 1, size));
+}
+
+void *must_calloc_aligned(size_t count, size_t size) {
+    return memset(or_die(aligned_alloc(CACHE_LINE_BYTES, count * size)), 0, count * size);
 }
 
 void *must_realloc(void *memory, size_t count, size_t size) {

@@ -16,6 +16,8 @@
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
 #define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
 
+enum { CACHE_LINE_BYTES = 64 };
+
 /* Without the empty statement, GCC deletes calls to a function that only prefetches. */
 static inline void prefetch(const void *place) {
     __builtin_prefetch(place);
@@ -26,6 +28,9 @@ _Noreturn void check_fail(const char *condition, const char *file, int line);
 
 /* Zeroed heap memory for `count` elements. Never NULL; release it with free(). */
 __attribute__((returns_nonnull, malloc)) void *must_calloc(size_t count, size_t size);
+
+/* The same, for a type that is aligned to a cache line. */
+__attribute__((returns_nonnull, malloc)) void *must_calloc_aligned(size_t count, size_t size);
 
 /* Resizes to `count` elements and leaves new ones uninitialised. Never NULL. */
 __attribute__((returns_nonnull)) void *must_realloc(void *memory, size_t count, size_t size);

@@ -1,8 +1,9 @@
 #include "node/logging.h"
 
 #include "base/check.h"
-#include "node/worker.h"
+#include "node/clock.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <syslog.h>
 #include <time.h>

@@ -4,6 +4,7 @@
  * `loop` belong to the worker's thread; until worker_start, to the thread that made the worker. */
 #pragma once
 
+#include "node/clock.h"
 #include "replication/lane.h"
 
 #include <pthread.h>
@@ -39,13 +40,6 @@ struct worker {
     uv_idle_t no_wait;
     struct worker_call stop;
 };
-
-/* Milliseconds on CLOCK_BOOTTIME, read afresh: the lanes' clock. Any thread. */
-uint64_t clock_now_ms(void);
-uint64_t clock_now_ns(void);
-
-/* Microseconds since 1970. Any thread. */
-uint64_t clock_wall_us(void);
 
 /* Both return 0 or a libuv error. */
 int worker_init(struct worker *worker, uint32_t index, struct store *store);

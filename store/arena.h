@@ -12,7 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { CACHE_LINE_BYTES = 64, PAGE_ZONE_SHIFT = 2, PAGE_ZONES = 1 << PAGE_ZONE_SHIFT };
+enum { PAGE_ZONE_SHIFT = 2, PAGE_ZONES = 1 << PAGE_ZONE_SHIFT };
 
 /* A page is named by its number, and a place in the arena by a 32-bit "ref". Zero means none. */
 struct page {

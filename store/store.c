@@ -17,12 +17,6 @@ enum {
     MAINTAIN_IDLE_MS = 1000,
 };
 
-static void *allocate_aligned(size_t count, size_t size) {
-    void *memory = aligned_alloc(CACHE_LINE_BYTES, count * size);
-    CHECK(memory);
-    return memset(memory, 0, count * size);
-}
-
 static uint32_t choose_shard_count(const struct store_config *config) {
     uint64_t most = MIN_OF(config->memory_bytes / MIN_SHARD_BYTES, config->vnodes);
     uint32_t wanted = MIN_OF(config->threads * SHARDS_PER_THREAD, MAX_SHARDS);
@@ -43,7 +37,7 @@ static void create_vnodes(struct store *store) {
     store->tables = must_calloc((size_t)store->table_rows * count, sizeof *store->tables);
     store->routes = must_calloc(count, sizeof *store->routes);
     store->next_tokens = must_calloc(count, sizeof *store->next_tokens);
-    store->vnodes = allocate_aligned(count, sizeof *store->vnodes);
+    store->vnodes = must_calloc_aligned(count, sizeof *store->vnodes);
     for (uint32_t i = 0; i < count; i++) {
         store->next_tokens[i] = MAX_OF(store->config.first_token, 1);
         store->vnodes[i].flush_ms = STORE_NEVER;
@@ -56,7 +50,7 @@ static void create_shards(struct store *store) {
     store->spare_pages = store->shard_count + 1;
     slab_plan_classes(&store->classes, &store->arena, store->arena.capacity / store->shard_count,
                       item_max_bytes(&store->arena));
-    store->shards = allocate_aligned(store->shard_count, sizeof *store->shards);
+    store->shards = must_calloc_aligned(store->shard_count, sizeof *store->shards);
     for (uint32_t i = 0; i < store->shard_count; i++) {
         struct shard *shard = &store->shards[i];
         shard->store = store;
@@ -77,7 +71,7 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms) {
     CHECK(__builtin_popcount(config->vnodes) == 1);
     if (config->memory_bytes < STORE_MIN_BYTES || config->memory_bytes > STORE_MAX_BYTES)
         return NULL;
-    struct store *store = allocate_aligned(1, sizeof *store);
+    struct store *store = must_calloc_aligned(1, sizeof *store);
     if (!arena_init(&store->arena, config->memory_bytes, choose_page_shift(config->memory_bytes))) {
         free(store);
         return NULL;

@@ -1,8 +1,9 @@
 #include "node/admin/events.h"
 
 #include "node/admin/json.h"
-#include "node/worker.h"
+#include "node/clock.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The subcommands that change the cluster. Each gives an order and then polls the status. */
 #include "node/admin/command.h"
 #include "node/admin/table.h"
-#include "node/worker.h"
+#include "node/clock.h"
 
 #include <unistd.h>
 

@@ -145,8 +145,7 @@ bool clients_bind_unix(struct clients *clients, struct failure *failure) {
 void clients_start(struct clients *clients) {
     struct server *server = clients->server;
     clients->desk_count = server->options->threads;
-    clients->desks = aligned_alloc(CACHE_LINE_BYTES, clients->desk_count * sizeof *clients->desks);
-    CHECK(clients->desks);
+    clients->desks = must_calloc_aligned(clients->desk_count, sizeof *clients->desks);
     for (uint32_t i = 0; i < clients->desk_count; i++)
         desk_start(&clients->desks[i], clients, &server->workers[i]);
     for (size_t i = 0; i < clients->port_count; i++) {

@@ -19,7 +19,6 @@ enum {
     OUTPUT_PAUSE_BYTES = 128 << 10, /* no request runs while this much is unsent */
     FREE_BACKLOG_BYTES = 16 << 10,  /* a backlog up to this is not counted */
     GATHERED_CONNECTIONS = 32,
-    CACHE_LINE_BYTES = 64,
 };
 
 /*   IDLE -> RUNNING <-> WAITING

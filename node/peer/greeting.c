@@ -1,9 +1,9 @@
 #include "node/peer/greeting.h"
 
+#include "node/clock.h"
 #include "node/net/socket.h"
 #include "node/net/tls_stream.h"
 #include "node/peer/link_tls.h"
-#include "node/worker.h"
 
 #include <errno.h>
 #include <openssl/ssl3.h>
