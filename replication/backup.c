@@ -4,14 +4,18 @@
 
 void backup_send_acks(struct link *link) {
     message_send_count(link, MESSAGE_ACK, link->acks_owed);
-    link->acks_owed = 0;
-    link_send_soon(link);
+    if (link->acks_owed && !link->acks_awaited)
+        link_send_later(link);
+    else
+        link_send_soon(link);
+    link->acks_owed = link->acks_awaited = 0;
 }
 
 /* Counts one stream message, and returns `accepted`. */
 static bool acknowledge(struct link *link, bool accepted) {
     if (LIKELY(accepted)) {
         link->acks_owed++;
+        link->acks_awaited++;
         return true;
     }
     if (link->acks_owed) backup_send_acks(link);

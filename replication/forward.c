@@ -1,8 +1,7 @@
 #include "replication/forward.h"
 
+#include "replication/relay.h"
 #include "replication/session_internal.h"
-
-enum { HINT_BATCH_BYTES = 16 << 10 };
 
 /* A request that the peer has not answered, or that is behind one such. */
 struct forward {
@@ -58,9 +57,21 @@ void forward_send(struct link *link, struct job *job) {
     }
     lane_count(lane, COUNTER_FORWARDED_KEYS, 1);
 
-    struct forward forward = {job, message_send_request(link, &job->request, job->needs_write)};
+    uint32_t ticket = job_is_write(job) ? relay_choose_ticket(link, job->request.key.vnode) : 0;
+    struct forward forward = {job,
+                              message_send_request(link, &job->request, job->needs_write, ticket)};
     buffer_append(&link->forwards, &forward, sizeof forward);
     link->forward_bytes += forward.bytes;
+}
+
+static void end_job(struct lane *lane, struct job *job, const struct reply *reply) {
+    if (reply->outcome == JOB_ANSWERED && job->origin == lane->index) {
+        session_take_reply(job, &reply->result);
+        return;
+    }
+    job->result = reply->result;
+    job_keep_result(job);
+    job_finish(lane, job, reply->outcome);
 }
 
 bool forward_take_reply(struct link *link, const struct reply *reply) {
@@ -77,15 +88,16 @@ bool forward_take_reply(struct link *link, const struct reply *reply) {
     bool was_full = link->forward_bytes >= FORWARD_CREDIT_BYTES;
     link->forward_bytes -= forward.bytes;
     if (was_full && link->forward_bytes < FORWARD_CREDIT_BYTES) session_wake_parked(link->lane);
-    if (!forward.job) return true;
-    if (reply->outcome == JOB_ANSWERED && forward.job->origin == link->lane->index) {
-        session_take_reply(forward.job, &reply->result);
-        return true;
-    }
-    forward.job->result = reply->result;
-    job_keep_result(forward.job);
-    job_finish(link->lane, forward.job, reply->outcome);
+    if (forward.job) end_job(link->lane, forward.job, reply);
     return true;
+}
+
+void forward_take_relayed(struct link *link, const struct reply *reply) {
+    uint64_t index = reply->id - link->first_forward;
+    struct job *job = index < count_forwards(link) ? forward_at(link, index)->job : NULL;
+    if (!job || !job_is_write(job)) return;
+    forward_at(link, index)->job = NULL;
+    end_job(link->lane, job, reply);
 }
 
 static void take_back_jobs(struct link *link, bool reads, uint64_t due_ms) {
@@ -116,7 +128,6 @@ void forward_hint(struct lane *lane, const struct key *key) {
         struct link *link = link_for_reads(lane, placement->copies[i].member);
         if (!link || outbox_size(&link->outbox) >= LINK_BACKLOG_BYTES) continue;
         message_send_key(link, MESSAGE_HINT, key);
-        if (outbox_size(&link->outbox) >= HINT_BATCH_BYTES) link_send_soon(link);
-        lane->ticking = true;
+        link_send_later(link);
     }
 }

@@ -16,6 +16,9 @@ void forward_send(struct link *link, struct job *job);
 /* False: the peer answered something that was not asked. */
 bool forward_take_reply(struct link *link, const struct reply *reply);
 
+/* Ends a write ahead of its reply, unless that has come or the write has been given up. */
+void forward_take_relayed(struct link *link, const struct reply *reply);
+
 /* Takes back reads from a silent link, and fails what has passed its deadline. */
 void forward_tick(struct link *link);
 

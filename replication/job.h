@@ -38,8 +38,9 @@ struct job {
     size_t staged_at;        /* where the session keeps the result's bytes */
 
     struct link *link;
-    uint64_t id;  /* the peer's number for it */
-    char *copied; /* the request's key and value, once they must outlive the link's inbox */
+    uint64_t id;     /* the peer's number for it */
+    uint32_t ticket; /* the peer's, while its result may be relayed; see relay.h */
+    char *copied;    /* the request's key and value, once they must outlive the link's inbox */
 };
 
 static inline bool job_is_write(const struct job *job) {

@@ -88,6 +88,7 @@ struct lane {
 
     struct link *links; /* all, closed ones included */
     struct link *unsent;
+    uint32_t links_made;
 
     struct job *spare_jobs;
     struct buffer peer_jobs; /* every job ever made for a peer */

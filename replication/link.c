@@ -33,6 +33,7 @@ static struct link *link_create(struct lane *lane, uint16_t member, uint32_t num
     link->lane = lane;
     link->member = member;
     link->number = number;
+    link->ticket = ++lane->links_made;
     link->opened_ms = lane->awake_ms;
     link->next = lane->links;
     lane->links = link;

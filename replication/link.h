@@ -17,6 +17,7 @@ enum {
     FORWARD_CREDIT_BYTES = 4 << 20, /* of unanswered requests */
     STREAM_CREDIT_BYTES = 4 << 20,  /* of unacknowledged stream */
     KEPT_BUFFER_BYTES = 128 << 10,
+    UNHURRIED_BYTES = 16 << 10,    /* of output that nobody waits for */
     LINK_BACKLOG_BYTES = 16 << 20, /* unsent; past it, reads are bounced and hints dropped */
 };
 
@@ -26,6 +27,7 @@ struct link {
     struct link *next, *next_unsent;
     uint16_t member; /* RING_NOBODY until an accepted link has greeted */
     uint32_t number;
+    uint32_t ticket; /* tells it from the lane's other links, past and present */
     bool ready, closed, unsent;
     uint64_t opened_ms; /* on the awake clock, as are `pinged_ms` and `moved_ms` */
 
@@ -57,7 +59,8 @@ struct link {
 
     /* backup.c and receive.c */
     uint32_t acks_owed;
-    size_t partial_bytes; /* of a large frame, when its progress was last acknowledged */
+    uint32_t acks_awaited; /* of those, how many no relay has stood in for */
+    size_t partial_bytes;  /* of a large frame, when its progress was last acknowledged */
 
     /* refill.c */
     bool has_refills;
@@ -114,12 +117,18 @@ static inline struct link *link_for_reads(const struct lane *lane, uint32_t memb
     return link_if_ready(&lane->peers[member], first + lane->index);
 }
 
-/* Has the outbox sent by the next lane_send. Without it, messages wait for company or a tick. */
+/* Has the outbox sent by the next lane_send. */
 static inline void link_send_soon(struct link *link) {
     if (link->unsent) return;
     link->unsent = true;
     link->next_unsent = link->lane->unsent;
     link->lane->unsent = link;
+}
+
+/* For messages that nobody waits for: they leave with others, or at the next tick. */
+static inline void link_send_later(struct link *link) {
+    if (outbox_size(&link->outbox) >= UNHURRIED_BYTES) link_send_soon(link);
+    link->lane->ticking = true;
 }
 
 static inline char *link_begin_message(struct link *link, size_t room) {

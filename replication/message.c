@@ -54,7 +54,8 @@ static inline char *pack_seconds(char *at, int32_t seconds) {
     return wire_pack_int(at, MAX_OF(seconds, -INT32_MAX));
 }
 
-size_t message_send_request(struct link *link, const struct request *request, bool as_write) {
+size_t message_send_request(struct link *link, const struct request *request, bool as_write,
+                            uint32_t ticket) {
     char *at = begin_with_key(link, MESSAGE_REQUEST, &request->key);
     at = wire_pack_uint(at, as_write);
     at = wire_pack_uint(at, request->op);
@@ -68,6 +69,7 @@ size_t message_send_request(struct link *link, const struct request *request, bo
         at = wire_pack_uint(at, request->initial);
     }
     if (request_is_read(request) && !as_write) return end(link, at);
+    at = wire_pack_uint(at, ticket);
     at = wire_pack_uint(at, request->flags);
     at = pack_seconds(at, request->ttl_s);
     return end_with_value(link, at, (struct value){request->value, NULL, request->value_size});
@@ -90,6 +92,7 @@ static void read_request(struct wire_reader *reader, struct message_limits limit
         request->initial = wire_get_uint(reader, UINT64_MAX);
     }
     if (request_is_read(request) && !message->as_write) return;
+    message->ticket = read_uint32(reader);
     request->flags = read_uint32(reader);
     request->ttl_s = read_seconds(reader);
     struct value value = read_value(reader, limits);
@@ -153,9 +156,9 @@ static void read_flush(struct wire_reader *reader, struct flush_state *flush) {
     flush->count = read_uint32(reader);
 }
 
-void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
-                        const struct result *result) {
-    char *at = wire_pack_uint(wire_pack_uint(begin(link, MESSAGE_REPLY), id), outcome);
+static inline void end_with_reply(struct link *link, char *at, uint64_t id,
+                                  enum job_outcome outcome, const struct result *result) {
+    at = wire_pack_uint(wire_pack_uint(at, id), outcome);
     if (outcome == JOB_ANSWERED) at = wire_pack_uint(at, result->status);
     if (outcome != JOB_ANSWERED || result->status != STATUS_OK) {
         end(link, at);
@@ -172,6 +175,11 @@ void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome
         end_with_value(link, at, result->value);
     else
         end(link, wire_pack_uint(at, result->value.size));
+}
+
+void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
+                        const struct result *result) {
+    end_with_reply(link, begin(link, MESSAGE_REPLY), id, outcome, result);
 }
 
 static void read_reply(struct wire_reader *reader, struct message_limits limits,
@@ -194,6 +202,25 @@ static void read_reply(struct wire_reader *reader, struct message_limits limits,
         result->value = read_value(reader, limits);
     else
         result->value.size = read_uint32(reader);
+}
+
+void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
+                        struct relay_route route, uint64_t id, const struct result *result) {
+    char *at = wire_pack_uint(begin(link, kind), vnode);
+    at = wire_pack_uint(at, route.boot_id);
+    at = wire_pack_uint(at, route.ticket);
+    end_with_reply(link, wire_pack_uint(at, route.member), id, JOB_ANSWERED, result);
+}
+
+static void read_relay(struct wire_reader *reader, struct message_limits limits,
+                       struct relay *relay) {
+    relay->route.boot_id = wire_get_uint(reader, UINT64_MAX);
+    relay->route.ticket = read_uint32(reader);
+    relay->route.member = (uint16_t)wire_get_uint(reader, RING_MAX_MEMBERS - 1);
+    read_reply(reader, limits, &relay->reply);
+    if (relay->reply.outcome != JOB_ANSWERED || relay->reply.result.status == STATUS_NEEDS_WRITE ||
+        (relay->reply.result.marks & RESULT_BYTES))
+        wire_fail(reader);
 }
 
 void message_send_count(struct link *link, enum message_kind kind, uint32_t count) {
@@ -258,6 +285,10 @@ void message_read(struct wire_reader *reader, struct message_limits limits,
         break;
     case MESSAGE_REPLY:
         read_reply(reader, limits, &message->reply);
+        break;
+    case MESSAGE_RELAY:
+    case MESSAGE_RELAYED:
+        read_relay(reader, limits, &message->relay);
         break;
     case MESSAGE_HELLO:
         read_hello(reader, &message->hello);

@@ -18,6 +18,8 @@ enum message_kind {
     MESSAGE_OPEN,    /* stream: take this vnode's records from this link, and from no other */
     MESSAGE_FLUSH,   /* stream: the vnode's flush state */
     MESSAGE_SETTLED, /* from the primary: every copy has all so far, so forget the doubts */
+    MESSAGE_RELAY,   /* from the primary, after a record: the result for the write's origin */
+    MESSAGE_RELAYED, /* from the backup to that origin */
     MESSAGE_OPENED,  /* to the primary, after the doubts: this copy's flush state */
     MESSAGE_ACK,     /* the next `count` stream messages were applied */
     MESSAGE_REFUSE,  /* the next stream message was not */
@@ -49,6 +51,18 @@ struct reply {
     uint8_t outcome;
 };
 
+/* A relay names the origin, and its boot. Once relayed, it names the primary. */
+struct relay_route {
+    uint64_t boot_id;
+    uint32_t ticket; /* of the origin's link to the primary */
+    uint16_t member;
+};
+
+struct relay {
+    struct relay_route route;
+    struct reply reply;
+};
+
 /* A decoded message points into the bytes that it came from. */
 struct message {
     union {
@@ -58,10 +72,12 @@ struct message {
         struct opening opening;
         struct flush_state flush;
         struct reply reply;
+        struct relay relay;
         struct hello hello;
     };
-    uint32_t count; /* ack; for a record, how many earlier doubts still stand */
-    uint16_t vnode; /* if the kind has one */
+    uint32_t count;  /* ack; for a record, how many earlier doubts still stand */
+    uint32_t ticket; /* of a write; see relay.h */
+    uint16_t vnode;  /* if the kind has one */
     uint8_t kind;
     bool as_write; /* a read that must go to the primary */
     bool starts_frame;
@@ -85,7 +101,8 @@ void message_read(struct wire_reader *reader, struct message_limits limits,
                   struct message *message);
 
 /* Each queues one message on the link; those with a result give its size in bytes. */
-size_t message_send_request(struct link *link, const struct request *request, bool as_write);
+size_t message_send_request(struct link *link, const struct request *request, bool as_write,
+                            uint32_t ticket);
 size_t message_send_record(struct link *link, const struct record *record, uint32_t keep);
 void message_send_key(struct link *link, enum message_kind kind, const struct key *key);
 size_t message_send_open(struct link *link, uint16_t vnode, struct opening opening);
@@ -93,6 +110,8 @@ size_t message_send_flush(struct link *link, enum message_kind kind, uint16_t vn
                           struct flush_state flush);
 void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
                         const struct result *result);
+void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
+                        struct relay_route route, uint64_t id, const struct result *result);
 void message_send_count(struct link *link, enum message_kind kind, uint32_t count);
 void message_send_ping(struct link *link);
 void message_send_settled(struct link *link, uint16_t vnode);

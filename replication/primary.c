@@ -1,5 +1,6 @@
 #include "replication/primary.h"
 
+#include "replication/relay.h"
 #include "replication/stream.h"
 
 #include <stdlib.h>
@@ -67,7 +68,6 @@ void primary_flush_if_due(struct lane *lane, struct vnode *vnode) {
 }
 
 static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
-
     uint16_t number = job->request.key.vnode;
     struct record record;
     store_lock(lane->store, number);
@@ -86,6 +86,7 @@ static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
     } else {
         decide(lane, vnode, job);
     }
+    if (!job->session && job->ticket) relay_offer(vnode, job);
     job->position = vnode->position;
     job_queue_push(&vnode->waiting, job);
     primary_settle(lane, vnode);
@@ -191,6 +192,12 @@ void primary_step_down(struct lane *lane, struct vnode *vnode) {
     lane->draining++;
     primary_settle(lane, vnode);
     if (!can_finish) fail_waiting(lane, vnode, UINT64_MAX);
+
+    /* The epoch waits for these writes, so an acknowledgement must not linger. */
+    struct link *link = vnode->waiting.first ? vnode->followers[0].link : NULL;
+    if (!link) return;
+    message_send_ping(link);
+    link_send_soon(link);
 }
 
 void primary_close(struct lane *lane, struct vnode *vnode) {

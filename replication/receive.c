@@ -2,6 +2,7 @@
 #include "replication/backup.h"
 #include "replication/forward.h"
 #include "replication/primary.h"
+#include "replication/relay.h"
 #include "replication/serve.h"
 #include "replication/session_internal.h"
 #include "replication/stream.h"
@@ -35,7 +36,7 @@ static bool handle_for_owner(struct link *link, const struct message *message) {
     if (link_for_vnode(link->lane, link->member, message->vnode) != link) return false;
     switch (message->kind) {
     case MESSAGE_REQUEST:
-        serve_write(link, &message->request);
+        serve_write(link, &message->request, message->ticket);
         break;
     case MESSAGE_RECORD:
         backup_take_record(link, &message->record, message->count);
@@ -48,6 +49,12 @@ static bool handle_for_owner(struct link *link, const struct message *message) {
         break;
     case MESSAGE_SETTLED:
         backup_take_settled(link, message->vnode);
+        break;
+    case MESSAGE_RELAY:
+        relay_pass_on(link, message->vnode, &message->relay);
+        break;
+    case MESSAGE_RELAYED:
+        relay_take(link->lane, message->vnode, &message->relay);
         break;
     case MESSAGE_WANT:
         primary_take_want(link->lane, &message->key);
@@ -84,6 +91,7 @@ static bool handle(struct link *link, const struct message *message) {
         return stream_take_acks(link, message->count, false);
     case MESSAGE_PING:
         backup_send_acks(link);
+        link_send_soon(link);
         return true;
     case MESSAGE_HELLO:
         return false;

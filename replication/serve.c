@@ -56,11 +56,12 @@ static void empty_job(struct job *job) {
     job->copied = NULL;
 }
 
-void serve_write(struct link *link, const struct request *request) {
+void serve_write(struct link *link, const struct request *request, uint32_t ticket) {
     struct lane *lane = link->lane;
     struct job *job = take_job(lane);
     job->request = *request;
     job->link = link;
+    job->ticket = ticket;
     job->id = take_request(link);
     job->origin = (uint8_t)lane->index;
     job->deadline_ms = lane->now_ms + lane->config->request_timeout_ms;
@@ -72,7 +73,11 @@ void serve_take_back(struct job *job) {
     struct link *link = job->link;
     if (!link->closed) {
         message_send_reply(link, job->id, job->outcome, &job->result);
-        link_send_soon(link);
+        bool was_relayed = job->ticket && job->outcome == JOB_ANSWERED;
+        if (was_relayed)
+            link_send_later(link);
+        else
+            link_send_soon(link);
     }
     link->jobs--;
     empty_job(job);

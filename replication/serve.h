@@ -4,7 +4,7 @@
 #include "replication/link.h"
 
 void serve_read(struct link *link, const struct request *request);
-void serve_write(struct link *link, const struct request *request);
+void serve_write(struct link *link, const struct request *request, uint32_t ticket);
 void serve_hint(struct lane *lane, const struct key *key);
 
 /* Replies to a peer's write that has ended, and frees its job. */

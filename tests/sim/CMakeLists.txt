@@ -57,3 +57,4 @@ sim_mutant(sim_without_wait_for_backups primary.c
   "follower->waited && !position_reached(follower->acked, settled)" "false")
 sim_mutant(sim_without_resend primary.c
   "doubts_list(&doubts, lane->store" "doubts_list(&vnode->doubts, lane->store")
+sim_mutant(sim_relaying_refused_records relay.c "lane->vnodes[number].source != link" "false")

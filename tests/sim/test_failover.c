@@ -88,6 +88,7 @@ TEST(a_forwarded_write_whose_answer_was_lost_is_not_sent_again) {
     scene_call(stranger, KEY, (struct request){.op = OP_SET, .value = "5", .value_size = 1});
     world->service = SERVICE_DATA;
     fault_cut_one_way(holder(world, 0), stranger, MS(30));
+    fault_cut_one_way(holder(world, 1), stranger, MS(30));
     const struct call *lost = scene_send(stranger, KEY, incr);
     world_run(world, MS(20));
     fault_reset_links(stranger, 100);

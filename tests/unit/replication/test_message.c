@@ -50,7 +50,7 @@ static void a_request_keeps_its_extremes(void **state) {
                               .delta = UINT64_MAX - 1,
                               .initial = 7};
     struct message message;
-    message_send_request(*state, &request, false);
+    message_send_request(*state, &request, false, UINT32_MAX);
     assert_true(take(*state, &message));
     const struct request *got = &message.request;
     assert_int_equal(got->key.vnode, key.vnode);
@@ -58,7 +58,7 @@ static void a_request_keeps_its_extremes(void **state) {
     assert_memory_equal(got->value, "12345678", 8);
     assert_true(got->ttl_s < 0 && got->vivify_ttl_s == INT32_MAX && got->flags == UINT32_MAX);
     assert_true(got->token == UINT64_MAX && got->new_token == 1);
-    assert_true(got->delta == UINT64_MAX - 1 && got->initial == 7);
+    assert_true(got->delta == UINT64_MAX - 1 && got->initial == 7 && message.ticket == UINT32_MAX);
 }
 
 static void requests_that_no_client_could_make_are_refused(void **state) {
@@ -72,7 +72,7 @@ static void requests_that_no_client_could_make_are_refused(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         struct message message;
-        message_send_request(*state, &requests[i], false);
+        message_send_request(*state, &requests[i], false, 0);
         assert_false(take(*state, &message));
     }
 }
@@ -105,6 +105,25 @@ static void a_reply_without_bytes_still_has_their_size(void **state) {
     assert_int_equal(message.reply.result.marks, RESULT_WON);
 }
 
+static void a_relay_carries_its_route_and_no_bytes(void **state) {
+    struct relay_route route = {UINT64_MAX, UINT32_MAX, RING_MAX_MEMBERS - 1};
+    struct result result = {.number = 41, .token = 42};
+    struct message message;
+    message_send_relay(*state, MESSAGE_RELAY, key.vnode, route, 7, &result);
+    assert_true(take(*state, &message));
+    const struct relay *got = &message.relay;
+    assert_true(got->route.boot_id == route.boot_id && got->route.ticket == route.ticket);
+    assert_true(got->route.member == route.member && message.vnode == key.vnode);
+    assert_true(got->reply.id == 7 && got->reply.result.number == 41);
+
+    const struct result unfit[] = {{.value = {"v", NULL, 1}, .marks = RESULT_BYTES},
+                                   {.status = STATUS_NEEDS_WRITE}};
+    for (size_t i = 0; i < COUNT_OF(unfit); i++) {
+        message_send_relay(*state, MESSAGE_RELAYED, key.vnode, route, 7, &unfit[i]);
+        assert_false(take(*state, &message));
+    }
+}
+
 #define LINK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -113,6 +132,7 @@ int main(void) {
         LINK_TEST(requests_that_no_client_could_make_are_refused),
         LINK_TEST(a_record_carries_the_longest_lifetime),
         LINK_TEST(a_reply_without_bytes_still_has_their_size),
+        LINK_TEST(a_relay_carries_its_route_and_no_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,63 @@
+#include "replication/relay.h"
+
+#include "replication/forward.h"
+
+/* Credit comes back with the messages that linger. Past this much in use, they go at once. */
+enum { LINGERING_BYTES = 256 << 10 };
+
+static struct link *usable_link(const struct lane *lane, uint32_t member, uint32_t number) {
+    struct link *link = link_for_vnode(lane, member, number);
+    return link && !link->slow && outbox_size(&link->outbox) < LINK_BACKLOG_BYTES ? link : NULL;
+}
+
+uint32_t relay_choose_ticket(const struct link *link, uint32_t number) {
+    const struct lane *lane = link->lane;
+    const struct placement *placement = &lane->ring->current[number];
+    if (placement->count != 2 || link->forward_bytes >= LINGERING_BYTES) return 0;
+    uint16_t backup = placement->copies[1].member;
+    return backup == lane->ring->self || usable_link(lane, backup, number) ? link->ticket : 0;
+}
+
+/* A copy that becomes waited for after this is one that is yet to be filled, so it gets the write
+ * before it is ever in sync. */
+void relay_offer(const struct vnode *vnode, struct job *job) {
+    const struct follower *backup = &vnode->followers[0];
+    const struct link *origin = job->link;
+    if (vnode->follower_count != 1 || backup->phase != FOLLOWER_LIVE || origin->closed ||
+        backup->link->unacked_bytes >= LINGERING_BYTES || (job->result.marks & RESULT_BYTES)) {
+        job->ticket = 0;
+        return;
+    }
+    struct relay_route route = {origin->lane->peers[origin->member].boot_id, job->ticket,
+                                origin->member};
+    message_send_relay(backup->link, MESSAGE_RELAY, job->request.key.vnode, route, job->id,
+                       &job->result);
+}
+
+/* The record came just before, on the same link, so it was applied if that link is the source. */
+void relay_pass_on(struct link *link, uint16_t number, const struct relay *relay) {
+    struct lane *lane = link->lane;
+    const struct ring *ring = lane->ring;
+    struct relay_route route = relay->route;
+    if (lane->vnodes[number].source != link || route.member >= ring->member_count ||
+        ring->members[route.member].boot_id != route.boot_id)
+        return;
+    if (route.member == ring->self) {
+        link->acks_awaited -= link->acks_awaited > 0;
+        if (route.ticket == link->ticket) forward_take_relayed(link, &relay->reply);
+        return;
+    }
+    struct link *origin = usable_link(lane, route.member, number);
+    if (!origin) return;
+    link->acks_awaited -= link->acks_awaited > 0;
+    message_send_relay(origin, MESSAGE_RELAYED, number,
+                       (struct relay_route){.ticket = route.ticket, .member = link->member},
+                       relay->reply.id, &relay->reply.result);
+    link_send_soon(origin);
+}
+
+void relay_take(struct lane *lane, uint16_t number, const struct relay *relay) {
+    if (relay->route.member >= lane->peer_count) return;
+    struct link *link = link_for_vnode(lane, relay->route.member, number);
+    if (link && link->ticket == relay->route.ticket) forward_take_relayed(link, &relay->reply);
+}

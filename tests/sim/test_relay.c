@@ -1,0 +1,70 @@
+/* The short cut that a forwarded write's result takes through the backup. */
+#include "tests/sim/scene.h"
+
+enum { KEY = 7 };
+
+static const struct request small_set = {.op = OP_SET, .value_size = 10};
+
+struct cast {
+    struct world *world;
+    struct node *primary, *backup, *stranger;
+};
+
+static struct cast found(uint64_t seed) {
+    struct world *world = scene_found(seed, 3, 2);
+    world->service = SERVICE_DATA;
+    return (struct cast){world, cluster_holder(cluster_any(world), KEY, 0),
+                         cluster_holder(cluster_any(world), KEY, 1), scene_stranger_to(world, KEY)};
+}
+
+static void expect_success(struct world *world, const struct call *call, uint64_t within_ns) {
+    SCENE_AWAIT(world, call->answered_ns != NEVER, within_ns);
+    assert_int_equal(call->result.status, STATUS_OK);
+}
+
+TEST(a_write_is_answered_without_hearing_from_the_primary) {
+    struct cast cast = found(1);
+    fault_cut_one_way(cast.primary, cast.stranger, MS(300));
+    expect_success(cast.world, scene_send(cast.stranger, KEY, small_set), MS(15));
+}
+
+TEST(a_write_through_the_backup_takes_one_round_trip) {
+    struct cast cast = found(2);
+    uint32_t old = scene_set(cast.backup, KEY, 10, TTL_FOREVER);
+    const struct call *call = scene_send(cast.backup, KEY, small_set);
+    while (cluster_peek(cast.primary, KEY).flags == old) world_step(cast.world);
+    fault_cut_one_way(cast.backup, cast.primary, MS(300));
+    expect_success(cast.world, call, MS(15));
+}
+
+TEST(the_primary_answers_if_the_relay_is_held_up) {
+    struct cast cast = found(3);
+    fault_cut_one_way(cast.backup, cast.stranger, MS(300));
+    expect_success(cast.world, scene_send(cast.stranger, KEY, small_set), MS(60));
+}
+
+/* Each link numbers its requests from 0, so both writes have the same number. */
+TEST(a_relay_for_an_earlier_link_answers_nothing) {
+    struct cast cast = found(4);
+    fault_cut_one_way(cast.backup, cast.stranger, MS(300));
+    expect_success(cast.world, scene_send(cast.stranger, KEY, small_set), MS(60));
+    fault_reset_links(cast.primary, 100);
+    world_run(cast.world, MS(150));
+    fault_cut_one_way(cast.primary, cast.backup, MS(600));
+    const struct call *unreplicated = scene_send(cast.stranger, KEY, small_set);
+    world_run(cast.world, MS(550));
+    assert_int_equal(cluster_peek(cast.primary, KEY).flags, unreplicated->request.flags);
+    assert_int_equal(unreplicated->answered_ns, NEVER);
+    scene_heal(cast.world);
+}
+
+int main(int count, char **arguments) {
+    const struct CMUnitTest tests[] = {
+        SCENE(a_write_is_answered_without_hearing_from_the_primary),
+        SCENE(a_write_through_the_backup_takes_one_round_trip),
+        SCENE(the_primary_answers_if_the_relay_is_held_up),
+        SCENE(a_relay_for_an_earlier_link_answers_nothing),
+    };
+    scene_read_arguments(count, arguments);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
