@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+/* Other versions are dropped silently. Raise PEER_WIRE_VERSION with it, which is logged. */
 enum { CARD_VERSION = 1 };
 
 bool lineage_succeeds(const struct lineage *later, const struct lineage *earlier) {

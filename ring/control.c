@@ -310,8 +310,8 @@ static void beat(struct control *control) {
     uint64_t now_ms = control->now_ms;
     if (now_ms >= control->next_beat_ms + PAUSE_MS) {
         era->trusted_ms = now_ms + DISTRUST_MS;
-        era->led_ms = era->leaderless_ms = era->settled_ms = now_ms;
-        era->doomed_ms = era->clash_ms = 0;
+        era->led_ms = era->leaderless_ms = era->settled_ms = era->fated_ms = now_ms;
+        era->clash_ms = 0;
     }
     control->next_beat_ms = now_ms + CONSENSUS_BEAT_MS;
     control->has_news = true;

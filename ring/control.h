@@ -12,6 +12,7 @@
 #include "ring/census.h"
 #include "ring/status.h"
 
+/* Other versions are dropped silently. Raise PEER_WIRE_VERSION with it, which is logged. */
 enum { CONTROL_WIRE_VERSION = 1 };
 
 struct control_config {
@@ -78,5 +79,5 @@ const char *control_fatal_error(const struct control *control);
 /* Release it with free(). */
 struct cluster_status *control_read_status(const struct control *control, uint64_t now_ms);
 
-/* Returns NULL, or why the order is refused. */
+/* Returns NULL, or why the order is refused. That text lasts until the next order. */
 const char *control_give_order(struct control *control, const struct order *order, uint64_t now_ms);

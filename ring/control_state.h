@@ -47,6 +47,13 @@ struct watch {
     uint32_t benchings;
 };
 
+/* What a member should do about its cluster, if nothing changes for a while. */
+enum fate {
+    FATE_STAY,
+    FATE_MOVE,   /* to the cluster that its voters' names now belong to */
+    FATE_REFORM, /* with the nodes that have replaced its voters */
+};
+
 struct control {
     struct control_config config;
     struct control_host host;
@@ -56,6 +63,7 @@ struct control {
     struct census census; /* with this node in it */
     struct buffer message, loopback;
     char fatal[FATAL_BYTES];
+    char refusal[FATAL_BYTES]; /* of the last order, if that names a node */
 
     struct identity identity;
     struct {
@@ -93,8 +101,11 @@ struct control {
         uint64_t leaderless_ms; /* when there last was none */
         uint64_t settled_ms;    /* when the epoch last was settled */
         uint64_t trusted_ms;    /* from when gossip has caught up after an outage or a pause */
-        uint64_t doomed_ms;     /* since when this node should re-form the cluster, or 0 */
         uint64_t clash_ms;      /* since when another member has had this node's name, or 0 */
+
+        enum fate fate;       /* founding.c */
+        uint64_t fated_ms;    /* since when that has been the same */
+        uint64_t namesake_ms; /* when this node's name was last seen in another family */
 
         struct {
             struct lease own;
@@ -154,7 +165,9 @@ bool control_misfits(const struct layout *layout, struct cluster_settings own, c
 void founding_review(struct control *control);
 void founding_receive(struct control *control, enum message_kind kind, struct peer *from,
                       struct wire_reader *reader);
-void founding_reform(struct control *control, const char *reason);
+
+/* Re-forms the cluster on an operator's word. Returns NULL, or why that is refused. */
+const char *founding_recover(struct control *control);
 
 void leasing_publish_ring(struct control *control);
 void leasing_tick(struct control *control, bool is_beat);

@@ -96,7 +96,7 @@ void events_tell_epoch(struct control *control) {
     if (emptied)
         log_line(logger, LOG_LEVEL_WARNING, "%u of %u vnodes lost every copy, and start empty",
                  emptied, new->settings.vnodes);
-    if (old->settings.copies != new->settings.copies)
+    if (old->settings.copies != new->settings.copies || old->copies_ordered != new->copies_ordered)
         log_line(logger, LOG_LEVEL_INFO, "keeping %u copies of each item, by an operator's order",
                  new->settings.copies);
     if (!voters_equal(&old->voters, &new->voters) &&
@@ -117,7 +117,8 @@ static void tell_quorum(struct control *control) {
         struct voters voters = status_voters(control);
         struct buffer names = list_voters(control, &voters, true);
         log_line(logger, LOG_LEVEL_ERROR,
-                 "no quorum, so reads miss and writes fail: this node needs %u of the %u voters. "
+                 "no quorum, so reads miss and writes fail once the lease ends: this node needs %u "
+                 "of the %u voters. "
                  "Start them, or mend the network; if they are gone for good, run `warmring "
                  "recover`, which empties the cache%s%s",
                  voters_majority(&voters), voters.count,

@@ -2,11 +2,13 @@
  *
  * Founding takes two phases. The new node with the lowest id invites the others, and each saves a
  * pledge to that one attempt before it answers. With --expect pledges, its own included, the
- * founder starts as the only voter, and the others join it like any newcomer. Only the founder can
- * release a pledge, so no node counts towards two clusters. */
+ * founder starts as the only voter, and the others join it like any newcomer. A pledge holds until
+ * the founder releases it or another node has taken the founder's name, so no node counts towards
+ * two foundings at once. */
 #include "ring/control_state.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
     RESEND_MS = 100,
@@ -35,7 +37,7 @@ static void found(struct control *control, uint64_t cluster_id) {
     ledger_free(&ledger);
 }
 
-void founding_reform(struct control *control, const char *reason) {
+static void reform(struct control *control, const char *reason) {
     uint64_t cluster_id = control_random_id(control);
     log_line(&control->config.logger, LOG_LEVEL_WARNING,
              "re-forming the cluster, empty, as %016" PRIx64 ": %s", cluster_id, reason);
@@ -210,10 +212,18 @@ static bool is_replaced(const struct control *control, uint16_t index) {
     return census_has_replaced(&control->census, member->node_id, member->profile.name);
 }
 
+static bool is_dead(const struct control *control, uint16_t index) {
+    uint64_t node_id = control->era.ledger.current->members[index].node_id;
+    return !peer_is_live(census_find(&control->census, node_id));
+}
+
+static bool was_seen_lately(const struct control *control, uint64_t seen_ms) {
+    return seen_ms && control->now_ms < seen_ms + ESTRANGED_MS;
+}
+
 static bool is_estranged(const struct control *control, uint16_t index) {
-    const struct watch *watch = &control->era.watches[index];
-    return watch->estranged_ms && control->now_ms < watch->estranged_ms + ESTRANGED_MS &&
-           !peer_is_live(census_find(&control->census, watch->node_id));
+    return was_seen_lately(control, control->era.watches[index].estranged_ms) &&
+           is_dead(control, index);
 }
 
 static uint32_t count_left(const struct control *control, const struct voters *voters,
@@ -262,37 +272,85 @@ static bool knows_best(const struct control *control) {
     return accounted > missing;
 }
 
-static void review_adrift(struct control *control) {
+static enum fate fate_of(const struct control *control) {
+    if (!control_is_adrift(control) || control->leave.is_wanted) return FATE_STAY;
+    /* The replacements founded a cluster before they heard of this node. If that has a node of this
+     * one's name as well, it is some other cluster that merely uses the same names. */
+    if (is_doomed(control, is_estranged) && !was_seen_lately(control, control->era.namesake_ms))
+        return FATE_MOVE;
+    return is_doomed(control, is_replaced) && knows_best(control) ? FATE_REFORM : FATE_STAY;
+}
+
+static void review_member(struct control *control) {
     struct era *era = &control->era;
-    if (is_doomed(control, is_estranged)) {
-        /* The replacements founded a cluster before they heard of this node. */
+    enum fate fate = fate_of(control);
+    if (fate != era->fate) era->fated_ms = control->now_ms;
+    era->fate = fate;
+    if (control->now_ms < era->fated_ms + DOOM_MS) return;
+    if (fate == FATE_MOVE) {
         control->identity.forsaken = control->identity.lineage.family;
         join(control, control->founding.stranger);
-    } else if (!is_doomed(control, is_replaced) || !knows_best(control)) {
-        era->doomed_ms = 0;
-    } else if (!era->doomed_ms) {
-        era->doomed_ms = control->now_ms;
-    } else if (control->now_ms >= era->doomed_ms + DOOM_MS) {
-        founding_reform(control, "most voters came back with empty data directories");
+    } else if (fate == FATE_REFORM) {
+        reform(control, "most voters came back with empty data directories");
     }
 }
 
 void founding_review(struct control *control) {
     if (lineage_succeeds(&control->founding.successor, &control->identity.lineage))
         join(control, control->founding.successor);
-    else if (!control->era.ledger.current)
-        review_blank(control);
-    else if (control_is_adrift(control) && !control->leave.is_wanted)
-        review_adrift(control);
+    else if (control->era.ledger.current)
+        review_member(control);
     else
-        control->era.doomed_ms = 0;
+        review_blank(control);
+}
+
+/* Why another member's card speaks against a recovery here, or NULL. A suspect's card is passed
+ * over, because that of a node that has just died still shows a quorum. */
+static const char *find_objection(struct control *control) {
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
+        const struct card *card = &peer->card;
+        if (peer->node_id == control->identity.node_id || peer->state != PEER_ALIVE ||
+            card->blank || card->lineage.family != control->identity.lineage.family)
+            continue;
+        if (!card->adrift)
+            (void)snprintf(control->refusal, sizeof control->refusal,
+                           "%s still has a quorum: check TCP to and from this node's peer port",
+                           card->profile.name);
+        else if (!control->era.ledger.current)
+            (void)snprintf(control->refusal, sizeof control->refusal,
+                           "this node has not joined yet: run this against %s, which has the "
+                           "cluster's settings",
+                           card->profile.name);
+        else
+            continue;
+        return control->refusal;
+    }
+    return NULL;
+}
+
+const char *founding_recover(struct control *control) {
+    if (!control->identity.lineage.family && !control->identity.pledge.cluster_id)
+        return "this node has never been in a cluster: check --join and --expect";
+    if (!control_is_adrift(control)) return "the cluster has not lost its quorum";
+    const char *objection = find_objection(control);
+    if (objection) return objection;
+    /* In the middle of a change of voters, a lease can outlast the quorum for good. */
+    if (control->era.lease.until_ms > control->now_ms && !is_doomed(control, is_dead))
+        return "this node has a lease, so a quorum of the voters is running: check their disks, "
+               "and TCP on the peer port";
+    reform(control, "an operator asked for recovery");
+    return NULL;
 }
 
 void control_note_stranger(struct control *control, const struct peer *stranger) {
     const struct layout *layout = control->era.ledger.current;
     if (!layout || !peer_is_live(stranger) || stranger->card.blank) return;
     uint16_t index = layout_find_name(layout, stranger->card.profile.name);
-    if (index != RING_NOBODY && stranger->card.lineage.family != control->identity.forsaken) {
+    if (strcmp(stranger->card.profile.name, control->config.profile.name) == 0) {
+        control->era.namesake_ms = control->now_ms;
+    } else if (index != RING_NOBODY &&
+               stranger->card.lineage.family != control->identity.forsaken) {
         control->era.watches[index].estranged_ms = control->now_ms;
         control->founding.stranger = stranger->card.lineage;
     }

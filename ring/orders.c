@@ -10,7 +10,8 @@ static const struct member *subject_of(const struct layout *layout, const struct
 
 /* Done, or no longer possible. */
 static bool is_over(const struct layout *layout, const struct errand *errand) {
-    if (errand->kind == ORDER_SET_COPIES) return layout->settings.copies == errand->subject;
+    if (errand->kind == ORDER_SET_COPIES)
+        return layout->copies_ordered && layout->settings.copies == errand->subject;
     const struct member *member = subject_of(layout, errand);
     if (!member) return true;
     if (errand->kind == ORDER_REMOVE) return member->up_since || member->leaving;
@@ -32,31 +33,27 @@ static bool add_errand(struct errands *errands, struct errand errand) {
     return true;
 }
 
+static bool has_other_holder(const struct layout *layout, uint16_t index) {
+    for (uint16_t i = 0; i < layout->member_count; i++)
+        if (i != index && member_weight(&layout->members[i])) return true;
+    return false;
+}
+
 static const char *check_node_order(const struct layout *layout, enum order_kind kind,
                                     uint16_t index) {
     if (index == RING_NOBODY) return "the cluster has no node of that name";
     bool is_up = layout->members[index].up_since;
     if (kind == ORDER_REMOVE) return is_up ? "that node is up: stop it first" : NULL;
     if (!is_up) return "that node is down";
-    if (kind == ORDER_UNDRAIN) return NULL;
-    for (uint16_t i = 0; i < layout->member_count; i++)
-        if (i != index && member_weight(&layout->members[i])) return NULL;
+    if (kind == ORDER_UNDRAIN || has_other_holder(layout, index)) return NULL;
     return "no other node can take its copies";
-}
-
-static const char *recover(struct control *control) {
-    if (!control->identity.lineage.family && !control->identity.pledge.cluster_id)
-        return "this node has never been in a cluster: check --join and --expect";
-    if (!control_is_adrift(control)) return "the cluster has not lost its quorum";
-    founding_reform(control, "an operator asked for recovery");
-    return NULL;
 }
 
 const char *control_give_order(struct control *control, const struct order *order,
                                uint64_t now_ms) {
     const struct layout *layout = control->era.ledger.current;
     control->now_ms = now_ms;
-    if (order->kind == ORDER_RECOVER) return recover(control);
+    if (order->kind == ORDER_RECOVER) return founding_recover(control);
     if (!layout) return "this node is not in a cluster yet";
     if (control_is_adrift(control)) return "the cluster has no quorum";
     struct errand errand = {order->kind, order->number, now_ms + ORDER_LIFE_MS, false};
@@ -76,7 +73,7 @@ const char *control_give_order(struct control *control, const struct order *orde
 
 void orders_repeat(struct control *control) {
     struct era *era = &control->era;
-    bool is_due = control->now_ms >= era->next_errand_ms;
+    bool is_due = era->leader_id && control->now_ms >= era->next_errand_ms;
     if (is_due) era->next_errand_ms = control->now_ms + ORDER_REPEAT_MS;
     for (uint32_t i = era->errands.count; i-- > 0;) {
         struct errand *errand = &era->errands.items[i];
@@ -113,17 +110,18 @@ void orders_carry_out(struct control *control) {
         const struct errand *errand = &errands->items[i];
         struct layout *draft = leader_draft(control);
         if (is_over(draft, errand)) continue;
+        uint16_t index = layout_find(draft, errand->subject);
+        /* Each of two drains may have passed its own node's check. */
+        if (errand->kind == ORDER_DRAIN && !has_other_holder(draft, index)) continue;
         control->era.lead.ordered_epoch = draft->epoch;
         if (errand->kind == ORDER_SET_COPIES) {
             draft->settings.copies = (uint32_t)errand->subject;
             draft->copies_ordered = true;
-            continue;
+        } else if (errand->kind == ORDER_REMOVE) {
+            draft->members[index].leaving = true;
+        } else {
+            draft->members[index].drained = errand->kind == ORDER_DRAIN;
         }
-        struct member *member = &draft->members[layout_find(draft, errand->subject)];
-        if (errand->kind == ORDER_REMOVE)
-            member->leaving = true;
-        else
-            member->drained = errand->kind == ORDER_DRAIN;
     }
     errands->count = 0;
 }

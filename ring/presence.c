@@ -98,7 +98,7 @@ static bool votes(const struct control *control) {
 }
 
 /* Why this node need not wait any longer, or NULL. Even one that is not up may have a vote. */
-static const char *reason_to_go(struct control *control) {
+static const char *reason_to_go(struct control *control, bool *gives_up) {
     const struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
     const struct member *self = control_self(control);
@@ -109,9 +109,11 @@ static const char *reason_to_go(struct control *control) {
     if (copies != control->leave.copies) control->leave.progress_ms = control->now_ms;
     control->leave.copies = copies;
     uint64_t waited_ms = control->now_ms - control->leave.progress_ms;
-    if (waited_ms >= LEAVE_ADRIFT_MS && control_is_adrift(control))
-        return "there is no quorum to hand over to";
-    if (waited_ms >= LEAVE_STALL_MS) return "the hand-over makes no progress";
+    bool is_stranded = waited_ms >= LEAVE_ADRIFT_MS && control_is_adrift(control);
+    *gives_up = is_stranded || waited_ms >= LEAVE_STALL_MS;
+    if (*gives_up)
+        return is_stranded ? "there is no quorum to hand over to"
+                           : "the hand-over makes no progress";
     if (!self || !self->leaving || era->ledger.previous || votes(control)) return NULL;
     if (copies) return has_heir(control, true) ? NULL : "no other node can take its copies";
     if (era->ring_is_stale || era->lease.own.held.epoch != layout->epoch) return NULL;
@@ -130,10 +132,12 @@ void presence_review(struct control *control) {
         check_admission(control);
     show_card(control);
     if (!control->leave.is_wanted || control->leave.is_done) return;
-    const char *reason = reason_to_go(control);
+    bool gives_up = false;
+    const char *reason = reason_to_go(control, &gives_up);
     if (!reason) return;
     control->leave.is_done = true;
-    log_line(&control->config.logger, LOG_LEVEL_INFO, "leaving the cluster: %s", reason);
+    log_line(&control->config.logger, gives_up ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+             "leaving the cluster: %s", reason);
 }
 
 void control_leave(struct control *control, uint64_t now_ms) {

@@ -7,8 +7,8 @@ enum cluster_state {
     CLUSTER_STANDALONE,
     CLUSTER_FORMING,
     CLUSTER_HEALING,
-    CLUSTER_NO_QUORUM,
-    CLUSTER_OK, /* every vnode has all its copies in their planned place on live nodes */
+    CLUSTER_NO_QUORUM, /* no leader, or no settled epoch, for too long; the lease may still run */
+    CLUSTER_OK,        /* every vnode has all its copies in their planned place on live nodes */
 };
 
 enum node_state {
@@ -18,7 +18,7 @@ enum node_state {
     NODE_DOWN,
     NODE_LEAVING, /* handing over before an exit */
     NODE_DRAINED, /* told by an operator to hold nothing */
-    NODE_BENCHED, /* alive, but taken out for a while because a stream stalled */
+    NODE_BENCHED, /* taken out for a while: a stream stalled, or it lost the leader or its lease */
 };
 
 struct node_status {

@@ -84,5 +84,5 @@ const char *agent_fatal_error(const struct agent *agent);
 struct cluster_status *agent_read_status(const struct agent *agent, uint64_t now_ms);
 
 /* Takes an operator's order and keeps passing it to the leader for a while; the status shows when
- * it has happened. Returns NULL, or why it is refused. */
+ * it has happened. Returns NULL, or why it is refused, which lasts until the next order. */
 const char *agent_give_order(struct agent *agent, const struct order *order, uint64_t now_ms);

@@ -60,7 +60,9 @@ static void publish_lease(void *context, uint64_t until_ms) {
 }
 
 static void write_log(void *context, enum log_level level, const char *line) {
-    if (level != LOG_LEVEL_DEBUG) buffer_printf(&((struct ship *)context)->log, "%s\n", line);
+    if (level == LOG_LEVEL_DEBUG) return;
+    buffer_printf(&((struct ship *)context)->log, "%s%s\n",
+                  level == LOG_LEVEL_WARNING ? "warning: " : "", line);
 }
 
 const char *ship_start(struct ship *ship) {
@@ -104,7 +106,7 @@ static void report(struct ship *ship) {
         const struct placement *placement = &ring->current[vnode];
         for (uint32_t i = 1; i < placement->count; i++) {
             const struct ring_copy *copy = &placement->copies[i];
-            if (placement->copies[0].member == ring->self && !copy->in_sync)
+            if (placement->copies[0].member == ring->self && !copy->in_sync && !ship->never_fills)
                 fills[data.fill_count++] =
                     (struct fill_report){placement->reign, copy->since, vnode, copy->member};
         }

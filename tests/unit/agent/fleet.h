@@ -18,7 +18,7 @@ struct ship {
     /* Faults, for tests to set. */
     uint64_t save_delay_ms, saved_ms;
     bool has_new_ring;
-    bool disk_fails, is_wedged, is_deaf_to_streams;
+    bool disk_fails, is_wedged, never_fills, is_deaf_to_streams;
     uint64_t stalled_boot_id;
 };
 

@@ -125,6 +125,24 @@ TEST(nodes_that_all_leave_at_once_do_not_wait_for_each_other) {
     fleet_destroy(fleet);
 }
 
+TEST(a_hand_over_that_is_given_up_is_a_warning) {
+    struct fleet *fleet = fleet_found(3);
+    struct ship *ship = fleet->ships;
+    for (int i = 0; i < 3; i++) fleet->ships[i].is_deaf_to_streams = true;
+    agent_leave(ship->agent, fleet->now_ms);
+    FLEET_AWAIT(fleet, agent_has_left(ship->agent), 4100);
+    assert_true(ship_logged(ship, "warning: leaving the cluster: there is no quorum"));
+    fleet_destroy(fleet);
+
+    fleet = fleet_found(3);
+    ship = fleet->ships;
+    ship->never_fills = true;
+    agent_leave(ship->agent, fleet->now_ms);
+    FLEET_AWAIT(fleet, agent_has_left(ship->agent), 21000);
+    assert_true(ship_logged(ship, "warning: leaving the cluster: the hand-over makes no progress"));
+    fleet_destroy(fleet);
+}
+
 TEST(lost_quorum_gives_advice_and_only_then_is_recovery_allowed) {
     struct fleet *fleet = fleet_found(3);
     struct ship *ship = fleet->ships;
@@ -146,6 +164,71 @@ TEST(lost_quorum_gives_advice_and_only_then_is_recovery_allowed) {
     fleet_destroy(fleet);
 }
 
+static void expect_recovery_refused(struct ship *ship, const char *reason) {
+    const char *refusal = ship_order(ship, ORDER_RECOVER, NULL, 0);
+    assert_non_null(refusal);
+    assert_non_null(strstr(refusal, reason));
+}
+
+TEST(a_node_that_gets_only_datagrams_cannot_empty_a_healthy_cluster) {
+    struct fleet *fleet = fleet_found(3);
+    struct ship *ship = fleet_follower(fleet);
+    ship->is_deaf_to_streams = true;
+    FLEET_AWAIT(fleet,
+                ship_status(ship).state == CLUSTER_NO_QUORUM && ship->lease_ms < fleet->now_ms,
+                6000);
+    expect_recovery_refused(ship, "still has a quorum");
+    fleet_destroy(fleet);
+}
+
+TEST(recovery_is_refused_while_the_voters_grant_a_lease) {
+    struct fleet *fleet = fleet_found(3);
+    for (int i = 0; i < 3; i++) fleet->ships[i].is_deaf_to_streams = true;
+    run_leased(fleet, 5000);
+    assert_int_equal(ship_status(fleet->ships).state, CLUSTER_NO_QUORUM);
+    expect_recovery_refused(fleet->ships, "has a lease");
+    fleet_destroy(fleet);
+}
+
+/* Raft's voters change before those of leases, so the founder can go on granting its own. */
+TEST(a_lease_does_not_bar_recovery_from_a_loss_in_the_middle_of_a_change_of_voters) {
+    bool was_leased = false;
+    for (uint64_t delay_ms = 0; !was_leased; delay_ms++) {
+        assert_true(delay_ms < 50);
+        struct fleet *fleet = fleet_found(2);
+        struct ship *ship = fleet_leader(fleet);
+        struct ship *other = fleet_follower(fleet);
+        struct ship *third = &fleet->ships[2];
+        assert_null(ship_start(third));
+        FLEET_AWAIT(fleet, ship_view_of(ship, third).state == NODE_UP, 3000);
+        fleet_run(fleet, delay_ms);
+        ship_kill(other);
+        ship_kill(third);
+        fleet_run(fleet, 3000);
+        if (ship_status(ship).state == CLUSTER_NO_QUORUM) {
+            was_leased = ship->lease_ms > fleet->now_ms;
+            assert_null(ship_order(ship, ORDER_RECOVER, NULL, 0));
+        }
+        FLEET_AWAIT(fleet, fleet_is_ok(fleet), 3000);
+        fleet_destroy(fleet);
+    }
+}
+
+TEST(a_joiner_recovers_only_once_no_member_is_left) {
+    struct fleet *fleet = fleet_found(3);
+    struct ship *joiner = &fleet->ships[3];
+    ship_kill(&fleet->ships[0]);
+    ship_kill(&fleet->ships[1]);
+    assert_null(ship_start(joiner));
+    fleet_run(fleet, 5000);
+    assert_int_equal(ship_status(joiner).state, CLUSTER_FORMING);
+    expect_recovery_refused(joiner, "against n2");
+    ship_kill(&fleet->ships[2]);
+    assert_null(ship_order(joiner, ORDER_RECOVER, NULL, 0));
+    FLEET_AWAIT(fleet, fleet_is_ok(fleet), 3000);
+    fleet_destroy(fleet);
+}
+
 TEST(a_survivor_follows_replacements_that_founded_without_it) {
     struct fleet *fleet = fleet_found(3);
     ship_kill(fleet->ships);
@@ -157,6 +240,27 @@ TEST(a_survivor_follows_replacements_that_founded_without_it) {
     FLEET_AWAIT(fleet, fleet_is_ok(fleet), 5000);
     assert_null(ship_start(fleet->ships));
     FLEET_AWAIT(fleet, fleet_is_ok(fleet), 10000);
+    fleet_destroy(fleet);
+}
+
+TEST(a_survivor_does_not_follow_a_cluster_in_which_its_name_is_taken) {
+    struct fleet *fleet = fleet_found(3);
+    struct ship *survivor = &fleet->ships[3];
+    uint64_t old_id = fleet->ships->ring->cluster_id;
+    survivor->config.profile = fleet->ships->config.profile;
+    buffer_append(&survivor->disk, buffer_data(&fleet->ships->disk),
+                  buffer_size(&fleet->ships->disk));
+    for (int i = 0; i < 3; i++) wipe(&fleet->ships[i]);
+    for (int i = 0; i < 3; i++) assert_null(ship_start(&fleet->ships[i]));
+    FLEET_AWAIT(fleet, fleet_is_ok(fleet), 5000);
+    /* Its namesake is heard last, once it has had no quorum for a while. */
+    ship_kill(fleet->ships);
+    assert_null(ship_start(survivor));
+    fleet_run(fleet, 3000);
+    assert_int_equal(ship_status(survivor).cluster_id, old_id);
+    assert_null(ship_start(fleet->ships));
+    fleet_run(fleet, 30000);
+    assert_int_equal(ship_status(survivor).cluster_id, old_id);
     fleet_destroy(fleet);
 }
 
@@ -185,6 +289,42 @@ TEST(orders_are_checked_and_carried_out) {
     assert_null(ship_start(leader));
     FLEET_AWAIT(fleet, fleet_is_ok(fleet) && ship_view_of(via, leader).in_sync, 3000);
     assert_true(ship_logged(leader, "--copies 2 is ignored"));
+    fleet_destroy(fleet);
+}
+
+TEST(two_drains_at_once_leave_a_holder) {
+    struct fleet *fleet = fleet_found(2);
+    struct ship *ships = fleet->ships;
+    for (int i = 0; i < 2; i++) assert_null(ship_order(&ships[i], ORDER_DRAIN, &ships[i], 0));
+    fleet_run(fleet, 3000);
+    int drained = 0;
+    for (int i = 0; i < 2; i++) drained += ship_view_of(ships, &ships[i]).state == NODE_DRAINED;
+    assert_int_equal(drained, 1);
+    fleet_destroy(fleet);
+}
+
+TEST(ordering_the_present_number_of_copies_overrides_the_option_too) {
+    struct fleet *fleet = fleet_found(3);
+    struct ship *odd = &fleet->ships[3];
+    assert_null(ship_order(fleet_follower(fleet), ORDER_SET_COPIES, NULL, 2));
+    odd->config.settings.copies = 3;
+    assert_null(ship_start(odd));
+    FLEET_AWAIT(fleet, ship_logged(odd, "--copies 3 is ignored"), 3000);
+    fleet_destroy(fleet);
+}
+
+TEST(an_order_that_seems_done_waits_for_a_leader) {
+    struct fleet *fleet = fleet_found(3);
+    struct ship *via = fleet_follower(fleet);
+    struct ship *leader = fleet_leader(fleet);
+    via->is_deaf_to_streams = true;
+    assert_null(ship_order(via, ORDER_DRAIN, leader, 0));
+    FLEET_AWAIT(fleet, !ship_view_of(via, leader).is_leader, 1000);
+    assert_int_equal(ship_view_of(leader, leader).state, NODE_DRAINED);
+    assert_null(ship_order(via, ORDER_UNDRAIN, leader, 0));
+    fleet_run(fleet, 300);
+    via->is_deaf_to_streams = false;
+    FLEET_AWAIT(fleet, ship_view_of(leader, leader).state == NODE_UP, 3000);
     fleet_destroy(fleet);
 }
 
@@ -243,9 +383,19 @@ int main(void) {
         cmocka_unit_test(a_leader_that_leaves_hands_over_and_its_exit_holds_up_no_epoch),
         cmocka_unit_test(a_voter_that_is_stopped_as_it_starts_still_hands_over_its_vote),
         cmocka_unit_test(nodes_that_all_leave_at_once_do_not_wait_for_each_other),
+        cmocka_unit_test(a_hand_over_that_is_given_up_is_a_warning),
         cmocka_unit_test(lost_quorum_gives_advice_and_only_then_is_recovery_allowed),
+        cmocka_unit_test(a_node_that_gets_only_datagrams_cannot_empty_a_healthy_cluster),
+        cmocka_unit_test(recovery_is_refused_while_the_voters_grant_a_lease),
+        cmocka_unit_test(
+            a_lease_does_not_bar_recovery_from_a_loss_in_the_middle_of_a_change_of_voters),
+        cmocka_unit_test(a_joiner_recovers_only_once_no_member_is_left),
         cmocka_unit_test(a_survivor_follows_replacements_that_founded_without_it),
+        cmocka_unit_test(a_survivor_does_not_follow_a_cluster_in_which_its_name_is_taken),
         cmocka_unit_test(orders_are_checked_and_carried_out),
+        cmocka_unit_test(two_drains_at_once_leave_a_holder),
+        cmocka_unit_test(ordering_the_present_number_of_copies_overrides_the_option_too),
+        cmocka_unit_test(an_order_that_seems_done_waits_for_a_leader),
         cmocka_unit_test(a_misfit_is_told_why_and_changes_no_epoch),
         cmocka_unit_test(a_damaged_state_is_refused),
         cmocka_unit_test(wrong_bytes_under_a_right_checksum_crash_nobody),
