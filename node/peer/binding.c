@@ -63,11 +63,11 @@ static void consider_interfaces(struct address *best) {
 }
 
 /* The seeds' names may not exist yet, as in a cluster's first pod; then any interface will do. */
-static struct address own_address_towards(struct seeds *seeds) {
+static struct address own_address_towards(struct resolver *resolver) {
     struct address best = {0};
     struct buffer found = {0};
-    bool all_resolved = seeds_resolve_now(seeds);
-    seeds_read(seeds, &found);
+    bool all_resolved = resolver_resolve_now(resolver);
+    resolver_read(resolver, &found);
     const struct address *addresses = (const void *)buffer_data(&found);
     for (size_t i = 0; i < buffer_size(&found) / sizeof *addresses; i++)
         consider(&best, try_socket(&addresses[i], true));
@@ -77,14 +77,14 @@ static struct address own_address_towards(struct seeds *seeds) {
 }
 
 static bool choose_addresses(struct binding *binding, const struct options *options,
-                             struct seeds *seeds, struct failure *failure) {
+                             struct resolver *resolver, struct failure *failure) {
     uint16_t port = (uint16_t)options->peer_port;
     struct address *bound = &binding->bound;
     struct address *advertised = &binding->advertised;
     for (size_t i = 0; i < options->listen.count; i++)
         if (!consider_name(bound, "-l", options->listen.items[i], port, failure)) return false;
     if (!options->advertise) {
-        *advertised = address_is_wildcard(bound) ? own_address_towards(seeds) : *bound;
+        *advertised = address_is_wildcard(bound) ? own_address_towards(resolver) : *bound;
         if (!advertised->port)
             return failure_set(failure, "cannot tell this host's address; give --advertise");
         advertised->port = port;
@@ -113,10 +113,10 @@ static void choose_name(struct binding *binding, const struct options *options) 
         (void)snprintf(binding->default_name, NODE_NAME_BYTES, "%s", address_format(&own).text);
 }
 
-bool binding_open(struct binding *binding, const struct options *options, struct seeds *seeds,
+bool binding_open(struct binding *binding, const struct options *options, struct resolver *resolver,
                   bool has_key, struct failure *failure) {
     *binding = (struct binding){.tcp_fd = -1, .udp_fd = -1};
-    if (!choose_addresses(binding, options, seeds, failure)) return false;
+    if (!choose_addresses(binding, options, resolver, failure)) return false;
     if (!has_key && !address_is_loopback(&binding->bound))
         return failure_set(failure,
                            "the peer port %s is beyond loopback, so it needs a cluster key: run "

@@ -6,7 +6,7 @@
  * listens where -l does, or everywhere if that is loopback. */
 #pragma once
 
-#include "node/peer/seeds.h"
+#include "node/peer/resolver.h"
 
 struct binding {
     struct address bound, advertised;
@@ -16,7 +16,7 @@ struct binding {
 
 /* It may wait for name servers. Without `has_key` it refuses to listen beyond loopback. Call
  * binding_close whatever the outcome. */
-bool binding_open(struct binding *binding, const struct options *options, struct seeds *seeds,
+bool binding_open(struct binding *binding, const struct options *options, struct resolver *resolver,
                   bool has_key, struct failure *failure);
 void binding_close(struct binding *binding);
 

@@ -7,7 +7,7 @@
 
 /* A cluster_ask_others on its way to the control thread. */
 struct ask {
-    struct errand errand;
+    struct letter letter;
     struct cluster *cluster;
     struct buffer request;
     uint32_t timeout_ms;
@@ -53,9 +53,9 @@ static bool create_agent(struct cluster *cluster, struct failure *failure) {
 static bool set_up(struct cluster *cluster, struct failure *failure) {
     const struct options *options = cluster->config.options;
     const struct keyring *keyring = cluster->config.keyring;
-    cluster->seeds = seeds_create(&options->join, cluster->config.logger, failure);
-    if (!cluster->seeds ||
-        !binding_open(&cluster->binding, options, cluster->seeds, keyring->count > 0, failure))
+    cluster->resolver = resolver_create(&options->join, cluster->config.logger, failure);
+    if (!cluster->resolver ||
+        !binding_open(&cluster->binding, options, cluster->resolver, keyring->count > 0, failure))
         return false;
     cluster->dir = data_dir_open(options->data_dir, (uint16_t)options->peer_port, failure);
     if (!cluster->dir || !create_agent(cluster, failure)) return false;
@@ -112,7 +112,7 @@ void cluster_stop(struct cluster *cluster) {
         mailbox_close(&cluster->mailbox);
         uv_run(&cluster->loop, UV_RUN_DEFAULT);
     }
-    seeds_destroy(cluster->seeds);
+    resolver_destroy(cluster->resolver);
     for (size_t i = 0; i < LANES_MAX; i++)
         if (cluster->workers[i]) data_links_stop(cluster->workers[i]);
 }
@@ -157,8 +157,8 @@ struct ring *cluster_read_ring(struct cluster *cluster) {
     return ring;
 }
 
-static void run_ask(struct errand *errand, bool delivered) {
-    struct ask *ask = CONTAINER_OF(errand, struct ask, errand);
+static void run_ask(struct letter *letter, bool delivered) {
+    struct ask *ask = CONTAINER_OF(letter, struct ask, letter);
     if (delivered)
         surveys_begin(&ask->cluster->surveys, ask->cluster->status, &ask->request, ask->timeout_ms,
                       ask->done, ask->context);
@@ -172,17 +172,17 @@ void cluster_ask_others(struct cluster *cluster, const void *request, size_t siz
                         uint32_t timeout_ms, cluster_replies_fn *done, void *context) {
     CHECK(size <= CLUSTER_REQUEST_BYTES);
     struct ask *ask = must_calloc(1, sizeof *ask);
-    *ask = (struct ask){.errand.run = run_ask,
+    *ask = (struct ask){.letter.run = run_ask,
                         .cluster = cluster,
                         .timeout_ms = timeout_ms,
                         .done = done,
                         .context = context};
     buffer_append(&ask->request, request, size);
-    mailbox_post(&cluster->mailbox, &ask->errand);
+    mailbox_post(&cluster->mailbox, &ask->letter);
 }
 
-static void run_answer(struct errand *errand, bool delivered) {
-    struct cluster_call *call = CONTAINER_OF(errand, struct cluster_call, errand);
+static void run_answer(struct letter *letter, bool delivered) {
+    struct cluster_call *call = CONTAINER_OF(letter, struct cluster_call, letter);
     if (delivered)
         port_answer(call->cluster->port, call->asker, buffer_data(&call->reply),
                     buffer_size(&call->reply));
@@ -192,7 +192,7 @@ static void run_answer(struct errand *errand, bool delivered) {
 
 void cluster_answer(struct cluster_call *call, const void *reply, size_t size) {
     CHECK(size <= CLUSTER_REPLY_BYTES);
-    call->errand.run = run_answer;
+    call->letter.run = run_answer;
     buffer_append(&call->reply, reply, size);
-    mailbox_post(&call->cluster->mailbox, &call->errand);
+    mailbox_post(&call->cluster->mailbox, &call->letter);
 }

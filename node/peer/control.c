@@ -103,7 +103,7 @@ static void on_seeds_changed(void *context) {
 
 static void take_seeds(struct cluster *cluster) {
     struct buffer found = {0};
-    seeds_read(cluster->seeds, &found);
+    resolver_read(cluster->resolver, &found);
     struct address *addresses = (void *)buffer_data(&found);
     size_t count = buffer_size(&found) / sizeof *addresses;
     size_t usable = 0;
@@ -138,7 +138,8 @@ static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
     pthread_mutex_lock(&cluster->view_lock);
     cluster->status = status;
     pthread_mutex_unlock(&cluster->view_lock);
-    if (status->state != old->state) seeds_set_settled(cluster->seeds, status->state == CLUSTER_OK);
+    if (status->state != old->state)
+        resolver_set_settled(cluster->resolver, status->state == CLUSTER_OK);
     free(old);
     return UINT64_MAX;
 }
@@ -216,7 +217,7 @@ void *control_run(void *argument) {
     cluster->streams = streams_create(&cluster->greeter,
                                       &(struct streams_host){on_answer, on_stream_lost, cluster});
     cluster->surveys = (struct surveys){.loop = loop, .streams = cluster->streams};
-    seeds_start(cluster->seeds, on_seeds_changed, cluster);
+    resolver_start(cluster->resolver, on_seeds_changed, cluster);
     cluster->seeds_waiting = true;
     uv_timer_init(loop, &cluster->alarm);
     uv_prepare_init(loop, &cluster->before_wait);

@@ -31,7 +31,7 @@ struct cluster {
     uv_timer_t alarm;
     struct agent *agent;
     struct binding binding;
-    struct seeds *seeds;
+    struct resolver *resolver;
     struct greeter greeter;
     struct saver saver;
     struct packets *packets;
@@ -43,7 +43,7 @@ struct cluster {
 };
 
 struct cluster_call {
-    struct errand errand;
+    struct letter letter;
     struct cluster *cluster;
     struct asker asker;
     struct buffer reply;

@@ -2,21 +2,21 @@
 
 #include "base/check.h"
 
-static void run_errands(struct mailbox *mailbox, bool closing) {
+static void run_letters(struct mailbox *mailbox, bool closing) {
     pthread_mutex_lock(&mailbox->lock);
-    struct errand *errand = mailbox->first;
+    struct letter *letter = mailbox->first;
     mailbox->first = NULL;
     mailbox->end = &mailbox->first;
     mailbox->closed = closing;
     pthread_mutex_unlock(&mailbox->lock);
-    for (struct errand *next = NULL; errand; errand = next) {
-        next = errand->next;
-        errand->run(errand, !closing);
+    for (struct letter *next = NULL; letter; letter = next) {
+        next = letter->next;
+        letter->run(letter, !closing);
     }
 }
 
 static void on_doorbell(uv_async_t *doorbell) {
-    run_errands(CONTAINER_OF(doorbell, struct mailbox, doorbell), false);
+    run_letters(CONTAINER_OF(doorbell, struct mailbox, doorbell), false);
 }
 
 void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop) {
@@ -25,19 +25,19 @@ void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop) {
 }
 
 void mailbox_close(struct mailbox *mailbox) {
-    run_errands(mailbox, true);
+    run_letters(mailbox, true);
     uv_close((uv_handle_t *)&mailbox->doorbell, NULL);
 }
 
-void mailbox_post(struct mailbox *mailbox, struct errand *errand) {
+void mailbox_post(struct mailbox *mailbox, struct letter *letter) {
     pthread_mutex_lock(&mailbox->lock);
     bool closed = mailbox->closed;
-    if (!closed && errand) {
-        errand->next = NULL;
-        *mailbox->end = errand;
-        mailbox->end = &errand->next;
+    if (!closed && letter) {
+        letter->next = NULL;
+        *mailbox->end = letter;
+        mailbox->end = &letter->next;
     }
     if (!closed) uv_async_send(&mailbox->doorbell);
     pthread_mutex_unlock(&mailbox->lock);
-    if (closed && errand) errand->run(errand, false);
+    if (closed && letter) letter->run(letter, false);
 }

@@ -9,23 +9,23 @@
 #include "node/net/failure.h"
 #include "node/options.h"
 
-struct seeds;
+struct resolver;
 
 /* Only parses. NULL is a failure. */
-struct seeds *seeds_create(const struct text_list *join, struct logger logger,
-                           struct failure *failure);
+struct resolver *resolver_create(const struct text_list *join, struct logger logger,
+                                 struct failure *failure);
 
 /* Neither `changed` nor the logger is called once this returns. NULL is allowed. */
-void seeds_destroy(struct seeds *seeds);
+void resolver_destroy(struct resolver *resolver);
 
-/* Before seeds_start: looks every name up once, and waits. Returns whether all resolved. */
-bool seeds_resolve_now(struct seeds *seeds);
+/* Before resolver_start: looks every name up once, and waits. Returns whether all resolved. */
+bool resolver_resolve_now(struct resolver *resolver);
 
 /* `changed` is called, from any thread, when the addresses have changed. */
-void seeds_start(struct seeds *seeds, void (*changed)(void *context), void *context);
+void resolver_start(struct resolver *resolver, void (*changed)(void *context), void *context);
 
 /* Names are looked up each second, or every ten while the cluster is settled. */
-void seeds_set_settled(struct seeds *seeds, bool settled);
+void resolver_set_settled(struct resolver *resolver, bool settled);
 
 /* Appends every address, as an array of struct address. */
-void seeds_read(struct seeds *seeds, struct buffer *addresses);
+void resolver_read(struct resolver *resolver, struct buffer *addresses);

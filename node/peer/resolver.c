@@ -1,0 +1,159 @@
+#include "node/peer/resolver.h"
+
+#include "node/net/socket.h"
+
+#include <arpa/inet.h>
+#include <pthread.h>
+#include <time.h>
+
+enum { ADDRESSES_PER_NAME = 64, EAGER_S = 1, SETTLED_S = 10 };
+
+struct name {
+    struct resolver *resolver;
+    struct endpoint endpoint;
+    struct address addresses[ADDRESSES_PER_NAME];
+    size_t count;
+    bool failing;
+};
+
+/* The lock guards all that changes. The last holder frees it. */
+struct resolver {
+    pthread_mutex_t lock;
+    pthread_cond_t hurry;
+    struct logger logger;
+    void (*changed)(void *context);
+    void *context;
+    size_t holders;
+    bool stopped, settled;
+    size_t count;
+    struct name names[];
+};
+
+static void unlock_and_drop(struct resolver *resolver) {
+    bool last = --resolver->holders == 0;
+    pthread_mutex_unlock(&resolver->lock);
+    if (!last) return;
+    pthread_cond_destroy(&resolver->hurry);
+    pthread_mutex_destroy(&resolver->lock);
+    free(resolver);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(struct address));
+}
+
+/* Called with the lock, which it gives up while it waits for the answer. */
+static void look_up(struct name *name) {
+    struct resolver *resolver = name->resolver;
+    struct address found[ADDRESSES_PER_NAME];
+    struct failure failure;
+    pthread_mutex_unlock(&resolver->lock);
+    size_t count = endpoint_resolve(&name->endpoint, found, COUNT_OF(found), &failure);
+    qsort(found, count, sizeof *found, compare_addresses);
+    pthread_mutex_lock(&resolver->lock);
+    if (resolver->stopped) return;
+    if (!count && !name->failing)
+        log_line(&resolver->logger, LOG_LEVEL_WARNING, "--join: %s; will keep trying",
+                 failure.text);
+    name->failing = !count;
+    size_t size = count * sizeof *found;
+    if (!count || (count == name->count && memcmp(found, name->addresses, size) == 0)) return;
+    memcpy(name->addresses, found, size);
+    name->count = count;
+    if (resolver->changed) resolver->changed(resolver->context);
+}
+
+static void *keep_looking_up(void *argument) {
+    struct name *name = argument;
+    struct resolver *resolver = name->resolver;
+    pthread_mutex_lock(&resolver->lock);
+    while (!resolver->stopped) {
+        look_up(name);
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_sec += resolver->settled ? SETTLED_S : EAGER_S;
+        if (!resolver->stopped)
+            pthread_cond_clockwait(&resolver->hurry, &resolver->lock, CLOCK_MONOTONIC, &until);
+    }
+    unlock_and_drop(resolver);
+    return NULL;
+}
+
+static bool is_numeric(const struct endpoint *endpoint) {
+    struct in6_addr ip;
+    return inet_pton(AF_INET, endpoint->host, &ip) == 1 ||
+           inet_pton(AF_INET6, endpoint->host, &ip) == 1;
+}
+
+struct resolver *resolver_create(const struct text_list *join, struct logger logger,
+                                 struct failure *failure) {
+    struct resolver *resolver =
+        must_calloc(1, sizeof *resolver + join->count * sizeof *resolver->names);
+    pthread_mutex_init(&resolver->lock, NULL);
+    pthread_cond_init(&resolver->hurry, NULL);
+    resolver->logger = logger;
+    resolver->holders = 1;
+    for (; resolver->count < join->count; resolver->count++) {
+        struct name *name = &resolver->names[resolver->count];
+        const char *text = join->items[resolver->count];
+        struct failure cause;
+        name->resolver = resolver;
+        if (!endpoint_parse(text, strlen(text), DEFAULT_PEER_PORT, &name->endpoint, &cause)) {
+            failure_set(failure, "--join: %s", cause.text);
+            resolver_destroy(resolver);
+            return NULL;
+        }
+    }
+    return resolver;
+}
+
+void resolver_destroy(struct resolver *resolver) {
+    if (!resolver) return;
+    pthread_mutex_lock(&resolver->lock);
+    resolver->stopped = true;
+    pthread_cond_broadcast(&resolver->hurry);
+    unlock_and_drop(resolver);
+}
+
+bool resolver_resolve_now(struct resolver *resolver) {
+    pthread_mutex_lock(&resolver->lock);
+    bool all_resolved = true;
+    for (size_t i = 0; i < resolver->count; i++) {
+        look_up(&resolver->names[i]);
+        all_resolved &= !resolver->names[i].failing;
+    }
+    pthread_mutex_unlock(&resolver->lock);
+    return all_resolved;
+}
+
+void resolver_start(struct resolver *resolver, void (*changed)(void *context), void *context) {
+    pthread_mutex_lock(&resolver->lock);
+    resolver->changed = changed;
+    resolver->context = context;
+    for (struct name *name = resolver->names; name < resolver->names + resolver->count; name++) {
+        if (is_numeric(&name->endpoint)) {
+            look_up(name);
+            continue;
+        }
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, keep_looking_up, name) == 0);
+        pthread_detach(thread);
+        resolver->holders++;
+    }
+    pthread_mutex_unlock(&resolver->lock);
+}
+
+void resolver_set_settled(struct resolver *resolver, bool settled) {
+    pthread_mutex_lock(&resolver->lock);
+    if (resolver->settled && !settled) pthread_cond_broadcast(&resolver->hurry);
+    resolver->settled = settled;
+    pthread_mutex_unlock(&resolver->lock);
+}
+
+void resolver_read(struct resolver *resolver, struct buffer *addresses) {
+    pthread_mutex_lock(&resolver->lock);
+    for (size_t i = 0; i < resolver->count; i++)
+        buffer_append(addresses, resolver->names[i].addresses,
+                      resolver->names[i].count * sizeof(struct address));
+    pthread_mutex_unlock(&resolver->lock);
+}
