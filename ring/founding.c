@@ -180,6 +180,9 @@ static void tell_of_waiting(struct control *control, const struct peer *member) 
                  "waiting for %s, which began to found the cluster: start it again, or run "
                  "`warmring recover` here if it is gone for good",
                  pledge->founder_name);
+    else if (control->config.expect && !control->host.seeds_are_new(control->host.context))
+        log_line(logger, LOG_LEVEL_INFO,
+                 "waiting to found a cluster: a --join address is yet to be tried, or is in one");
     else if (control->config.expect)
         log_line(logger, LOG_LEVEL_INFO, "waiting to found a cluster: %u of %u new nodes have met",
                  count_new(&control->census), control->config.expect);

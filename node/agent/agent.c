@@ -9,7 +9,11 @@
 /* The first byte of every packet and message. */
 enum channel { CHANNEL_GOSSIP, CHANNEL_CONTROL };
 
-enum { SEEDLESS_MS = 1000 }; /* how long founding waits for the --join names to resolve */
+/* How long after the start founding waits for the --join names. */
+enum {
+    LOOK_UP_MS = 10000, /* for a name server that is silent, as long as libc does by default */
+    SEEDLESS_MS = 1000, /* if none resolves, for a cluster that knows this address to call */
+};
 
 struct agent {
     struct agent_host host;
@@ -17,7 +21,7 @@ struct agent {
     struct swim *swim;
     struct control *control;
     uint64_t now_ms, started_ms;
-    bool has_ticked;
+    bool has_ticked, has_tried_names;
     struct buffer outgoing;
     char twin_error[192];
 };
@@ -71,7 +75,9 @@ static bool seeds_are_new(void *context) {
         struct swim_seed seed = swim_seed_at(agent->swim, i);
         if (!seed.settled || seed.cluster_id) return false;
     }
-    return count || agent->now_ms >= agent->started_ms + SEEDLESS_MS;
+    uint64_t waited_ms = agent->now_ms - agent->started_ms;
+    if (!agent->has_tried_names) return waited_ms >= LOOK_UP_MS;
+    return count || waited_ms >= SEEDLESS_MS;
 }
 
 static bool is_seed(void *context, uint64_t node_id) {
@@ -174,7 +180,9 @@ uint64_t agent_tick(struct agent *agent, uint64_t now_ms) {
     return MIN_OF(control_ms, swim_ms);
 }
 
-void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t count) {
+void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t count,
+                     bool all_tried) {
+    agent->has_tried_names = all_tried;
     swim_set_seeds(agent->swim, seeds, count);
 }
 

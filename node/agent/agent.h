@@ -52,8 +52,10 @@ void agent_destroy(struct agent *agent);
 /* Runs what is due, and returns when to call again. Also call it after any of the events below. */
 uint64_t agent_tick(struct agent *agent, uint64_t now_ms);
 
-/* What the --join names resolve to now, perhaps with this node's own address. */
-void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t count);
+/* What the --join names resolve to now, perhaps with this node's own address. Until each has been
+ * looked up once, well or not, founding waits, for up to 10 s. */
+void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t count,
+                     bool all_tried);
 
 void agent_receive_packet(struct agent *agent, const struct address *from, const void *data,
                           size_t size, uint64_t now_ms);

@@ -53,7 +53,8 @@ static bool create_agent(struct cluster *cluster, struct failure *failure) {
 static bool set_up(struct cluster *cluster, struct failure *failure) {
     const struct options *options = cluster->config.options;
     const struct keyring *keyring = cluster->config.keyring;
-    cluster->resolver = resolver_create(&options->join, cluster->config.logger, failure);
+    cluster->resolver = resolver_create(&options->join, (uint16_t)options->peer_port,
+                                        cluster->config.logger, failure);
     if (!cluster->resolver ||
         !binding_open(&cluster->binding, options, cluster->resolver, keyring->count > 0, failure))
         return false;

@@ -103,7 +103,7 @@ static void on_seeds_changed(void *context) {
 
 static void take_seeds(struct cluster *cluster) {
     struct buffer found = {0};
-    resolver_read(cluster->resolver, &found);
+    bool all_tried = resolver_read(cluster->resolver, &found);
     struct address *addresses = (void *)buffer_data(&found);
     size_t count = buffer_size(&found) / sizeof *addresses;
     size_t usable = 0;
@@ -116,7 +116,7 @@ static void take_seeds(struct cluster *cluster) {
                  "reached; see -l and --advertise",
                  address_format(&cluster->binding.bound).text, address_format(addresses).text);
     }
-    agent_set_seeds(cluster->agent, addresses, usable);
+    agent_set_seeds(cluster->agent, addresses, usable, all_tried);
     buffer_free(&found);
 }
 

@@ -6,14 +6,14 @@
 #include <pthread.h>
 #include <time.h>
 
-enum { ADDRESSES_PER_NAME = 64, EAGER_S = 1, SETTLED_S = 10 };
+enum { SEEDS_PER_NAME = 64, EAGER_S = 1, SETTLED_S = 10 };
 
 struct name {
     struct resolver *resolver;
-    struct endpoint endpoint;
-    struct address addresses[ADDRESSES_PER_NAME];
+    struct endpoint endpoint; /* port 0: none was given */
+    struct address addresses[SEEDS_PER_NAME];
     size_t count;
-    bool failing;
+    bool tried, failing;
 };
 
 /* The lock guards all that changes. The last holder frees it. */
@@ -23,6 +23,7 @@ struct resolver {
     struct logger logger;
     void (*changed)(void *context);
     void *context;
+    uint16_t peer_port;
     size_t holders;
     bool stopped, settled;
     size_t count;
@@ -45,7 +46,7 @@ static int compare_addresses(const void *a, const void *b) {
 /* Called with the lock, which it gives up while it waits for the answer. */
 static void look_up(struct name *name) {
     struct resolver *resolver = name->resolver;
-    struct address found[ADDRESSES_PER_NAME];
+    struct address found[SEEDS_PER_NAME];
     struct failure failure;
     pthread_mutex_unlock(&resolver->lock);
     size_t count = endpoint_resolve(&name->endpoint, found, COUNT_OF(found), &failure);
@@ -57,10 +58,13 @@ static void look_up(struct name *name) {
                  failure.text);
     name->failing = !count;
     size_t size = count * sizeof *found;
-    if (!count || (count == name->count && memcmp(found, name->addresses, size) == 0)) return;
-    memcpy(name->addresses, found, size);
-    name->count = count;
-    if (resolver->changed) resolver->changed(resolver->context);
+    bool differs = count && (count != name->count || memcmp(found, name->addresses, size) != 0);
+    if (differs) {
+        memcpy(name->addresses, found, size);
+        name->count = count;
+    }
+    if ((differs || !name->tried) && resolver->changed) resolver->changed(resolver->context);
+    name->tried = true;
 }
 
 static void *keep_looking_up(void *argument) {
@@ -85,20 +89,21 @@ static bool is_numeric(const struct endpoint *endpoint) {
            inet_pton(AF_INET6, endpoint->host, &ip) == 1;
 }
 
-struct resolver *resolver_create(const struct text_list *join, struct logger logger,
-                                 struct failure *failure) {
+struct resolver *resolver_create(const struct text_list *join, uint16_t peer_port,
+                                 struct logger logger, struct failure *failure) {
     struct resolver *resolver =
         must_calloc(1, sizeof *resolver + join->count * sizeof *resolver->names);
     pthread_mutex_init(&resolver->lock, NULL);
     pthread_cond_init(&resolver->hurry, NULL);
     resolver->logger = logger;
+    resolver->peer_port = peer_port;
     resolver->holders = 1;
     for (; resolver->count < join->count; resolver->count++) {
         struct name *name = &resolver->names[resolver->count];
         const char *text = join->items[resolver->count];
         struct failure cause;
         name->resolver = resolver;
-        if (!endpoint_parse(text, strlen(text), DEFAULT_PEER_PORT, &name->endpoint, &cause)) {
+        if (!endpoint_parse(text, strlen(text), 0, &name->endpoint, &cause)) {
             failure_set(failure, "--join: %s", cause.text);
             resolver_destroy(resolver);
             return NULL;
@@ -150,10 +155,25 @@ void resolver_set_settled(struct resolver *resolver, bool settled) {
     pthread_mutex_unlock(&resolver->lock);
 }
 
-void resolver_read(struct resolver *resolver, struct buffer *addresses) {
+static void put_addresses(struct buffer *addresses, const struct name *name, uint16_t port) {
+    for (size_t i = 0; i < name->count; i++) {
+        struct address address = name->addresses[i];
+        address.port = port;
+        buffer_append(addresses, &address, sizeof address);
+    }
+}
+
+bool resolver_read(struct resolver *resolver, struct buffer *addresses) {
     pthread_mutex_lock(&resolver->lock);
-    for (size_t i = 0; i < resolver->count; i++)
-        buffer_append(addresses, resolver->names[i].addresses,
-                      resolver->names[i].count * sizeof(struct address));
+    bool all_tried = true;
+    for (size_t i = 0; i < resolver->count; i++) {
+        const struct name *name = &resolver->names[i];
+        uint16_t port = name->endpoint.port;
+        put_addresses(addresses, name, port ? port : resolver->peer_port);
+        if (!port && resolver->peer_port != DEFAULT_PEER_PORT)
+            put_addresses(addresses, name, DEFAULT_PEER_PORT);
+        all_tried &= name->tried;
+    }
     pthread_mutex_unlock(&resolver->lock);
+    return all_tried;
 }

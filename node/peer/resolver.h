@@ -11,9 +11,10 @@
 
 struct resolver;
 
-/* Only parses. NULL is a failure. */
-struct resolver *resolver_create(const struct text_list *join, struct logger logger,
-                                 struct failure *failure);
+/* Only parses. NULL is a failure. An entry without a port stands for two: `peer_port`, as in a
+ * cluster that has one everywhere, and the default, as for a second node on a host. */
+struct resolver *resolver_create(const struct text_list *join, uint16_t peer_port,
+                                 struct logger logger, struct failure *failure);
 
 /* Neither `changed` nor the logger is called once this returns. NULL is allowed. */
 void resolver_destroy(struct resolver *resolver);
@@ -21,11 +22,12 @@ void resolver_destroy(struct resolver *resolver);
 /* Before resolver_start: looks every name up once, and waits. Returns whether all resolved. */
 bool resolver_resolve_now(struct resolver *resolver);
 
-/* `changed` is called, from any thread, when the addresses have changed. */
+/* `changed` is called, from any thread, when resolver_read has something new. */
 void resolver_start(struct resolver *resolver, void (*changed)(void *context), void *context);
 
 /* Names are looked up each second, or every ten while the cluster is settled. */
 void resolver_set_settled(struct resolver *resolver, bool settled);
 
-/* Appends every address, as an array of struct address. */
-void resolver_read(struct resolver *resolver, struct buffer *addresses);
+/* Appends every address, as an array of struct address. Returns whether each name's first look-up
+ * has ended, well or not. */
+bool resolver_read(struct resolver *resolver, struct buffer *addresses);

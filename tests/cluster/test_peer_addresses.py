@@ -1,12 +1,13 @@
 """Where the peer port listens, and how nodes find each other."""
 
+import contextlib
 import json
 import socket
 
 import pytest
 
 from isolation import needs_namespaces, with_mounts
-from rig import keys_named
+from rig import keys_named, wait_for
 from rig.network import Network, private_network
 
 ITEMS = dict.fromkeys(keys_named("key", 200), b"value")
@@ -63,7 +64,44 @@ def test_a_name_that_appears_later_and_has_many_addresses(rig):
 
 
 @needs_namespaces
-def test_a_silent_name_server_delays_neither_the_cluster_nor_its_exit(rig, network):
+def test_a_host_without_a_port_stands_for_this_node_s_peer_port_and_the_default(rig, network):
+    cluster = rig.cluster(0, settle=False)
+    cluster.join = "127.0.0.2,127.0.0.3"
+    for host in "127.0.0.2", "127.0.0.3":
+        cluster.add("--expect", 2, host=host, peer_port=7000)
+    cluster.settle(seconds=20)
+
+    cluster = rig.cluster(0, settle=False)
+    cluster.join = "127.0.0.1"
+    cluster.add("--expect", 1, peer_port=11212)
+    cluster.add(peer_port=11213)
+    cluster.settle()
+
+
+@needs_namespaces
+def test_nothing_is_founded_while_a_name_is_being_looked_up(rig, network):
+    cluster = rig.cluster(1)
+    with_name_service(rig, "127.0.0.1 slow.test\n", "dns files")
+    with socket.socket(type=socket.SOCK_DGRAM) as name_server:
+        name_server.bind(("127.0.0.1", 53))
+        name_server.setblocking(False)
+        cluster.join = f"127.0.0.1:7001,slow.test:{cluster[0].peer_port}"
+        node = cluster.add("--expect", 1, peer_port=7001)
+        node.wait_for_log("waiting to found|founding cluster")
+        assert "founding cluster" not in node.log()
+
+        def has_joined():
+            with contextlib.suppress(BlockingIOError):
+                query, asker = name_server.recvfrom(512)
+                name_server.sendto(query[:2] + b"\x81\x83" + query[4:], asker)  # no such name
+            return "joining cluster" in node.log()
+
+        wait_for("the hosts file is reached", has_joined)
+    cluster.settle()
+
+
+@needs_namespaces
+def test_a_silent_name_server_prevents_neither_founding_nor_an_exit(rig, network):
     with_name_service(rig, "127.0.0.1 known.test\n", "files dns")
     with socket.socket(type=socket.SOCK_DGRAM) as name_server:
         name_server.bind(("127.0.0.1", 53))

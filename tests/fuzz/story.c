@@ -118,7 +118,7 @@ static bool start(struct node *node, uint8_t index, const void *saved, size_t sa
     node->agent = agent_create(&config, &host, saved, saved_size, node->now_ms, &error);
     CHECK(node->agent || error);
     struct address seeds[FOUNDERS] = {address_of(0), address_of(1), address_of(2)};
-    if (node->agent) agent_set_seeds(node->agent, seeds, FOUNDERS);
+    if (node->agent) agent_set_seeds(node->agent, seeds, FOUNDERS, true);
     return node->agent != NULL;
 }
 

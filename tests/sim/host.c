@@ -201,7 +201,7 @@ static void resolve_seeds(struct process *process) {
     size_t count = 0;
     FOR_EACH_NODE (node, process->world)
         if (node->deployed && count < MOST_SEEDS) seeds[count++] = network_address(node->address);
-    agent_set_seeds(process->agent, seeds, count);
+    agent_set_seeds(process->agent, seeds, count, true);
 }
 
 static void take_turn(struct thread *thread) {

@@ -75,7 +75,7 @@ const char *ship_start(struct ship *ship) {
                                buffer_size(&ship->disk), fleet->now_ms, &error);
     struct address seeds[3];
     for (size_t i = 0; i < COUNT_OF(seeds); i++) seeds[i] = fleet->ships[i].config.address;
-    if (ship->agent) agent_set_seeds(ship->agent, seeds, COUNT_OF(seeds));
+    if (ship->agent) agent_set_seeds(ship->agent, seeds, COUNT_OF(seeds), true);
     ship->tick_ms = 0;
     return error;
 }
