@@ -13,10 +13,31 @@ bool address_is_ipv4(const struct address *address) {
     return memcmp(address->ip, ipv4_prefix, sizeof ipv4_prefix) == 0;
 }
 
+bool address_is_loopback(const struct address *address) {
+    if (address_is_ipv4(address)) return *address_ipv4_bytes(address) == IN_LOOPBACKNET;
+    return memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;
+}
+
+bool address_is_wildcard(const struct address *address) {
+    size_t skip = address_is_ipv4(address) ? sizeof ipv4_prefix : 0;
+    return memcmp(address->ip + skip, &in6addr_any, sizeof address->ip - skip) == 0;
+}
+
+struct address address_from_ipv4(const void *bytes, uint16_t port) {
+    struct address address = {.port = port};
+    memcpy(address.ip, ipv4_prefix, sizeof ipv4_prefix);
+    memcpy(address.ip + sizeof ipv4_prefix, bytes, sizeof address.ip - sizeof ipv4_prefix);
+    return address;
+}
+
+const uint8_t *address_ipv4_bytes(const struct address *address) {
+    return address->ip + sizeof ipv4_prefix;
+}
+
 struct address_text address_format_ip(const struct address *address) {
     struct address_text out;
     bool ipv4 = address_is_ipv4(address);
-    const uint8_t *ip = address->ip + (ipv4 ? sizeof ipv4_prefix : 0);
+    const uint8_t *ip = ipv4 ? address_ipv4_bytes(address) : address->ip;
     CHECK(inet_ntop(ipv4 ? AF_INET : AF_INET6, ip, out.text, sizeof out.text));
     return out;
 }

@@ -14,6 +14,12 @@ struct address_text {
 
 bool address_equal(const struct address *a, const struct address *b);
 bool address_is_ipv4(const struct address *address);
+bool address_is_loopback(const struct address *address);
+bool address_is_wildcard(const struct address *address);
+
+/* To and from the four bytes of an IPv4 address, in network order. */
+struct address address_from_ipv4(const void *bytes, uint16_t port);
+const uint8_t *address_ipv4_bytes(const struct address *address);
 
 /* "10.0.0.1" or "fd00::1". */
 struct address_text address_format_ip(const struct address *address);

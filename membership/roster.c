@@ -1,6 +1,7 @@
 #include "membership/roster.h"
 
 #include "base/hash.h"
+#include "base/sorted.h"
 
 #include <stdlib.h>
 
@@ -18,17 +19,12 @@ static const char *const verdict_reasons[] = {
     [VERDICT_EXITED] = "its port refuses connections",
 };
 
+static uint64_t id_at(const void *entries, size_t index) {
+    return ((const struct entries *)entries)->at[index]->member.node_id;
+}
+
 size_t entries_seek(const struct entries *entries, uint64_t node_id) {
-    size_t low = 0;
-    size_t high = entries->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (entries->at[middle]->member.node_id < node_id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return sorted_seek(entries, entries->count, id_at, node_id);
 }
 
 struct entry *entries_find(const struct entries *entries, uint64_t node_id) {

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { ADDRESSES_PER_NAME = 16 };
-
 struct binder {
     const struct options *options;
     listen_bound_fn *bound;

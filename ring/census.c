@@ -1,5 +1,7 @@
 #include "ring/census.h"
 
+#include "base/sorted.h"
+
 #include <stdlib.h>
 
 /* Other versions are dropped silently. Raise PEER_WIRE_VERSION with it, which is logged. */
@@ -58,28 +60,19 @@ void census_free(struct census *census) {
     *census = (struct census){0};
 }
 
-/* Where the id is, or would go. */
-static uint32_t position_of(const struct census *census, uint64_t node_id) {
-    uint32_t low = 0;
-    for (uint32_t high = census->count; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        if (census->peers[middle].node_id < node_id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static uint64_t id_at(const void *peers, size_t index) {
+    return ((const struct peer *)peers)[index].node_id;
 }
 
 struct peer *census_find(const struct census *census, uint64_t node_id) {
-    uint32_t at = position_of(census, node_id);
+    size_t at = sorted_seek(census->peers, census->count, id_at, node_id);
     return at < census->count && census->peers[at].node_id == node_id ? &census->peers[at] : NULL;
 }
 
 struct peer *census_add(struct census *census, uint64_t node_id) {
     struct peer *peer = census_find(census, node_id);
     if (peer) return peer;
-    uint32_t at = position_of(census, node_id);
+    size_t at = sorted_seek(census->peers, census->count, id_at, node_id);
     census->peers = must_realloc(census->peers, census->count + 1, sizeof *peer);
     peer = &census->peers[at];
     memmove(peer + 1, peer, (census->count++ - at) * sizeof *peer);

@@ -275,15 +275,9 @@ void control_saved(struct control *control, bool ok, uint64_t now_ms) {
     control->save.is_running = false;
     control->has_news = true;
     if (ok) {
-        if (control->save.has_failed)
-            log_line(&control->config.logger, LOG_LEVEL_INFO, "the state can be saved again");
         control->save.durable = control->save.running;
         consensus_saved(control->era.consensus, now_ms);
     } else {
-        if (log_is_due(&control->save.next_log_ms, now_ms))
-            log_line(&control->config.logger, LOG_LEVEL_ERROR,
-                     "the state cannot be saved, so this node cannot vote: make room in the data "
-                     "directory, or repair its disk");
         control->save.is_needed = true;
         control->save.retry_ms = now_ms + SAVE_RETRY_MS;
     }

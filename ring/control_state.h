@@ -68,7 +68,7 @@ struct control {
     struct identity identity;
     struct {
         bool is_needed, is_running, has_failed;
-        uint64_t retry_ms, next_log_ms;
+        uint64_t retry_ms;
         struct identity running, durable;
     } save;
 

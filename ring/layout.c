@@ -86,12 +86,6 @@ bool placement_equal(const struct placement *a, const struct placement *b) {
     return true;
 }
 
-bool plan_row_includes(const struct plan_row *row, uint16_t member) {
-    for (uint16_t i = 0; i < row->count; i++)
-        if (row->members[i] == member) return true;
-    return false;
-}
-
 static void put_member(struct buffer *buffer, const struct member *member) {
     wire_put_uint(buffer, member->node_id);
     if (!member->node_id) return;

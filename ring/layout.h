@@ -79,4 +79,3 @@ void layout_put(struct buffer *buffer, const struct layout *base, const struct l
 struct layout *layout_get(struct wire_reader *reader, const struct layout *base);
 
 bool placement_equal(const struct placement *a, const struct placement *b);
-bool plan_row_includes(const struct plan_row *row, uint16_t member);

@@ -104,20 +104,14 @@ static void place_copies(const struct plan *plan, uint32_t copies, const struct 
     free(before);
 }
 
-static uint32_t find_place(const struct plan_row *row, uint16_t member) {
-    uint32_t place = 0;
-    while (place < row->count && row->members[place] != member) place++;
-    return place;
-}
-
 static void pick_primaries(const struct plan *plan, const struct plan_row *old,
                            struct plan_row *rows) {
     struct plan_row *before = must_calloc(plan->vnodes, sizeof *before);
     struct plan_row *primaries = must_calloc(plan->vnodes, sizeof *primaries);
     for (uint32_t vnode = 0; vnode < plan->vnodes; vnode++) {
         uint16_t primary = old[vnode].members[0];
-        CHECK(find_place(&rows[vnode], RING_NOBODY) == rows[vnode].count);
-        if (old[vnode].count && find_place(&rows[vnode], primary) < rows[vnode].count)
+        CHECK(!plan_row_includes(&rows[vnode], RING_NOBODY));
+        if (old[vnode].count && plan_row_includes(&rows[vnode], primary))
             before[vnode] = (struct plan_row){1, {primary}};
     }
     struct balance_task task = make_task(plan, 1, plan->primary_quotas, before);
@@ -127,7 +121,7 @@ static void pick_primaries(const struct plan *plan, const struct plan_row *old,
         struct plan_row *row = &rows[vnode];
         uint16_t primary = primaries[vnode].members[0];
         if (primary == RING_NOBODY) continue;
-        row->members[find_place(row, primary)] = row->members[0];
+        row->members[plan_row_find(row, primary)] = row->members[0];
         row->members[0] = primary;
     }
     free(before);

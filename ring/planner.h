@@ -19,6 +19,17 @@ struct plan_row {
     uint16_t members[RING_MAX_COPIES];
 };
 
+/* The member's place in the row, or the row's count. */
+static inline uint32_t plan_row_find(const struct plan_row *row, uint16_t member) {
+    uint32_t place = 0;
+    while (place < row->count && row->members[place] != member) place++;
+    return place;
+}
+
+static inline bool plan_row_includes(const struct plan_row *row, uint16_t member) {
+    return plan_row_find(row, member) < row->count;
+}
+
 /* Rewrites `rows`, one a vnode, from the plan so far (zeroed at first) into the new plan. Old rows
  * may name members that now have no weight. A plan that is already right is left as it is. */
 void planner_plan(const struct plan_member *members, uint32_t member_count, uint32_t copies,

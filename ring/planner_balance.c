@@ -51,10 +51,6 @@ static bool contains(const uint16_t *list, uint32_t count, uint16_t wanted) {
     return false;
 }
 
-static bool row_has(const struct plan_row *row, uint16_t member) {
-    return contains(row->members, row->count, member);
-}
-
 static int32_t surplus(const struct sitter *sitter) {
     return sitter->seats - sitter->target;
 }
@@ -147,7 +143,8 @@ static uint16_t find_taker(struct balance *balance, struct seat seat, uint16_t l
     const struct balance_task *task = balance->task;
     const struct plan_row *before = &task->before[seat.row];
     uint16_t giver = balance->rows[seat.row].members[seat.place];
-    if (!balance->sitters[giver].may_lose && row_has(before, giver)) return balance->nobody;
+    if (!balance->sitters[giver].may_lose && plan_row_includes(before, giver))
+        return balance->nobody;
     struct vacancy vacancy = vacate(balance, seat);
     for (uint32_t i = 0; i < before->count; i++) {
         uint16_t member = before->members[i];

@@ -67,7 +67,8 @@ void agent_stream_reset(struct agent *agent, const struct address *to, uint64_t 
 /* Dialling `to` was refused: the host is there and nothing listens. */
 void agent_stream_refused(struct agent *agent, const struct address *to, uint64_t now_ms);
 
-/* After a failed save the agent sends nothing that depends on it, and saves again later. */
+/* After a failed save the agent sends nothing that depends on it, and saves again later. Telling
+ * the operator is up to the host. */
 void agent_saved(struct agent *agent, bool ok, uint64_t now_ms);
 
 /* From lanes_take_report. */

@@ -9,12 +9,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { IPV4_OFFSET = 12, NEW_SOCKET = SOCK_NONBLOCK | SOCK_CLOEXEC };
+enum { NEW_SOCKET = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 socklen_t socket_address_from(const struct address *address, union socket_address *to) {
     if (address_is_ipv4(address)) {
         to->ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(address->port)};
-        memcpy(&to->ipv4.sin_addr, address->ip + IPV4_OFFSET, sizeof to->ipv4.sin_addr);
+        memcpy(&to->ipv4.sin_addr, address_ipv4_bytes(address), sizeof to->ipv4.sin_addr);
         return sizeof to->ipv4;
     }
     to->ipv6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(address->port)};
@@ -27,9 +27,7 @@ struct address socket_address_to(const struct sockaddr *from) {
     union socket_address copy;
     if (from->sa_family == AF_INET) {
         memcpy(&copy, from, sizeof copy.ipv4);
-        address.ip[IPV4_OFFSET - 2] = address.ip[IPV4_OFFSET - 1] = 0xff;
-        memcpy(address.ip + IPV4_OFFSET, &copy.ipv4.sin_addr, sizeof copy.ipv4.sin_addr);
-        address.port = ntohs(copy.ipv4.sin_port);
+        address = address_from_ipv4(&copy.ipv4.sin_addr, ntohs(copy.ipv4.sin_port));
     } else if (from->sa_family == AF_INET6) {
         memcpy(&copy, from, sizeof copy.ipv6);
         memcpy(address.ip, &copy.ipv6.sin6_addr, sizeof address.ip);
@@ -48,16 +46,6 @@ struct address socket_remote_address(int fd) {
     union socket_address end = {0};
     socklen_t size = sizeof end;
     return getpeername(fd, &end.any, &size) ? (struct address){0} : socket_address_to(&end.any);
-}
-
-bool address_is_loopback(const struct address *address) {
-    if (address_is_ipv4(address)) return address->ip[IPV4_OFFSET] == IN_LOOPBACKNET;
-    return memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;
-}
-
-bool address_is_wildcard(const struct address *address) {
-    size_t skip = address_is_ipv4(address) ? IPV4_OFFSET : 0;
-    return memcmp(address->ip + skip, &in6addr_any, sizeof address->ip - skip) == 0;
 }
 
 static bool parse_port(const char *at, const char *end, uint16_t *port) {
@@ -123,6 +111,13 @@ size_t endpoint_resolve(const struct endpoint *endpoint, struct address *address
     }
     freeaddrinfo(found);
     return count;
+}
+
+size_t endpoint_look_up(const char *text, uint16_t default_port,
+                        struct address addresses[ADDRESSES_PER_NAME], struct failure *failure) {
+    struct endpoint endpoint;
+    if (!endpoint_parse(text, strlen(text), default_port, &endpoint, failure)) return 0;
+    return endpoint_resolve(&endpoint, addresses, ADDRESSES_PER_NAME, failure);
 }
 
 static void set_option(int fd, int level, int name, int value) {
@@ -206,6 +201,10 @@ int socket_dial(const struct address *to) {
     /* Or the port that the kernel picks could keep a node on this host from listening there. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     return connect(fd, &remote.any, size) && errno != EINPROGRESS ? give_up(fd) : fd;
+}
+
+bool socket_was_cut(int error) {
+    return !error || error == ECONNRESET || error == EPIPE;
 }
 
 void socket_limit_silence(int fd, unsigned silence_ms) {

@@ -24,8 +24,7 @@ struct address socket_address_to(const struct sockaddr *from);
 struct address socket_local_address(int fd);
 struct address socket_remote_address(int fd);
 
-bool address_is_loopback(const struct address *address);
-bool address_is_wildcard(const struct address *address);
+enum { ADDRESSES_PER_NAME = 16 }; /* to listen on, or to dial in turn */
 
 struct endpoint {
     char host[256];
@@ -42,6 +41,10 @@ bool endpoint_parse(const char *text, size_t size, uint16_t default_port, struct
 size_t endpoint_resolve(const struct endpoint *endpoint, struct address *addresses, size_t most,
                         struct failure *failure);
 
+/* Parses, and then resolves. */
+size_t endpoint_look_up(const char *text, uint16_t default_port,
+                        struct address addresses[ADDRESSES_PER_NAME], struct failure *failure);
+
 /* These return a descriptor, or -1 with errno set as well as `failure`. */
 
 /* Accepted sockets inherit TCP_NODELAY. With `dual_stack`, [::] takes IPv4 too. */
@@ -56,6 +59,10 @@ int socket_bind_udp(const struct address *address, struct failure *failure);
 
 /* Starts a TCP connection, with TCP_NODELAY. Returns -1 with errno set if it failed at once. */
 int socket_dial(const struct address *to);
+
+/* Whether a connection that ended with this errno, or with 0, was closed or reset by the far end.
+ */
+bool socket_was_cut(int error);
 
 /* Makes a TCP connection fail once the far end has been silent for about `silence_ms`, whether it
  * is being dialled, has unacknowledged bytes or is idle. */

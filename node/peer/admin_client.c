@@ -8,8 +8,6 @@
 
 #include <openssl/ssl.h>
 
-enum { ADDRESSES_PER_NAME = 16 };
-
 /* It runs a loop of its own until whatever it is waiting for has happened. */
 struct admin_client {
     uv_loop_t loop;
@@ -92,11 +90,8 @@ enum admin_client_outcome admin_client_open(struct admin_client **client, const 
                                             const struct keyring *keyring, uint32_t timeout_ms,
                                             struct failure *failure) {
     *client = NULL;
-    struct endpoint endpoint;
     struct address addresses[ADDRESSES_PER_NAME];
-    size_t count = 0;
-    if (endpoint_parse(peer, strlen(peer), DEFAULT_PEER_PORT, &endpoint, failure))
-        count = endpoint_resolve(&endpoint, addresses, COUNT_OF(addresses), failure);
+    size_t count = endpoint_look_up(peer, DEFAULT_PEER_PORT, addresses, failure);
     if (!count) return ADMIN_CLIENT_UNREACHABLE;
 
     struct admin_client *fresh = must_calloc(1, sizeof *fresh);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { BACKLOG = 1024, ADDRESSES_PER_NAME = 16 };
+enum { BACKLOG = 1024 };
 
 /* Of several addresses, the one with the highest rank is used. Port 0 marks none at all. */
 static int rank_of(const struct address *address) {
@@ -22,12 +22,9 @@ static void consider(struct address *best, struct address candidate) {
 
 static bool consider_name(struct address *best, const char *option, const char *text,
                           uint16_t default_port, struct failure *failure) {
-    struct endpoint endpoint;
     struct address found[ADDRESSES_PER_NAME];
     struct failure cause;
-    size_t count = 0;
-    if (endpoint_parse(text, strlen(text), default_port, &endpoint, &cause))
-        count = endpoint_resolve(&endpoint, found, COUNT_OF(found), &cause);
+    size_t count = endpoint_look_up(text, default_port, found, &cause);
     for (size_t i = 0; i < count; i++) consider(best, found[i]);
     return count || failure_set(failure, "%s: %s", option, cause.text);
 }
@@ -96,7 +93,7 @@ static bool choose_addresses(struct binding *binding, const struct options *opti
     } else if (!address_is_wildcard(bound) && is_local(*advertised)) {
         *bound = *advertised;
     } else if (address_is_loopback(bound)) {
-        *bound = socket_address_to((struct sockaddr *)&(struct sockaddr_in){.sin_family = AF_INET});
+        *bound = address_from_ipv4(&(struct in_addr){INADDR_ANY}, 0);
     }
     if (address_is_wildcard(bound) && !address_is_ipv4(advertised)) *bound = (struct address){0};
     bound->port = port;

@@ -111,7 +111,7 @@ static void on_failed(struct channel *channel) {
         handle_failed_handshake(greeting);
     else if (error == ECONNREFUSED)
         fail(greeting, GREETING_REFUSED, channel_error_text(channel));
-    else if (!error || error == ECONNRESET || error == EPIPE)
+    else if (socket_was_cut(error))
         fail(greeting, GREETING_CUT, channel_error_text(channel));
     else
         fail(greeting, GREETING_FAILED, channel_error_text(channel));

@@ -3,8 +3,6 @@
 #include "base/hash.h"
 #include "node/net/socket.h"
 
-#include <errno.h>
-
 enum {
     BUCKETS = 256,
     CONNECT_MS = 1300, /* time for two SYNs */
@@ -71,7 +69,7 @@ static void on_received(void *context, const struct frame *frame) {
 static void on_ended(void *context, int error) {
     struct stream *stream = context;
     stream->link = NULL;
-    bool reset = !error || error == ECONNRESET || error == EPIPE;
+    bool reset = socket_was_cut(error);
     report_loss(stream, reset ? STREAM_RESET : STREAM_FAILED);
     if (!reset) return;
     /* The first redial is at once; a peer that keeps hanging up must not spin the loop. */

@@ -59,13 +59,12 @@ TEST(slow_disks_cost_no_lease_and_still_elect_a_leader) {
     fleet_destroy(fleet);
 }
 
-TEST(a_leader_whose_disk_fails_says_so_and_hands_over) {
+TEST(a_leader_whose_disk_fails_hands_over) {
     struct fleet *fleet = fleet_found(3);
     struct ship *ship = fleet_leader(fleet);
     ship->disk_fails = true;
     assert_null(ship_order(ship, ORDER_SET_COPIES, NULL, 3));
     FLEET_AWAIT(fleet, fleet_leader(fleet) && fleet_leader(fleet) != ship, 1000);
-    assert_true(ship_logged(ship, "the state cannot be saved"));
     ship->disk_fails = false;
     FLEET_AWAIT(fleet, fleet_is_ok(fleet), 3000);
     fleet_destroy(fleet);
@@ -378,7 +377,7 @@ int main(void) {
         cmocka_unit_test(a_healthy_cluster_settles_an_epoch_in_a_few_round_trips),
         cmocka_unit_test(a_killed_node_is_never_shown_ok_and_the_others_keep_their_leases),
         cmocka_unit_test(slow_disks_cost_no_lease_and_still_elect_a_leader),
-        cmocka_unit_test(a_leader_whose_disk_fails_says_so_and_hands_over),
+        cmocka_unit_test(a_leader_whose_disk_fails_hands_over),
         cmocka_unit_test(faults_that_gossip_cannot_see_bench_a_node_until_it_mends),
         cmocka_unit_test(a_leader_that_leaves_hands_over_and_its_exit_holds_up_no_epoch),
         cmocka_unit_test(a_voter_that_is_stopped_as_it_starts_still_hands_over_its_vote),
