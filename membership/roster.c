@@ -103,14 +103,20 @@ static void report(const struct roster *roster, const struct swim_member *member
     if (roster->host.changed) roster->host.changed(roster->host.context, member, reason);
 }
 
+static void report_stranger(const struct roster *roster, const struct swim_member *member) {
+    if (roster->host.stranger) roster->host.stranger(roster->host.context, member);
+}
+
 static bool ids_mingle(const struct roster *roster, uint64_t cluster_id) {
     uint64_t own = roster->self->member.cluster_id;
     return !own || !cluster_id || own == cluster_id;
 }
 
+/* Tells the host of a stranger, which is never admitted. */
 static bool admits(const struct roster *roster, const struct swim_member *member) {
-    return ids_mingle(roster, member->cluster_id) ||
-           (roster->host.admits && roster->host.admits(roster->host.context, member));
+    if (ids_mingle(roster, member->cluster_id)) return true;
+    report_stranger(roster, member);
+    return false;
 }
 
 static void list(struct roster *roster, struct entry *entry, uint64_t now_ms) {
@@ -297,12 +303,12 @@ void roster_judge(struct roster *roster, struct entry *entry, enum verdict verdi
     update(roster, entry, &rumour, now_ms);
 }
 
-bool roster_trusts(struct roster *roster, const struct header *header, uint64_t now_ms) {
+bool roster_trusts(const struct roster *roster, const struct header *header) {
     if (ids_mingle(roster, header->cluster_id)) return true;
-    struct entry *entry = entries_find(&roster->all, header->sender.node_id);
-    if (!entry || entry->member.cluster_id != header->cluster_id) return false;
-    review(roster, entry, now_ms);
-    return entry->listed;
+    const struct entry *entry = entries_find(&roster->all, header->sender.node_id);
+    if (entry && entry->member.cluster_id == header->cluster_id)
+        report_stranger(roster, &entry->member);
+    return false;
 }
 
 void roster_forget(struct roster *roster, uint64_t now_ms) {

@@ -67,8 +67,9 @@ bool roster_hear(struct roster *roster, const struct rumour *rumour, enum source
 void roster_judge(struct roster *roster, struct entry *entry, enum verdict verdict,
                   uint64_t now_ms);
 
-/* Whether to believe what the sender of this header says about others. */
-bool roster_trusts(struct roster *roster, const struct header *header, uint64_t now_ms);
+/* Whether to believe what the sender of this header says about others. The host is told of a known
+ * node that is now a stranger. */
+bool roster_trusts(const struct roster *roster, const struct header *header);
 
 /* Drops the entries that have been dead or unlisted for SWIM_FORGET_MS. */
 void roster_forget(struct roster *roster, uint64_t now_ms);

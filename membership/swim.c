@@ -300,7 +300,7 @@ static bool hear_all(struct swim *swim, const struct header *header, struct wire
         hear(swim, &rumour, SOURCE_NEWS, now_ms);
         more = packet_next_rumour(reader, &rumour);
     }
-    bool trusted = roster_trusts(&swim->roster, header, now_ms);
+    bool trusted = roster_trusts(&swim->roster, header);
     for (; more && trusted; more = packet_next_rumour(reader, &rumour))
         hear(swim, &rumour, source, now_ms);
     if (header->receiver.node_id == swim->roster.self->member.node_id)
@@ -430,20 +430,6 @@ void swim_set_self(struct swim *swim, uint64_t cluster_id, const void *payload, 
 
 void swim_set_seeds(struct swim *swim, const struct address *seeds, size_t count) {
     seeds_set(&swim->seeds, seeds, count);
-}
-
-size_t swim_member_count(const struct swim *swim) {
-    return swim->roster.listed.count;
-}
-
-const struct swim_member *swim_member_at(const struct swim *swim, size_t index) {
-    CHECK(index < swim->roster.listed.count);
-    return &swim->roster.listed.at[index]->member;
-}
-
-const struct swim_member *swim_find(const struct swim *swim, uint64_t node_id) {
-    const struct entry *entry = entries_find(&swim->roster.listed, node_id);
-    return entry ? &entry->member : NULL;
 }
 
 size_t swim_seed_count(const struct swim *swim) {

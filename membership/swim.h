@@ -5,11 +5,11 @@
  * alive again, in the same boot.
  *
  * There is one entry for each node id, and the boot that still runs wins it. Nodes gossip together
- * if their cluster ids are equal or either is 0; for any other pair the host decides.
+ * if their cluster ids are equal or either is 0.
  *
  * One thread calls it. A callback may use the functions that take a const swim, and no others.
- * Pointers to members and seeds last until the next call that takes a mutable swim. Bytes passed
- * either way last only for the call, and received bytes may hold anything. */
+ * Members and bytes passed either way last only for the call, and received bytes may hold anything.
+ */
 #pragma once
 
 #include "base/address.h"
@@ -59,10 +59,9 @@ struct swim_host {
      * few words for a log line. May be NULL. */
     void (*changed)(void *context, const struct swim_member *member, const char *reason);
 
-    /* Whether to gossip with a node whose cluster id, like this node's, is not 0, yet differs: say
-     * yes if one cluster was re-formed from the other. Both ends must agree. It is asked again
-     * whenever such a node is heard of, and at swim_set_self. NULL: never. */
-    bool (*admits)(void *context, const struct swim_member *stranger);
+    /* A node was heard of whose cluster id, like this node's, is not 0, yet differs. It is not
+     * listed. This is called again whenever that node speaks, and at swim_set_self. May be NULL. */
+    void (*stranger)(void *context, const struct swim_member *stranger);
 
     void *context;
 };
@@ -95,11 +94,6 @@ void swim_receive_message(struct swim *swim, const void *data, size_t size, uint
  * refusal alone only has it probed. */
 void swim_stream_reset(struct swim *swim, const struct address *to, uint64_t now_ms);
 void swim_stream_refused(struct swim *swim, const struct address *to, uint64_t now_ms);
-
-/* The members, dead ones and this node included, in order of node id. */
-size_t swim_member_count(const struct swim *swim);
-const struct swim_member *swim_member_at(const struct swim *swim, size_t index);
-const struct swim_member *swim_find(const struct swim *swim, uint64_t node_id); /* or NULL */
 
 /* Who is at a seed's address: a member that is not dead, this node itself, or a node of any cluster
  * that answered in the last few seconds. */

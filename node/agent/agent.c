@@ -110,12 +110,11 @@ static void note_member(void *context, const struct swim_member *member, const c
                  address_format(&member->address).text, reason);
 }
 
-/* Gossip's cluster id is the family, which re-forming keeps; so a stranger is never admitted. */
-static bool note_stranger(void *context, const struct swim_member *stranger) {
+/* Gossip's cluster id is the family, which re-forming keeps. */
+static void note_stranger(void *context, const struct swim_member *stranger) {
     struct agent *agent = context;
     struct peer peer;
     if (read_peer(stranger, &peer)) control_note_stranger(agent->control, &peer);
-    return false;
 }
 
 struct agent *agent_create(const struct agent_config *config, const struct agent_host *host,
@@ -197,9 +196,7 @@ static void receive(struct agent *agent, gossip_receiver *receive_gossip, const 
     if (*data == CHANNEL_CONTROL) control_receive(agent->control, data + 1, size - 1, now_ms);
 }
 
-void agent_receive_packet(struct agent *agent, const struct address *from, const void *data,
-                          size_t size, uint64_t now_ms) {
-    (void)from; /* answers go to the address that the sender advertises */
+void agent_receive_packet(struct agent *agent, const void *data, size_t size, uint64_t now_ms) {
     receive(agent, swim_receive_packet, data, size, now_ms);
 }
 

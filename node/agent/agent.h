@@ -57,8 +57,7 @@ uint64_t agent_tick(struct agent *agent, uint64_t now_ms);
 void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t count,
                      bool all_tried);
 
-void agent_receive_packet(struct agent *agent, const struct address *from, const void *data,
-                          size_t size, uint64_t now_ms);
+void agent_receive_packet(struct agent *agent, const void *data, size_t size, uint64_t now_ms);
 void agent_receive_message(struct agent *agent, const void *data, size_t size, uint64_t now_ms);
 
 /* The stream to `to` was open and the far end closed or reset it; the host then redials at once. */

@@ -66,7 +66,6 @@ struct ring *cluster_read_ring(struct cluster *cluster);
 
 struct cluster_reply {
     uint64_t node_id;
-    char name[NODE_NAME_BYTES];
     bool answered; /* if not, `body` is empty */
     struct buffer body;
 };

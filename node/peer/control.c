@@ -54,9 +54,9 @@ struct agent_host control_agent_host(struct cluster *cluster) {
 
 /* --- From the network and the disk --- */
 
-static void on_packet(void *context, const struct address *from, const void *data, size_t size) {
+static void on_packet(void *context, const void *data, size_t size) {
     const struct cluster *cluster = context;
-    agent_receive_packet(cluster->agent, from, data, size, clock_now_ms());
+    agent_receive_packet(cluster->agent, data, size, clock_now_ms());
 }
 
 static void on_message(void *context, const void *data, size_t size) {

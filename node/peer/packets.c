@@ -33,7 +33,8 @@ static void transmit(void *context, const struct address *to, const void *data, 
 
 static void deliver(void *context, const struct address *from, const void *data, size_t size) {
     const struct packets *packets = context;
-    packets->config.received(packets->config.context, from, data, size);
+    (void)from; /* answers go to the address that the sender advertises */
+    packets->config.received(packets->config.context, data, size);
 }
 
 /* Leaves the choice of interface to the routing table. */

@@ -11,7 +11,7 @@ struct packets_config {
     struct mismatch_log *log;
 
     /* An authentic packet. */
-    void (*received)(void *context, const struct address *from, const void *data, size_t size);
+    void (*received)(void *context, const void *data, size_t size);
     void *context;
 };
 

@@ -35,7 +35,6 @@ static void ask(struct survey *survey, const struct node_status *node,
                 const struct buffer *request) {
     size_t index = survey->count++;
     survey->replies[index].node_id = node->node_id;
-    memcpy(survey->replies[index].name, node->profile.name, NODE_NAME_BYTES);
     struct frame frame = {FRAME_QUESTION, survey->id, buffer_data(request), buffer_size(request)};
     if (survey->surveys->count > SURVEYS_OPEN || !node->address.port ||
         !streams_send(survey->surveys->streams, &node->address, &frame))

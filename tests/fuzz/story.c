@@ -155,7 +155,7 @@ static void receive(struct node *node, struct step step) {
     if (!step.size || (step.kind == STORY_PACKET && step.size > AGENT_PACKET_BYTES)) return;
     uint8_t *bytes = resealed_copy(step.data, step.size, *step.data == FOR_GOSSIP ? step.size : 1);
     if (step.kind == STORY_PACKET)
-        agent_receive_packet(node->agent, &(struct address){0}, bytes, step.size, node->now_ms);
+        agent_receive_packet(node->agent, bytes, step.size, node->now_ms);
     else
         agent_receive_message(node->agent, bytes, step.size, node->now_ms);
     free(bytes);

@@ -101,9 +101,8 @@ static void send_packet(void *context, const struct address *to, const void *dat
     network_send(process->node, to, data, size);
 }
 
-void host_receive_packet(struct process *process, const struct address *from, const void *data,
-                         size_t size) {
-    agent_receive_packet(process->agent, from, data, size, process_now_ms(process));
+void host_receive_packet(struct process *process, const void *data, size_t size) {
+    agent_receive_packet(process->agent, data, size, process_now_ms(process));
     thread_wake(&process->control);
 }
 

@@ -6,8 +6,7 @@
 void host_start(struct process *process);
 void host_stop(struct process *process);
 
-void host_receive_packet(struct process *process, const struct address *from, const void *data,
-                         size_t size);
+void host_receive_packet(struct process *process, const void *data, size_t size);
 
 /* Returns NULL, or why the agent refused. `about` may be NULL. */
 const char *host_give_order(struct node *via, enum order_kind kind, const struct node *about,

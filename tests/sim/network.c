@@ -7,7 +7,6 @@ enum { PEER_PORT = 11212 };
 struct packet {
     struct packet *next_spare;
     struct process *to;
-    struct address from;
     size_t size;
     char data[AGENT_PACKET_BYTES];
 };
@@ -109,7 +108,7 @@ static void deliver(void *subject) {
     struct process *process = packet->to;
     if (process->alive) {
         if (!thread_enter(&process->control, deliver, packet)) return;
-        host_receive_packet(process, &packet->from, packet->data, packet->size);
+        host_receive_packet(process, packet->data, packet->size);
     }
     struct network *network = process->world->network;
     packet->next_spare = network->spares;
@@ -122,7 +121,6 @@ static void launch(const struct node *from, struct process *to, const void *data
     if (!packet) packet = world_alloc(world, 1, sizeof *packet);
     world->network->spares = packet->next_spare;
     packet->to = to;
-    packet->from = network_address(from->address);
     packet->size = size;
     memcpy(packet->data, data, size);
     world_post(world, world->now_ns + network_draw_latency(world), deliver, packet);

@@ -21,7 +21,6 @@ static void post(struct ship *from, bool is_packet, const struct address *to, co
         buffer_data(&body)[at] = (char)random_below(&fleet->random, at % 2 ? 256 : 8);
         seal_end(&body);
     }
-    wire_put_uint(&fleet->letters, (uint64_t)(from - fleet->ships));
     wire_put_uint(&fleet->letters, to->port - 1U);
     wire_put_uint(&fleet->letters, is_packet);
     char *at = wire_pack_bytes_header(buffer_reserve(&fleet->letters, WIRE_FIELD_BYTES + 1), size);
@@ -137,14 +136,13 @@ static void deliver(struct fleet *fleet) {
     fleet->letters = (struct buffer){0};
     struct wire_reader reader = wire_read(buffer_data(&letters), buffer_size(&letters));
     while (wire_left(&reader)) {
-        const struct ship *from = &fleet->ships[wire_get_uint(&reader, FLEET_MAX - 1)];
         struct ship *to = &fleet->ships[wire_get_uint(&reader, FLEET_MAX - 1)];
         bool is_packet = wire_get_uint(&reader, 1);
         size_t size = 0;
         const char *data = wire_get_bytes(&reader, SIZE_MAX, &size);
         if (!to->agent) continue;
         if (is_packet)
-            agent_receive_packet(to->agent, &from->config.address, data, size, fleet->now_ms);
+            agent_receive_packet(to->agent, data, size, fleet->now_ms);
         else if (!to->is_deaf_to_streams)
             agent_receive_message(to->agent, data, size, fleet->now_ms);
         to->tick_ms = 0;

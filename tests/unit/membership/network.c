@@ -1,6 +1,7 @@
 #include "tests/unit/membership/network.h"
 
 #include "base/hash.h"
+#include "base/sorted.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -53,20 +54,46 @@ static void on_message(void *context, const struct address *to, const void *data
     post(peer, to, data, size, true);
 }
 
+static uint64_t id_at(const void *sightings, size_t index) {
+    return ((const struct sighting *)sightings)[index].node_id;
+}
+
+static struct sighting *find_sighting(const struct peer *peer, uint64_t node_id) {
+    size_t at = sorted_seek(peer->sightings, peer->sighting_count, id_at, node_id);
+    bool is_there = at < peer->sighting_count && peer->sightings[at].node_id == node_id;
+    return is_there ? &peer->sightings[at] : NULL;
+}
+
+static void note_sighting(struct peer *peer, struct sighting sighting) {
+    size_t at = sorted_seek(peer->sightings, peer->sighting_count, id_at, sighting.node_id);
+    if (!find_sighting(peer, sighting.node_id)) {
+        assert_int_not_equal(sighting.state, SWIM_GONE);
+        peer->sightings = must_realloc(peer->sightings, peer->sighting_count + 1, sizeof sighting);
+        memmove(peer->sightings + at + 1, peer->sightings + at,
+                (peer->sighting_count++ - at) * sizeof sighting);
+    }
+    peer->sightings[at] = sighting;
+    if (sighting.state == SWIM_GONE)
+        memmove(peer->sightings + at, peer->sightings + at + 1,
+                (--peer->sighting_count - at) * sizeof sighting);
+}
+
 static void on_change(void *context, const struct swim_member *member, const char *reason) {
     struct peer *peer = context;
     assert_non_null(reason);
     assert_int_not_equal(member->node_id, peer->config.node_id);
-    const struct swim_member *listed = swim_find(peer->swim, member->node_id);
-    assert_int_equal(listed ? listed->state : SWIM_GONE, member->state);
+    note_sighting(peer, (struct sighting){member->node_id, member->boot_id, member->cluster_id,
+                                          hash_bytes(member->payload, member->payload_size, 0),
+                                          member->address, member->state});
     peer->changes_seen++;
     peer->deaths_seen += member->state == SWIM_DEAD;
     peer->suspicions_seen += member->state == SWIM_SUSPECT;
 }
 
-static bool on_stranger(void *context, const struct swim_member *stranger) {
-    const struct peer *peer = context;
-    return stranger->cluster_id == peer->kin_cluster_id;
+static void on_stranger(void *context, const struct swim_member *stranger) {
+    struct peer *peer = context;
+    assert_int_not_equal(stranger->cluster_id, 0);
+    peer->strangers_seen++;
 }
 
 struct network *network_create(uint32_t count, uint64_t seed) {
@@ -115,12 +142,22 @@ void network_start(struct network *network, uint32_t node, uint64_t cluster_id) 
     peer->config.random_seed = random_next(&network->random);
     struct swim_host host = {on_packet, on_message, on_change, on_stranger, peer};
     peer->swim = swim_create(&peer->config, &host, network->now_ms);
-    swim_set_self(peer->swim, cluster_id, &peer->config, sizeof peer->config, network->now_ms);
+    network_set_self(network, node, cluster_id, &peer->config, sizeof peer->config);
     struct address seeds[] = {network_address(0), network_address(1), network_address(2)};
     swim_set_seeds(peer->swim, seeds, network->seed_count);
-    peer->due_ms = peer->paused_until_ms = 0;
+    peer->paused_until_ms = 0;
     peer->held_end = &peer->held;
     network->at_address[peer->config.address.port - FIRST_PORT] = peer;
+}
+
+void network_set_self(struct network *network, uint32_t node, uint64_t cluster_id,
+                      const void *payload, size_t size) {
+    struct peer *peer = &network->peers[node];
+    swim_set_self(peer->swim, cluster_id, payload, size, network->now_ms);
+    note_sighting(peer, (struct sighting){peer->config.node_id, peer->config.boot_id, cluster_id,
+                                          hash_bytes(payload, size, 0), peer->config.address,
+                                          SWIM_ALIVE});
+    peer->due_ms = 0;
 }
 
 void network_stop(struct network *network, uint32_t node) {
@@ -128,6 +165,9 @@ void network_stop(struct network *network, uint32_t node) {
     if (!peer->swim) return;
     swim_destroy(peer->swim);
     free_letters(peer->held);
+    free(peer->sightings);
+    peer->sightings = NULL;
+    peer->sighting_count = 0;
     peer->swim = NULL;
     peer->held = NULL;
     network->at_address[peer->config.address.port - FIRST_PORT] = NULL;
@@ -190,19 +230,18 @@ void network_run(struct network *network, uint32_t duration_ms) {
 }
 
 enum swim_state network_view(const struct network *network, uint32_t observer, uint32_t node) {
-    const struct swim_member *member =
-        swim_find(network->peers[observer].swim, network->peers[node].config.node_id);
+    const struct sighting *member =
+        find_sighting(&network->peers[observer], network->peers[node].config.node_id);
     return member ? member->state : SWIM_GONE;
 }
 
 static bool sees_truly(const struct peer *observer, const struct peer *peer) {
-    const struct swim_member *seen = swim_find(observer->swim, peer->config.node_id);
+    const struct sighting *seen = find_sighting(observer, peer->config.node_id);
     if (!peer->swim) return !seen || seen->state == SWIM_DEAD;
-    const struct swim_member *real = swim_find(peer->swim, peer->config.node_id);
+    const struct sighting *real = find_sighting(peer, peer->config.node_id);
     return seen && seen->state == SWIM_ALIVE && seen->boot_id == real->boot_id &&
            seen->cluster_id == real->cluster_id && address_equal(&seen->address, &real->address) &&
-           seen->payload_size == real->payload_size &&
-           memcmp(seen->payload, real->payload, real->payload_size) == 0;
+           seen->payload_hash == real->payload_hash;
 }
 
 bool network_agrees(const struct network *network) {

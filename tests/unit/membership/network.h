@@ -8,15 +8,23 @@ enum { NETWORK_MAX_NODES = 512, NETWORK_CLUSTER = 7, NETWORK_DELAY_SLOTS = 64 };
 
 struct letter;
 
+/* What a node's host was last told of a member, or has itself said. */
+struct sighting {
+    uint64_t node_id, boot_id, cluster_id, payload_hash;
+    struct address address;
+    enum swim_state state;
+};
+
 struct peer {
     struct network *network;
     struct swim *swim; /* NULL while it is stopped */
     struct swim_config config;
     uint64_t due_ms, paused_until_ms;
     struct letter *held, **held_end; /* what arrived during a pause */
-    uint64_t kin_cluster_id;         /* another cluster that it admits */
+    struct sighting *sightings;      /* in order of node id, itself included */
+    size_t sighting_count;
     uint64_t bytes_sent, packets_sent, messages_sent;
-    uint32_t deaths_seen, suspicions_seen, changes_seen;
+    uint32_t deaths_seen, suspicions_seen, changes_seen, strangers_seen;
 };
 
 struct network {
@@ -43,6 +51,8 @@ struct address network_address(uint32_t number);
 
 /* A new boot, as the node's `config` says. */
 void network_start(struct network *network, uint32_t node, uint64_t cluster_id);
+void network_set_self(struct network *network, uint32_t node, uint64_t cluster_id,
+                      const void *payload, size_t size);
 void network_stop(struct network *network, uint32_t node);
 void network_pause(struct network *network, uint32_t node, uint32_t duration_ms);
 

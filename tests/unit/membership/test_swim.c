@@ -5,12 +5,6 @@
 
 enum { OTHER_CLUSTER = 8 };
 
-static void set_self(struct network *network, uint32_t node, uint64_t cluster_id,
-                     const void *payload, size_t size) {
-    swim_set_self(network->peers[node].swim, cluster_id, payload, size, network->now_ms);
-    network->peers[node].due_ms = 0;
-}
-
 TEST(nodes_meet_within_a_few_round_trips) {
     struct network *network = network_create(5, 1);
     for (uint32_t i = 0; i < 5; i++) network_start(network, i, 0);
@@ -161,7 +155,7 @@ TEST(the_largest_payloads_spread_and_the_same_again_is_no_news) {
         network->peers[0].changes_seen = 0;
         for (uint32_t i = 0; i < 10; i++) {
             memset(payload, (int)i, sizeof payload);
-            set_self(network, i, NETWORK_CLUSTER, payload, sizeof payload);
+            network_set_self(network, i, NETWORK_CLUSTER, payload, sizeof payload);
         }
         network_run(network, 1500);
         assert_true(network_agrees(network));
@@ -175,33 +169,32 @@ TEST(two_clusters_never_merge_even_through_a_newcomer) {
     for (uint32_t i = 0; i < 4; i++) network_start(network, i, NETWORK_CLUSTER + i % 2);
     network_start(network, 4, 0);
     network_run(network, 5000);
-    assert_int_equal(swim_member_count(network->peers[4].swim), 5);
-    for (uint32_t i = 0; i < 4; i++) assert_int_equal(swim_member_count(network->peers[i].swim), 3);
+    assert_int_equal(network->peers[4].sighting_count, 5);
+    for (uint32_t i = 0; i < 4; i++) assert_int_equal(network->peers[i].sighting_count, 3);
     struct swim_seed seed = swim_seed_at(network->peers[0].swim, 1);
     assert_int_equal(seed.cluster_id, OTHER_CLUSTER);
     assert_int_equal(seed.node_id, network->peers[1].config.node_id);
 
-    set_self(network, 4, OTHER_CLUSTER, "", 0);
+    network_set_self(network, 4, OTHER_CLUSTER, "", 0);
     assert_int_equal(network_view(network, 4, 0), SWIM_GONE);
     network_run(network, 1000);
     for (uint32_t i = 0; i < 5; i++)
-        assert_int_equal(swim_member_count(network->peers[i].swim), i == 0 || i == 2 ? 2 : 3);
+        assert_int_equal(network->peers[i].sighting_count, i == 0 || i == 2 ? 2 : 3);
     assert_int_equal(network_count_deaths(network), 0);
     network_destroy(network);
 }
 
-TEST(a_cluster_re_forms_under_a_new_id) {
-    for (uint32_t kin = 0; kin < 2; kin++) {
-        struct network *network = network_form(5, 11);
-        for (uint32_t i = 0; i < 5; i++) network->peers[i].kin_cluster_id = kin * OTHER_CLUSTER;
-        for (uint32_t i = 5; i-- > 0;) {
-            network->peers[i].kin_cluster_id = kin * NETWORK_CLUSTER;
-            set_self(network, i, OTHER_CLUSTER, "", 0);
-            network_run(network, 2000);
-            assert_int_equal(network_agrees(network), kin || i == 0);
-        }
-        network_destroy(network);
+TEST(members_that_move_to_another_cluster_are_strangers_until_all_have) {
+    struct network *network = network_form(5, 11);
+    for (uint32_t i = 5; i-- > 0;) {
+        network_set_self(network, i, OTHER_CLUSTER, "", 0);
+        network_run(network, 2000);
+        assert_int_equal(network_agrees(network), i == 0);
+        network->peers[4].strangers_seen = 0;
+        network_run(network, 2000);
+        assert_int_equal(network->peers[4].strangers_seen == 0, i == 0);
     }
+    network_destroy(network);
 }
 
 TEST(seeds_settle_and_are_tried_for_ever) {
@@ -232,7 +225,7 @@ TEST(a_partition_heals_after_the_dead_are_forgotten) {
     for (uint32_t i = 0; i < 4; i++) network_pause(network, i, SWIM_FORGET_MS);
     network->now_ms += SWIM_FORGET_MS;
     network_run(network, 5000);
-    for (uint32_t i = 0; i < 4; i++) assert_int_equal(swim_member_count(network->peers[i].swim), 2);
+    for (uint32_t i = 0; i < 4; i++) assert_int_equal(network->peers[i].sighting_count, 2);
     network_mend(network);
     network_settle(network, 3000);
     network_destroy(network);
@@ -371,7 +364,6 @@ TEST(replayed_traffic_changes_nothing_and_damaged_traffic_is_survived) {
         }
         if (damage <= 1) assert_int_equal(network->peers[0].changes_seen, changes);
     }
-    assert_int_equal(network_view(network, 0, 0), SWIM_ALIVE);
     buffer_free(&tap);
     network_destroy(network);
 }
@@ -391,7 +383,7 @@ int main(void) {
         cmocka_unit_test(the_younger_of_two_processes_with_one_id_is_told),
         cmocka_unit_test(the_largest_payloads_spread_and_the_same_again_is_no_news),
         cmocka_unit_test(two_clusters_never_merge_even_through_a_newcomer),
-        cmocka_unit_test(a_cluster_re_forms_under_a_new_id),
+        cmocka_unit_test(members_that_move_to_another_cluster_are_strangers_until_all_have),
         cmocka_unit_test(seeds_settle_and_are_tried_for_ever),
         cmocka_unit_test(a_partition_heals_after_the_dead_are_forgotten),
         cmocka_unit_test(a_partition_heals_with_no_seeds_and_no_further_death),

@@ -245,6 +245,8 @@ TEST(a_bad_frame_closes_only_its_link) {
     for (size_t i = 0; i < COUNT_OF(admins); i++) channel_discard(admins[i]);
 }
 
+enum { FAR_ID = 7 };
+
 struct tally {
     size_t done, replies, answers;
 };
@@ -256,7 +258,7 @@ static void count_replies(void *context, const struct cluster_reply *replies, si
     for (size_t i = 0; i < count; i++) {
         if (!replies[i].answered) continue;
         tally->answers++;
-        assert_string_equal(replies[i].name, "far");
+        assert_int_equal(replies[i].node_id, FAR_ID);
         assert_memory_equal(buffer_data(&replies[i].body), "echo", 4);
     }
 }
@@ -268,7 +270,7 @@ static void survey(uint32_t timeout_ms, struct tally *tally) {
     status->nodes[0] = (struct node_status){.address = near.address, .is_self = true};
     status->nodes[1] = (struct node_status){.address = near.address, .state = NODE_DOWN};
     status->nodes[2] = (struct node_status){.address = near.address};
-    status->nodes[3] = (struct node_status){.address = far.address, .profile.name = "far"};
+    status->nodes[3] = (struct node_status){.address = far.address, .node_id = FAR_ID};
     stop_listening(&near);
     struct buffer request = {0};
     buffer_append(&request, "echo", 4);
