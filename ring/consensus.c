@@ -1,14 +1,8 @@
-/* Each comment that starts with "Guard" names a fault of libraft 0.22 that the code beside it
- * avoids. The library's catch-up event hangs on a server that is up to date, so it is not used. */
-#include "ring/consensus.h"
-
-#include "ring/raft_codec.h"
+/* Stepping libraft, and all that does not start from a message. Its catch-up event hangs on a
+ * server that is up to date, so that is not used. */
+#include "ring/consensus_internal.h"
 
 #include <stdlib.h>
-
-#if RAFT_VERSION_MAJOR != 0 || RAFT_VERSION_MINOR != 22
-#error "libraft 0.22 is needed: other releases own memory differently"
-#endif
 
 enum {
     HEARTBEAT_MS = CONSENSUS_BEAT_MS / 2, /* so that a beat that comes early still sends one */
@@ -18,37 +12,12 @@ enum {
     HELD_BYTES = 64 << 10,  /* further messages are dropped */
 };
 
-struct consensus {
-    struct raft raft;
-    struct journal journal;
-    struct consensus_host host;
-    uint64_t now_ms;
-    uint64_t leader_heard_ms;
-    uint64_t patient_until_ms; /* as a candidate */
-    struct buffer scratch;
-
-    /* The last applied change of servers, for the next snapshot. */
-    struct buffer servers;
-    uint64_t servers_index;
-
-    bool unsaved;
-    uint64_t promises, promises_saved; /* terms, votes and snapshots: made, and durable */
-    struct buffer held;                /* messages, each with the promises that it waits for */
-    struct {
-        uint64_t promises, last_index, began_ms;
-    } save; /* the one under way */
-};
-
-static bool is_leader(const struct consensus *c) {
-    return c->raft.state == RAFT_LEADER;
-}
-
-static void promise(struct consensus *c) {
+void consensus_promise(struct consensus *c) {
     c->promises++;
     c->unsaved = true;
 }
 
-static void send_message(struct consensus *c, struct raft_message message) {
+void consensus_send(struct consensus *c, struct raft_message message) {
     /* Guard: a pre-vote's refusal echoes the candidate's term, so it never learns a later one. */
     if (message.type == RAFT_REQUEST_VOTE_RESULT)
         message.request_vote_result.term =
@@ -78,10 +47,8 @@ static void release_held(struct consensus *c) {
     }
 }
 
-/* Steps libraft and does all that it asks, except for a snapshot and commits. `offered` is the
- * event's entry, if it has one; any other that comes back is libraft's own barrier. */
-static struct raft_update step(struct consensus *c, struct raft_event event,
-                               const struct log_entry *offered) {
+struct raft_update consensus_step(struct consensus *c, struct raft_event event,
+                                  const struct log_entry *offered) {
     struct raft_update update = {0};
     event.time = c->now_ms;
     CHECK(raft_step(&c->raft, &event, &update) == 0);
@@ -89,7 +56,7 @@ static struct raft_update step(struct consensus *c, struct raft_event event,
     if (journal->term != c->raft.current_term || journal->voted_for != c->raft.voted_for) {
         journal->term = c->raft.current_term;
         journal->voted_for = c->raft.voted_for;
-        promise(c);
+        consensus_promise(c);
     }
     if (update.flags & (RAFT_UPDATE_ENTRIES)) {
         struct log_entry barrier = {.term = journal->term, .kind = ENTRY_BARRIER};
@@ -98,20 +65,20 @@ static struct raft_update step(struct consensus *c, struct raft_event event,
         c->save.last_index = MIN_OF(c->save.last_index, update.entries.index - 1);
         c->unsaved = true;
     }
-    for (unsigned i = 0; i < update.messages.n; i++) send_message(c, update.messages.batch[i]);
+    for (unsigned i = 0; i < update.messages.n; i++) consensus_send(c, update.messages.batch[i]);
     return update;
 }
 
-static void step_servers_committed(struct consensus *c, uint64_t index) {
+void consensus_commit_servers(struct consensus *c, uint64_t index) {
     if (c->raft.configuration_uncommitted_index != index) return;
     const struct log_entry *entry = journal_entry(&c->journal, index);
     struct raft_event event = {.type = RAFT_CONFIGURATION};
     event.configuration.index = index;
     event.configuration.conf = codec_configuration(entry->data, entry->size);
-    step(c, event, NULL);
+    consensus_step(c, event, NULL);
 }
 
-static struct raft_snapshot_metadata describe(const struct snapshot *snapshot) {
+struct raft_snapshot_metadata consensus_describe(const struct snapshot *snapshot) {
     const struct buffer *servers = &snapshot->servers;
     return (struct raft_snapshot_metadata){
         .index = snapshot->index,
@@ -126,25 +93,25 @@ static void note_servers(struct consensus *c, uint64_t index, const void *data, 
     buffer_append(&c->servers, data, size);
 }
 
-static void restore_snapshot(struct consensus *c) {
+void consensus_restore(struct consensus *c) {
     const struct snapshot *snapshot = &c->journal.snapshot;
     note_servers(c, snapshot->servers_index, buffer_data(&snapshot->servers),
                  buffer_size(&snapshot->servers));
     c->host.restore(c->host.context, buffer_data(&snapshot->state), buffer_size(&snapshot->state));
 }
 
-static void apply_up_to(struct consensus *c, uint64_t committed) {
+void consensus_apply_up_to(struct consensus *c, uint64_t committed) {
     while (c->journal.applied < committed) {
         uint64_t index = ++c->journal.applied;
         const struct log_entry *entry = journal_entry(&c->journal, index);
         if (entry->kind == ENTRY_COMMAND) c->host.apply(c->host.context, entry->data, entry->size);
         if (entry->kind != ENTRY_SERVERS) continue;
         note_servers(c, index, entry->data, entry->size);
-        step_servers_committed(c, index);
+        consensus_commit_servers(c, index);
     }
 }
 
-static void compact_if_due(struct consensus *c) {
+void consensus_compact_if_due(struct consensus *c) {
     struct journal *journal = &c->journal;
     if (journal->applied > MIN_OF(c->raft.last_stored, c->raft.commit_index)) return;
     size_t bytes = 0;
@@ -158,27 +125,26 @@ static void compact_if_due(struct consensus *c) {
     buffer_append(&snapshot.servers, buffer_data(&c->servers), buffer_size(&c->servers));
     c->host.put_state(c->host.context, &snapshot.state);
     struct raft_event event = {.type = RAFT_SNAPSHOT};
-    event.snapshot.metadata = describe(&snapshot);
+    event.snapshot.metadata = consensus_describe(&snapshot);
     event.snapshot.trailing = CONSENSUS_TRAILING;
-    step(c, event, NULL);
+    consensus_step(c, event, NULL);
     journal_compact(journal, snapshot, CONSENSUS_TRAILING);
 }
 
-static uint64_t match_of(const struct consensus *c, uint64_t id) {
+uint64_t consensus_match_of(const struct consensus *c, uint64_t id) {
     raft_index match = 0;
     return raft_match_index(&c->raft, id, &match) == 0 ? match : 0;
 }
 
-/* An extra heartbeat: libraft would leave the news of a commit for the next regular one. */
-static void push_commit(struct consensus *c, uint64_t id) {
-    uint64_t match = match_of(c, id);
+void consensus_push_commit(struct consensus *c, uint64_t id) {
+    uint64_t match = consensus_match_of(c, id);
     struct raft_message message = {.type = RAFT_APPEND_ENTRIES, .server_id = id};
     message.append_entries =
         (struct raft_append_entries){.term = c->journal.term,
                                      .prev_log_index = match,
                                      .prev_log_term = journal_term_of(&c->journal, match),
                                      .leader_commit = c->raft.commit_index};
-    if (id != c->raft.id && message.append_entries.prev_log_term) send_message(c, message);
+    if (id != c->raft.id && message.append_entries.prev_log_term) consensus_send(c, message);
 }
 
 static void submit(struct consensus *c, enum entry_kind kind, const struct buffer *data) {
@@ -189,22 +155,22 @@ static void submit(struct consensus *c, enum entry_kind kind, const struct buffe
     event.submit.n = 1;
     /* A follower that once missed a beat gets entries only with a heartbeat, so make one due. */
     raft_set_heartbeat_timeout(&c->raft, 0);
-    step(c, event, &entry);
+    consensus_step(c, event, &entry);
     raft_set_heartbeat_timeout(&c->raft, HEARTBEAT_MS);
 }
 
-/* Ends every event. */
-static void follow_up(struct consensus *c) {
+void consensus_follow_up(struct consensus *c) {
     struct journal *journal = &c->journal;
     /* Guard: logs diverge if servers change before an entry of this term has committed. */
-    if (is_leader(c) && journal_term_of(journal, journal_last_index(journal)) != journal->term)
+    if (consensus_leads(c) &&
+        journal_term_of(journal, journal_last_index(journal)) != journal->term)
         submit(c, ENTRY_BARRIER, &(struct buffer){0});
     if (c->raft.commit_index <= journal->applied) return;
-    for (unsigned i = 0; is_leader(c) && i < c->raft.configuration.n; i++)
-        if (match_of(c, c->raft.configuration.servers[i].id) > journal->applied)
-            push_commit(c, c->raft.configuration.servers[i].id);
-    apply_up_to(c, c->raft.commit_index);
-    compact_if_due(c);
+    for (unsigned i = 0; consensus_leads(c) && i < c->raft.configuration.n; i++)
+        if (consensus_match_of(c, c->raft.configuration.servers[i].id) > journal->applied)
+            consensus_push_commit(c, c->raft.configuration.servers[i].id);
+    consensus_apply_up_to(c, c->raft.commit_index);
+    consensus_compact_if_due(c);
 }
 
 static bool is_sole_voter(const struct journal *journal, uint64_t id) {
@@ -235,17 +201,17 @@ static void start(struct consensus *c) {
     event.start.n_entries = journal->count;
     struct raft_snapshot_metadata metadata;
     if (journal->snapshot.index) {
-        metadata = describe(&journal->snapshot);
+        metadata = consensus_describe(&journal->snapshot);
         event.start.metadata = &metadata;
-        restore_snapshot(c);
+        consensus_restore(c);
     }
-    promise(c);
-    step(c, event, NULL);
+    consensus_promise(c);
+    consensus_step(c, event, NULL);
     for (uint32_t i = 0; i < event.start.n_entries; i++) raft_free(entries[i].batch);
     free(entries);
     uint64_t committed = journal->applied;
     journal->applied = journal->snapshot.index;
-    apply_up_to(c, committed);
+    consensus_apply_up_to(c, committed);
 }
 
 struct consensus *consensus_create(uint64_t id, struct journal journal, uint32_t seed,
@@ -266,7 +232,7 @@ struct consensus *consensus_create(uint64_t id, struct journal journal, uint32_t
     raft_set_snapshot_trailing(&c->raft, CONSENSUS_TRAILING); /* Guard: the event's is ignored. */
 #endif
     start(c);
-    follow_up(c);
+    consensus_follow_up(c);
     return c;
 }
 
@@ -285,181 +251,8 @@ void consensus_beat(struct consensus *c, uint64_t now_ms) {
     c->now_ms = now_ms;
     if (c->promises != c->promises_saved) return; /* nobody would hear the outcome */
     if (c->raft.state == RAFT_CANDIDATE && now_ms < c->patient_until_ms) return;
-    step(c, (struct raft_event){.type = RAFT_TIMEOUT}, NULL);
-    follow_up(c);
-}
-
-static struct raft_update step_message(struct consensus *c, struct raft_message *message,
-                                       const struct log_entry *offered) {
-    struct raft_event event = {.type = RAFT_RECEIVE};
-    event.receive.message = message;
-    return step(c, event, offered);
-}
-
-/* Whether a leader's message may be stepped. */
-static bool accept_leader(struct consensus *c, const struct raft_message *message, uint64_t term) {
-    if (term < c->journal.term) {
-        /* Guard: libraft's own answer to a stale leader has an uninitialised index. */
-        struct raft_message answer = {.type = RAFT_APPEND_ENTRIES_RESULT,
-                                      .server_id = message->server_id};
-        answer.append_entries_result.term = c->journal.term;
-        send_message(c, answer);
-        return false;
-    }
-    if (term == c->journal.term && is_leader(c)) return false;
-    c->leader_heard_ms = c->now_ms;
-    return true;
-}
-
-/* No correct leader does this, and libraft would stop. */
-static bool contradicts_commit(const struct consensus *c, uint64_t index, uint64_t term) {
-    uint64_t own = journal_term_of(&c->journal, index);
-    return index <= c->journal.applied && own && own != term;
-}
-
-/* Steps the message with one entry, or none. Returns whether the next could follow it. */
-static bool append_one(struct consensus *c, struct raft_message message,
-                       const struct log_entry *entry) {
-    struct raft_append_entries *append = &message.append_entries;
-    uint64_t previous = append->prev_log_index;
-    if (contradicts_commit(c, previous, append->prev_log_term)) return false;
-    if (entry && contradicts_commit(c, previous + 1, entry->term)) return false;
-    bool matches = journal_term_of(&c->journal, previous) == append->prev_log_term;
-    /* Guard: a second change proves the first committed. Untold, a rollback would undo both. */
-    uint64_t pending = c->raft.configuration_uncommitted_index;
-    if (entry && entry->kind == ENTRY_SERVERS && matches && pending && pending <= previous)
-        step_servers_committed(c, pending);
-    struct raft_entry offered = entry ? codec_entry(entry) : (struct raft_entry){0};
-    append->entries = &offered;
-    append->n_entries = entry != NULL;
-    step_message(c, &message, entry);
-    apply_up_to(c, c->raft.commit_index);
-    return matches;
-}
-
-static void receive_append(struct consensus *c, struct received *received) {
-    struct raft_append_entries *append = &received->message.append_entries;
-    if (!accept_leader(c, &received->message, append->term)) return;
-    const struct log_entry *entry = received->entries;
-    uint64_t left = append->n_entries;
-    /* Guard: entries from before our snapshot would corrupt the compacted log. */
-    const struct snapshot *snapshot = &c->journal.snapshot;
-    if (append->prev_log_index < snapshot->index) {
-        uint64_t skipped = MIN_OF(left, snapshot->index - append->prev_log_index);
-        entry += skipped;
-        left -= skipped;
-        append->prev_log_index = snapshot->index;
-        append->prev_log_term = snapshot->term;
-        if (left && entry->term < snapshot->term) return;
-    }
-    uint64_t applied = c->journal.applied;
-    if (!left) append_one(c, received->message, NULL);
-    /* Guard: a change in the middle of a batch gets the wrong index, so entries go in singly. */
-    for (; left && append_one(c, received->message, entry); left--, entry++) {
-        append->prev_log_index++;
-        append->prev_log_term = entry->term;
-    }
-    if (c->journal.applied != applied) compact_if_due(c);
-}
-
-static void receive_result(struct consensus *c, struct raft_message *message) {
-    struct raft_append_entries_result *result = &message->append_entries_result;
-    uint64_t match = match_of(c, message->server_id);
-    /* Guard: a late refusal would move the next index below the match. */
-    if (result->rejected && result->term == c->journal.term) {
-        if (result->rejected <= match) return;
-        result->last_log_index = MAX_OF(result->last_log_index, match);
-    }
-    step_message(c, message, NULL);
-    /* A follower that answers after the commit has not been told of it. */
-    bool is_late = match < c->journal.applied && c->raft.commit_index <= c->journal.applied;
-    if (is_late && match_of(c, message->server_id) > match) push_commit(c, message->server_id);
-}
-
-/* Guard: a non-voter refuses to vote and never forgets a leader, so a promotion that has not
- * reached it would block elections for ever. Only a candidate that counts us as a voter asks. */
-static void receive_vote_request(struct consensus *c, struct raft_message *message) {
-    message->request_vote.candidate_id = message->server_id;
-    if (!is_leader(c) && c->now_ms - c->leader_heard_ms >= CONSENSUS_ELECTION_MS)
-        message->request_vote.disrupt_leader = true;
-    struct raft_server *self = NULL;
-    for (unsigned i = 0; i < c->raft.configuration.n; i++)
-        if (c->raft.configuration.servers[i].id == c->raft.id)
-            self = &c->raft.configuration.servers[i];
-    int role = self ? self->role : RAFT_STANDBY;
-    if (self) self->role = RAFT_VOTER;
-    step_message(c, message, NULL);
-    if (self) self->role = role;
-}
-
-static void receive_vote(struct consensus *c, struct raft_message *message) {
-    const struct raft_request_vote_result *vote = &message->request_vote_result;
-    /* Guard: libraft reads a candidate's state even when it is none. */
-    if (c->raft.state != RAFT_CANDIDATE) return;
-    if (vote->vote_granted && vote->term > c->journal.term + 1) return;
-    step_message(c, message, NULL);
-}
-
-static void receive_snapshot(struct consensus *c, struct received *received) {
-    struct raft_install_snapshot *install = &received->message.install_snapshot;
-    struct snapshot *snapshot = &received->snapshot;
-    if (!c->host.is_state(buffer_data(&snapshot->state), buffer_size(&snapshot->state)) ||
-        contradicts_commit(c, snapshot->index, snapshot->term) ||
-        !accept_leader(c, &received->message, install->term))
-        return;
-    install->last_index = snapshot->index;
-    install->last_term = snapshot->term;
-    install->conf = describe(snapshot).configuration;
-    install->conf_index = snapshot->servers_index;
-    struct raft_update update = step_message(c, &received->message, NULL);
-    if (!(update.flags & (RAFT_UPDATE_SNAPSHOT))) return;
-    journal_install(&c->journal, *snapshot);
-    *snapshot = (struct snapshot){0};
-    restore_snapshot(c);
-    /* libraft is told that it is saved, and its answer is held until that is true. */
-    c->save.last_index = 0;
-    promise(c);
-    struct raft_event event = {.type = RAFT_PERSISTED_SNAPSHOT};
-    event.persisted_snapshot.metadata = update.snapshot.metadata;
-    event.persisted_snapshot.last = true;
-    step(c, event, NULL);
-}
-
-static void dispatch(struct consensus *c, struct received *received) {
-    switch (received->message.type) {
-    case RAFT_APPEND_ENTRIES:
-        receive_append(c, received);
-        break;
-    case RAFT_APPEND_ENTRIES_RESULT:
-        receive_result(c, &received->message);
-        break;
-    case RAFT_REQUEST_VOTE:
-        receive_vote_request(c, &received->message);
-        break;
-    case RAFT_REQUEST_VOTE_RESULT:
-        receive_vote(c, &received->message);
-        break;
-    case RAFT_INSTALL_SNAPSHOT:
-        receive_snapshot(c, received);
-        break;
-    default:
-        step_message(c, &received->message, NULL);
-    }
-}
-
-bool consensus_receive(struct consensus *c, uint64_t from, struct wire_reader *message,
-                       uint64_t now_ms) {
-    c->now_ms = now_ms;
-    struct received received;
-    bool is_valid = codec_get_message(message, &received) && from && from != c->raft.id;
-    if (is_valid) {
-        received.message.server_id = from;
-        received.message.server_address = "";
-        dispatch(c, &received);
-        follow_up(c);
-    }
-    snapshot_free(&received.snapshot);
-    return is_valid && received.message.type == RAFT_APPEND_ENTRIES_RESULT;
+    consensus_step(c, (struct raft_event){.type = RAFT_TIMEOUT}, NULL);
+    consensus_follow_up(c);
 }
 
 const struct journal *consensus_journal(const struct consensus *c) {
@@ -480,7 +273,7 @@ void consensus_begin_save(struct consensus *c, uint64_t now_ms) {
 /* An election starts only once its votes are saved. The voters' disks may be as slow as ours, and
  * rivals must end up further apart than a save takes. */
 static void restart_election_timer(struct consensus *c, unsigned save_ms) {
-    if (is_leader(c) || !c->journal.voted_for) return;
+    if (consensus_leads(c) || !c->journal.voted_for) return;
     c->raft.election_timer_start = c->now_ms;
     c->patient_until_ms = c->now_ms + CONSENSUS_ELECTION_MS +
                           raft_random(&c->raft.random, save_ms, (4 * save_ms) + 1);
@@ -496,14 +289,14 @@ void consensus_saved(struct consensus *c, uint64_t now_ms) {
     if (c->save.last_index > c->raft.last_stored) {
         struct raft_event event = {.type = RAFT_PERSISTED_ENTRIES};
         event.persisted_entries.index = c->save.last_index;
-        step(c, event, NULL);
-        follow_up(c);
-        compact_if_due(c);
+        consensus_step(c, event, NULL);
+        consensus_follow_up(c);
+        consensus_compact_if_due(c);
     }
 }
 
 uint64_t consensus_leader(const struct consensus *c, uint64_t now_ms) {
-    if (is_leader(c)) return c->raft.id;
+    if (consensus_leads(c)) return c->raft.id;
     bool is_recent = now_ms - c->leader_heard_ms < 2 * CONSENSUS_ELECTION_MS;
     return c->raft.state == RAFT_FOLLOWER && is_recent ? c->raft.follower_state.current_leader.id
                                                        : 0;
@@ -525,13 +318,13 @@ void consensus_servers(const struct consensus *c, struct servers *servers) {
 }
 
 bool consensus_is_idle(const struct consensus *c) {
-    return is_leader(c) && !raft_transferee(&c->raft) &&
+    return consensus_leads(c) && !raft_transferee(&c->raft) &&
            c->journal.applied == journal_last_index(&c->journal);
 }
 
 uint64_t consensus_lag(const struct consensus *c, uint64_t id) {
     if (id == c->raft.id) return 0;
-    uint64_t match = match_of(c, id);
+    uint64_t match = consensus_match_of(c, id);
     return match ? journal_last_index(&c->journal) - match : UINT64_MAX;
 }
 
@@ -546,7 +339,7 @@ void consensus_change(struct consensus *c, const struct servers *servers, uint64
     CHECK(consensus_is_idle(c) && voters_include(&servers->voters, c->raft.id));
     c->now_ms = now_ms;
     /* If only the other of two voters kept its own demotion, it could neither stand nor vote. */
-    if (consensus_voters(c).count == 2 && servers->voters.count == 1) promise(c);
+    if (consensus_voters(c).count == 2 && servers->voters.count == 1) consensus_promise(c);
     struct buffer encoded = {0};
     servers_put(&encoded, servers);
     submit(c, ENTRY_SERVERS, &encoded);
@@ -558,5 +351,5 @@ void consensus_transfer(struct consensus *c, uint64_t to, uint64_t now_ms) {
     c->now_ms = now_ms;
     struct raft_event event = {.type = RAFT_TRANSFER};
     event.transfer.server_id = to;
-    step(c, event, NULL);
+    consensus_step(c, event, NULL);
 }

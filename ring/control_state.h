@@ -186,6 +186,14 @@ uint16_t leader_find_sender(const struct control *control, const struct peer *fr
 /* The next epoch, to edit; the first call of a review makes it. */
 struct layout *leader_draft(struct control *control);
 
+/* These return whether they made a change. */
+bool votes_update_followers(struct control *control, const struct servers *servers);
+bool votes_move(struct control *control, struct servers *servers); /* towards the wanted voters */
+bool votes_hand_over(struct control *control, const struct voters *voters); /* the leadership */
+
+/* Whether the node answers the leader, and has its whole log. */
+bool votes_is_caught_up(const struct control *control, uint64_t id);
+
 /* Edits the draft wherever a member has come, gone, failed or mended. */
 void verdicts_pass(struct control *control);
 void verdicts_note_stall(struct control *control, uint16_t reporter, uint32_t epoch,

@@ -75,7 +75,7 @@ void snapshot_free(struct snapshot *snapshot) {
 }
 
 struct journal journal_found(uint64_t founder_id, const struct buffer *state) {
-    /* libraft never catches a joiner up from a snapshot at index 1. */
+    /* Guard: libraft never catches a joiner up from a snapshot at index 1. */
     struct snapshot snapshot = {.index = 2, .term = 1, .servers_index = 1};
     servers_put(&snapshot.servers, &(struct servers){{1, {founder_id}}, 1, {founder_id}});
     buffer_append(&snapshot.state, buffer_data(state), buffer_size(state));
