@@ -118,9 +118,8 @@ static void tell_quorum(struct control *control) {
         struct buffer names = list_voters(control, &voters, true);
         log_line(logger, LOG_LEVEL_ERROR,
                  "no quorum, so reads miss and writes fail once the lease ends: this node needs %u "
-                 "of the %u voters. "
-                 "Start them, or mend the network; if they are gone for good, run `warmring "
-                 "recover`, which empties the cache%s%s",
+                 "of the %u voters. Start them, or mend the network; if they are gone for good, "
+                 "run `warmring recover`, which empties the cache%s%s",
                  voters_majority(&voters), voters.count,
                  *buffer_data(&names) ? ". Not answering: " : "", buffer_data(&names));
         buffer_free(&names);
