@@ -49,7 +49,6 @@ static bool load_authorities(SSL_CTX *context, const char *path, struct failure 
 
 static bool configure(SSL_CTX *context, const struct tls_server_config *config,
                       struct failure *failure) {
-    static const unsigned char session_owner[] = "warmring";
     if (!config->chain_cert)
         return failure_set(failure, "TLS needs a certificate: -o ssl_chain_cert=FILE");
     if (config->verify_mode && !config->ca_cert)
@@ -58,8 +57,6 @@ static bool configure(SSL_CTX *context, const struct tls_server_config *config,
     SSL_CTX_set_min_proto_version(context, versions[config->min_version]);
     SSL_CTX_set_verify(context, verify_modes[config->verify_mode], NULL);
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
-    /* Tickets let clients resume while the server keeps nothing, and need this name. */
-    SSL_CTX_set_session_id_context(context, session_owner, sizeof session_owner - 1);
     SSL_CTX_set_num_tickets(context, 1);
     SSL_CTX_set_session_cache_mode(context, config->session_cache ? SSL_SESS_CACHE_SERVER
                                                                   : SSL_SESS_CACHE_OFF);
@@ -109,6 +106,10 @@ SSL *tls_server_accept(struct tls_server *server, enum tls_verify verify) {
     if (verify != TLS_VERIFY_AS_CONFIGURED)
         SSL_set_verify(ssl, verify == TLS_VERIFY_ALWAYS ? REQUIRE_CERTIFICATE : SSL_VERIFY_NONE,
                        NULL);
+    /* Resuming a session skips the check of certificates. So a session is named for the check that
+     * it passed, and a listener with another one makes a full handshake. */
+    unsigned char mode = (unsigned char)SSL_get_verify_mode(ssl);
+    CHECK(SSL_set_session_id_context(ssl, &mode, sizeof mode) == 1);
     SSL_set_accept_state(ssl);
     return ssl;
 }

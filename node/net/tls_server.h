@@ -27,7 +27,8 @@ struct tls_server *tls_server_create(const struct tls_server_config *config,
                                      struct failure *failure);
 void tls_server_destroy(struct tls_server *server); /* NULL is allowed */
 
-/* Reads the files again, for new connections. After a failure the old ones stay in use. */
+/* Reads the files again, for new connections, which then resume no earlier session. After a failure
+ * the old ones stay in use. */
 bool tls_server_reload(struct tls_server *server, struct failure *failure);
 
 /* For channel_open. Never NULL. */

@@ -68,18 +68,66 @@ def is_backed_up(port, authority):
         return int(client.stats()["buffered_bytes"])
 
 
-def test_client_certificates_can_be_required_for_each_address(rig, certificates):
-    pem, basic, plain = certificates["server"], rig.port(), rig.port()
-    flags = f"ssl_chain_cert={pem},ssl_ca_cert={certificates['client']},ssl_verify_mode=2"
-    server = rig.standalone(
-        "-Z", "-o", flags, "-l", f"btls:127.0.0.1:{basic},notls:127.0.0.1:{plain}"
-    )
-    assert is_served(server.port, pem, certificates["client"])
-    assert not is_served(server.port, pem)
-    assert not is_served(server.port, pem, certificates["stranger"])
-    assert is_served(basic, pem)
+class Returner:
+    """A client that offers the session of its last connection."""
+
+    def __init__(self, version, *trust):
+        self.context, self.session = context_for(*trust), None
+        self.context.maximum_version = version
+
+    def visit(self, port):
+        with socket.create_connection(("127.0.0.1", port), 20) as sock:
+            try:
+                tls = self.context.wrap_socket(
+                    sock, server_hostname="127.0.0.1", session=self.session
+                )
+                with Client(tls) as client:
+                    assert client.ask(b"mn") == b"MN"
+                    self.session = tls.session
+                    return "resumed" if tls.session_reused else "new"
+            except (ssl.SSLError, ConnectionError):
+                return "refused"
+
+
+each_version = pytest.mark.parametrize(
+    "version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"]
+)
+
+
+@each_version
+@pytest.mark.parametrize("mode", [1, 2])
+def test_client_certificates_can_be_required_for_each_address(rig, certificates, mode, version):
+    pem, basic, mutual, plain = certificates["server"], rig.port(), rig.port(), rig.port()
+    flags = f"ssl_chain_cert={pem},ssl_ca_cert={certificates['client']},ssl_verify_mode={mode}"
+    others = f"btls:127.0.0.1:{basic},mtls:127.0.0.1:{mutual},notls:127.0.0.1:{plain}"
+    server = rig.standalone("-Z", "-o", flags, "-l", others)
+    strict = [mutual, server.port] if mode == 2 else [mutual]
+    lenient = [basic] if mode == 2 else [basic, server.port]
+    for port in strict:
+        member = Returner(version, pem, certificates["client"])
+        assert [member.visit(port), member.visit(port)] == ["new", "resumed"]
+        assert Returner(version, pem).visit(port) == "refused"
+        assert Returner(version, pem, certificates["stranger"]).visit(port) == "refused"
+        for other in lenient:
+            guest = Returner(version, pem)
+            assert [guest.visit(other), guest.visit(other)] == ["new", "resumed"]
+            assert guest.visit(port) == "refused"
     with Client.connect("127.0.0.1", plain) as client:
         assert client.ask(b"mn") == b"MN"
+
+
+@each_version
+def test_no_session_outlives_a_change_of_authority(rig, certificates, version):
+    pem, live = certificates["server"], shutil.copy(certificates["client"], rig.dir)
+    flags = f"ssl_chain_cert={pem},ssl_ca_cert={live},ssl_verify_mode=2,ssl_session_cache"
+    server = rig.standalone("-Z", "-o", flags)
+    former = Returner(version, pem, certificates["client"])
+    assert [former.visit(server.port), former.visit(server.port)] == ["new", "resumed"]
+    with connect(server.port, pem, certificates["client"]) as client:
+        shutil.copy(certificates["renewed"], live)
+        assert client.ask(b"refresh_certs") == b"OK"
+    assert former.visit(server.port) == "refused"
+    assert is_served(server.port, pem, certificates["renewed"])
 
 
 def test_sighup_reloads_the_certificate_unless_it_is_bad(rig, certificates):
