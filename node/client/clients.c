@@ -160,16 +160,21 @@ void clients_start(struct clients *clients) {
     }
 }
 
-bool clients_reload_tls(struct clients *clients) {
+bool clients_refresh_tls(struct clients *clients, struct reload_log *log) {
     if (!clients->tls) return true;
     const struct logger *logger = &clients->server->logger;
     struct failure failure;
     bool ok = tls_server_reload(clients->tls, &failure);
+    if (!log_is_due(ok ? &log->next_success_ms : &log->next_failure_ms, clock_now_ms())) return ok;
     if (ok)
         log_line(logger, LOG_LEVEL_INFO, "reloaded the TLS certificates");
     else
         log_line(logger, LOG_LEVEL_ERROR, "keeping the old TLS certificates: %s", failure.text);
     return ok;
+}
+
+bool clients_reload_tls(struct clients *clients) {
+    return clients_refresh_tls(clients, &(struct reload_log){0});
 }
 
 static void close_ports(struct clients *clients) {

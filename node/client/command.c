@@ -22,7 +22,7 @@ static void log_in(struct connection *connection, const struct form *form) {
     connection->parser.locked = !ok;
     desk_count(desk, STAT_AUTH_CMDS);
     if (!ok) desk_count(desk, STAT_AUTH_ERRORS);
-    if (!ok && log_is_due(&desk->next_log_ms, clock_now_ms())) {
+    if (!ok && log_is_due(&desk->next_login_log_ms, clock_now_ms())) {
         struct address from = socket_remote_address(connection->fd);
         log_line(&desk->clients->server->logger, LOG_LEVEL_WARNING, "refused a login from %s",
                  from.port ? address_format(&from).text : "the unix socket");
@@ -148,7 +148,7 @@ void command_run(struct connection *connection, const struct form *form) {
         reply(connection, form, true, "OK");
         break;
     case COMMAND_REFRESH_CERTS: {
-        bool ok = clients_reload_tls(connection->desk->clients);
+        bool ok = clients_refresh_tls(connection->desk->clients, &connection->desk->reload_log);
         reply(connection, form, ok, ok ? "OK" : "SERVER_ERROR cannot reload; the log says why");
         break;
     }

@@ -87,6 +87,10 @@ struct connection {
 /* Written by one thread and read by any. */
 typedef _Atomic uint64_t tally;
 
+struct reload_log {
+    uint64_t next_success_ms, next_failure_ms;
+};
+
 struct desk {
     _Alignas(CACHE_LINE_BYTES) struct clients *clients;
     struct worker *worker;
@@ -107,7 +111,11 @@ struct desk {
 
     struct worker_call drain;
     uint64_t drain_until_ms; /* 0 unless draining */
-    uint64_t next_log_ms;
+
+    /* Each kind of line has its own limit, so that one cannot hide another. */
+    uint64_t next_log_ms; /* of a failed handshake */
+    uint64_t next_login_log_ms, next_stall_log_ms;
+    struct reload_log reload_log;
 
     pthread_mutex_t roster_lock; /* to change the roster, or to read it from another thread */
     LIST_HEAD(, connection) roster;
@@ -149,6 +157,11 @@ static inline void tally_add(tally *counter, uint64_t amount) {
 static inline void desk_count(struct desk *desk, enum stat_id stat) {
     tally_add(&desk->counters[stat], 1);
 }
+
+/* --- clients.c --- */
+
+/* As clients_reload_tls, but it logs the outcome only if that is due. */
+bool clients_refresh_tls(struct clients *clients, struct reload_log *log);
 
 /* --- desk.c --- */
 

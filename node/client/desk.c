@@ -57,7 +57,7 @@ void desk_give_way(struct desk *desk, struct connection *connection) {
 }
 
 static void shed(struct desk *desk, struct workspace *workspace, uint64_t now_ms) {
-    if (log_is_due(&desk->next_log_ms, now_ms))
+    if (log_is_due(&desk->next_stall_log_ms, now_ms))
         log_line(&desk->clients->server->logger, LOG_LEVEL_WARNING,
                  "closing clients that have stalled: they hold over half of --buffer-memory");
     desk_count(desk, STAT_STALLED_KICKS);

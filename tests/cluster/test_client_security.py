@@ -1,5 +1,6 @@
 """TLS and logins on the client port, with real clients."""
 
+import contextlib
 import shutil
 import signal
 import socket
@@ -142,6 +143,37 @@ def test_sighup_reloads_the_certificate_unless_it_is_bad(rig, certificates):
         assert old.ask(b"refresh_certs").startswith(b"SERVER_ERROR")
         assert is_served(server.port, certificates["renewed"])
         assert old.ask(b"mn") == b"MN"
+
+
+def test_refresh_certs_cannot_flood_the_log_or_silence_sighup(rig, certificates):
+    live = shutil.copy(certificates["server"], rig.dir)
+    server = rig.standalone("-t", 1, "-Z", "-o", f"ssl_chain_cert={live}")
+    with connect(server.port, certificates["server"]) as client:
+        assert {client.ask(b"refresh_certs") for _ in range(5)} == {b"OK"}
+        rig.file("server.pem", "torn")
+        assert all(client.ask(b"refresh_certs").startswith(b"SERVER_ERROR") for _ in range(5))
+    assert (server.log().count("reloaded"), server.log().count("keeping the old")) == (1, 1)
+    server.signal(signal.SIGHUP)
+    wait_for("the signal is logged", lambda: server.log().count("keeping the old") == 2)
+
+
+def test_one_kind_of_warning_does_not_hide_another(rig, certificates):
+    pem, plain = certificates["server"], rig.port()
+    flags = ["-t", 1, "--buffer-memory", "4m", "-Y", rig.file("accounts", "app:right")]
+    server = rig.standalone(
+        *flags, "-Z", "-o", f"ssl_chain_cert={pem}", "-l", f"notls:127.0.0.1:{plain}"
+    )
+    with server.client() as client, pytest.raises(ConnectionError):
+        client.ask(b"version")
+    server.wait_for_log("TLS handshake failed")
+    with contextlib.ExitStack() as stack:
+        hogs = [stack.enter_context(Client.connect("127.0.0.1", plain)) for _ in range(3)]
+        assert hogs[0].store(b"k", b"app wrong") != b"STORED"
+        assert "refused a login" in server.log()
+        for hog in hogs:
+            assert hog.store(b"k", b"app right") == b"STORED"
+            hog.send(b"set hog 0 0 1000000\r\n" + b"v" * 200_000)
+        server.wait_for_log("clients that have stalled")
 
 
 def test_a_text_client_logs_in_with_a_set(rig):
