@@ -74,7 +74,9 @@ static void print_option_reference(FILE *out) {
     print_wrapped(out, variables_note, 0);
     print_wrapped(
         out,
-        "A size takes k, m or g. A time takes s, m, h or d, and `--request-timeout` takes ms. "
+        "A size takes k, m or g. A bare number is bytes for `-I`, and megabytes for `-m` and "
+        "`--buffer-memory`. A time takes s, m, h or d, and a bare number is seconds. "
+        "`--request-timeout` takes ms, s or m, as in `400ms`, and refuses a bare number above 60. "
         "A bad option exits with status 2, and any other failure to start with 1.",
         0);
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {

@@ -96,7 +96,7 @@ const struct option_row option_rows[] = {
     {"copies", 0, OPTION_NUMBER, "N", "2", "copies of each item",
      FIELD(copies), RANGE(1, RING_MAX_COPIES)},
     {"request-timeout", 0, OPTION_MILLISECONDS, "TIME", "3s",
-     "the longest wait for other nodes, before a miss or an error",
+     "the longest wait for other nodes, before a miss or an error, such as 400ms or 2s",
      FIELD(request_timeout_ms), RANGE(10, 600000)},
     {"hash-tag", 0, OPTION_HASH_TAG, "CHARS", "none",
      "keep related keys together: two characters place a key by what is between them, "
@@ -140,7 +140,8 @@ const struct option_row option_rows[] = {
      FIELD(tls_ciphers), .is_extended = true},
     {"ssl_min_version", 0, OPTION_NUMBER, "N", "2", "0 to 3, for TLS 1.0 to 1.3",
      FIELD(tls_min_version), RANGE(0, 3), .is_extended = true},
-    {"ssl_session_cache", 0, OPTION_SWITCH, NULL, NULL, "let clients resume TLS sessions",
+    {"ssl_session_cache", 0, OPTION_SWITCH, NULL, NULL,
+     "also keep TLS sessions on the server, for clients that cannot resume by ticket",
      FIELD(tls_session_cache), .is_extended = true},
 
     HEADING("Accepted from memcached, with no effect"),

@@ -13,6 +13,16 @@
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
 
+/* clang-format off */
+#define SIZE_UNITS                                                                                 \
+    {"kib", KIB}, {"ki", KIB}, {"kb", KIB}, {"k", KIB},                                            \
+    {"mib", MIB}, {"mi", MIB}, {"mb", MIB}, {"m", MIB},                                            \
+    {"gib", GIB}, {"gi", GIB}, {"gb", GIB}, {"g", GIB}
+/* clang-format on */
+
+/* More seconds than this, with no unit, were probably meant as milliseconds. */
+enum { MOST_BARE_MS = 60000 };
+
 struct unit {
     const char *suffix;
     uint64_t scale;
@@ -21,25 +31,14 @@ struct unit {
 /* The first unit is that of a bare number. The rest rise. */
 static const struct quantity {
     const char *noun;
-    struct unit units[11];
+    struct unit units[14];
 } quantities[] = {
     [OPTION_COUNTED] = {"a number", {{"", 1}}},
     [OPTION_NUMBER] = {"a number", {{"", 1}}},
     [OPTION_OCTAL] = {"an octal number", {{"", 1}}},
     [OPTION_PERCENT] = {"a whole percentage", {{"", 1}, {"%", 1}}},
-    [OPTION_BYTES] =
-        {"a size",
-         {{"", 1}, {"kib", KIB}, {"kb", KIB}, {"k", KIB}, {"mib", MIB}, {"mb", MIB}, {"m", MIB}}},
-    [OPTION_MEGABYTES] = {"a size",
-                          {{"", MIB},
-                           {"mib", MIB},
-                           {"mi", MIB},
-                           {"mb", MIB},
-                           {"m", MIB},
-                           {"gib", GIB},
-                           {"gi", GIB},
-                           {"gb", GIB},
-                           {"g", GIB}}},
+    [OPTION_BYTES] = {"a size", {{"", 1}, SIZE_UNITS}},
+    [OPTION_MEGABYTES] = {"a size", {{"", MIB}, SIZE_UNITS}},
     [OPTION_SECONDS] = {"a time", {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}}},
     [OPTION_MILLISECONDS] = {"a time", {{"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}}},
 };
@@ -116,7 +115,12 @@ static struct quantity_text format_quantity(const struct option_row *row, uint64
 static bool set_quantity(struct options *options, const struct option_row *row, const char *text,
                          struct failure *failure) {
     uint64_t number = 0;
-    if (!read_quantity(row, text, &number) || number < row->least || number > row->most)
+    bool is_read = read_quantity(row, text, &number);
+    bool is_bare = !text[strspn(text, "0123456789.")];
+    if (is_read && is_bare && row->type == OPTION_MILLISECONDS && number > MOST_BARE_MS)
+        return failure_set(failure, "needs a unit above %d: write %sms or %ss", MOST_BARE_MS / 1000,
+                           text, text);
+    if (!is_read || number < row->least || number > row->most)
         return failure_set(failure, "takes %s from %s to %s, not '%s'", quantities[row->type].noun,
                            format_quantity(row, row->least).text,
                            format_quantity(row, row->most).text, text);

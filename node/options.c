@@ -221,6 +221,26 @@ static bool check_addresses(const struct text_list *list, const char *flag, uint
     return true;
 }
 
+static bool check_tls(const struct options *options, struct failure *failure) {
+    if (!options->tls && options->tls_chain_file)
+        return failure_set(failure, "-o ssl_chain_cert needs -Z, or clients would get no TLS");
+    if (options->tls && !options->tls_chain_file)
+        return failure_set(failure,
+                           "-Z needs a certificate: add -o ssl_chain_cert=FILE,ssl_key=FILE");
+    if (options->tls && options->tls_verify && !options->tls_ca_file)
+        return failure_set(
+            failure,
+            "-o ssl_verify_mode needs -o ssl_ca_cert=FILE, to check client certificates against");
+    for (size_t i = 0; i < options->listen.count; i++) {
+        if (!options->tls && options->listen_security[i] > LISTEN_PLAIN)
+            return failure_set(failure, "btls: and mtls: in -l need -Z");
+        if (options->listen_security[i] == LISTEN_MUTUAL_TLS && !options->tls_ca_file)
+            return failure_set(
+                failure, "mtls: in -l needs -o ssl_ca_cert=FILE, or every client would be refused");
+    }
+    return true;
+}
+
 static bool check(const struct options *options, struct failure *failure) {
     if (options->max_value_bytes > options->memory_bytes / 2)
         return failure_set(failure, "-I (%u bytes) is more than half of -m; lower -I or raise -m",
@@ -231,15 +251,8 @@ static bool check(const struct options *options, struct failure *failure) {
     if (options->sasl && !options->auth_file)
         return failure_set(failure, "-S needs a file of user:password lines, in -Y or "
                                     "$MEMCACHED_SASL_PWDB; a sasldb database cannot be read");
-    if (!options->tls && options->tls_chain_file)
-        return failure_set(failure, "-o ssl_chain_cert needs -Z, or clients would get no TLS");
-    if (options->tls && !options->tls_chain_file)
-        return failure_set(failure,
-                           "-Z needs a certificate: add -o ssl_chain_cert=FILE,ssl_key=FILE");
-    for (size_t i = 0; i < options->listen.count; i++)
-        if (!options->tls && options->listen_security[i] > LISTEN_PLAIN)
-            return failure_set(failure, "btls: and mtls: in -l need -Z");
-    return (options->socket_path ||
+    return check_tls(options, failure) &&
+           (options->socket_path ||
             check_addresses(&options->listen, "-l", options->port, failure)) &&
            check_addresses(&options->join, "--join", options->peer_port, failure);
 }

@@ -49,10 +49,6 @@ static bool load_authorities(SSL_CTX *context, const char *path, struct failure 
 
 static bool configure(SSL_CTX *context, const struct tls_server_config *config,
                       struct failure *failure) {
-    if (!config->chain_cert)
-        return failure_set(failure, "TLS needs a certificate: -o ssl_chain_cert=FILE");
-    if (config->verify_mode && !config->ca_cert)
-        return failure_set(failure, "checking client certificates needs -o ssl_ca_cert=FILE");
     CHECK(config->verify_mode < COUNT_OF(verify_modes) && config->min_version < COUNT_OF(versions));
     SSL_CTX_set_min_proto_version(context, versions[config->min_version]);
     SSL_CTX_set_verify(context, verify_modes[config->verify_mode], NULL);

@@ -8,9 +8,9 @@
 
 /* memcached's `-o ssl_*` options, with its numbering. The strings must outlive the server. */
 struct tls_server_config {
-    const char *chain_cert; /* ssl_chain_cert */
+    const char *chain_cert; /* ssl_chain_cert; never NULL */
     const char *key;        /* ssl_key; NULL: it is in `chain_cert` */
-    const char *ca_cert;    /* ssl_ca_cert, or NULL */
+    const char *ca_cert;    /* ssl_ca_cert; with NULL, no client certificate passes */
     const char *ciphers;    /* ssl_ciphers, or NULL */
     uint32_t key_format;    /* ssl_keyformat: 1 PEM (the default), 2 DER */
     uint32_t verify_mode;   /* ssl_verify_mode: 0 none, 1 request, 2 require, 3 require once */

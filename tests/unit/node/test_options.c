@@ -78,11 +78,16 @@ TEST(values_are_read_as_people_type_them) {
     EXPECT_FIELD("-m|1G", memory_bytes, 1 << 30);
     EXPECT_FIELD("--memory-limit=1.5gb", memory_bytes, 3 << 29);
     EXPECT_FIELD("-m|512Mi\r\n", weight, 512);
+    EXPECT_FIELD("-m|65536k", memory_bytes, 64 << 20);
+    EXPECT_FIELD("--buffer-memory|4096KiB", buffer_bytes, 4 << 20);
+    EXPECT_FIELD("-m|1g|-I|0.125g", max_value_bytes, 128 << 20);
     EXPECT_FIELD("-I 5m", max_value_bytes, 5 << 20);
     EXPECT_FIELD("-I|2048", max_value_bytes, 2048);
     EXPECT_FIELD("-a|0770", socket_mode, 0770);
     EXPECT_FIELD("--request-timeout|250ms", request_timeout_ms, 250);
     EXPECT_FIELD("--request-timeout|0.5", request_timeout_ms, 500);
+    EXPECT_FIELD("--request-timeout|60", request_timeout_ms, 60000);
+    EXPECT_FIELD("--request-timeout|500s", request_timeout_ms, 500000);
     EXPECT_FIELD("--persistent-ttl|2h", persistent_ttl_s, 7200);
     EXPECT_FIELD("--ttl-jitter|10%", ttl_jitter, 10);
     EXPECT_FIELD("--weight|0", weight, 0);
@@ -133,6 +138,8 @@ TEST(a_mistake_gets_one_line_that_names_it) {
     expect_error("-m|99999999999999999999", "", "-m takes a size");
     expect_error("-I|129m", "", "-I takes a size from 1k to 128m");
     expect_error("-I|33m", "", "half of -m");
+    expect_error("--request-timeout|61", "", "61ms or 61s");
+    expect_error("", "WARMRING_REQUEST_TIMEOUT=5000", "5000ms or 5000s");
     expect_error("--copies|6", "", "--copies takes a number from 1 to 5");
     expect_error("--ttl-jitter|0.1", "", "whole percentage");
     expect_error("--hash-tag|abc", "", "one or two");
@@ -151,6 +158,8 @@ TEST(what_would_change_behaviour_is_refused_with_the_reason) {
     expect_error("-Z", "", "ssl_chain_cert");
     expect_error("-o|ssl_chain_cert=chain.pem", "", "needs -Z");
     expect_error("-l|mtls:a", "", "need -Z");
+    expect_error("-Z|-o|ssl_chain_cert=c|-l|a,mtls:b", "", "mtls: in -l needs -o ssl_ca_cert");
+    expect_error("-Z|-o|ssl_chain_cert=c,ssl_verify_mode=2", "", "needs -o ssl_ca_cert");
 }
 
 TEST(no_two_rows_share_a_name_or_letter) {
