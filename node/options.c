@@ -100,20 +100,22 @@ static bool apply(struct reader *reader, const struct option_row *row, const cha
     return ok;
 }
 
-/* An empty variable counts as unset. */
-static const char *find_variable(char *const *environment, const char *name) {
-    size_t size = strlen(name);
-    for (; *environment; environment++) {
-        if (strncmp(*environment, name, size) != 0 || (*environment)[size] != '=') continue;
-        const char *value = *environment + size + 1;
-        return value[strspn(value, " \t\r\n")] ? value : NULL;
-    }
-    return NULL;
-}
-
 /* Kubernetes sets WARMRING_PORT and the like to a URL, for a service of that name. */
 static bool is_service_link(const char *value) {
     return strncmp(value, "tcp://", 6) == 0 || strncmp(value, "udp://", 6) == 0;
+}
+
+char *options_copy_variable(char *const *environment, const char *name) {
+    size_t size = strlen(name);
+    for (; *environment; environment++) {
+        if (strncmp(*environment, name, size) != 0 || (*environment)[size] != '=') continue;
+        const char *text = *environment + size + 1;
+        char *value = text_copy_trimmed(text, strlen(text));
+        if (*value && !is_service_link(value)) return value;
+        free(value);
+        break;
+    }
+    return NULL;
 }
 
 static bool read_environment(struct reader *reader, char *const *environment) {
@@ -122,8 +124,10 @@ static bool read_environment(struct reader *reader, char *const *environment) {
             row->type == OPTION_VERSION)
             continue;
         struct spelling name = spell_variable(row);
-        const char *value = find_variable(environment, name.text);
-        if (value && !is_service_link(value) && !apply(reader, row, name.text, value)) return false;
+        char *value = options_copy_variable(environment, name.text);
+        bool ok = !value || apply(reader, row, name.text, value);
+        free(value);
+        if (!ok) return false;
     }
     return true;
 }
@@ -187,9 +191,8 @@ static void fill_in(struct options *options, char *const *environment) {
     if (!options->threads)
         options->threads = MIN_OF(uv_available_parallelism(), MOST_DEFAULT_THREADS);
     if (options->weight == WEIGHT_NOT_GIVEN) options->weight = options->memory_bytes >> 20;
-    const char *passwords = find_variable(environment, "MEMCACHED_SASL_PWDB");
-    if (options->sasl && !options->auth_file && passwords)
-        options->auth_file = text_copy_trimmed(passwords, strlen(passwords));
+    if (options->sasl && !options->auth_file)
+        options->auth_file = options_copy_variable(environment, "MEMCACHED_SASL_PWDB");
     options->listen_security = must_calloc(options->listen.count, sizeof *options->listen_security);
     for (size_t i = 0; i < options->listen.count; i++)
         options->listen_security[i] = take_security_prefix(options->listen.items[i]);

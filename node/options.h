@@ -84,6 +84,10 @@ enum options_outcome options_parse(struct options *options, int count, char *con
                                    char *const *environment, const struct logger *logger);
 void options_free(struct options *options);
 
+/* A variable's value on the heap, without surrounding white space. NULL if it is unset or blank, or
+ * is one of Kubernetes's service links. */
+char *options_copy_variable(char *const *environment, const char *name);
+
 static inline bool options_is_clustered(const struct options *options) {
     return options->join.count > 0;
 }

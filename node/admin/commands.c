@@ -10,6 +10,7 @@
 #include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum flag {
     FLAG_JSON,
@@ -206,13 +207,12 @@ static const struct subcommand *find_subcommand(const char *name) {
 
 int commands_run(int argc, char **argv) {
     const struct subcommand *subcommand = find_subcommand(argv[1]);
-    const char *port = getenv("WARMRING_PEER_PORT");
-    /* Kubernetes sets the variable to a URL, if there is a service of that name. */
-    if (!port || strstr(port, "://")) port = "";
+    char *port = options_copy_variable(environ, "WARMRING_PEER_PORT");
     char local[64];
-    (void)snprintf(local, sizeof local, "127.0.0.1%s%s", *port ? ":" : "", port);
-    struct command command = {
-        .peer = local, .key_file = getenv("WARMRING_KEY_FILE"), .timeout_s = DEFAULT_TIMEOUT_S};
+    (void)snprintf(local, sizeof local, "127.0.0.1%s%s", port ? ":" : "", port ? port : "");
+    free(port);
+    char *key_file = options_copy_variable(environ, "WARMRING_KEY_FILE");
+    struct command command = {.peer = local, .key_file = key_file, .timeout_s = DEFAULT_TIMEOUT_S};
     (void)signal(SIGPIPE, SIG_IGN); /* a link that breaks is an error to report */
 
     enum outcome outcome =
@@ -222,6 +222,7 @@ int commands_run(int argc, char **argv) {
         outcome =
             command_fail(&command, OUTCOME_NO, "cannot write the output: %s", strerror(errno));
     admin_client_close(command.client);
+    free(key_file);
     if (outcome == OUTCOME_OK || !command.failure.text[0]) return (int)outcome;
 
     char name[32];

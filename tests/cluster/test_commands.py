@@ -108,6 +108,8 @@ def test_exit_codes_tell_a_wrong_key_from_no_node(rig):
     node = rig.cluster(1, "-t", 1, "--key-file", right)[0]
     environment = {"WARMRING_KEY_FILE": str(right), "WARMRING_PEER_PORT": str(node.peer_port)}
     assert rig.run("status", env=environment).returncode == OK
+    padded = {name: f" {value}\r\n" for name, value in environment.items()}
+    assert rig.run("status", env=padded).returncode == OK
     assert_fails(rig.run("status", node.peer_address), WRONG_KEY, "key")
     assert_fails(rig.run("status", "--key-file", wrong, env=environment), WRONG_KEY, "key")
     assert_fails(rig.run("status", "--key-file", rig.dir / "no", env=environment), WRONG_KEY, "/no")
