@@ -90,10 +90,12 @@ static void warn_of_overflow(const struct shard *shard) {
                  store->config.persistent_share);
 }
 
+/* Persistent items within their share are evicted too, if nothing else makes room for another. */
 static bool evict_here(struct shard *shard, enum pool pool) {
+    bool overflows = pool == POOL_PERSISTENT && pool_over_share(shard) == POOL_PERSISTENT;
     uint64_t before = shard->pools[pool].evictions;
     if (!evict_some(shard, pool)) return false;
-    if (pool == POOL_EXPIRING) return true;
+    if (!overflows) return true;
     shard->persistent_overflows += shard->pools[pool].evictions - before;
     if (shard->warned_tick != shard_tick(shard) + 1) warn_of_overflow(shard);
     shard->warned_tick = shard_tick(shard) + 1;

@@ -68,6 +68,24 @@ TEST(either_pool_borrows_and_gives_back) {
     cache_close(cache);
 }
 
+TEST(evictions_within_the_share_are_no_overflow) {
+    int lines = 0;
+    struct cache *cache =
+        CACHE_OPEN(.memory_bytes = MIB(2), .persistent_share = 100, .logger = {count_line, &lines});
+    cache_fill(cache, (struct batch){'p', 0, 4000, 1000, TTL_FOREVER});
+    struct store_stats stats = cache_stats(cache);
+    assert_true(stats.pools[POOL_PERSISTENT].evictions > 2000);
+    assert_int_equal(stats.persistent_overflows, 0);
+    assert_int_equal(lines, 0);
+
+    static const char value[KIB(100)];
+    assert_int_equal(
+        RUN(cache, "k", .op = OP_SET, .value = value, .value_size = sizeof value, .ttl_s = HOUR_S)
+            .status,
+        STATUS_NO_MEMORY);
+    cache_close(cache);
+}
+
 TEST(an_item_costs_about_thirty_bytes) {
     static const uint32_t sizes[][2] = {{32, 84}, {100, 160}, {270, 336}, {4096, 4250}};
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(16));
@@ -221,6 +239,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(churn_cannot_evict_the_persistent_share),
         cmocka_unit_test(either_pool_borrows_and_gives_back),
+        cmocka_unit_test(evictions_within_the_share_are_no_overflow),
         cmocka_unit_test(an_item_costs_about_thirty_bytes),
         cmocka_unit_test(memory_follows_a_change_of_size),
         cmocka_unit_test(expired_items_go_unasked),
