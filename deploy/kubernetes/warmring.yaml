@@ -106,8 +106,8 @@ spec:
             preStop: # lets the service stop sending new connections here
               exec: { command: [sleep, "5"] }
           resources: # no CPU limit: a node that is throttled for long looks dead
-            requests: { cpu: 500m, memory: 1280Mi }
-            limits: { memory: 1280Mi }
+            requests: { cpu: 500m, memory: 1536Mi }
+            limits: { memory: 1536Mi } # items, 256 MB of client buffers, and overhead
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

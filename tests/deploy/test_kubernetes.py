@@ -19,6 +19,7 @@ SET = MANIFESTS["StatefulSet", "warmring"]
 POD = SET["template"]["spec"]
 [CONTAINER] = POD["containers"]
 PORTS = {port["name"]: port["containerPort"] for port in CONTAINER["ports"]}
+OVERHEAD_MIB = 128  # the program, its bookkeeping, and busy links to a few peers
 
 
 def pod_environment(name, zone):
@@ -42,6 +43,15 @@ def test_selectors_ports_and_paths_agree():
     mounts = {mount["name"]: mount["mountPath"] for mount in CONTAINER["volumeMounts"]}
     assert env["WARMRING_KEY_FILE"] == mounts["key"] + "/cluster.key"
     assert env["WARMRING_DATA_DIR"] == mounts["data"]
+
+
+def test_the_memory_limit_covers_items_buffers_and_overhead(rig):
+    sizes = {name: value for name, value in pod_environment("pod", "").items() if "MEMORY" in name}
+    settings = rig.standalone(env=sizes).stats("settings")
+    needed_mib = (int(settings["maxbytes"]) + int(settings["buffer_memory"])) >> 20
+    resources = CONTAINER["resources"]
+    assert resources["requests"]["memory"] == resources["limits"]["memory"]
+    assert int(resources["limits"]["memory"].removesuffix("Mi")) >= needed_mib + OVERHEAD_MIB
 
 
 def answers(pod, probe):
