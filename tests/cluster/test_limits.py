@@ -1,4 +1,4 @@
-"""Each limit on clients, from both sides: within it they are served, past it they harm nobody."""
+"""Limits on connections, from both sides: within one they are served, past it they harm nobody."""
 
 import contextlib
 import resource
@@ -7,10 +7,12 @@ import struct
 
 import pytest
 
-from rig import RELEASE, keys_named, wait_for
+from rig import RELEASE, Client, keys_named, wait_for
 
 KIB, MIB = 1 << 10, 1 << 20
 TOO_MANY = b"ERROR Too many open connections"
+CONTROL_HELLO = b"W\1\1\0\0\0\0\0"
+MOST_CONTROL_LINKS = 4096
 
 
 @pytest.fixture
@@ -45,12 +47,60 @@ def test_running_out_of_descriptors_refuses_and_recovers(rig, connect):
     assert connect(server).ask(b"mn") == b"MN"
 
 
-def test_ten_thousand_idle_connections_cost_under_4_kb_each(rig, connect):
-    count = 10_000
+def need_descriptors(count):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    if hard < count + 500:
+    if hard < count:
         pytest.skip("too few descriptors are allowed")
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+@pytest.fixture
+def link():
+    """Opens control links to a node without a key, as peers do. They stay until the test ends."""
+    with contextlib.ExitStack() as stack:
+
+        def open_link(node):
+            peer = stack.enter_context(Client.connect(node.host, node.peer_port))
+            peer.send(CONTROL_HELLO)
+            assert peer.read(len(CONTROL_HELLO)) == CONTROL_HELLO
+            return peer
+
+        yield open_link
+
+
+def is_answered(peer):
+    """Whether a question on a control link gets a frame back."""
+    try:
+        peer.send(struct.pack("!BII", 1, 0, 5) + b"stats")
+        return bool(peer.read(struct.unpack("!BII", peer.read(9))[2]))
+    except ConnectionError:
+        return False
+
+
+def test_a_node_raises_its_descriptor_limit_to_fit_clients_and_peers(rig, connect, link):
+    need_descriptors(4096)
+    rig.prefix = ["prlimit", "--nofile=64:"]
+    [node] = rig.cluster(1, "-t", 1, "-c", 300)
+    clients = [connect(node)]
+    wait_for("the probes have gone", lambda: clients[0].stats()["curr_connections"] == "1")
+    peers = [link(node) for _ in range(300)]
+    clients += [connect(node) for _ in range(299)]
+    assert {client.ask(b"mn") for client in clients} == {b"MN"}
+    assert all(map(is_answered, peers))
+
+
+def test_one_control_link_past_the_limit_closes_the_quietest(rig, link):
+    need_descriptors(MOST_CONTROL_LINKS + 2000)
+    [node] = rig.cluster(1, "-t", 1)
+    peers = [link(node) for _ in range(MOST_CONTROL_LINKS)]
+    assert is_answered(peers[0])
+    assert is_answered(link(node))
+    assert [is_answered(peer) for peer in peers[:3]] == [True, False, True]
+
+
+def test_ten_thousand_idle_connections_cost_under_4_kb_each(rig, connect):
+    count = 10_000
+    need_descriptors(count + 500)
     server = rig.standalone("-c", count + 10, "-t", 2, binary=RELEASE)
     assert connect(server).store(b"k", b"v" * 1000) == b"STORED"
     before = server.resident_bytes()
@@ -120,6 +170,20 @@ def test_a_slow_reader_gets_everything(entry, connect):
     for _ in range(400):
         assert client.values() == dict.fromkeys(keys, value)
     wait_for("nothing is held", lambda: entry.stat("buffered_bytes") == 0)
+
+
+def test_results_from_peers_that_wait_for_a_slow_reader_count_as_buffered(rig, connect):
+    forwarder = rig.cluster(2, "-t", 1, "--copies", 1, each=[["--weight", 0], []])[0]
+    assert connect(forwarder).store(b"k", b"v" * 4000) == b"STORED"
+    readers = [connect(forwarder) for _ in range(8)]
+    for reader in readers:
+        reader.send((b"get" + b" k" * 1000 + b"\r\n") * 6)
+    # Each has about 1 MiB from the peer. Its unsent output alone would be under half of that.
+    least = len(readers) * 600 * KIB
+    wait_for("they are counted", lambda: forwarder.stat("buffered_bytes") > least)
+    for reader in readers:
+        reader.close()
+    wait_for("nothing is held", lambda: forwarder.stat("buffered_bytes") == 0)
 
 
 def test_a_client_that_sends_a_byte_at_a_time_holds_nothing_and_blocks_nobody(rig, connect):
