@@ -1,6 +1,6 @@
 #include "store/tidy.h"
 
-#include "store/index.h"
+#include "store/entry.h"
 
 enum { BATCH_ITEMS = 32 };
 
@@ -60,11 +60,7 @@ uint32_t tidy_compact(struct shard *shard) {
 }
 
 static void expire_item(struct shard *shard, struct item *item, const struct place *place) {
-    enum pool pool = standing_pool(*slot_standing(place->slot));
-    shard->pools[pool].expiries++;
-    shard_count_out(shard, item, pool);
-    index_remove(shard, place, false);
-    item_free(&shard->slab, item);
+    entry_drop_expired(&(struct entry){.shard = shard, .item = item, .place = *place});
 }
 
 /* Searches one zone of the page that is due first. No flushed item may be left in the shard. */

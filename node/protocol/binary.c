@@ -229,12 +229,6 @@ static void read_keyed_request(struct parse *parse, const struct frame *frame) {
     request->ttl_s = lifetime_of(read_32(frame->extras + 4), parse->input);
 }
 
-static void hand_over(struct form *form, enum command command, struct word text) {
-    form->command = (uint8_t)command;
-    form->text = text.data;
-    form->text_size = (uint16_t)text.size;
-}
-
 static void read_request(struct parse *parse, const struct frame *frame) {
     struct form *form = parse->form;
     switch (frame->shape) {
@@ -252,12 +246,12 @@ static void read_request(struct parse *parse, const struct frame *frame) {
         set_fixed_reply(form, BINARY_OK, "PLAIN");
         break;
     case SHAPE_STAT:
-        hand_over(form, COMMAND_STATS, frame->key);
+        parse_hand_over(parse, COMMAND_STATS, frame->key);
         break;
     case SHAPE_LOGIN:
-        hand_over(form, COMMAND_LOGIN,
-                  (struct word){frame->key.data + frame->key.size,
-                                word_is(frame->key, "PLAIN") ? frame->value_size : 0});
+        parse_hand_over(parse, COMMAND_LOGIN,
+                        (struct word){frame->key.data + frame->key.size,
+                                      word_is(frame->key, "PLAIN") ? frame->value_size : 0});
         break;
     default:
         read_keyed_request(parse, frame);

@@ -168,6 +168,14 @@ static inline void set_key(struct request *request, struct word key) {
 /* Makes the request one that only prints `line`, unless the form is quiet. Always true. */
 bool parse_reply(struct parse *parse, const char *line);
 
+/* Makes the request a command for the node to answer, with `text` as its argument. Always true. */
+static inline bool parse_hand_over(struct parse *parse, enum command command, struct word text) {
+    parse->form->command = (uint8_t)command;
+    parse->form->text = text.data;
+    parse->form->text_size = (uint16_t)text.size;
+    return true;
+}
+
 /* Whether a value of this size is taken: STATUS_OK, or why not. */
 static inline enum status parse_admit_value(struct parser *parser, uint32_t size) {
     if (UNLIKELY(size > parser->max_value_bytes)) return STATUS_TOO_LARGE;

@@ -11,13 +11,6 @@ static void honour_noreply(struct parse *parse) {
     if (word_is(last_word(parse->rest), "noreply")) parse->form->traits |= FORM_QUIET;
 }
 
-static bool hand_over(struct parse *parse, enum command command, struct word text) {
-    parse->form->command = (uint8_t)command;
-    parse->form->text = text.data;
-    parse->form->text_size = (uint16_t)text.size;
-    return true;
-}
-
 static bool hang_up(struct parse *parse) {
     parse->form->traits = FORM_CLOSES;
     return parse_reply(parse, "");
@@ -35,15 +28,16 @@ static bool parse_verbosity(struct parse *parse) {
     if (count < 1 || count > 2) return parse_reply(parse, UNKNOWN_COMMAND);
     honour_noreply(parse);
     if (!read_flags(words[0], &parse->form->number)) return parse_reply(parse, BAD_FORMAT);
-    return hand_over(parse, COMMAND_VERBOSITY, parse->rest);
+    return parse_hand_over(parse, COMMAND_VERBOSITY, parse->rest);
 }
 
 static bool parse_crawler(struct parse *parse) {
     struct word words[2];
     struct word rest = parse->rest;
     if (take_words(&rest, words, COUNT_OF(words)) == 2) {
-        if (word_is(words[0], "metadump")) return hand_over(parse, COMMAND_METADUMP, words[1]);
-        if (word_is(words[0], "mgdump")) return hand_over(parse, COMMAND_MGDUMP, words[1]);
+        if (word_is(words[0], "metadump"))
+            return parse_hand_over(parse, COMMAND_METADUMP, words[1]);
+        if (word_is(words[0], "mgdump")) return parse_hand_over(parse, COMMAND_MGDUMP, words[1]);
     }
     return refuse_tuning(parse);
 }
@@ -52,7 +46,7 @@ static bool parse_config(struct parse *parse) {
     struct word words[2];
     if (take_words(&parse->rest, words, COUNT_OF(words)) == 2 && word_is(words[0], "get") &&
         word_is(words[1], "cluster"))
-        return hand_over(parse, COMMAND_CONFIG, parse->rest);
+        return parse_hand_over(parse, COMMAND_CONFIG, parse->rest);
     return parse_reply(parse, UNKNOWN_COMMAND);
 }
 
@@ -60,20 +54,20 @@ static bool parse_shutdown(struct parse *parse) {
     struct word mode = take_word(&parse->rest);
     if (mode.size && !word_is(mode, "graceful"))
         return parse_reply(parse, "CLIENT_ERROR invalid shutdown mode\r\n");
-    return hand_over(parse, COMMAND_SHUTDOWN, mode);
+    return parse_hand_over(parse, COMMAND_SHUTDOWN, mode);
 }
 
 bool text_parse_command(struct parse *parse, struct word name) {
     if (word_is(name, "quit")) return hang_up(parse);
     if (word_is(name, "version")) return parse_reply(parse, "VERSION " PROTOCOL_VERSION "\r\n");
-    if (word_is(name, "stats")) return hand_over(parse, COMMAND_STATS, parse->rest);
+    if (word_is(name, "stats")) return parse_hand_over(parse, COMMAND_STATS, parse->rest);
     if (word_is(name, "verbosity")) return parse_verbosity(parse);
     if (word_is(name, "lru_crawler")) return parse_crawler(parse);
     if (word_is(name, "config")) return parse_config(parse);
     if (word_is(name, "shutdown")) return parse_shutdown(parse);
     if (word_is(name, "refresh_certs")) {
         honour_noreply(parse);
-        return hand_over(parse, COMMAND_REFRESH_CERTS, parse->rest);
+        return parse_hand_over(parse, COMMAND_REFRESH_CERTS, parse->rest);
     }
     if (word_is(name, "slabs") || word_is(name, "lru") || word_is(name, "cache_memlimit") ||
         word_is(name, "watch"))
@@ -100,5 +94,5 @@ bool text_parse_login(struct parse *parse, struct word name) {
     struct word login = {parse->input->at, size};
     bool ends_well = parse_take_value(parse, size);
     parse_reply(parse, "CLIENT_ERROR bad command line termination\r\n");
-    return !ends_well || hand_over(parse, COMMAND_LOGIN, login);
+    return !ends_well || parse_hand_over(parse, COMMAND_LOGIN, login);
 }
