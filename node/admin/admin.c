@@ -5,7 +5,7 @@
 #include "node/admin/metrics.h"
 #include "node/admin/report.h"
 #include "node/admin/request.h"
-#include "node/admin/survey.h"
+#include "node/survey.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -82,7 +82,7 @@ static void keep_survey(void *context, struct view *view) {
 }
 
 static void make_status_page(struct admin *admin) {
-    survey_start(admin->server, keep_survey, admin);
+    survey_start(admin->server, REPORT_SURVEY_MS, keep_survey, admin);
     while (sem_wait(&admin->survey_done) != 0) {
     }
     json_t *page = report_status(admin->surveyed);
@@ -160,11 +160,11 @@ static json_t *obey(struct admin *admin, struct agent *agent, const struct admin
 void admin_asked(struct admin *admin, struct cluster_call *call, struct agent *agent,
                  const void *request, size_t size) {
     struct admin_request decoded;
-    if (stats_answer(admin->server, call, request, size)) return;
+    if (survey_answer(admin->server, call, request, size)) return;
     if (!admin_request_decode(request, size, &decoded))
         answer(call, report_refusal("the node does not understand this request"));
     else if (decoded.kind == ADMIN_STATUS)
-        survey_start(admin->server, answer_status, call);
+        survey_start(admin->server, REPORT_SURVEY_MS, answer_status, call);
     else
         answer(call, obey(admin, agent, &decoded));
 }

@@ -1,7 +1,7 @@
 #include "node/admin/metrics.h"
 
 #include "node/admin/json.h"
-#include "node/admin/survey.h"
+#include "node/survey.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "node/admin/json.h"
-#include "node/admin/view.h"
+#include "node/view.h"
+
+enum { REPORT_SURVEY_MS = 400 }; /* how long a report waits for other nodes' figures */
 
 json_t *report_status(const struct view *view);
 

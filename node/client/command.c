@@ -3,6 +3,7 @@
 #include "node/client/connection.h"
 #include "node/logging.h"
 #include "node/net/socket.h"
+#include "node/peer/cluster.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,9 +1,5 @@
 #include "node/client/connection.h"
 
-#include "base/wire.h"
-
-static const char stats_request[] = {'s', 't', 'a', 't', 's'};
-
 const struct stat_row stat_rows[STAT_COUNT] = {
 #define STAT_ROW(id, name, kind, help) {#name, STAT_IS_##kind, help},
     STAT_TABLE(STAT_ROW)
@@ -89,39 +85,4 @@ void stats_read_latency(struct server *server, enum latency_kind kind, struct la
         for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
             latency->counts[bucket] += read_tally(&desk->latency_counts[kind][bucket]);
     }
-}
-
-void stats_ask_others(struct server *server, uint32_t timeout_ms, cluster_replies_fn *done,
-                      void *context) {
-    cluster_ask_others(server->cluster, stats_request, sizeof stats_request, timeout_ms, done,
-                       context);
-}
-
-/* Numbers travel with their names, so a release can add a row. */
-bool stats_answer(struct server *server, struct cluster_call *call, const void *request,
-                  size_t size) {
-    if (size != sizeof stats_request || memcmp(request, stats_request, size) != 0) return false;
-    struct stats stats;
-    stats_read_since_reset(server, &stats);
-    struct buffer body = {0};
-    for (size_t id = 0; id < STAT_COUNT; id++) {
-        wire_put_text(&body, stat_rows[id].name);
-        wire_put_uint(&body, stats.values[id]);
-    }
-    cluster_answer(call, buffer_data(&body), buffer_size(&body));
-    buffer_free(&body);
-    return true;
-}
-
-bool stats_read_reply(const struct cluster_reply *reply, struct stats *stats) {
-    *stats = (struct stats){0};
-    struct wire_reader reader = wire_read(buffer_data(&reply->body), buffer_size(&reply->body));
-    while (wire_left(&reader)) {
-        struct word name;
-        name.data = wire_get_bytes(&reader, UINT8_MAX, &name.size);
-        uint64_t value = wire_get_uint(&reader, UINT64_MAX);
-        for (size_t id = 0; id < STAT_COUNT; id++)
-            if (word_is(name, stat_rows[id].name)) stats->values[id] = value;
-    }
-    return reply->answered && !reader.failed;
 }

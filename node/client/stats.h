@@ -3,8 +3,8 @@
  * Any thread may call these functions, but not under a store lock. */
 #pragma once
 
-#include "base/buffer.h"
-#include "node/peer/cluster.h"
+#include <stddef.h>
+#include <stdint.h>
 
 /* Counters count clients' requests at the node that received them, and never internal traffic. */
 #define STAT_TABLE(X)                                                                              \
@@ -114,17 +114,3 @@ static inline uint64_t latency_bound_us(size_t bucket) {
 }
 
 void stats_read_latency(struct server *server, enum latency_kind kind, struct latency *latency);
-
-/* --- Other nodes' numbers --- */
-
-/* Asks the other nodes for stats_read_since_reset, as cluster_ask_others does. */
-void stats_ask_others(struct server *server, uint32_t timeout_ms, cluster_replies_fn *done,
-                      void *context);
-
-/* False if the node gave no usable answer. Numbers that it does not know are zero. */
-bool stats_read_reply(const struct cluster_reply *reply, struct stats *stats);
-
-/* If the request came from stats_ask_others, answers the call and returns true. Such a request is
- * the five bytes "stats". */
-bool stats_answer(struct server *server, struct cluster_call *call, const void *request,
-                  size_t size);

@@ -1,10 +1,10 @@
 /* `stats` and its sub-commands. */
-#include "node/admin/view.h"
 #include "node/client/connection.h"
 #include "node/client/prefixes.h"
 #include "node/logging.h"
 #include "node/net/socket.h"
 #include "node/option_table.h"
+#include "node/survey.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -49,18 +49,12 @@ static void finish(const struct reply *reply, bool ok, const char *line) {
     protocol_print_outcome(reply->form, ok, line, reply->out);
 }
 
-static void put_cluster_state(const struct reply *reply) {
-    struct cluster *cluster = reply->server->cluster;
-    struct cluster_status *status = cluster ? cluster_read_status(cluster) : NULL;
-    const char *leader = "none";
-    for (uint32_t i = 0; status && i < status->node_count; i++)
-        if (status->nodes[i].is_leader) leader = status->nodes[i].profile.name;
-    put_text(reply, "cluster_state",
-             cluster_state_name(status ? status->state : CLUSTER_STANDALONE));
-    put_number(reply, "cluster_nodes", status ? status->nodes_up : 1);
-    put_number(reply, "cluster_epoch", status ? status->epoch : 0);
-    put_text(reply, "cluster_leader", leader);
-    free(status);
+static void put_cluster_state(const struct reply *reply, const struct view *view) {
+    const struct node_status *leader = view_leader(view);
+    put_text(reply, "cluster_state", cluster_state_name(view->status->state));
+    put_number(reply, "cluster_nodes", view->status->nodes_up);
+    put_number(reply, "cluster_epoch", view->status->epoch);
+    put_text(reply, "cluster_leader", leader ? leader->profile.name : "none");
 }
 
 static void run_general(const struct reply *reply) {
@@ -85,7 +79,9 @@ static void run_general(const struct reply *reply) {
     put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
     put_number(reply, "primary_items",
                lane_count_primary_items(reply->connection->desk->worker->lane));
-    put_cluster_state(reply);
+    struct view *view = survey_glance(reply->server);
+    put_cluster_state(reply, view);
+    view_destroy(view);
     finish(reply, true, "END");
 }
 
@@ -255,63 +251,49 @@ static void run_hotkeys(const struct reply *reply) {
     finish(reply, true, "END");
 }
 
-/* `stats cluster`, while the other nodes are being asked. */
-struct survey {
-    struct worker_call report;
-    struct reply reply;
-    struct stats totals;
-    uint32_t node_count;
-};
-
-static void add_node(struct survey *survey, const struct stats *stats) {
-    for (size_t id = 0; id < STAT_COUNT; id++) survey->totals.values[id] += stats->values[id];
-    survey->node_count++;
-}
-
-static void print_survey(struct survey *survey) {
-    const struct reply *reply = &survey->reply;
-    struct stats own;
-    stats_read_since_reset(reply->server, &own);
-    add_node(survey, &own);
-    const uint64_t *totals = survey->totals.values;
-    put_cluster_state(reply);
-    put_number(reply, "nodes_reporting", survey->node_count);
+static void put_totals(const struct reply *reply, const struct view *view) {
+    uint64_t totals[STAT_COUNT] = {0};
+    for (size_t i = 0; i < view->figure_count; i++)
+        for (size_t id = 0; id < STAT_COUNT; id++) totals[id] += view->figures[i].stats.values[id];
+    put_cluster_state(reply, view);
+    put_number(reply, "nodes_reporting", view->figure_count);
     put(reply, "hit_ratio", "%.4f",
         (double)totals[STAT_GET_HITS] / (double)MAX_OF(totals[STAT_CMD_GET], 1));
     for (size_t id = 0; id < STAT_COUNT; id++)
         if (id != STAT_UPTIME) put_number(reply, stat_rows[id].name, totals[id]);
     finish(reply, true, "END");
-    free(survey);
 }
+
+/* `stats cluster`, while the nodes are being asked. */
+struct asking {
+    struct worker_call report;
+    struct reply reply;
+    struct view *view;
+};
 
 static void report_survey(struct worker_call *call, struct worker *worker) {
     (void)worker;
-    struct survey *survey = CONTAINER_OF(call, struct survey, report);
-    struct connection *connection = survey->reply.connection;
-    print_survey(survey);
+    struct asking *asking = CONTAINER_OF(call, struct asking, report);
+    struct connection *connection = asking->reply.connection;
+    put_totals(&asking->reply, asking->view);
+    view_destroy(asking->view);
+    free(asking);
     connection->workspace->phase = PHASE_IDLE;
     connection_serve(connection);
 }
 
-/* On the control thread. The connection outlives PHASE_ASKING, even if its client does not. */
-static void collect_survey(void *context, const struct cluster_reply *replies, size_t count) {
-    struct survey *survey = context;
-    struct stats stats;
-    for (size_t i = 0; i < count; i++)
-        if (stats_read_reply(&replies[i], &stats)) add_node(survey, &stats);
-    worker_post(survey->reply.connection->desk->worker, &survey->report);
+/* On any thread. The connection outlives PHASE_ASKING, even if its client does not. */
+static void on_surveyed(void *context, struct view *view) {
+    struct asking *asking = context;
+    asking->view = view;
+    worker_post(asking->reply.connection->desk->worker, &asking->report);
 }
 
 static void run_cluster(const struct reply *reply) {
-    struct survey *survey = must_calloc(1, sizeof *survey);
-    survey->report.run = report_survey;
-    survey->reply = *reply;
-    if (!reply->server->cluster) {
-        print_survey(survey);
-        return;
-    }
+    struct asking *asking = must_calloc(1, sizeof *asking);
+    *asking = (struct asking){.report.run = report_survey, .reply = *reply};
     reply->connection->workspace->phase = PHASE_ASKING;
-    stats_ask_others(reply->server, ASK_TIMEOUT_MS, collect_survey, survey);
+    survey_start(reply->server, ASK_TIMEOUT_MS, on_surveyed, asking);
 }
 
 void stats_command_run(struct connection *connection, const struct form *form) {

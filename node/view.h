@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/client/stats.h"
+#include "node/peer/cluster.h"
 
 struct figures {
     uint64_t node_id;

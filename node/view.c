@@ -1,4 +1,4 @@
-#include "node/admin/view.h"
+#include "node/view.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,12 @@
-#include "node/admin/survey.h"
+#include "node/survey.h"
+
+#include "base/wire.h"
+#include "node/protocol/protocol.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SURVEY_TIMEOUT_MS = 400 };
+static const char question[] = {'s', 't', 'a', 't', 's'};
 
 struct survey {
     struct server *server;
@@ -34,6 +37,36 @@ struct view *survey_glance(struct server *server) {
     return view_create(cluster_read_status(server->cluster), cluster_read_ring(server->cluster));
 }
 
+/* Numbers travel with their names, so a release can add a row. */
+bool survey_answer(struct server *server, struct cluster_call *call, const void *request,
+                   size_t size) {
+    if (size != sizeof question || memcmp(request, question, size) != 0) return false;
+    struct stats stats;
+    stats_read_since_reset(server, &stats);
+    struct buffer body = {0};
+    for (size_t id = 0; id < STAT_COUNT; id++) {
+        wire_put_text(&body, stat_rows[id].name);
+        wire_put_uint(&body, stats.values[id]);
+    }
+    cluster_answer(call, buffer_data(&body), buffer_size(&body));
+    buffer_free(&body);
+    return true;
+}
+
+/* False if the node gave no usable answer. Numbers that it does not know are zero. */
+static bool read_reply(const struct cluster_reply *reply, struct stats *stats) {
+    *stats = (struct stats){0};
+    struct wire_reader reader = wire_read(buffer_data(&reply->body), buffer_size(&reply->body));
+    while (wire_left(&reader)) {
+        struct word name;
+        name.data = wire_get_bytes(&reader, UINT8_MAX, &name.size);
+        uint64_t value = wire_get_uint(&reader, UINT64_MAX);
+        for (size_t id = 0; id < STAT_COUNT; id++)
+            if (word_is(name, stat_rows[id].name)) stats->values[id] = value;
+    }
+    return reply->answered && !reader.failed;
+}
+
 static void finish(void *context, const struct cluster_reply *replies, size_t count) {
     struct survey *survey = context;
     struct view *view = survey_glance(survey->server);
@@ -43,18 +76,18 @@ static void finish(void *context, const struct cluster_reply *replies, size_t co
     for (size_t i = 0; i < count; i++) {
         struct figures *figures = &view->figures[view->figure_count];
         figures->node_id = replies[i].node_id;
-        view->figure_count += stats_read_reply(&replies[i], &figures->stats);
+        view->figure_count += read_reply(&replies[i], &figures->stats);
     }
     survey->done(survey->context, view);
     free(survey);
 }
 
-void survey_start(struct server *server, survey_done_fn *done, void *context) {
+void survey_start(struct server *server, uint32_t timeout_ms, survey_done_fn *done, void *context) {
     struct survey *survey = must_calloc(1, sizeof *survey);
     *survey = (struct survey){server, clock_now_ms(), .done = done, .context = context};
     stats_read_since_reset(server, &survey->own);
     if (server->cluster)
-        stats_ask_others(server, SURVEY_TIMEOUT_MS, finish, survey);
+        cluster_ask_others(server->cluster, question, sizeof question, timeout_ms, finish, survey);
     else
         finish(survey, NULL, 0);
 }
