@@ -15,7 +15,7 @@ struct admin *admin_create(struct server *server);
 /* After admin_stop_http, once no other thread runs. */
 void admin_destroy(struct admin *admin);
 
-/* Any thread. Keeps a log line among the dashboard's recent events. */
+/* Any thread. Keeps a log line, never a debugging one, among the dashboard's recent events. */
 void admin_note_event(struct admin *admin, enum log_level level, const char *line);
 
 /* Serves HTTP from a thread of its own, on listening sockets that it now owns. Call it once for

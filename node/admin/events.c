@@ -32,9 +32,7 @@ void events_destroy(struct events *events) {
     free(events);
 }
 
-/* Debug lines are left out: they may be about requests, and so name keys. */
 void events_add(struct events *events, enum log_level level, const char *line) {
-    if (level > LOG_LEVEL_INFO) return;
     struct event event = {.wall_ms = clock_wall_us() / 1000, .level = level};
     (void)snprintf(event.text, sizeof event.text, "%s", line);
     pthread_mutex_lock(&events->mutex);

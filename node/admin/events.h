@@ -9,6 +9,8 @@ struct events;
 
 struct events *events_create(void);
 void events_destroy(struct events *events);
+
+/* Never a debugging line: those may be about requests, and so name keys. */
 void events_add(struct events *events, enum log_level level, const char *line);
 
 /* An array of {time_ms, level, text}, newest first. */

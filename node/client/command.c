@@ -3,10 +3,8 @@
 #include "node/client/connection.h"
 #include "node/logging.h"
 #include "node/net/socket.h"
-#include "node/peer/cluster.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 static void reply(struct connection *connection, const struct form *form, bool ok,
@@ -61,58 +59,6 @@ static void list_keys(struct connection *connection, const struct form *form,
         dump_start(connection, style, has_items, UINT64_MAX);
 }
 
-struct contact {
-    struct address_text ip;
-    uint16_t port;
-};
-
-static int compare_contacts(const void *a, const void *b) {
-    const struct contact *left = a;
-    const struct contact *right = b;
-    int order = strcmp(left->ip.text, right->ip.text);
-    return order ? order : left->port - right->port;
-}
-
-/* Clients hash over this list, so it holds the nodes that will stay and leaves out witnesses and
- * nodes with no TCP port. */
-static size_t list_contacts(const struct cluster_status *status, struct contact *contacts) {
-    size_t count = 0;
-    for (uint32_t i = 0; i < status->node_count; i++) {
-        const struct node_status *node = &status->nodes[i];
-        bool serves = node->state != NODE_JOINING && node->state != NODE_DOWN &&
-                      node->state != NODE_LEAVING && node->state != NODE_DRAINED;
-        if (serves && node->profile.weight && node->address.port && node->profile.client_port)
-            contacts[count++] =
-                (struct contact){address_format_ip(&node->address), node->profile.client_port};
-    }
-    qsort(contacts, count, sizeof *contacts, compare_contacts);
-    return count;
-}
-
-/* ElastiCache's discovery. The version is the epoch, which rises whenever a node's copies move. A
- * node that knows no others lists the address that the client reached it at. */
-static void describe_cluster(struct connection *connection) {
-    struct cluster *cluster = connection->desk->clients->server->cluster;
-    struct cluster_status *status = cluster ? cluster_read_status(cluster) : NULL;
-    struct contact *contacts = must_calloc(1 + (status ? status->node_count : 0), sizeof *contacts);
-    size_t count = status ? list_contacts(status, contacts) : 0;
-    if (!count) {
-        struct address own = socket_local_address(connection->fd);
-        contacts[0] = (struct contact){address_format_ip(&own), own.port};
-        count = own.port != 0;
-    }
-    struct buffer body = {0};
-    buffer_printf(&body, "%u\n", 1 + (status ? status->epoch : 0));
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(&body, "%s%s|%s|%u", i ? " " : "", contacts[i].ip.text, contacts[i].ip.text,
-                      contacts[i].port);
-    buffer_printf(&connection->workspace->output.bytes, "CONFIG cluster 0 %zu\r\n%.*s\n\r\nEND\r\n",
-                  buffer_size(&body) + 1, (int)buffer_size(&body), buffer_data(&body));
-    buffer_free(&body);
-    free(contacts);
-    free(status);
-}
-
 static void shut_down(struct connection *connection, const struct form *form) {
     if (!connection->desk->clients->server->options->shutdown_enabled) {
         reply(connection, form, false, "ERROR: shutdown not enabled");
@@ -136,7 +82,7 @@ void command_run(struct connection *connection, const struct form *form) {
         list_keys(connection, form, DUMP_MG);
         break;
     case COMMAND_CONFIG:
-        describe_cluster(connection);
+        discovery_run(connection);
         break;
     case COMMAND_SHUTDOWN:
         shut_down(connection, form);

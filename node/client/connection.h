@@ -220,7 +220,9 @@ static inline size_t clients_backlog(const struct clients *clients) {
     return atomic_load_explicit(&clients->backlog_bytes, memory_order_relaxed);
 }
 
-/* --- command.c, stats_command.c, dump.c: each answers the batch's last form --- */
+/* --- command.c, stats_command.c, discovery.c, dump.c: each answers the batch's last form --- */
+
+void discovery_run(struct connection *connection);
 
 /* These may leave the workspace in PHASE_DUMPING or PHASE_ASKING. */
 void command_run(struct connection *connection, const struct form *form);

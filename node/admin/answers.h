@@ -1,0 +1,10 @@
+/* What a node answers on admin links: to the command-line tool, and to other nodes' surveys. */
+#pragma once
+
+#include "node/peer/cluster.h"
+
+struct server;
+
+/* On the control thread, with the arguments and the duties of cluster_config.asked. */
+void answers_give(struct server *server, struct cluster_call *call, struct agent *agent,
+                  const void *request, size_t size);
