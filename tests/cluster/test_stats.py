@@ -2,6 +2,7 @@
 
 import base64
 import re
+import socket
 import subprocess
 import time
 import urllib.parse
@@ -208,3 +209,13 @@ def test_discovery_lists_only_ports_that_are_served(rig):
     with node.client() as client:
         wait_for("they have met", lambda: healthy.items() <= client.stats().items())
     assert discover(node)[1] == [f"127.0.0.1|127.0.0.1|{port}"]
+
+
+def test_a_standalone_node_answers_stats_cluster_before_it_closes(node):
+    with node.client() as client:
+        client.send(b"get k\r\nstats cluster\r\nmn\r\n")
+        client.sock.shutdown(socket.SHUT_WR)
+        lines = client.file.read().splitlines()
+    assert {b"STAT cluster_state standalone", b"STAT nodes_reporting 1"} < set(lines)
+    assert b"STAT get_misses 1" in lines
+    assert lines[-2:] == [b"END", b"MN"]
