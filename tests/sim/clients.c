@@ -116,7 +116,8 @@ static void run_session(struct batch *batch) {
         session_run(batch->session, process_now_ms(batch->worker->thread.process));
     if (state == SESSION_PAUSED) {
         uint64_t most_ns = world_chance(world, 3) ? SECONDS(4) : MS(20);
-        world_post(world, world->now_ns + world_between(world, 0, most_ns), end_pause, batch);
+        uint64_t pause_ns = batch->pause_ns ? batch->pause_ns : world_between(world, 0, most_ns);
+        world_post(world, world->now_ns + pause_ns, end_pause, batch);
     } else if (state == SESSION_DONE) {
         if (batch->answered != batch->count)
             world_fail(world, "no answer: %s", call_describe(&batch->calls[batch->answered]).text);

@@ -24,6 +24,7 @@ struct batch {
     struct call *calls;
     uint32_t count, capacity, answered;
     uint32_t pause_percent; /* how often the client stops reading for a moment */
+    uint64_t pause_ns;      /* unless 0, the length of that moment */
     uint64_t sent_ns, progress_ns;
     bool paused, done;
     struct batch *next; /* among those that are not done */

@@ -35,6 +35,11 @@ void fault_wedge(struct thread *thread, uint64_t duration_ns) {
     world_note_delay(process->world, duration_ns);
 }
 
+void fault_wedge_lanes(struct node *node, uint64_t duration_ns) {
+    for (uint32_t i = 0; i < node->process->worker_count; i++)
+        fault_wedge(&node->process->workers[i].thread, duration_ns);
+}
+
 void fault_cut_one_way(struct node *from, struct node *to, uint64_t duration_ns) {
     TRACE(from->world, "n%u CANNOT SEND TO n%u for %.3f", from->index, to->index,
           seconds(duration_ns));
@@ -45,6 +50,12 @@ void fault_cut_one_way(struct node *from, struct node *to, uint64_t duration_ns)
 void fault_cut(struct node *a, struct node *b, uint64_t duration_ns) {
     fault_cut_one_way(a, b, duration_ns);
     fault_cut_one_way(b, a, duration_ns);
+}
+
+void fault_mend(struct node *a, struct node *b) {
+    TRACE(a->world, "n%u AND n%u CAN REACH EACH OTHER AGAIN", a->index, b->index);
+    network_mend(a, b);
+    network_mend(b, a);
 }
 
 void fault_isolate(struct node *node, uint64_t duration_ns) {

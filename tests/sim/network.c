@@ -80,6 +80,10 @@ void network_cut(const struct node *from, const struct node *to, uint64_t durati
     if (from != to) *until_ns = MAX_OF(*until_ns, from->world->now_ns + duration_ns);
 }
 
+void network_mend(const struct node *from, const struct node *to) {
+    *cut_until_ns(from, to) = 0;
+}
+
 bool network_is_cut(const struct node *from, const struct node *to) {
     return *cut_until_ns(from, to) > from->world->now_ns;
 }

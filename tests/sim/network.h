@@ -21,6 +21,7 @@ void network_swap(struct node *a, struct node *b);
 
 /* Nothing gets from one machine to the other for this long. The way back is not affected. */
 void network_cut(const struct node *from, const struct node *to, uint64_t duration_ns);
+void network_mend(const struct node *from, const struct node *to);
 bool network_is_cut(const struct node *from, const struct node *to);
 
 /* For this long, every path loses and repeats some packets and delays all by up to `delay_ns`. */

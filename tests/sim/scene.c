@@ -103,9 +103,13 @@ struct node *scene_stranger_to(struct world *world, uint32_t key) {
 }
 
 struct node *scene_other_than(const struct node *node) {
-    FOR_EACH_NODE (other, node->world)
-        if (other != node && other->process) return other;
-    fail_msg("n%u is alone", node->index);
+    return scene_third(node, node);
+}
+
+struct node *scene_third(const struct node *first, const struct node *second) {
+    FOR_EACH_NODE (node, first->world)
+        if (node != first && node != second && node->process) return node;
+    fail_msg("no other node runs");
     return NULL;
 }
 
@@ -133,6 +137,22 @@ enum cluster_state scene_state(const struct node *viewer) {
     enum cluster_state state = status->state;
     free(status);
     return state;
+}
+
+uint32_t scene_count_log_entries(const struct node *node) {
+    struct cluster_status *status = host_read_status(node);
+    uint32_t entries = status->log_entries;
+    free(status);
+    return entries;
+}
+
+uint32_t scene_epoch(const struct node *node) {
+    return node->process->ring ? node->process->ring->epoch : 0;
+}
+
+bool scene_has_settled(const struct node *node, uint32_t epoch) {
+    const struct ring *ring = node->process->ring;
+    return ring && ring->epoch >= epoch + (ring->previous != ring->current);
 }
 
 bool scene_logged(const struct world *world, const char *text) {

@@ -45,15 +45,33 @@ struct node *scene_stranger_to(struct world *world, uint32_t key);
 /* A running node other than this one. */
 struct node *scene_other_than(const struct node *node);
 
+/* A running node other than these two. */
+struct node *scene_third(const struct node *first, const struct node *second);
+
 /* Takes the key out of one node's store, as eviction would. */
 void scene_evict(struct node *node, uint32_t key);
 
 /* How `viewer` sees `node`; zeroed if it does not know it. */
 struct node_status scene_status_of(const struct node *viewer, const struct node *node);
 enum cluster_state scene_state(const struct node *viewer);
+uint32_t scene_count_log_entries(const struct node *node);
+
+/* Of the last ring that the running node published; 0 before the first. */
+uint32_t scene_epoch(const struct node *node);
+
+/* Whether that ring has this epoch settled, or a later epoch. */
+bool scene_has_settled(const struct node *node, uint32_t epoch);
+
 bool scene_logged(const struct world *world, const char *text);
+
+#define SCENE_REPEAT_UNTIL(world, condition, limit_ns, step)                                       \
+    for (uint64_t until_ns = (world)->now_ns + (limit_ns); !(condition); (step))                   \
+    scene_check(world), assert_true((world)->now_ns < until_ns)
 
 /* Runs until the condition holds, and fails the test if that takes longer than the limit. */
 #define SCENE_AWAIT(world, condition, limit_ns)                                                    \
-    for (uint64_t until_ns = (world)->now_ns + (limit_ns); !(condition); world_run(world, MS(5)))  \
-    scene_check(world), assert_true((world)->now_ns < until_ns)
+    SCENE_REPEAT_UNTIL(world, condition, limit_ns, world_run(world, MS(5)))
+
+/* The same, but it stops at the very event that makes the condition hold. */
+#define SCENE_CATCH(world, condition, limit_ns)                                                    \
+    SCENE_REPEAT_UNTIL(world, condition, limit_ns, world_step(world))

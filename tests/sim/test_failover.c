@@ -153,18 +153,13 @@ TEST(writes_resume_when_two_live_copies_cannot_reach_each_other) {
     assert_int_equal(scene_count_hits(stranger), world->config.keys);
 }
 
-static void wedge_lanes(struct node *node, uint64_t duration_ns) {
-    for (uint32_t i = 0; i < node->process->worker_count; i++)
-        fault_wedge(&node->process->workers[i].thread, duration_ns);
-}
-
 TEST(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on) {
     for (uint32_t copy = 0; copy < 2; copy++) {
         struct world *world = scene_found(11 + copy, 3, 2);
         struct node *stranger = scene_stranger_to(world, KEY);
         scene_set_all(stranger);
         world->service = SERVICE_DATA;
-        wedge_lanes(holder(world, copy), SECONDS(30));
+        fault_wedge_lanes(holder(world, copy), SECONDS(30));
         await_a_good_write(stranger);
         scene_heal(world);
         assert_int_equal(scene_count_hits(stranger), world->config.keys);
@@ -176,7 +171,7 @@ TEST(a_wedged_last_copy_is_kept) {
     struct node *stranger = scene_stranger_to(world, KEY);
     scene_set_all(stranger);
     world->service = SERVICE_DATA;
-    wedge_lanes(holder(world, 0), SECONDS(20));
+    fault_wedge_lanes(holder(world, 0), SECONDS(20));
     for (int i = 0; i < 3; i++)
         assert_int_equal(scene_call(stranger, KEY, small_set)->status, STATUS_UNAVAILABLE);
     scene_heal(world);
@@ -194,6 +189,95 @@ TEST(a_read_whose_copy_is_silent_tries_another) {
     }
 }
 
+static bool lanes_have_epoch(const struct node *node, uint32_t epoch) {
+    for (uint32_t i = 0; i < node->process->worker_count; i++)
+        if (node->process->workers[i].epoch < epoch) return false;
+    return true;
+}
+
+/* The primary's lanes skip the ring that settles the removal. The next one deposes them. */
+TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
+    struct world *world = scene_found(16, 3, 3);
+    struct node *leader = cluster_leader(world->nodes);
+    struct node *primary = scene_other_than(leader);
+    struct node *removed = scene_third(leader, primary);
+    uint32_t key = scene_key_led_by(primary);
+    uint32_t removal = scene_epoch(leader) + 1;
+    fault_wedge_lanes(removed, SECONDS(1));
+    const struct call *write = scene_send(primary, key, small_set);
+    SCENE_AWAIT(world, cluster_peek(leader, key).flags == write->request.flags, SECONDS(1));
+    process_end(removed, END_KILLED);
+    SCENE_CATCH(world, lanes_have_epoch(primary, removal), SECONDS(2));
+    assert_false(scene_has_settled(primary, removal));
+    assert_ptr_equal(cluster_holder(primary, key, 0), primary);
+    assert_null(host_give_order(leader, ORDER_DRAIN, primary, 0));
+    SCENE_REPEAT_UNTIL(world, scene_epoch(primary) > removal, SECONDS(2),
+                       (fault_wedge_lanes(primary, MS(10)), world_run(world, MS(5))));
+    assert_ptr_equal(cluster_holder(primary, key, 0), leader);
+    assert_int_equal(write->answered_ns, NEVER);
+    batch_await(write->batch);
+    assert_int_equal(write->result.status, STATUS_OK);
+}
+
+/* A key whose first two copies are on other nodes than this one. */
+static uint32_t key_apart_from(const struct node *node) {
+    uint32_t key = 0;
+    while (cluster_holder(node, key, 0) == node || cluster_holder(node, key, 1) == node) key++;
+    return key;
+}
+
+/* The scan brings the new copy a write that the backup lacks, and puts it on no list of doubts. */
+TEST(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds) {
+    struct world *world = scene_found(17, 3, 2);
+    struct node *filling = cluster_leader(world->nodes);
+    uint32_t key = key_apart_from(filling);
+    struct node *primary = cluster_holder(filling, key, 0);
+    struct node *backup = cluster_holder(filling, key, 1);
+    world->service = SERVICE_DATA;
+    fault_cut_one_way(primary, backup, SECONDS(10));
+    uint32_t value = scene_send(primary, key, small_set)->request.flags;
+    SCENE_AWAIT(world, cluster_peek(primary, key).flags == value, SECONDS(1));
+    assert_null(host_give_order(filling, ORDER_SET_COPIES, NULL, 3));
+    SCENE_AWAIT(world, cluster_peek(filling, key).flags == value, SECONDS(1));
+    SCENE_AWAIT(world, scene_status_of(filling, filling).filling <= 1, SECONDS(1));
+    world_run(world, SECONDS(1)); /* any report would be agreed by now */
+    assert_ptr_equal(cluster_holder(filling, key, 1), backup);
+    assert_int_equal(cluster_peek(backup, key).presence, ITEM_ABSENT);
+    process_end(primary, END_POWER_CUT);
+    scene_heal(world);
+    assert_int_equal(scene_get(filling, key), scene_get(backup, key));
+}
+
+/* The report is held up on its way to the leader until the new primary has taken a write that the
+ * filled copy lacks. */
+TEST(a_fill_that_a_replaced_primary_reported_is_void) {
+    struct world *world = scene_found(18, 5, 2);
+    struct node *leader = cluster_leader(world->nodes);
+    assert_null(host_give_order(leader, ORDER_DRAIN, leader, 0));
+    SCENE_AWAIT(world, !scene_status_of(leader, leader).in_sync, SECONDS(5));
+    scene_heal(world);
+    struct node *primary = holder(world, 0);
+    struct node *heir = holder(world, 1);
+    uint32_t old = scene_set(primary, KEY, 10, TTL_FOREVER);
+    world->service = SERVICE_DATA;
+    assert_null(host_give_order(leader, ORDER_SET_COPIES, NULL, 3));
+    uint32_t addition = scene_epoch(leader) + 1;
+    SCENE_CATCH(world, scene_has_settled(primary, addition), SECONDS(2));
+    fault_cut_one_way(primary, leader, SECONDS(10));
+    struct node *filled = cluster_holder(leader, KEY, 2);
+    SCENE_CATCH(world, cluster_holder(leader, KEY, 0) == heir, SECONDS(5));
+    fault_cut(heir, filled, SECONDS(10));
+    fault_reset_links(filled, 100); /* so that the heir cannot begin a fill of its own */
+    SCENE_AWAIT(world, scene_has_settled(heir, scene_epoch(leader)), SECONDS(2));
+    uint32_t value = scene_set(heir, KEY, 10, TTL_FOREVER);
+    fault_mend(primary, leader);
+    world_run(world, SECONDS(1)); /* the report arrives, and would be agreed by now */
+    assert_int_equal(cluster_peek(filled, KEY).flags, old);
+    fault_mend(heir, filled);
+    assert_int_equal(scene_get(filled, KEY), value);
+    scene_heal(world);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(backups_agree_after_their_primary_dies_having_reached_only_one),
@@ -208,6 +292,9 @@ int main(int count, char **arguments) {
         SCENE(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on),
         SCENE(a_wedged_last_copy_is_kept),
         SCENE(a_read_whose_copy_is_silent_tries_another),
+        SCENE(a_write_does_not_fail_for_a_copy_that_has_been_removed),
+        SCENE(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds),
+        SCENE(a_fill_that_a_replaced_primary_reported_is_void),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);

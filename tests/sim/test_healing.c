@@ -189,13 +189,6 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     assert_int_equal(scene_count_hits(&world->nodes[1]), world->config.keys);
 }
 
-static uint32_t count_log_entries(const struct node *node) {
-    struct cluster_status *status = host_read_status(node);
-    uint32_t entries = status->log_entries;
-    free(status);
-    return entries;
-}
-
 TEST(the_saved_state_stays_small_however_many_changes_there_are) {
     struct world *world = scene_found(4, 3, 2);
     size_t most_bytes[2] = {0};
@@ -206,7 +199,7 @@ TEST(the_saved_state_stays_small_however_many_changes_there_are) {
         process_start(node);
         scene_heal(world);
         most_bytes[restart / 80] = MAX_OF(most_bytes[restart / 80], buffer_size(&node->disk));
-        assert_in_range(count_log_entries(node), 0, 200);
+        assert_in_range(scene_count_log_entries(node), 0, 200);
     }
     assert_in_range(most_bytes[1], 1, most_bytes[0] * 5 / 4);
 }

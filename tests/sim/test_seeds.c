@@ -1,5 +1,4 @@
 /* The seeds that every build runs. `simulate --trace SEED` shows what happened in one. */
-#include "base/check.h"
 #include "tests/sim/swarm.h"
 #include "tests/unit/unit.h"
 
@@ -11,16 +10,6 @@ TEST(every_seed_keeps_every_promise) {
         failures += outcome.failure[0] != 0;
     }
     assert_int_equal(failures, 0);
-}
-
-/* In these, a primary's lane skips the ring that settles a backup's removal, and is then deposed
- * with a write in flight. */
-TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
-    const uint64_t seeds[] = {16303, 55560};
-    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
-        struct outcome outcome = swarm_run(seeds[i], NULL);
-        assert_string_equal(outcome.failure, "");
-    }
 }
 
 static char *trace_seed(uint64_t seed, struct outcome *outcome) {
@@ -53,7 +42,6 @@ TEST(a_seed_replays_exactly_whether_or_not_it_is_traced) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_seed_keeps_every_promise),
-        cmocka_unit_test(a_write_does_not_fail_for_a_copy_that_has_been_removed),
         cmocka_unit_test(a_seed_replays_exactly_whether_or_not_it_is_traced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,70 @@
+/* What counts against the request timeout, and what memory links keep. */
+#include "replication/link.h"
+#include "tests/sim/scene.h"
+
+/* For a moment that is too short for a verdict, no request can be sent to the node. */
+static void take_links_away(struct node *node) {
+    fault_pause(node, MS(400));
+    fault_reset_links(node, 100);
+    world_run(node->world, MS(10));
+}
+
+/* The second request has to wait for its node both before the pause and after it. */
+TEST(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout) {
+    static const struct request requests[] = {{.op = OP_GET}, {.op = OP_SET, .value_size = 10}};
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        struct world *world = scene_found(1, 3, 1);
+        struct node *via = &world->nodes[0];
+        struct node *flaky = &world->nodes[2];
+        scene_set_all(via);
+        struct batch *batch = batch_open(via, 2);
+        batch->pause_percent = 100;
+        batch->pause_ns = MS(2 * REQUEST_TIMEOUT_MS);
+        batch_add(batch, scene_key_led_by(&world->nodes[1]), (struct request){.op = OP_GET});
+        const struct call *second = batch_add(batch, scene_key_led_by(flaky), requests[i]);
+        take_links_away(flaky);
+        batch_send(batch);
+        SCENE_CATCH(world, batch->paused, SECONDS(1));
+        world_run(world, batch->pause_ns - MS(100));
+        take_links_away(flaky);
+        assert_int_equal(batch->answered, 1);
+        batch_await(batch);
+        scene_check(world);
+        assert_int_equal(second->result.status, STATUS_OK);
+    }
+}
+
+/* The size of the largest such buffer of any link in the cluster. */
+static size_t largest_buffer(struct world *world, bool inbox) {
+    size_t most = 0;
+    FOR_EACH_NODE (node, world)
+        for (uint32_t i = 0; i < node->process->worker_count; i++)
+            for (struct link *link = node->process->workers[i].lane->links; link; link = link->next)
+                most = MAX_OF(most, inbox ? link->inbox.capacity : link->outbox.bytes.capacity);
+    return most;
+}
+
+TEST(link_buffers_that_a_large_value_stretched_are_freed) {
+    enum { KEY = 7, VALUE_BYTES = 4 * KEPT_BUFFER_BYTES };
+    struct world_config config = world_defaults(2);
+    config.max_value_bytes = VALUE_BYTES;
+    struct world *world = scene_create(&config);
+    cluster_found(world, 3);
+    struct request set = {.op = OP_SET, .value_size = VALUE_BYTES};
+    const struct call *call = scene_send(scene_stranger_to(world, KEY), KEY, set);
+    SCENE_CATCH(world, largest_buffer(world, false) >= VALUE_BYTES, SECONDS(1));
+    SCENE_CATCH(world, largest_buffer(world, true) >= VALUE_BYTES, SECONDS(1));
+    batch_await(call->batch);
+    assert_int_equal(call->result.status, STATUS_OK);
+    SCENE_AWAIT(world, largest_buffer(world, false) <= KEPT_BUFFER_BYTES, SECONDS(5));
+    SCENE_AWAIT(world, largest_buffer(world, true) <= KEPT_BUFFER_BYTES, SECONDS(5));
+}
+
+int main(int count, char **arguments) {
+    const struct CMUnitTest tests[] = {
+        SCENE(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout),
+        SCENE(link_buffers_that_a_large_value_stretched_are_freed),
+    };
+    scene_read_arguments(count, arguments);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
