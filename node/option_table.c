@@ -70,7 +70,7 @@ const struct option_row option_rows[] = {
 
     HEADING("Cluster"),
     {"join", 0, OPTION_LIST, "ADDRESSES", NULL,
-     "peers, each host or host:port; a name may stand for many, and for this node too; "
+     "peers, each host:port, or a host, which is tried at --peer-port and at 11212; a name may stand for many, and for this node too; "
      "without it the node is standalone",
      FIELD(join)},
     {"expect", 0, OPTION_NUMBER, "N", NULL,

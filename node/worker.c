@@ -1,6 +1,6 @@
 #include "node/worker.h"
 
-enum { LONGEST_HOLD_NS = 100000 };
+enum { LONGEST_HOLD_NS = 100000, LONGEST_UPKEEP_NS = 1000000 };
 
 static void run_calls(struct worker *worker, struct worker_call *call) {
     for (struct worker_call *next; call; call = next) {
@@ -79,6 +79,19 @@ static void send_at_lull(struct worker *worker) {
     }
 }
 
+/* While upkeep is behind, it gets as long as the turn before it took. So it keeps up with a busy
+ * worker, and adds little to the wait for one that is not. */
+static void maintain(struct worker *worker, uint64_t now_ms) {
+    uint64_t now_ns = clock_now_ns();
+    uint64_t turn_ns = worker->behind_since_ns ? now_ns - worker->behind_since_ns : 0;
+    uint64_t until_ns = now_ns + MIN_OF(turn_ns, (uint64_t)LONGEST_UPKEEP_NS);
+    do {
+        worker->maintain_ms = store_maintain(worker->store, worker->index, now_ms);
+        now_ns = clock_now_ns();
+    } while (worker->maintain_ms <= now_ms && now_ns < until_ns);
+    worker->behind_since_ns = worker->maintain_ms <= now_ms ? now_ns : 0;
+}
+
 static void on_before_wait(uv_prepare_t *before_wait) {
     struct worker *worker = CONTAINER_OF(before_wait, struct worker, before_wait);
     uint64_t now_ms = 0;
@@ -89,8 +102,7 @@ static void on_before_wait(uv_prepare_t *before_wait) {
         turn_ms = lane_turn(worker->lane, now_ms);
     } while (worker->deferred);
     send_at_lull(worker);
-    if (UNLIKELY(now_ms >= worker->maintain_ms))
-        worker->maintain_ms = store_maintain(worker->store, worker->index, now_ms);
+    if (UNLIKELY(now_ms >= worker->maintain_ms)) maintain(worker, now_ms);
     set_alarm(worker, MIN_OF(turn_ms, worker->maintain_ms), now_ms);
 }
 

@@ -34,6 +34,7 @@ struct worker {
     uv_prepare_t before_wait;
     uv_timer_t alarm;
     uint64_t alarm_ms, maintain_ms;
+    uint64_t behind_since_ns; /* when upkeep last stopped with work left; 0 if it had none */
     _Atomic(struct worker_call *) posted; /* newest first */
     struct worker_call *deferred, **deferred_end;
     uint64_t send_by_ns; /* 0 unless the lane's output is being held */

@@ -2,12 +2,16 @@
 
 #include <stdlib.h>
 
+enum { LINGERING_FILL_BYTES = 64 << 10 }; /* well within the refill's window */
+
 void backup_send_acks(struct link *link) {
     message_send_count(link, MESSAGE_ACK, link->acks_owed);
-    if (link->acks_owed && !link->acks_awaited)
+    if (link->acks_owed && !link->acks_awaited && link->fill_bytes < LINGERING_FILL_BYTES) {
         link_send_later(link);
-    else
+    } else {
         link_send_soon(link);
+        link->fill_bytes = 0;
+    }
     link->acks_owed = link->acks_awaited = 0;
 }
 
@@ -44,12 +48,21 @@ void backup_take_open(struct link *link, uint16_t number, struct opening opening
                     current->reign == opening.reign && vnode->since &&
                     vnode->since == opening.since;
     if (!acknowledge(link, expected)) return;
-    if (opening.fill)
+    if (opening.fill) {
         vnode_wipe(lane, vnode);
-    else
+        store_grow_gently(lane->store, opening.paced);
+    } else {
         tell_doubts(link, vnode);
+    }
     vnode->source = link;
     vnode_raise_token(lane, vnode, opening.next_token);
+}
+
+static void count_fill(struct link *link, const struct record *record) {
+    size_t bytes = record->key.size + record->value.size;
+    lane_count(link->lane, COUNTER_REFILL_BYTES_RECEIVED, bytes);
+    link->fill_bytes += bytes;
+    link->acks_awaited--;
 }
 
 void backup_take_record(struct link *link, const struct record *record, uint32_t keep) {
@@ -65,7 +78,7 @@ void backup_take_record(struct link *link, const struct record *record, uint32_t
     if (live)
         doubts_add(&vnode->doubts, &record->key, keep);
     else
-        lane_count(lane, COUNTER_REFILL_BYTES_RECEIVED, record->key.size + record->value.size);
+        count_fill(link, record);
     if (!applied) message_send_key(link, MESSAGE_WANT, &record->key);
 }
 

@@ -19,7 +19,8 @@ struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
     lane->owner_count = lane_count_owners(config->count);
     lane->now_ms = lane->leased_to_ms = now_ms;
     lane->awake_ms = TICK_MS;
-    lane->flush_ms = lane->sessions_wake_ms = UINT64_MAX;
+    lane->review_ms = lane->sessions_wake_ms = UINT64_MAX;
+    pace_init(&lane->pace);
     pthread_mutex_init(&lane->mail_lock, NULL);
     if (!config->clustered) return lane;
     lane->readable = must_calloc(config->vnodes, sizeof *lane->readable);
@@ -54,7 +55,8 @@ static void adopt_ring(struct lane *lane) {
     ring_drop(old);
     link_follow_ring(lane, afresh);
     vnode_follow_ring(lane, afresh);
-    lane->review_now = lane->room_freed = true;
+    lane_review_by(lane, 0);
+    lane->room_freed = true;
     session_wake_parked(lane);
 }
 
@@ -67,7 +69,6 @@ static void tick(struct lane *lane) {
         lane->sweep_ms = lane->now_ms + SWEEP_EVERY_MS;
         primary_sweep(lane);
     }
-    lane->review_now |= lane->review_later;
     lane->room_freed = true;
     lane->ticking |= lane->needs_sweep || lane->held.first;
 }
@@ -80,15 +81,19 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
     job_collect_mail(lane);
     if (lane->ticking && lane->now_ms >= lane->tick_ms) tick(lane);
     review_epoch(lane);
-    if (lane->review_now || lane->now_ms >= lane->flush_ms) review_vnodes(lane);
+    if (lane->now_ms >= lane->review_ms) review_vnodes(lane);
     if (lane->room_freed && lane->held.first) primary_release_held(lane);
     lane->room_freed = false;
     session_resume_all(lane);
     uint64_t next_ms = refill_step(lane);
 
     if (lane->ticking) next_ms = MIN_OF(next_ms, lane->tick_ms);
-    next_ms = MIN_OF(next_ms, MIN_OF(lane->flush_ms, lane->sessions_wake_ms));
+    next_ms = MIN_OF(next_ms, MIN_OF(lane->review_ms, lane->sessions_wake_ms));
     return MAX_OF(next_ms, now_ms);
+}
+
+void lane_note_batch(struct lane *lane, uint64_t took_ns) {
+    pace_note_batch(&lane->pace, took_ns, lane->refills);
 }
 
 bool lane_has_output(const struct lane *lane) {

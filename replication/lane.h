@@ -85,6 +85,9 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms);
 bool lane_has_output(const struct lane *lane);
 void lane_send(struct lane *lane);
 
+/* How long a client's batch took to answer. Refill slows down if it makes them slow. */
+void lane_note_batch(struct lane *lane, uint64_t took_ns);
+
 /* Adopts a connection that a peer dialled. */
 struct link *lane_accept(struct lane *lane, void *connection, uint64_t now_ms);
 

@@ -3,11 +3,13 @@
 
 #include "replication/job.h"
 #include "replication/lane.h"
+#include "replication/pace.h"
 
 #include <pthread.h>
 
 enum {
     TICK_MS = 20,           /* timers run this often, while any is needed */
+    BUSY_FOR_MS = 100,      /* after serving a client */
     WAVE_MARKS = 1 << 11,   /* see session.c */
     PREFETCH_REQUESTS = 32, /* keys whose memory is fetched together */
 };
@@ -69,18 +71,18 @@ struct lane {
     /* timers */
     bool ticking;
     uint64_t tick_ms;
-    uint64_t awake_ms; /* a clock that stands still while the process does */
-    uint64_t flush_ms; /* the earliest delayed flush that this lane must send */
+    uint64_t awake_ms;  /* a clock that stands still while the process does */
+    uint64_t review_ms; /* UINT64_MAX while no vnode needs a look */
     uint64_t sweep_ms;
 
     /* as a primary */
-    bool review_now, review_later;
     bool room_freed;       /* a held job may be able to run */
     struct job_queue held; /* writes that wait to run, oldest first */
     bool needs_sweep;      /* some vnode may have doubts, or writes that wait for copies */
     uint32_t draining;     /* vnodes with such writes that have a new primary */
     uint32_t refills;      /* links with fills to do */
     uint64_t refill_ms;    /* when refill may go on */
+    struct pace pace;
 
     /* reports */
     bool epoch_unreported, new_fills;
@@ -124,6 +126,18 @@ static inline void lane_observe(struct lane *lane, uint64_t now_ms) {
     lane->now_ms = MAX_OF(lane->now_ms, now_ms);
     lane->leased = lane->now_ms < until_ms;
     lane->leased_to_ms = MAX_OF(lane->leased_to_ms, until_ms);
+}
+
+static inline void lane_review_by(struct lane *lane, uint64_t at_ms) {
+    lane->review_ms = MIN_OF(lane->review_ms, at_ms);
+}
+
+static inline void lane_review_soon(struct lane *lane) {
+    lane_review_by(lane, lane->now_ms + TICK_MS);
+}
+
+static inline bool lane_is_busy(const struct lane *lane) {
+    return lane->now_ms < lane->served_ms + BUSY_FOR_MS;
 }
 
 static inline bool lane_may_read(const struct lane *lane, uint32_t vnode) {

@@ -132,7 +132,7 @@ bool link_greet(struct link *link, const struct hello *hello) {
     if (link->member != member || link->number != hello->number) return false;
     link->ready = true;
     lane->peers[member].dial_pause_ms = 0;
-    lane->review_now = true;
+    lane_review_by(lane, 0);
     session_wake_parked(lane);
     return true;
 }

@@ -59,7 +59,8 @@ struct link {
 
     /* backup.c and receive.c */
     uint32_t acks_owed;
-    uint32_t acks_awaited; /* of those, how many no relay has stood in for */
+    uint32_t acks_awaited; /* of those, how many are neither for fills nor relayed */
+    size_t fill_bytes;     /* received since an acknowledgement last left at once */
     size_t partial_bytes;  /* of a large frame, when its progress was last acknowledged */
 
     /* refill.c */

@@ -135,7 +135,8 @@ size_t message_send_open(struct link *link, uint16_t vnode, struct opening openi
     at = wire_pack_uint(at, opening.next_token);
     at = wire_pack_uint(at, opening.reign);
     at = wire_pack_uint(at, opening.since);
-    return end(link, wire_pack_uint(at, opening.fill));
+    at = wire_pack_uint(at, opening.fill);
+    return end(link, wire_pack_uint(at, opening.paced));
 }
 
 static void read_opening(struct wire_reader *reader, struct opening *opening) {
@@ -143,6 +144,7 @@ static void read_opening(struct wire_reader *reader, struct opening *opening) {
     opening->reign = read_uint32(reader);
     opening->since = read_uint32(reader);
     opening->fill = wire_get_uint(reader, 1);
+    opening->paced = wire_get_uint(reader, 1);
 }
 
 size_t message_send_flush(struct link *link, enum message_kind kind, uint16_t vnode,
@@ -229,6 +231,7 @@ void message_send_count(struct link *link, enum message_kind kind, uint32_t coun
 
 void message_send_ping(struct link *link) {
     end(link, begin(link, MESSAGE_PING));
+    link_send_soon(link);
 }
 
 void message_send_settled(struct link *link, uint16_t vnode) {

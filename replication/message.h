@@ -37,7 +37,8 @@ struct hello {
 struct opening {
     uint64_t next_token;
     uint32_t reign, since;
-    bool fill; /* start empty */
+    bool fill;  /* start empty */
+    bool paced; /* the primary has clients, whom the fill must not hold up */
 };
 
 struct flush_state {

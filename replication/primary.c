@@ -55,7 +55,7 @@ static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s) {
     struct flush_state state = {.count = vnode->flushes + (delay_s <= 0)};
     if (delay_s > 0) state.due_in_ms = (uint64_t)delay_s * 1000;
     vnode_set_flush(lane, vnode, state);
-    lane->flush_ms = MIN_OF(lane->flush_ms, vnode->flush_ms);
+    lane_review_by(lane, vnode->flush_ms);
     send_flush(vnode, MILESTONE_POSITION);
 }
 
@@ -194,10 +194,8 @@ void primary_step_down(struct lane *lane, struct vnode *vnode) {
     if (!can_finish) fail_waiting(lane, vnode, UINT64_MAX);
 
     /* The epoch waits for these writes, so an acknowledgement must not linger. */
-    struct link *link = vnode->waiting.first ? vnode->followers[0].link : NULL;
-    if (!link) return;
-    message_send_ping(link);
-    link_send_soon(link);
+    for (uint32_t i = 0; vnode->waiting.first && i < vnode->follower_count; i++)
+        if (vnode->followers[i].link) message_send_ping(vnode->followers[i].link);
 }
 
 void primary_close(struct lane *lane, struct vnode *vnode) {
@@ -228,7 +226,7 @@ void primary_reopen(struct lane *lane, struct vnode *vnode) {
     resend_doubts(lane, vnode);
     vnode->open = true;
     lane->room_freed = true;
-    lane->review_later = lane->ticking = true;
+    lane_review_soon(lane);
     primary_settle(lane, vnode);
 }
 

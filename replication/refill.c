@@ -3,11 +3,9 @@
 #include "replication/stream.h"
 
 enum {
-    BUSY_FOR_MS = 100, /* after serving a client */
-    BUSY_STEP_BYTES = 32 << 10,
-    BUSY_PAUSE_MS = 1,
     IDLE_STEP_BYTES = 128 << 10,
-    STEPS_IN_FLIGHT = 4,
+    HAND_OVER_STEP_BYTES = 32 << 10,
+    WINDOW_BYTES = 4 * IDLE_STEP_BYTES,
     SCAN_COST_BYTES = 64, /* what a call to the store counts as, so that empty scans end a step */
 };
 
@@ -65,7 +63,8 @@ static size_t advance(struct link *link) {
     uint32_t number = link->refill_vnode;
     if (number >= lane->config->vnodes) {
         refill_stop(link);
-        return 0;
+        lane_review_soon(lane);
+        return 1;
     }
     struct scan scan = {.vnode = &lane->vnodes[number]};
     scan.follower = begin_or_go_on(link, scan.vnode);
@@ -82,19 +81,26 @@ static size_t advance(struct link *link) {
     return scan.follower ? scan.bytes + SCAN_COST_BYTES : 1;
 }
 
+/* A node that is leaving will soon be killed, so its hand-over cannot go as slowly as the rest. */
+static size_t choose_busy_step(const struct lane *lane) {
+    return MAX_OF(lane->pace.bytes_per_ms, lane->ring->has_leaver ? HAND_OVER_STEP_BYTES : 0U);
+}
+
 uint64_t refill_step(struct lane *lane) {
     if (!lane->refills) return UINT64_MAX;
     if (lane->now_ms < lane->refill_ms) return lane->refill_ms;
-    bool busy = lane->now_ms < lane->served_ms + BUSY_FOR_MS;
-    size_t step_bytes = busy ? BUSY_STEP_BYTES : IDLE_STEP_BYTES;
+    bool busy = lane_is_busy(lane);
+    size_t step_bytes = busy ? choose_busy_step(lane) : IDLE_STEP_BYTES;
     size_t share_bytes = step_bytes / lane->refills + 1;
-    bool sent = false;
+    size_t sent_bytes = 0;
     for (struct link *link = lane->links; link; link = link->next) {
-        if (!link->has_refills || link->unacked_bytes >= STEPS_IN_FLIGHT * step_bytes) continue;
-        for (size_t bytes = 0; link->has_refills && bytes < share_bytes;) bytes += advance(link);
-        sent = true;
+        if (!link->has_refills || link->unacked_bytes >= WINDOW_BYTES) continue;
+        size_t bytes = 0;
+        while (link->has_refills && bytes < share_bytes) bytes += advance(link);
+        sent_bytes += bytes;
+        link_send_soon(link);
     }
-    if (!sent) return UINT64_MAX;
-    lane->refill_ms = lane->now_ms + (busy ? BUSY_PAUSE_MS : 0);
+    if (!sent_bytes) return UINT64_MAX;
+    lane->refill_ms = lane->now_ms + (busy ? MAX_OF(sent_bytes / step_bytes, 1) : 0);
     return lane->refill_ms;
 }

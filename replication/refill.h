@@ -1,7 +1,7 @@
 /* Fills new copies, one vnode at a time on each link.
  *
  * The items go down the same stream as live writes, and each is read when it is sent, so order
- * alone settles every race. While the lane has clients to serve, refill takes small steps. */
+ * alone settles every race. While the lane has clients to serve, refill keeps to its pace. */
 #pragma once
 
 #include "replication/vnode.h"

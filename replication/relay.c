@@ -10,20 +10,38 @@ static struct link *usable_link(const struct lane *lane, uint32_t member, uint32
     return link && !link->slow && outbox_size(&link->outbox) < LINK_BACKLOG_BYTES ? link : NULL;
 }
 
+static uint16_t only_backup(const struct placement *placement) {
+    uint16_t backup = RING_NOBODY;
+    for (uint32_t i = 1; i < placement->count; i++) {
+        if (!placement->copies[i].in_sync) continue;
+        if (backup != RING_NOBODY) return RING_NOBODY;
+        backup = placement->copies[i].member;
+    }
+    return backup;
+}
+
 uint32_t relay_choose_ticket(const struct link *link, uint32_t number) {
     const struct lane *lane = link->lane;
-    const struct placement *placement = &lane->ring->current[number];
-    if (placement->count != 2 || link->forward_bytes >= LINGERING_BYTES) return 0;
-    uint16_t backup = placement->copies[1].member;
+    uint16_t backup = only_backup(&lane->ring->current[number]);
+    if (backup == RING_NOBODY || link->forward_bytes >= LINGERING_BYTES) return 0;
     return backup == lane->ring->self || usable_link(lane, backup, number) ? link->ticket : 0;
 }
 
-/* A copy that becomes waited for after this is one that is yet to be filled, so it gets the write
- * before it is ever in sync. */
+/* A copy that is not waited for is yet to be filled, so it gets the write before it is in sync. */
+static const struct follower *only_waited(const struct vnode *vnode) {
+    const struct follower *found = NULL;
+    for (uint32_t i = 0; i < vnode->follower_count; i++) {
+        if (!vnode->followers[i].waited) continue;
+        if (found) return NULL;
+        found = &vnode->followers[i];
+    }
+    return found;
+}
+
 void relay_offer(const struct vnode *vnode, struct job *job) {
-    const struct follower *backup = &vnode->followers[0];
+    const struct follower *backup = only_waited(vnode);
     const struct link *origin = job->link;
-    if (vnode->follower_count != 1 || backup->phase != FOLLOWER_LIVE || origin->closed ||
+    if (!backup || backup->phase != FOLLOWER_LIVE || origin->closed ||
         backup->link->unacked_bytes >= LINGERING_BYTES || (job->result.marks & RESULT_BYTES)) {
         job->ticket = 0;
         return;

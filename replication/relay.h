@@ -1,4 +1,4 @@
-/* A short cut for the reply to a forwarded write, when its vnode has two copies.
+/* A short cut for the reply to a forwarded write, when its vnode has two copies in sync.
  *
  *     origin --request--> primary --record, relay--> backup --relayed--> origin
  *

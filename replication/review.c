@@ -4,7 +4,13 @@
 #include "replication/refill.h"
 #include "replication/stream.h"
 
-enum { DRAIN_MS = 300, STALL_MS = 2500, REPORT_AGAIN_MS = 500, REPORT_NEW_MS = 100 };
+enum {
+    DRAIN_MS = 300,
+    STALL_MS = 2500,
+    REPORT_AGAIN_MS = 500,
+    IDLE_GATHER_MS = 100,
+    BUSY_GATHER_MS = 10000,
+};
 
 static struct lane_report *begin_report(struct lane *lane) {
     pthread_mutex_lock(&lane->group->lock);
@@ -30,32 +36,51 @@ void review_epoch(struct lane *lane) {
     end_report(lane);
 }
 
+/* Each report makes epochs, which cost every node some time. So while scans go on, fills are
+ * gathered for a while. */
+static uint64_t report_due_ms(const struct lane *lane) {
+    uint64_t wait_ms = lane->new_fills ? 0 : REPORT_AGAIN_MS;
+    if (lane->refills)
+        wait_ms = lane_is_busy(lane) && !lane->ring->has_leaver ? BUSY_GATHER_MS : IDLE_GATHER_MS;
+    return MAX_OF(lane->fills_reported_ms + wait_ms, lane->now_ms);
+}
+
+void review_note_fill(struct lane *lane) {
+    lane->new_fills = true;
+    lane_review_by(lane, report_due_ms(lane) + TICK_MS);
+}
+
+static void start_refill(struct link *link) {
+    struct lane *lane = link->lane;
+    if (!lane->refills && !lane->new_fills) lane->fills_reported_ms = lane->now_ms;
+    refill_start(link);
+}
+
 /* A copy is reported only when all the others have every write that its scan may have seen.
  * Otherwise it could become primary with a change that is on no list of doubts. */
 static void review_follower(struct lane *lane, struct vnode *vnode, struct follower *follower,
                             struct buffer *fills) {
     if (follower->in_sync && follower->phase == FOLLOWER_LIVE) return;
-    lane->review_later = true;
     uint16_t number = vnode_number(lane, vnode);
     struct link *link = link_for_vnode(lane, follower->member, number);
-    lane->peers[follower->member].stuck |= !link || follower->refused;
+    if (!link || follower->refused) lane->peers[follower->member].stuck = lane->ticking = true;
     if (follower->phase == FOLLOWER_IDLE && link) {
         if (follower->waited)
             stream_open(link, vnode, follower, false);
         else if (vnode->open)
-            refill_start(link);
+            start_refill(link);
     }
+    bool is_in_hand = !follower->waited && link && link->has_refills && !follower->refused;
     if (follower->phase == FOLLOWER_LIVE && position_reached(vnode->settled, follower->filled_at)) {
         struct fill_report fill = {vnode->reign, follower->since, number, follower->member};
         buffer_append(fills, &fill, sizeof fill);
+    } else if (!is_in_hand) {
+        lane_review_soon(lane);
     }
 }
 
-/* Each report makes an epoch, so while scans go on, new fills are gathered for a while. */
 static void report_fills(struct lane *lane, struct buffer *fills) {
-    uint64_t gather_ms = lane->refills ? REPORT_NEW_MS : 0;
-    uint64_t due_ms = lane->fills_reported_ms + (lane->new_fills ? gather_ms : REPORT_AGAIN_MS);
-    if (!buffer_size(fills) || lane->now_ms < due_ms || lane->epoch_unreported) return;
+    if (lane->now_ms < report_due_ms(lane) || lane->epoch_unreported) return;
     lane->fills_reported_ms = lane->now_ms;
     lane->new_fills = false;
     struct lane_report *report = begin_report(lane);
@@ -66,8 +91,7 @@ static void report_fills(struct lane *lane, struct buffer *fills) {
 }
 
 void review_vnodes(struct lane *lane) {
-    lane->review_now = lane->review_later = false;
-    lane->flush_ms = STORE_NEVER;
+    lane->review_ms = UINT64_MAX;
     for (uint32_t member = 0; member < lane->peer_count; member++)
         lane->peers[member].stuck = false;
     struct buffer fills = {0};
@@ -75,15 +99,17 @@ void review_vnodes(struct lane *lane) {
         if (!vnode->reign) continue;
         primary_reopen(lane, vnode);
         primary_flush_if_due(lane, vnode);
-        if (vnode->open) lane->flush_ms = MIN_OF(lane->flush_ms, vnode->flush_ms);
+        if (vnode->open) lane_review_by(lane, vnode->flush_ms);
         for (uint32_t i = 0; i < vnode->follower_count; i++)
             review_follower(lane, vnode, &vnode->followers[i], &fills);
     }
     for (uint32_t member = 0; member < lane->peer_count; member++)
         if (!lane->peers[member].stuck) lane->peers[member].stuck_ms = 0;
-    report_fills(lane, &fills);
+    if (buffer_size(&fills)) {
+        report_fills(lane, &fills);
+        lane_review_by(lane, report_due_ms(lane) + TICK_MS);
+    }
     buffer_free(&fills);
-    lane->ticking |= lane->review_later;
 }
 
 static bool is_stalled(const struct lane *lane, const struct peer *peer) {
@@ -102,6 +128,7 @@ void review_stalls(struct lane *lane) {
     for (uint32_t member = 0; member < lane->peer_count; member++) {
         struct peer *peer = &lane->peers[member];
         if (peer->stuck) peer->stuck_ms += TICK_MS;
+        lane->ticking |= peer->stuck;
         if (!due || !peer->boot_id || !is_stalled(lane, peer)) continue;
         if (!report) {
             report = begin_report(lane);

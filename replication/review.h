@@ -4,8 +4,11 @@
 
 #include "replication/lane_internal.h"
 
-/* Sets `review_later` if something is still unfinished. */
+/* Asks for the next review, if something is unfinished. */
 void review_vnodes(struct lane *lane);
+
+/* A copy has been filled, and will need reporting. */
+void review_note_fill(struct lane *lane);
 
 /* Reports the peers that have stopped taking a stream, or answering requests. */
 void review_stalls(struct lane *lane);

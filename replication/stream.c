@@ -1,6 +1,7 @@
 #include "replication/stream.h"
 
 #include "replication/primary.h"
+#include "replication/review.h"
 
 struct sent {
     uint32_t stream, position, bytes;
@@ -20,7 +21,10 @@ static void remember(const struct vnode *vnode, const struct follower *follower,
                         vnode_number(lane, vnode), (uint8_t)milestone};
     buffer_append(&link->unacked, &sent, sizeof sent);
     link->unacked_bytes += bytes;
-    link_send_soon(link);
+    if (follower->waited)
+        link_send_soon(link);
+    else
+        link_send_later(link);
 }
 
 void stream_open(struct link *link, struct vnode *vnode, struct follower *follower, bool fill) {
@@ -28,7 +32,8 @@ void stream_open(struct link *link, struct vnode *vnode, struct follower *follow
     follower->link = link;
     follower->stream = ++link->streams_opened;
     follower->phase = fill ? FOLLOWER_SCANNING : FOLLOWER_OPENING;
-    struct opening opening = {vnode_next_token(lane, vnode), vnode->reign, follower->since, fill};
+    struct opening opening = {vnode_next_token(lane, vnode), vnode->reign, follower->since, fill,
+                              lane_is_busy(lane)};
     remember(vnode, follower, message_send_open(link, vnode_number(lane, vnode), opening),
              MILESTONE_OPENED);
     if (fill) stream_send_flush(vnode, follower, MILESTONE_NONE);
@@ -51,7 +56,7 @@ void stream_break(struct lane *lane, struct vnode *vnode, struct follower *follo
     bool unfilled = follower->phase == FOLLOWER_ENDING && !follower->in_sync;
     follower->link = NULL;
     follower->phase = FOLLOWER_IDLE;
-    lane->review_later = lane->ticking = true;
+    lane_review_soon(lane);
     if (unfilled) {
         follower->waited = false;
         primary_settle(lane, vnode);
@@ -71,7 +76,7 @@ static void reach_milestone(struct lane *lane, struct vnode *vnode, struct follo
     }
     if (sent->milestone == MILESTONE_FILLED) {
         follower->phase = FOLLOWER_LIVE;
-        lane->new_fills = lane->review_later = lane->ticking = true;
+        review_note_fill(lane);
     }
     follower->acked = sent->position;
     primary_settle(lane, vnode);

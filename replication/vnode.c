@@ -153,11 +153,14 @@ static void follow_placement(struct lane *lane, struct vnode *vnode, bool afresh
 
 void vnode_follow_ring(struct lane *lane, bool afresh) {
     const struct ring *ring = lane->ring;
+    bool is_filling = false;
     for (uint32_t number = 0; number < ring->vnodes; number++) {
         const struct ring_copy *copy = placement_find(&ring->previous[number], ring->self);
         lane->readable[number] =
             copy && copy->in_sync && carried_over(&ring->current[number], copy);
+        is_filling |= copy && !copy->in_sync;
     }
+    if (!is_filling) store_grow_gently(lane->store, false);
     for (struct vnode *vnode = NULL; (vnode = vnode_next(lane, vnode));)
         follow_placement(lane, vnode, afresh);
 }

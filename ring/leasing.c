@@ -21,6 +21,7 @@ void leasing_publish_ring(struct control *control) {
                                                 .up_since = member->up_since,
                                                 .workers = member->profile.workers};
         if (peer) ring->members[i].address = peer->address;
+        ring->has_leaver |= member->up_since && member->leaving;
     }
     memcpy(ring->current, layout->placements, vnodes * sizeof *ring->current);
     if (previous) memcpy(ring->previous, previous->placements, vnodes * sizeof *ring->previous);

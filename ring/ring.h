@@ -54,6 +54,7 @@ struct ring {
     uint32_t vnodes;
     uint16_t self; /* this boot's member index, or RING_NOBODY */
     uint16_t member_count;
+    bool has_leaver; /* a node is handing over before it exits */
     struct ring_member *members;
     struct placement *current;  /* by vnode */
     struct placement *previous; /* equal to `current` once the epoch has settled */

@@ -18,8 +18,7 @@ bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift) {
     void *base = mmap(NULL, mapped_bytes + GUARD_BYTES, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) return false;
-    (void)madvise(base, mapped_bytes,
-                  bytes >= HUGE_PAGES_FROM_BYTES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    (void)madvise(base, mapped_bytes, MADV_NOHUGEPAGE);
 
     /* The descriptors come first, which also keeps page 0 and ref 0 out of use. */
     uint32_t first = (uint32_t)((total * sizeof(struct page)) >> page_shift) + 1;
@@ -34,7 +33,17 @@ bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift) {
                             .free_count = total - first,
                             .first_untouched = first};
     while ((mapped_bytes - 1) >> arena->ref_shift > UINT32_MAX) arena->ref_shift++;
+    arena_allow_huge_pages(arena, true);
     return true;
+}
+
+void arena_allow_huge_pages(struct arena *arena, bool allowed) {
+    bool wanted = allowed && arena->mapped_bytes >= HUGE_PAGES_FROM_BYTES;
+    pthread_mutex_lock(&arena->mutex);
+    if (wanted != arena->uses_huge_pages)
+        (void)madvise(arena->base, arena->mapped_bytes, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    arena->uses_huge_pages = wanted;
+    pthread_mutex_unlock(&arena->mutex);
 }
 
 void arena_destroy(struct arena *arena) {

@@ -35,10 +35,14 @@ struct arena {
     _Alignas(CACHE_LINE_BYTES) pthread_mutex_t mutex;
     atomic_uint free_count;
     uint32_t first_free, first_untouched;
+    bool uses_huge_pages;
 };
 
 bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift);
 void arena_destroy(struct arena *arena);
+
+/* For memory that is yet to be touched. A small arena never uses them. */
+void arena_allow_huge_pages(struct arena *arena, bool allowed);
 
 /* A page, or 0 unless `spare` others would remain. */
 uint32_t arena_take(struct arena *arena, uint32_t spare);

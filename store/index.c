@@ -4,7 +4,7 @@
 
 enum {
     SMALL_ITEM_BYTES = 48, /* with its slot */
-    SCAN_STEP_BUCKETS = 2,
+    SCAN_STEP_BUCKETS = 1,
     TAG_LIMIT = 1 << 16,
 };
 

@@ -12,7 +12,7 @@ enum {
     MIN_SHARD_BYTES = 16 << 20, /* so that partly filled pages stay a small part of it */
     MIN_PAGES = 512,            /* a smaller store has smaller pages */
 
-    MAINTAIN_WORK = 4096, /* items */
+    MAINTAIN_WORK = 256, /* items */
     MAINTAIN_SOON_MS = 250,
     MAINTAIN_IDLE_MS = 1000,
 };
@@ -173,6 +173,10 @@ void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token)
 
 uint64_t store_count_items(const struct store *store, uint32_t vnode) {
     return vnode_count_items(&store->vnodes[vnode]);
+}
+
+void store_grow_gently(struct store *store, bool gently) {
+    arena_allow_huge_pages(&store->arena, !gently);
 }
 
 /* Returns whether work remains. Compacting is of no use until pages are scarce. */

@@ -119,8 +119,13 @@ void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token)
 /* Locked. Holds count, as do expired items until they are reclaimed. */
 uint64_t store_count_items(const struct store *store, uint32_t vnode);
 
-/* Does a millisecond or so of this thread's share of expiry and compaction. `thread` counts from 0.
- * Returns when to call again: `now_ms` if work remains, and never more than a second ahead. */
+/* Any thread. While it is so, new memory comes in small pages, which the kernel joins later. The
+ * first touch of a huge page can stop a thread for milliseconds on a virtual machine. */
+void store_grow_gently(struct store *store, bool gently);
+
+/* Does some tens of microseconds of this thread's share of expiry and compaction. `thread` counts
+ * from 0. Returns when to call again: `now_ms` if work remains, and never more than a second ahead.
+ */
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms);
 
 enum pool { POOL_EXPIRING, POOL_PERSISTENT, POOL_COUNT };

@@ -8,7 +8,7 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has no quorum: its reads miss and its writes fail."
+          summary: "{{ $labels.instance }} has no quorum: once its lease ends, reads miss and writes fail."
       - alert: WarmringNotForming
         expr: warmring_cluster_state{state="forming"} == 1
         for: 5m

@@ -131,7 +131,9 @@ static void run_batch(struct connection *connection, uint64_t *now_ns) {
     if (state != SESSION_DONE) return;
     workspace->phase = PHASE_IDLE;
     *now_ns = clock_now_ns();
-    count_batch(connection->desk, workspace->batch_writes, *now_ns - workspace->batch_started_ns);
+    uint64_t took_ns = *now_ns - workspace->batch_started_ns;
+    count_batch(connection->desk, workspace->batch_writes, took_ns);
+    lane_note_batch(connection->desk->worker->lane, took_ns);
     const struct form *last = &workspace->forms[workspace->form_count - 1];
     if (UNLIKELY(last->command) && !connection->gone) command_run(connection, last);
 }

@@ -171,24 +171,25 @@ def refill(trial: Trial) -> None:
     cluster = trial.rig.cluster(3, "-m", 2048)
     founders = list(cluster)
     fill(trial.rig, founders, data)
-    cpu_before = sum(node.cpu_seconds() for node in cluster)
-    newcomer = cluster.add()
-    seconds = cluster.settle([newcomer, *founders])  # asking a founder would make it not idle
-    trial.note("CPU s, all nodes", sum(node.cpu_seconds() for node in cluster) - cpu_before)
-    speed = newcomer.stat("curr_items") * item_bytes / 1e6 / seconds
-    trial.context.report(trial.name, f"MB/s when idle: {speed:.0f} (at least 200)", speed >= 200)
-    newcomer.stop()
-    cluster.settle()
+
+    def join(poll_seconds: float) -> float:
+        """Returns the speed in MB/s. Asking a founder how it goes would be a load of its own."""
+        newcomer = cluster.add()
+        seconds = cluster.settle([newcomer, *founders], 300, poll_seconds)
+        return newcomer.stat("curr_items") * item_bytes / 1e6 / seconds
 
     steady = f"{data} --rate 5000"
-    calm = Load(trial.rig, founders, f"{steady} --seconds 5").result()
+    calm = Load(trial.rig, founders, f"{steady} --seconds 10").result()
     load = Load.in_background(trial.rig, founders, steady)
-    newcomer = cluster.add()
-    seconds = cluster.settle(seconds=300)
+    trial.note("MB/s under load", join(poll_seconds=0.5))
     busy = load.stop()
-    trial.note("MB/s under load", newcomer.stat("curr_items") * item_bytes / 1e6 / seconds)
     trial.at_most("misses and errors", busy.misses + busy.errors, 0)
     trial.at_most(f"p99 in us, from {calm.p99_us}", busy.p99_us, 2 * calm.p99_us)
+
+    cluster.nodes[-1].stop()
+    cluster.settle()
+    speed = join(poll_seconds=0.025)
+    trial.context.report(trial.name, f"MB/s when idle: {speed:.0f} (at least 200)", speed >= 200)
 
 
 def zone(trial: Trial) -> None:

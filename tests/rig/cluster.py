@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rig.process import Server
-from rig.waiting import wait_for
+from rig.waiting import POLL_SECONDS, wait_for
 
 if TYPE_CHECKING:
     from rig.rig import Rig
@@ -101,7 +101,12 @@ class Cluster:
         """The running nodes but these."""
         return [node for node in self.running() if node not in nodes]
 
-    def settle(self, nodes: Sequence[Node] | None = None, seconds: float = 45) -> float:
+    def settle(
+        self,
+        nodes: Sequence[Node] | None = None,
+        seconds: float = 45,
+        poll_seconds: float = POLL_SECONDS,
+    ) -> float:
         """Waits until just these nodes (default: the running ones) are up, in one epoch and in
         state ok. Returns how long that took."""
         members = self.running() if nodes is None else nodes
@@ -117,7 +122,7 @@ class Cluster:
             return True
 
         try:
-            return wait_for(f"{members} settle", settled, seconds)
+            return wait_for(f"{members} settle", settled, seconds, poll_seconds)
         except AssertionError as error:
             error.add_note(f"state, nodes and epoch last seen: {views}")
             raise

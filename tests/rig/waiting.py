@@ -6,7 +6,9 @@ from collections.abc import Callable
 POLL_SECONDS = 0.025
 
 
-def wait_for(what: str, holds: Callable[[], object], seconds: float = 30) -> float:
+def wait_for(
+    what: str, holds: Callable[[], object], seconds: float = 30, poll_seconds: float = POLL_SECONDS
+) -> float:
     """Polls until holds() is true, and returns how long that took. An OSError means "not yet"."""
     start = time.monotonic()
     while True:
@@ -18,7 +20,7 @@ def wait_for(what: str, holds: Callable[[], object], seconds: float = 30) -> flo
             cause = error
         if time.monotonic() - start > seconds:
             raise AssertionError(f"not within {seconds} s: {what}") from cause
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll_seconds)
 
 
 def holds_for(what: str, holds: Callable[[], object], seconds: float) -> None:
