@@ -217,7 +217,7 @@ static void take_authentic(struct envelopes *envelopes, const struct address *fr
         send_sealed(envelopes, FORM_INTRODUCTION, &sender, header->count, sizeof header->count);
     } else if (mark_seen(envelopes, header)) {
         *route_to(envelopes, from) = sender;
-        envelopes->host.deliver(envelopes->host.context, from, payload, size);
+        envelopes->host.deliver(envelopes->host.context, payload, size);
     }
 }
 
@@ -273,6 +273,6 @@ void envelopes_receive(struct envelopes *envelopes, const struct address *from, 
     else if (sealed)
         receive_sealed(envelopes, from, data, size, now_ms);
     else if (size <= sizeof prefix + AGENT_PACKET_BYTES)
-        envelopes->host.deliver(envelopes->host.context, from, (const char *)data + sizeof prefix,
+        envelopes->host.deliver(envelopes->host.context, (const char *)data + sizeof prefix,
                                 size - sizeof prefix);
 }

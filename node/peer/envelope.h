@@ -29,7 +29,7 @@ struct envelope_host {
     void (*transmit)(void *context, const struct address *to, const void *data, size_t size);
 
     /* May call envelopes_send. */
-    void (*deliver)(void *context, const struct address *from, const void *data, size_t size);
+    void (*deliver)(void *context, const void *data, size_t size);
     void *context;
 };
 

@@ -31,9 +31,8 @@ static void transmit(void *context, const struct address *to, const void *data, 
     (void)sendmsg(packets->config.fd, &message, 0);
 }
 
-static void deliver(void *context, const struct address *from, const void *data, size_t size) {
+static void deliver(void *context, const void *data, size_t size) {
     const struct packets *packets = context;
-    (void)from; /* answers go to the address that the sender advertises */
     packets->config.received(packets->config.context, data, size);
 }
 

@@ -13,8 +13,8 @@ static void transmit(void *context, const struct address *to, const void *data, 
     if (context) fuzzer_add_seed(data, size);
 }
 
-static void deliver(void *context, const struct address *from, const void *data, size_t size) {
-    (void)context, (void)from, (void)data, (void)size;
+static void deliver(void *context, const void *data, size_t size) {
+    (void)context, (void)data, (void)size;
     abort(); /* nothing was sealed for this process */
 }
 

@@ -32,8 +32,7 @@ static void transmit(void *context, const struct address *to, const void *data, 
     memcpy(wire[sent++].bytes, data, size);
 }
 
-static void deliver(void *context, const struct address *from, const void *data, size_t size) {
-    (void)from;
+static void deliver(void *context, const void *data, size_t size) {
     buffer_append(&((struct node *)context)->heard, data, size);
 }
 
