@@ -19,6 +19,7 @@ class Stage:
     tls: bool = False
     encrypted: bool = False
     copies: int = 2
+    has_floor: bool = False  # a server with no store runs too
     through_witness: bool = False  # clients use an extra node of weight 0, so all is forwarded
 
 
@@ -50,7 +51,7 @@ def headlines(stage: Stage, *targets: float) -> list[Race]:
     return [Race(name, stage, BASICS[name], t) for name, t in zip(BASICS, targets, strict=True)]
 
 
-NODE = headlines(ONE, 1.2, 2.5, 3.5, 2.5)
+NODE = headlines(Stage(has_floor=True), 1.2, 2.5, 3.5, 2.5)
 CLUSTER = headlines(THREE, 1.5, 3, 2.5, 2)
 
 # Twitter's clusters by number (Yang, Yue and Rashmi, OSDI 2020; CC BY 4.0): mean key and value

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bench import races
 from bench.context import Context
 from bench.races import Race, Stage
-from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, Tally, fill, twemproxy
+from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, Tally, fill, floor, twemproxy
 from rig import Rig, Server
 
 IDLE_SECONDS = 5
@@ -72,12 +72,24 @@ def judge(context: Context, race: Race, rounds: list[list[Tally]]) -> None:
         context.compare(race.name, peer, ours, unit, race.target, ratio)
 
 
+def report_floor(context: Context, race: Race, rounds: list[list[Tally]]) -> None:
+    times = [[tally.cpu_us_per_key for tally in tallies] for tallies in rounds]
+    least = statistics.median(least for _, _, least in times)
+    ratio = statistics.median(peer / least for peer, _, least in times)
+    excess = statistics.median(ours / least - 1 for _, ours, least in times)
+    text = f"floor {least:8.3f}, {ratio:.2f}x against the peer; warmring takes {excess:+.0%}"
+    context.report(race.name, text)
+
+
 def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
     is_pinned = stage.workers == 1
     data = f"{stage.data} --tls" if stage.tls else stage.data
     with Rig(prefix=ON_FIRST_CORE if is_pinned else ()) as rig:
         flags = common_flags(rig, stage)
-        sides = start_peer(rig, stage, flags, context.memcached), start_ours(rig, stage, flags)
+        sides = [start_peer(rig, stage, flags, context.memcached), start_ours(rig, stage, flags)]
+        if stage.has_floor:
+            servers = [floor(rig, data)]
+            sides.append(Side(servers, servers))
 
         def measure(side: Side, race: Race, seed: int) -> Tally:
             load = f"{data} {race.flags} --seconds {context.seconds} --seed {seed}"
@@ -88,8 +100,10 @@ def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
             if race is staged[0] or stage.refills:
                 for side in sides:
                     fill(rig, side.entries, f"{data} --connections 6")
-            seeds = range(context.rounds)
-            judge(context, race, [[measure(side, race, seed) for side in sides] for seed in seeds])
+            rounds = [[measure(s, race, seed) for s in sides] for seed in range(context.rounds)]
+            judge(context, race, [tallies[:2] for tallies in rounds])
+            if stage.has_floor:
+                report_floor(context, race, rounds)
 
 
 def run_races(context: Context, entered: list[Race]) -> None:
@@ -109,7 +123,7 @@ def idle(context: Context) -> None:
 
 
 def node(context: Context) -> None:
-    """One node against one memcached: CPU time for each key."""
+    """One node against one memcached and the kernel's floor: CPU time for each key."""
     run_races(context, races.NODE)
 
 

@@ -1,10 +1,11 @@
-"""Runs the load generator, which $LOAD names, and twemproxy."""
+"""Runs the load generator, which $LOAD names, the floor and twemproxy."""
 
 import json
 import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rig import ROOT, Process, Rig, Server, wait_for
 
@@ -93,6 +94,13 @@ def fill(rig: Rig, entries: Sequence[Server], flags: str) -> None:
     tally = Load(rig, entries, f"--depth 16 {flags} --fill").result()
     if tally.errors:
         raise AssertionError(f"{tally.errors} errors in a fill with {flags}")
+
+
+def floor(rig: Rig, flags: str) -> Server:
+    """A server with no store, built beside the load generator."""
+    port = rig.port()
+    program = Path(LOAD).with_name("floor")
+    return rig.serve([*rig.prefix, program, "--servers", f"127.0.0.1:{port}", *flags.split()], port)
 
 
 def twemproxy(rig: Rig, backends: Sequence[Server]) -> Server:
