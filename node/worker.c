@@ -31,7 +31,7 @@ static void on_doorbell(uv_async_t *doorbell) {
         call->next = oldest_first;
         oldest_first = call;
     }
-    worker->had_input = true;
+    worker->input_count++;
     run_calls(worker, oldest_first);
 }
 
@@ -63,16 +63,16 @@ static void on_no_wait(uv_idle_t *no_wait) {
     (void)no_wait;
 }
 
-/* The lane's output waits until the loop finds no more input. A busy worker thus makes fewer,
- * larger writes and wake-ups, and an idle one loses only a poll. */
+/* The lane's output waits until the loop finds no more input, so a busy worker makes fewer, larger
+ * writes and wake-ups. A worker that woke for just one thing is not busy. */
 static void send_at_lull(struct worker *worker) {
-    bool had_input = worker->had_input;
-    worker->had_input = false;
+    uint32_t input_count = worker->input_count;
+    worker->input_count = 0;
     if (!lane_has_output(worker->lane)) return;
-    if (!worker->send_by_ns) {
+    if (!worker->send_by_ns && input_count > 1) {
         worker->send_by_ns = clock_now_ns() + LONGEST_HOLD_NS;
         uv_idle_start(&worker->no_wait, on_no_wait);
-    } else if (!had_input || clock_now_ns() >= worker->send_by_ns) {
+    } else if (!worker->send_by_ns || !input_count || clock_now_ns() >= worker->send_by_ns) {
         worker->send_by_ns = 0;
         uv_idle_stop(&worker->no_wait);
         lane_send(worker->lane);

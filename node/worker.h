@@ -24,7 +24,7 @@ struct worker {
     uint32_t index;    /* of the worker and of its lane */
     void *peers;       /* for node/peer: its state on this worker */
 
-    bool had_input; /* set it on reading a socket: the lane sends when that stops */
+    uint32_t input_count; /* raise it on reading a socket: the lane sends when that stops */
 
     /* The rest is private. */
     struct store *store;

@@ -278,7 +278,7 @@ void connection_read(struct connection *connection) {
  * arrived. Taking it now keeps the bytes in the processor's cache. */
 static void on_readable(struct channel *channel) {
     struct connection *connection = connection_of(channel);
-    connection->desk->worker->had_input = true;
+    connection->desk->worker->input_count++;
     if (!connection->workspace) workspace_borrow(connection);
     size_t capacity = connection->workspace->input_capacity;
     connection_read(connection);

@@ -72,7 +72,7 @@ void cluster_send(void *worker, void *connection) {
 
 static void on_readable(struct channel *channel) {
     struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
-    connection->links->worker->had_input = true;
+    connection->links->worker->input_count++;
     struct buffer *inbox = link_inbox(connection->link);
     size_t room = MAX_OF(connection->read_bytes,
                          MIN_OF(link_wants(connection->link), (size_t)LARGEST_READ_BYTES));
