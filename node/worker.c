@@ -1,6 +1,6 @@
 #include "node/worker.h"
 
-enum { LONGEST_HOLD_NS = 100000, LONGEST_UPKEEP_NS = 1000000 };
+enum { LONGEST_HOLD_NS = 100000, LINKS_PER_LULL = 2, LONGEST_UPKEEP_NS = 1000000 };
 
 static void run_calls(struct worker *worker, struct worker_call *call) {
     for (struct worker_call *next; call; call = next) {
@@ -63,20 +63,25 @@ static void on_no_wait(uv_idle_t *no_wait) {
     (void)no_wait;
 }
 
-/* The lane's output waits until the loop finds no more input, so a busy worker makes fewer, larger
- * writes and wake-ups. A worker that woke for just one thing is not busy. */
+/* The lane's output waits until the loop finds no more input, and then leaves a few links at a time
+ * between polls. So a busy worker makes fewer, larger writes and wake-ups. A worker that woke for
+ * just one thing is not busy. */
 static void send_at_lull(struct worker *worker) {
-    uint32_t input_count = worker->input_count;
+    bool is_holding = worker->send_by_ns;
+    bool is_lull = worker->input_count <= (is_holding ? 0 : 1);
     worker->input_count = 0;
     if (!lane_has_output(worker->lane)) return;
-    if (!worker->send_by_ns && input_count > 1) {
-        worker->send_by_ns = clock_now_ns() + LONGEST_HOLD_NS;
-        uv_idle_start(&worker->no_wait, on_no_wait);
-    } else if (!worker->send_by_ns || !input_count || clock_now_ns() >= worker->send_by_ns) {
-        worker->send_by_ns = 0;
+    if (is_holding && clock_now_ns() >= worker->send_by_ns)
+        lane_send(worker->lane, UINT32_MAX);
+    else if (is_lull)
+        lane_send(worker->lane, LINKS_PER_LULL);
+
+    if (lane_has_output(worker->lane) == is_holding) return;
+    worker->send_by_ns = is_holding ? 0 : clock_now_ns() + LONGEST_HOLD_NS;
+    if (is_holding)
         uv_idle_stop(&worker->no_wait);
-        lane_send(worker->lane);
-    }
+    else
+        uv_idle_start(&worker->no_wait, on_no_wait);
 }
 
 /* While upkeep is behind, it gets as long as the turn before it took. So it keeps up with a busy

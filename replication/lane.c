@@ -100,9 +100,9 @@ bool lane_has_output(const struct lane *lane) {
     return lane->unsent || lane->has_outgoing;
 }
 
-void lane_send(struct lane *lane) {
+void lane_send(struct lane *lane, uint32_t most_links) {
     job_post_mail(lane);
-    link_send_all(lane);
+    link_send_some(lane, most_links);
 }
 
 uint64_t lane_count_primary_items(struct lane *lane) {

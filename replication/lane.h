@@ -80,10 +80,10 @@ uint32_t lanes_for_link(const struct lanes *lanes, uint32_t number);
  * call it again if nothing happens: `now_ms` if it has more to do, or UINT64_MAX. */
 uint64_t lane_turn(struct lane *lane, uint64_t now_ms);
 
-/* Sends what has built up for peers and for other lanes. Call it after lane_turn: after every one,
- * or at the latest before the loop sleeps. Only lane_send makes lane_has_output false. */
+/* Sends what has built up for other lanes, and on up to `most_links`. Call it after lane_turn. The
+ * loop must not sleep until lane_has_output is false, which only lane_send makes it. */
 bool lane_has_output(const struct lane *lane);
-void lane_send(struct lane *lane);
+void lane_send(struct lane *lane, uint32_t most_links);
 
 /* How long a client's batch took to answer. Refill slows down if it makes them slow. */
 void lane_note_batch(struct lane *lane, uint64_t took_ns);

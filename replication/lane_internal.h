@@ -89,7 +89,7 @@ struct lane {
     uint64_t epoch_applied_ms, fills_reported_ms, stalls_reported_ms;
 
     struct link *links; /* all, closed ones included */
-    struct link *unsent;
+    struct link *unsent, *last_unsent;
     uint32_t links_made;
 
     struct job *spare_jobs;

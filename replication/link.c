@@ -251,8 +251,8 @@ bool link_tick_all(struct lane *lane) {
     return busy;
 }
 
-void link_send_all(struct lane *lane) {
-    while (lane->unsent) {
+void link_send_some(struct lane *lane, uint32_t most_links) {
+    while (lane->unsent && most_links--) {
         struct link *link = lane->unsent;
         lane->unsent = link->next_unsent;
         link->unsent = false;

@@ -89,8 +89,8 @@ void link_follow_ring(struct lane *lane, bool all);
 /* Dials, pings, times out, and frees closed links. Returns whether it needs further ticks. */
 bool link_tick_all(struct lane *lane);
 
-/* Hands new output to the host. */
-void link_send_all(struct lane *lane);
+/* Hands new output to the host, the oldest first. */
+void link_send_some(struct lane *lane, uint32_t most_links);
 
 void link_free_all(struct lane *lane);
 
@@ -122,8 +122,10 @@ static inline struct link *link_for_reads(const struct lane *lane, uint32_t memb
 static inline void link_send_soon(struct link *link) {
     if (link->unsent) return;
     link->unsent = true;
-    link->next_unsent = link->lane->unsent;
-    link->lane->unsent = link;
+    link->next_unsent = NULL;
+    struct lane *lane = link->lane;
+    *(lane->unsent ? &lane->last_unsent->next_unsent : &lane->unsent) = link;
+    lane->last_unsent = link;
 }
 
 /* For messages that nobody waits for: they leave with others, or at the next tick. */

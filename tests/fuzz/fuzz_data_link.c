@@ -90,7 +90,7 @@ static void settle(struct node *node) {
     lanes_publish_lease(node->lanes, node->now_ms + 800);
     for (int turn = 0; turn < 4; turn++) {
         bool more = lane_turn(node->lane, node->now_ms) <= node->now_ms;
-        lane_send(node->lane);
+        lane_send(node->lane, UINT32_MAX);
         if (!node->resumed && !more) break;
         if (!node->resumed) continue;
         node->resumed = false;

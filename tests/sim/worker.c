@@ -74,7 +74,7 @@ static void take_turn(struct thread *thread) {
     if (worker->maintain_at_ms <= now_ms)
         worker->maintain_at_ms = store_maintain(process->store, worker->index, now_ms);
     uint64_t next_ms = lane_turn(worker->lane, now_ms);
-    lane_send(worker->lane);
+    lane_send(worker->lane, UINT32_MAX);
     if (process->ring) {
         worker->cluster_id = process->ring->cluster_id;
         worker->epoch = process->ring->epoch;
