@@ -29,21 +29,29 @@ if(WARMRING_SANITIZE)
   return()
 endif()
 
-# Hardening.
+# Uses those of the flags that the compiler has for this processor.
 include(CheckCCompilerFlag)
+function(warmring_use_flags)
+  foreach(flag ${ARGN})
+    string(MAKE_C_IDENTIFIER HAS${flag} supported)
+    check_c_compiler_flag(${flag} ${supported})
+    if(${supported})
+      add_compile_options(${flag})
+    endif()
+  endforeach()
+endfunction()
+
+# Hardening.
 add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection
                     "$<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
 add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
-foreach(flag -fcf-protection=full -mbranch-protection=standard)
-  string(MAKE_C_IDENTIFIER HAS${flag} supported)
-  check_c_compiler_flag(${flag} ${supported})
-  if(${supported})
-    add_compile_options(${flag})
-  endif()
-endforeach()
+warmring_use_flags(-fcf-protection=full -mbranch-protection=standard)
 
 # Link-time optimisation, except where it would be repeated for each test program.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT WARMRING_TESTS)
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+
+  # GCC would copy keys with a string instruction, which takes longer to start than a call to finish.
+  warmring_use_flags(-fno-plt -mstringop-strategy=libcall)
 endif()

@@ -41,7 +41,8 @@ void store_destroy(struct store *store);
 
 uint64_t store_hash(const struct store *store, const char *key, size_t size);
 
-/* Call the first for a whole batch of keys, then the second, then execute the batch. */
+/* Call the first for a whole batch of keys, then the second, then execute the batch. Each works out
+ * its addresses as it goes, since some processors drop prefetches that come in a burst. */
 void store_prefetch_index(const struct store *store, const struct key *key);
 void store_prefetch_item(const struct store *store, const struct key *key);
 

@@ -78,7 +78,7 @@ static inline struct matches table_match(struct bucket *buckets, uint32_t count,
 static inline struct slot table_next_match(struct matches *matches) {
     uint32_t bit = (uint32_t)__builtin_ctzll(matches->mask);
     matches->mask &= matches->mask - 1;
-    return (struct slot){matches->buckets[bit & 1], bit / 8};
+    return (struct slot){bit & 1 ? matches->buckets[1] : matches->buckets[0], bit / 8};
 }
 
 static inline uint16_t *slot_standing(struct slot slot) {
