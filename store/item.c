@@ -1,6 +1,7 @@
 #include "store/item.h"
 
 #include "base/check.h"
+#include "base/copy.h"
 
 #include <stdlib.h>
 
@@ -65,11 +66,11 @@ static void next_piece(struct source *source) {
     source->next_piece = 0;
 }
 
-static void pour(struct source *source, char *to, size_t size) {
+static void pour(struct source *source, char *to, size_t size, bool is_run) {
     while (size) {
         while (!source->left) next_piece(source);
         size_t step = MIN_OF(size, source->left);
-        to = mempcpy(to, source->data, step);
+        to = is_run ? copy_past_cache(to, source->data, step) : mempcpy(to, source->data, step);
         source->data += step;
         source->left -= step;
         size -= step;
@@ -81,11 +82,12 @@ static void fill_chain(const struct slab *slab, const struct chain *chain, char 
     const struct arena *arena = slab->arena;
     struct source source = {.value = halves};
     for (uint32_t page = chain->run; page; page = arena->pages[page].next)
-        pour(&source, arena_page_start(arena, page), arena->page_bytes);
+        pour(&source, arena_page_start(arena, page), arena->page_bytes, true);
     for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
         if (chain->parts[part])
-            pour(&source, part_payload(slab, chain->parts[part]), part_payload_bytes(slab, part));
-    pour(&source, rest, rest_bytes);
+            pour(&source, part_payload(slab, chain->parts[part]), part_payload_bytes(slab, part),
+                 false);
+    pour(&source, rest, rest_bytes, false);
 }
 
 void item_fill(const struct slab *slab, struct item *item, const struct shape *shape,

@@ -88,6 +88,8 @@ def contents(prefix: str, nodes: int) -> list[Race]:
     for name, size in ("10", 10), ("1k", 1000), ("10k", 10**4), ("100k", 10**5), ("1m", 10**6):
         stage = Stage(nodes, data=f"--keys {min(10**6, 2 * 10**8 // size)} --value-bytes {size}")
         races.append(Race(f"{prefix}value-{name}", stage, PIPELINED if size <= 1000 else ""))
+        if size >= 10**5:
+            races.append(Race(f"{prefix}value-{name}-sets", stage, "--mix set"))
     races.append(Race(f"{prefix}hot-key", Stage(nodes, data="--keys 1"), PIPELINED))
     full = Stage(nodes, memory_mb=64, data="--keys 3000000 --ttls 3600")
     races += [
