@@ -64,6 +64,15 @@ void forward_send(struct link *link, struct job *job) {
     link->forward_bytes += forward.bytes;
 }
 
+/* Printing a result trusts that it fits its request. */
+static bool fits(const struct job *job, const struct reply *reply) {
+    const struct result *result = &reply->result;
+    if (reply->outcome != JOB_ANSWERED) return true;
+    if (result->status == STATUS_NEEDS_WRITE) return !job_is_write(job);
+    return result->status != STATUS_OK || job->request.op != OP_GET ||
+           (result->marks & RESULT_BYTES) || !request_wants_bytes(&job->request, result->token);
+}
+
 static void end_job(struct lane *lane, struct job *job, const struct reply *reply) {
     if (reply->outcome == JOB_ANSWERED && job->origin == lane->index) {
         session_take_reply(job, &reply->result);
@@ -78,8 +87,7 @@ bool forward_take_reply(struct link *link, const struct reply *reply) {
     uint64_t index = reply->id - link->first_forward;
     if (index >= count_forwards(link) || !forward_at(link, index)->bytes) return false;
     struct forward forward = *forward_at(link, index);
-    if (forward.job && reply->result.status == STATUS_NEEDS_WRITE && job_is_write(forward.job))
-        return false;
+    if (forward.job && !fits(forward.job, reply)) return false;
     *forward_at(link, index) = (struct forward){0};
     while (count_forwards(link) && !forward_at(link, 0)->bytes) {
         buffer_consume(&link->forwards, sizeof forward);
@@ -95,7 +103,7 @@ bool forward_take_reply(struct link *link, const struct reply *reply) {
 void forward_take_relayed(struct link *link, const struct reply *reply) {
     uint64_t index = reply->id - link->first_forward;
     struct job *job = index < count_forwards(link) ? forward_at(link, index)->job : NULL;
-    if (!job || !job_is_write(job)) return;
+    if (!job || !job_is_write(job) || !fits(job, reply)) return;
     forward_at(link, index)->job = NULL;
     end_job(link->lane, job, reply);
 }

@@ -93,6 +93,7 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
 }
 
 void lane_note_batch(struct lane *lane, uint64_t took_ns) {
+    lane->answered_ms = lane->now_ms;
     pace_note_batch(&lane->pace, took_ns, lane->refills);
 }
 

@@ -83,6 +83,7 @@ struct lane {
     uint32_t refills;      /* links with fills to do */
     uint64_t refill_ms;    /* when refill may go on */
     struct pace pace;
+    uint64_t answered_ms; /* when it last told the pace of a batch */
 
     /* reports */
     bool epoch_unreported, new_fills;

@@ -55,6 +55,7 @@ struct link {
     struct buffer unacked;
     size_t unacked_bytes;
     uint32_t streams_opened;
+    bool refuses; /* it has opened no stream since it last refused something */
     uint64_t moved_ms;
 
     /* backup.c and receive.c */
@@ -118,7 +119,7 @@ static inline struct link *link_for_reads(const struct lane *lane, uint32_t memb
     return link_if_ready(&lane->peers[member], first + lane->index);
 }
 
-/* Has the outbox sent by the next lane_send. */
+/* Has lane_send send the outbox. */
 static inline void link_send_soon(struct link *link) {
     if (link->unsent) return;
     link->unsent = true;

@@ -220,8 +220,7 @@ static void read_relay(struct wire_reader *reader, struct message_limits limits,
     relay->route.ticket = read_uint32(reader);
     relay->route.member = (uint16_t)wire_get_uint(reader, RING_MAX_MEMBERS - 1);
     read_reply(reader, limits, &relay->reply);
-    if (relay->reply.outcome != JOB_ANSWERED || relay->reply.result.status == STATUS_NEEDS_WRITE ||
-        (relay->reply.result.marks & RESULT_BYTES))
+    if (relay->reply.outcome != JOB_ANSWERED || (relay->reply.result.marks & RESULT_BYTES))
         wire_fail(reader);
 }
 

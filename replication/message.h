@@ -5,7 +5,7 @@
 #include "replication/job.h"
 #include "store/store.h"
 
-enum { MESSAGE_VERSION = 1 };
+enum { MESSAGE_VERSION = 2 };
 
 enum message_kind {
     /* These name a key, in `key` or as the first field of `request` or `record`. */

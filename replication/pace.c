@@ -14,6 +14,10 @@ void pace_init(struct pace *pace) {
     *pace = (struct pace){.bytes_per_ms = PACE_FIRST_BYTES_PER_MS, .usual_tail_ns = LEAST_TAIL_NS};
 }
 
+void pace_restart(struct pace *pace) {
+    pace->bytes_per_ms = PACE_FIRST_BYTES_PER_MS;
+}
+
 static uint64_t step(uint64_t figure, bool up, uint64_t parts, uint64_t least) {
     return up ? figure + figure / parts : MAX_OF(figure - figure / (parts + 1), least);
 }

@@ -11,7 +11,7 @@
 
 enum {
     PACE_LEAST_BYTES_PER_MS = 3 << 10,
-    PACE_FIRST_BYTES_PER_MS = 16 << 10,
+    PACE_FIRST_BYTES_PER_MS = 32 << 10,
     PACE_MOST_BYTES_PER_MS = 128 << 10,
 };
 
@@ -25,6 +25,9 @@ struct pace {
 };
 
 void pace_init(struct pace *pace);
+
+/* A refill begins. */
+void pace_restart(struct pace *pace);
 
 /* A client's batch was answered. */
 void pace_note_batch(struct pace *pace, uint64_t took_ns, bool is_refilling);

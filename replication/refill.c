@@ -4,7 +4,7 @@
 
 enum {
     IDLE_STEP_BYTES = 128 << 10,
-    HAND_OVER_STEP_BYTES = 32 << 10,
+    PACE_LASTS_MS = 1000,
     WINDOW_BYTES = 4 * IDLE_STEP_BYTES,
     SCAN_COST_BYTES = 64, /* what a call to the store counts as, so that empty scans end a step */
 };
@@ -13,12 +13,17 @@ void refill_start(struct link *link) {
     if (link->has_refills) return;
     link->has_refills = true;
     link->refill_vnode = link->number;
-    link->lane->refills++;
+    struct lane *lane = link->lane;
+    if (lane->refills++) return;
+    pace_restart(&lane->pace);
+    if (!lane->new_fills) lane->fills_reported_ms = lane->now_ms; /* gathering starts here */
 }
 
 void refill_stop(struct link *link) {
-    link->lane->refills -= link->has_refills;
+    if (!link->has_refills) return;
     link->has_refills = false;
+    link->lane->refills--;
+    lane_review_soon(link->lane); /* which left these copies to the scan */
 }
 
 struct scan {
@@ -63,7 +68,6 @@ static size_t advance(struct link *link) {
     uint32_t number = link->refill_vnode;
     if (number >= lane->config->vnodes) {
         refill_stop(link);
-        lane_review_soon(lane);
         return 1;
     }
     struct scan scan = {.vnode = &lane->vnodes[number]};
@@ -81,9 +85,11 @@ static size_t advance(struct link *link) {
     return scan.follower ? scan.bytes + SCAN_COST_BYTES : 1;
 }
 
-/* A node that is leaving will soon be killed, so its hand-over cannot go as slowly as the rest. */
+/* The pace does not slow a hand-over, since a node that is leaving will soon be killed. Nor does it
+ * say anything while the lane works only for the clients of others. */
 static size_t choose_busy_step(const struct lane *lane) {
-    return MAX_OF(lane->pace.bytes_per_ms, lane->ring->has_leaver ? HAND_OVER_STEP_BYTES : 0U);
+    bool may_slow = !lane->ring->has_leaver && lane->now_ms < lane->answered_ms + PACE_LASTS_MS;
+    return MAX_OF(lane->pace.bytes_per_ms, may_slow ? 0U : PACE_FIRST_BYTES_PER_MS);
 }
 
 uint64_t refill_step(struct lane *lane) {

@@ -50,10 +50,11 @@ void review_note_fill(struct lane *lane) {
     lane_review_by(lane, report_due_ms(lane) + TICK_MS);
 }
 
-static void start_refill(struct link *link) {
-    struct lane *lane = link->lane;
-    if (!lane->refills && !lane->new_fills) lane->fills_reported_ms = lane->now_ms;
-    refill_start(link);
+/* A fill that was refused waits for the scan's next pass. That says nothing against a peer that has
+ * taken others since. */
+static bool is_stuck(const struct follower *follower, const struct link *link) {
+    if (!link) return true;
+    return follower->refused && (follower->waited || link->refuses || !link->has_refills);
 }
 
 /* A copy is reported only when all the others have every write that its scan may have seen.
@@ -63,14 +64,15 @@ static void review_follower(struct lane *lane, struct vnode *vnode, struct follo
     if (follower->in_sync && follower->phase == FOLLOWER_LIVE) return;
     uint16_t number = vnode_number(lane, vnode);
     struct link *link = link_for_vnode(lane, follower->member, number);
-    if (!link || follower->refused) lane->peers[follower->member].stuck = lane->ticking = true;
+    bool stuck = is_stuck(follower, link);
+    if (stuck) lane->peers[follower->member].stuck = lane->ticking = true;
     if (follower->phase == FOLLOWER_IDLE && link) {
         if (follower->waited)
             stream_open(link, vnode, follower, false);
         else if (vnode->open)
-            start_refill(link);
+            refill_start(link);
     }
-    bool is_in_hand = !follower->waited && link && link->has_refills && !follower->refused;
+    bool is_in_hand = !stuck && !follower->waited && link->has_refills;
     if (follower->phase == FOLLOWER_LIVE && position_reached(vnode->settled, follower->filled_at)) {
         struct fill_report fill = {vnode->reign, follower->since, number, follower->member};
         buffer_append(fills, &fill, sizeof fill);

@@ -73,7 +73,8 @@ void serve_take_back(struct job *job) {
     struct link *link = job->link;
     if (!link->closed) {
         message_send_reply(link, job->id, job->outcome, &job->result);
-        bool was_relayed = job->ticket && job->outcome == JOB_ANSWERED;
+        bool was_relayed =
+            job->ticket && job->outcome == JOB_ANSWERED && job->result.status != STATUS_UNAVAILABLE;
         if (was_relayed)
             link_send_later(link);
         else

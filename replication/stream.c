@@ -68,7 +68,7 @@ void stream_break(struct lane *lane, struct vnode *vnode, struct follower *follo
 static void reach_milestone(struct lane *lane, struct vnode *vnode, struct follower *follower,
                             const struct sent *sent) {
     if (sent->milestone == MILESTONE_OPENED) {
-        follower->refused = false;
+        follower->refused = follower->link->refuses = false;
         if (follower->phase != FOLLOWER_OPENING) return;
         follower->phase = FOLLOWER_OPENED;
         primary_reopen(lane, vnode);
@@ -99,7 +99,7 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
         if (applied) {
             reach_milestone(lane, vnode, follower, &sent);
         } else {
-            follower->refused = true;
+            follower->refused = link->refuses = true;
             stream_break(lane, vnode, follower);
         }
     }

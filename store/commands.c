@@ -59,8 +59,7 @@ static void serve(struct entry *entry, const struct request *request, struct res
     result->idle_s = item_idle_s(entry->shard, item);
     uint32_t marks = (item->stale ? RESULT_STALE : 0U) | (item->claimed ? RESULT_CLAIMED : 0U) |
                      (item->fetched ? RESULT_HIT_BEFORE : 0U);
-    if (has(request, REQUEST_VALUE) &&
-        !(has(request, REQUEST_COMPARE) && request->token == item->token)) {
+    if (request_wants_bytes(request, item->token)) {
         struct value value = entry_value(entry);
         result->value.data = value.data; /* copying the whole struct stalls on its fresh fields */
         result->value.blob = value.blob;

@@ -100,3 +100,9 @@ static inline bool request_is_read(const struct request *request) {
     return (request->op == OP_GET && !(request->options & REQUEST_TOUCH)) ||
            request->op == OP_INSPECT;
 }
+
+/* Whether a get that finds an item with this token returns its bytes. */
+static inline bool request_wants_bytes(const struct request *request, uint64_t token) {
+    return (request->options & REQUEST_VALUE) &&
+           !((request->options & REQUEST_COMPARE) && request->token == token);
+}

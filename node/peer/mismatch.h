@@ -6,7 +6,7 @@
 
 enum {
     PEER_MAGIC = 'W', /* no TLS or SSLv2 record starts with it */
-    PEER_WIRE_VERSION = 1,
+    PEER_WIRE_VERSION = 2,
 };
 
 /* Why two ends cannot talk, from the side that says it. */

@@ -362,8 +362,7 @@ static inline char *put_flags(char *at, const struct form *form, const struct re
 
 static void print_hit(const struct form *form, const struct request *request,
                       const struct result *result, struct outbox *outbox) {
-    bool has_value = (form->traits & FORM_VALUE) &&
-                     !((request->options & REQUEST_COMPARE) && request->token == result->token);
+    bool has_value = request_wants_bytes(request, result->token);
     char *at = reserve_reply(outbox, has_value ? result->value : (struct value){0});
     at = has_value ? put_number(PUT(at, "VA "), result->value.size) : PUT(at, "HD");
     at = put_flags(at, form, request, result);

@@ -11,7 +11,7 @@ from rig import RELEASE, Client, keys_named, wait_for
 
 KIB, MIB = 1 << 10, 1 << 20
 TOO_MANY = b"ERROR Too many open connections"
-CONTROL_HELLO = b"W\1\1\0\0\0\0\0"
+CONTROL_HELLO = b"W\2\1\0\0\0\0\0"
 MOST_CONTROL_LINKS = 4096
 
 

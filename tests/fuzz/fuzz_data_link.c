@@ -45,10 +45,11 @@ static void hang_up(void *context, void *connection) {
 
 static bool answer(void *context, uint32_t index, const struct request *request,
                    const struct result *result) {
-    (void)context, (void)index, (void)request;
+    (void)context, (void)index;
     static char copy[VALUE_BYTES];
     CHECK(result->status < STATUS_NEEDS_WRITE);
-    if (result->marks & RESULT_BYTES) {
+    bool is_printed = result->status == STATUS_OK && request_wants_bytes(request, result->token);
+    if (is_printed || (result->marks & RESULT_BYTES)) {
         CHECK(result->value.size <= sizeof copy);
         value_copy(result->value, copy);
     }

@@ -1,5 +1,5 @@
 /* The simulator covers replication's behaviour. This covers the edges of what travels. */
-#include "replication/link.h"
+#include "replication/forward.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -116,12 +116,29 @@ static void a_relay_carries_its_route_and_no_bytes(void **state) {
     assert_true(got->route.member == route.member && message.vnode == key.vnode);
     assert_true(got->reply.id == 7 && got->reply.result.number == 41);
 
-    const struct result unfit[] = {{.value = {"v", NULL, 1}, .marks = RESULT_BYTES},
-                                   {.status = STATUS_NEEDS_WRITE}};
+    result = (struct result){.value = {"v", NULL, 1}, .marks = RESULT_BYTES};
+    message_send_relay(*state, MESSAGE_RELAYED, key.vnode, route, 7, &result);
+    assert_false(take(*state, &message));
+}
+
+static void a_reply_that_does_not_fit_its_request_is_refused(void **state) {
+    struct link *link = *state;
+    link->lane->ring = ring_create(RING_VNODES, 1, true);
+    link->lane->wave = 1;
+    struct job job = {
+        .request = {.key = key, .op = OP_GET, .options = REQUEST_VALUE | REQUEST_TOUCH},
+        .origin = 1};
+    forward_send(link, &job);
+    const struct result unfit[] = {{.value.size = 5}, {.status = STATUS_NEEDS_WRITE}};
     for (size_t i = 0; i < COUNT_OF(unfit); i++) {
-        message_send_relay(*state, MESSAGE_RELAYED, key.vnode, route, 7, &unfit[i]);
-        assert_false(take(*state, &message));
+        forward_take_relayed(link, &(struct reply){.result = unfit[i]});
+        assert_false(forward_take_reply(link, &(struct reply){.result = unfit[i]}));
+        assert_false(job.returning);
     }
+    assert_true(forward_take_reply(link, &(struct reply){.result.status = STATUS_MISS}));
+    assert_true(job.returning);
+    buffer_free(&link->forwards);
+    ring_drop(link->lane->ring);
 }
 
 #define LINK_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -133,6 +150,7 @@ int main(void) {
         LINK_TEST(a_record_carries_the_longest_lifetime),
         LINK_TEST(a_reply_without_bytes_still_has_their_size),
         LINK_TEST(a_relay_carries_its_route_and_no_bytes),
+        LINK_TEST(a_reply_that_does_not_fit_its_request_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
