@@ -22,7 +22,8 @@ LOADS = [
     f"{DATA} {MIX} --rate 200 --protocol binary --width 16",
     f"{DATA} {MIX} --rate 100 --protocol meta --reconnect",
     # Their key sizes keep these apart from DATA, whose values are checked.
-    "--keys 2000 --key-bytes 249 --mix get=2,append=4,incr,set --rate 200",
+    "--keys 2000 --key-bytes 248 --value-bytes 10 --mix get,incr=2,set --rate 50",
+    "--keys 2000 --key-bytes 249 --mix get=2,append=4,set --rate 150",
     "--keys 200 --key-bytes 250 --value-bytes 200000 --mix get,set --rate 10 --connections 2",
 ]
 CALM_SECONDS = 5
