@@ -83,6 +83,7 @@ void session_prefetch(struct session *session) {
 
 static void answer(struct session *session, const struct job *job, const struct result *result) {
     session->idle_waves = 0;
+    session->moved_ms = session->lane->now_ms;
     session->paused =
         !session->host->answer(session->context, session->answered++, &job->request, result);
 }
@@ -294,7 +295,7 @@ static uint64_t choose_deadline(const struct session *session) {
     uint64_t deadline_ms = session->jobs[session->answered].deadline_ms;
     if (session->timed_out) return lane->now_ms + BRIEF_WAIT_MS;
     if (deadline_ms && session->jobs[session->answered].state != JOB_DONE) return deadline_ms;
-    return lane->now_ms + lane->config->request_timeout_ms;
+    return session->moved_ms + lane->config->request_timeout_ms;
 }
 
 /* Sends the job to whoever can serve it, if anyone can. */
@@ -393,6 +394,7 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
     lane_observe(lane, now_ms);
 
     if (UNLIKELY(session->paused) && lane->ring) restart_deadlines(session);
+    if (session->paused || !session->moved_ms) session->moved_ms = lane->now_ms;
     session->paused = session->ready = false;
     session->wake_ms = UINT64_MAX;
     session->running = true;
@@ -401,7 +403,7 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
     session->running = false;
     if (state != SESSION_DONE) return state;
     session->count = session->answered = session->prefetched = session->last_write = 0;
-    session->indexed = session->idle_waves = 0;
+    session->moved_ms = session->indexed = session->idle_waves = 0;
     session->timed_out = session->slow = session->rested = false;
     return SESSION_DONE;
 }

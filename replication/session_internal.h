@@ -21,6 +21,7 @@ struct session {
     size_t staged_bytes; /* those and the large ones, since none was last waiting */
     uint32_t staged;
 
+    uint64_t moved_ms;   /* when the batch began, went on after a pause, or last gave an answer */
     uint32_t idle_waves; /* in a row, in which no job got its result */
     bool timed_out; /* a request has waited in vain, so the rest of the batch waits only briefly */
     bool paused, slow, running;

@@ -31,8 +31,9 @@ static void tell_still_up(const struct logger *logger, const struct member *old,
         log_line(logger, LOG_LEVEL_INFO, "node %s %s, by an operator's order", name,
                  new->drained ? "is draining" : "takes its share again");
     if (new->benched && !old->benched)
-        log_line(logger, LOG_LEVEL_WARNING, "node %s is benched, and holds nothing for a while: %s",
-                 name, fault_texts[new->fault]);
+        log_line(logger, LOG_LEVEL_WARNING,
+                 "node %s is benched, and gives up its copies for a while: %s", name,
+                 fault_texts[new->fault]);
     if (old->benched && !new->benched)
         log_line(logger, LOG_LEVEL_INFO, "node %s is off the bench, and takes its share again",
                  name);

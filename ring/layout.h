@@ -70,6 +70,12 @@ static inline uint64_t member_weight(const struct member *member) {
     return holds ? member->profile.weight : 0;
 }
 
+/* One that only the leader cannot reach still takes the streams of the primaries that it knows, and
+ * the fault may be the leader's. So it keeps those copies until they have been replaced. */
+static inline bool member_may_back_up(const struct member *member) {
+    return member->up_since && (!member->benched || member->fault == FAULT_UNREACHABLE);
+}
+
 /* Whether the two agree in everything but the epoch, the placements and the plan. */
 bool layout_same_members(const struct layout *a, const struct layout *b);
 

@@ -84,11 +84,17 @@ static void fail_over(const struct move *move) {
         return;
     }
     if (best) promote(move, best);
+
+    /* Under a primary that cannot hear of it, dropping a backup would free no write. */
+    const struct member *primary = &move->layout->members[new->copies[0].member];
+    bool is_out_of_reach = primary->benched && primary->fault == FAULT_UNREACHABLE;
     for (uint32_t i = new->count - 1; i > 0; i--) {
         const struct ring_copy *copy = &new->copies[i];
         const struct member *member = &move->layout->members[copy->member];
         bool is_needless = !copy->in_sync && !plan_row_includes(move->row, copy->member);
-        if (!member->up_since || member->benched || is_needless) drop_copy(new, i);
+        bool may_stay = !best && copy->in_sync && (member_may_back_up(member) || is_out_of_reach);
+        bool is_unfit = member->benched && !may_stay;
+        if (!member->up_since || is_unfit || is_needless) drop_copy(new, i);
     }
 }
 

@@ -192,8 +192,12 @@ void verdicts_note_stall(struct control *control, uint16_t reporter, uint32_t ep
     if (size < MAX_STALLS * sizeof stall) buffer_append(&era->lead.stalls, &stall, sizeof stall);
 }
 
-static bool is_playing(const struct layout *layout, uint16_t index) {
-    return layout->members[index].up_since && !layout->members[index].benched;
+/* A member that is benched can be blamed further, but its word does not bench another. */
+static bool counts(const struct layout *layout, struct stall stall) {
+    const struct member *reporter = &layout->members[stall.reporter];
+    const struct member *accused = &layout->members[stall.accused];
+    return reporter->up_since && member_may_back_up(accused) &&
+           (!reporter->benched || accused->benched);
 }
 
 /* Benches the one member that is part of most stalled streams; of two ends, the accused. */
@@ -207,10 +211,8 @@ static void judge_stalls(struct control *control) {
     uint16_t blame[RING_MAX_MEMBERS] = {0};
     for (struct stall stall; buffer_size(stalls); buffer_consume(stalls, sizeof stall)) {
         memcpy(&stall, buffer_data(stalls), sizeof stall);
-        if (!is_playing(newest(control), stall.reporter) ||
-            !is_playing(newest(control), stall.accused))
-            continue;
-        blame[stall.reporter] += 2;
+        if (!counts(newest(control), stall)) continue;
+        if (!newest(control)->members[stall.accused].benched) blame[stall.reporter] += 2;
         blame[stall.accused] += 3;
     }
     uint16_t worst = 0;

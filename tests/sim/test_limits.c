@@ -34,6 +34,39 @@ TEST(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout) {
     }
 }
 
+/* The third request holds up its wave for a while, and the second is never served. */
+TEST(a_pause_in_reading_does_not_lengthen_the_wait_after_it) {
+    static const struct request set = {.op = OP_SET, .value_size = 10};
+    struct world_config config = world_defaults(1);
+    config.copies = 1;
+    struct world *world = scene_create(&config);
+    world->nodes[0].lanes = 4;
+    cluster_found(world, 3);
+    struct node *via = &world->nodes[0];
+    uint32_t keys[3];
+    for (uint32_t i = 0; i < 3; i++) keys[i] = scene_key_led_by(&world->nodes[i]);
+    world->service = SERVICE_NONE;
+    fault_pause(&world->nodes[1], SECONDS(8));
+    fault_reset_links(&world->nodes[1], 100);
+    world_run(world, MS(10));
+    fault_wedge_lanes(&world->nodes[2], MS(700));
+    fault_wedge(&world->nodes[2].process->control, SECONDS(8));
+
+    struct batch *batch = batch_open(via, 4);
+    while (batch->worker == &via->process->workers[0]) batch = batch_open(via, 4);
+    batch->pause_percent = 100;
+    batch->pause_ns = MS(1);
+    batch_add(batch, keys[0], set);
+    const struct call *unserved = batch_add(batch, keys[1], set);
+    batch_add(batch, keys[2], set);
+    batch_add(batch, keys[0], set);
+    batch_send(batch);
+    batch_await(batch);
+    scene_check(world);
+    assert_int_equal(unserved->result.status, STATUS_UNAVAILABLE);
+    assert_true(unserved->waited_ns < MS(REQUEST_TIMEOUT_MS + 100));
+}
+
 /* The size of the largest such buffer of any link in the cluster. */
 static size_t largest_buffer(struct world *world, bool inbox) {
     size_t most = 0;
@@ -63,6 +96,7 @@ TEST(link_buffers_that_a_large_value_stretched_are_freed) {
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout),
+        SCENE(a_pause_in_reading_does_not_lengthen_the_wait_after_it),
         SCENE(link_buffers_that_a_large_value_stretched_are_freed),
     };
     scene_read_arguments(count, arguments);

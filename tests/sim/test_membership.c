@@ -198,8 +198,30 @@ TEST(a_non_voter_sends_no_more_in_a_larger_cluster) {
     assert_true(large.non_voter.sends < 1.2 * small.non_voter.sends);
 }
 
+TEST(a_leader_that_loses_sight_of_both_copies_drops_neither) {
+    enum { KEY_COUNT = 16 };
+    struct world *world = scene_found(21, 5, 2);
+    struct node *leader = cluster_leader(cluster_any(world));
+    uint32_t key = 0;
+    while (cluster_holder(leader, key, 0) == leader || cluster_holder(leader, key, 1) == leader)
+        assert_true(++key < KEY_COUNT);
+    struct node *primary = cluster_holder(leader, key, 0);
+    struct node *backup = cluster_holder(leader, key, 1);
+    uint32_t value = scene_set(leader, key, 10, TTL_FOREVER);
+    world->service = SERVICE_DATA;
+    fault_cut(leader, primary, SECONDS(6));
+    fault_cut(leader, backup, SECONDS(6));
+    SCENE_AWAIT(world, scene_status_of(leader, backup).state == NODE_BENCHED, SECONDS(5));
+    world_run(world, MS(500));
+    assert_ptr_equal(cluster_holder(leader, key, 1), backup);
+    process_end(primary, END_POWER_CUT);
+    scene_heal(world);
+    assert_int_equal(scene_get(leader, key), value);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
+        SCENE(a_leader_that_loses_sight_of_both_copies_drops_neither),
         SCENE(a_node_that_restarts_at_once_is_not_taken_for_a_good_copy),
         SCENE(a_founder_pledges_to_one_cluster_even_across_a_restart),
         SCENE(new_nodes_that_could_found_a_cluster_join_the_one_that_answers),

@@ -82,7 +82,7 @@ TEST(faults_that_gossip_cannot_see_bench_a_node_until_it_mends) {
         if (fault == 1) assert_null(ship_order(leader, ORDER_SET_COPIES, NULL, 3));
         FLEET_AWAIT(fleet, ship_view_of(leader, ship).state == NODE_BENCHED, 4000);
         assert_true(ship_logged(leader, reasons[fault]));
-        assert_int_equal(ship_view_of(leader, ship).in_sync, 0);
+        FLEET_AWAIT(fleet, ship_view_of(leader, ship).in_sync == 0, fault == 2 ? 3000 : 0);
         leader->stalled_boot_id = ship->is_wedged = ship->is_deaf_to_streams = false;
         FLEET_AWAIT(fleet, fleet_is_ok(fleet), 8000);
         assert_int_not_equal(ship_view_of(leader, ship).in_sync, 0);
