@@ -11,7 +11,8 @@ enum {
 };
 
 void pace_init(struct pace *pace) {
-    *pace = (struct pace){.bytes_per_ms = PACE_FIRST_BYTES_PER_MS, .usual_tail_ns = LEAST_TAIL_NS};
+    *pace = (struct pace){.usual_tail_ns = LEAST_TAIL_NS};
+    pace_restart(pace);
 }
 
 void pace_restart(struct pace *pace) {

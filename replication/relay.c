@@ -60,14 +60,14 @@ void relay_pass_on(struct link *link, uint16_t number, const struct relay *relay
     if (lane->vnodes[number].source != link || route.member >= ring->member_count ||
         ring->members[route.member].boot_id != route.boot_id)
         return;
-    if (route.member == ring->self) {
-        link->acks_awaited -= link->acks_awaited > 0;
+    bool is_origin = route.member == ring->self;
+    struct link *origin = is_origin ? NULL : usable_link(lane, route.member, number);
+    if (!is_origin && !origin) return;
+    link->acks_awaited -= link->acks_awaited > 0;
+    if (is_origin) {
         if (route.ticket == link->ticket) forward_take_relayed(link, &relay->reply);
         return;
     }
-    struct link *origin = usable_link(lane, route.member, number);
-    if (!origin) return;
-    link->acks_awaited -= link->acks_awaited > 0;
     message_send_relay(origin, MESSAGE_RELAYED, number,
                        (struct relay_route){.ticket = route.ticket, .member = link->member},
                        relay->reply.id, &relay->reply.result);
