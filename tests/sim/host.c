@@ -191,6 +191,7 @@ static void report_from_lanes(struct process *process) {
     struct data_report report = lanes_take_report(process->lanes);
     TRACE(process->world, "n%u reports epoch %u, %zu fills, %zu stalls", process->node->index,
           report.epoch, report.fill_count, report.stalled_count);
+    process->node->stalls_reported += report.stalled_count;
     agent_report_data(process->agent, &report, process_now_ms(process));
 }
 

@@ -57,6 +57,7 @@ struct node {
     uint64_t disk_slow_until_ns, disk_failing_until_ns;
     uint64_t control_bytes, control_sends; /* packets and messages, ever */
     uint64_t data_bytes;                   /* that its lanes sent and others read, ever */
+    uint64_t stalls_reported;              /* by its lanes, ever */
 };
 
 /* What clients of trusted nodes are owed, on top of the promises that always hold. */
