@@ -211,9 +211,7 @@ static void note_new_epoch(struct rings *rings, struct ring *ring) {
 
 static const char *judge_succession(const struct ring *last, const struct ring *ring) {
     if (ring->self != RING_NOBODY && ring->self >= ring->member_count) return "no such self";
-    if (!last) return NULL;
-
-    if (ring->cluster_id != last->cluster_id) return NULL;
+    if (!last || ring->cluster_id != last->cluster_id) return NULL;
     if (ring->epoch < last->epoch) return "the epoch fell";
     if (ring->epoch == last->epoch && last->previous == last->current &&
         ring->previous != ring->current)

@@ -92,6 +92,12 @@ uint32_t scene_key_led_by(const struct node *node) {
     return key;
 }
 
+uint32_t scene_key_apart_from(const struct node *node) {
+    uint32_t key = 0;
+    while (cluster_holder(node, key, 0) == node || cluster_holder(node, key, 1) == node) key++;
+    return key;
+}
+
 struct node *scene_stranger_to(struct world *world, uint32_t key) {
     uint32_t vnode = history_key(world->history, key).vnode;
     FOR_EACH_NODE (node, world) {

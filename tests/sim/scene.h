@@ -39,6 +39,9 @@ uint32_t scene_count_hits(struct node *via);
 /* A key whose primary is this node. */
 uint32_t scene_key_led_by(const struct node *node);
 
+/* A key whose first two copies are on other nodes than this one. */
+uint32_t scene_key_apart_from(const struct node *node);
+
 /* A running node with no copy of the key. */
 struct node *scene_stranger_to(struct world *world, uint32_t key);
 

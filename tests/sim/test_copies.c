@@ -1,11 +1,7 @@
 /* The traps of keeping copies alike while every node is well. */
-#include "tests/sim/scene.h"
+#include "tests/sim/one_key.h"
 
-enum { KEY = 7, LARGE_BYTES = 60000 };
-
-static struct node *holder(struct world *world, uint32_t index) {
-    return cluster_holder(cluster_any(world), KEY, index);
-}
+enum { LARGE_BYTES = 60000 };
 
 static void assert_on_every_copy(struct world *world, enum presence presence) {
     for (uint32_t i = 0; holder(world, i); i++) {

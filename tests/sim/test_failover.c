@@ -1,13 +1,5 @@
 /* The traps of a primary or a link failing with writes under way. */
-#include "tests/sim/scene.h"
-
-enum { KEY = 7 };
-
-static const struct request small_set = {.op = OP_SET, .value_size = 10};
-
-static struct node *holder(struct world *world, uint32_t index) {
-    return cluster_holder(cluster_any(world), KEY, index);
-}
+#include "tests/sim/one_key.h"
 
 static void await_a_good_write(struct node *via) {
     SCENE_AWAIT(via->world, scene_call(via, KEY, small_set)->status == STATUS_OK, SECONDS(10));
@@ -219,18 +211,11 @@ TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
     assert_int_equal(write->result.status, STATUS_OK);
 }
 
-/* A key whose first two copies are on other nodes than this one. */
-static uint32_t key_apart_from(const struct node *node) {
-    uint32_t key = 0;
-    while (cluster_holder(node, key, 0) == node || cluster_holder(node, key, 1) == node) key++;
-    return key;
-}
-
 /* The scan brings the new copy a write that the backup lacks, and puts it on no list of doubts. */
 TEST(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds) {
     struct world *world = scene_found(17, 3, 2);
     struct node *filling = cluster_leader(world->nodes);
-    uint32_t key = key_apart_from(filling);
+    uint32_t key = scene_key_apart_from(filling);
     struct node *primary = cluster_holder(filling, key, 0);
     struct node *backup = cluster_holder(filling, key, 1);
     world->service = SERVICE_DATA;

@@ -1,6 +1,6 @@
 /* What counts against the request timeout, and what memory links keep. */
 #include "replication/link.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/one_key.h"
 
 /* For a moment that is too short for a verdict, no request can be sent to the node. */
 static void take_links_away(struct node *node) {
@@ -36,7 +36,6 @@ TEST(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout) {
 
 /* The third request holds up its wave for a while, and the second is never served. */
 TEST(a_pause_in_reading_does_not_lengthen_the_wait_after_it) {
-    static const struct request set = {.op = OP_SET, .value_size = 10};
     struct world_config config = world_defaults(1);
     config.copies = 1;
     struct world *world = scene_create(&config);
@@ -56,10 +55,10 @@ TEST(a_pause_in_reading_does_not_lengthen_the_wait_after_it) {
     while (batch->worker == &via->process->workers[0]) batch = batch_open(via, 4);
     batch->pause_percent = 100;
     batch->pause_ns = MS(1);
-    batch_add(batch, keys[0], set);
-    const struct call *unserved = batch_add(batch, keys[1], set);
-    batch_add(batch, keys[2], set);
-    batch_add(batch, keys[0], set);
+    batch_add(batch, keys[0], small_set);
+    const struct call *unserved = batch_add(batch, keys[1], small_set);
+    batch_add(batch, keys[2], small_set);
+    batch_add(batch, keys[0], small_set);
     batch_send(batch);
     batch_await(batch);
     scene_check(world);
@@ -78,7 +77,7 @@ static size_t largest_buffer(struct world *world, bool inbox) {
 }
 
 TEST(link_buffers_that_a_large_value_stretched_are_freed) {
-    enum { KEY = 7, VALUE_BYTES = 4 * KEPT_BUFFER_BYTES };
+    enum { VALUE_BYTES = 4 * KEPT_BUFFER_BYTES };
     struct world_config config = world_defaults(2);
     config.max_value_bytes = VALUE_BYTES;
     struct world *world = scene_create(&config);

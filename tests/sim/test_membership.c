@@ -168,12 +168,12 @@ TEST(a_namesake_does_not_replace_a_node_that_still_answers) {
     struct world *world = scene_found(8, 3, 2);
     struct node *namesake = &world->nodes[3];
     scene_set_all(world->nodes);
-    uint32_t epoch = world->nodes[0].process->ring->epoch;
+    uint32_t epoch = scene_epoch(world->nodes);
     namesake->name = 1;
     namesake->may_be_refused = true;
     process_start(namesake);
     world_run(world, SECONDS(20));
-    assert_int_equal(world->nodes[0].process->ring->epoch, epoch);
+    assert_int_equal(scene_epoch(world->nodes), epoch);
     assert_int_equal(scene_count_hits(&world->nodes[1]), world->config.keys);
 }
 
@@ -199,12 +199,9 @@ TEST(a_non_voter_sends_no_more_in_a_larger_cluster) {
 }
 
 TEST(a_leader_that_loses_sight_of_both_copies_drops_neither) {
-    enum { KEY_COUNT = 16 };
     struct world *world = scene_found(21, 5, 2);
     struct node *leader = cluster_leader(cluster_any(world));
-    uint32_t key = 0;
-    while (cluster_holder(leader, key, 0) == leader || cluster_holder(leader, key, 1) == leader)
-        assert_true(++key < KEY_COUNT);
+    uint32_t key = scene_key_apart_from(leader);
     struct node *primary = cluster_holder(leader, key, 0);
     struct node *backup = cluster_holder(leader, key, 1);
     uint32_t value = scene_set(leader, key, 10, TTL_FOREVER);

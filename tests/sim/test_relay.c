@@ -1,9 +1,5 @@
 /* The short cut that a forwarded write's result takes through the backup. */
-#include "tests/sim/scene.h"
-
-enum { KEY = 7 };
-
-static const struct request small_set = {.op = OP_SET, .value_size = 10};
+#include "tests/sim/one_key.h"
 
 struct cast {
     struct world *world;
@@ -13,8 +9,7 @@ struct cast {
 static struct cast found(uint64_t seed) {
     struct world *world = scene_found(seed, 3, 2);
     world->service = SERVICE_DATA;
-    return (struct cast){world, cluster_holder(cluster_any(world), KEY, 0),
-                         cluster_holder(cluster_any(world), KEY, 1), scene_stranger_to(world, KEY)};
+    return (struct cast){world, holder(world, 0), holder(world, 1), scene_stranger_to(world, KEY)};
 }
 
 static void expect_success(struct world *world, const struct call *call, uint64_t within_ns) {

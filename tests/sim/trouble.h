@@ -23,7 +23,6 @@ enum trouble_kind {
     TROUBLE_RESTART,
     TROUBLE_DRAIN,
     TROUBLE_SET_COPIES,
-    TROUBLE_KIND_COUNT,
 };
 
 struct trouble {

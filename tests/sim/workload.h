@@ -11,8 +11,7 @@ struct workload {
     struct world *world;
     uint64_t gap_ns; /* between batches, on average */
     uint32_t hot_keys;
-    uint32_t
-        most_requests; /* in an ordinary batch; a few are eight times as long, unless this is 1 */
+    uint32_t most_requests; /* of a batch; unless it is 1, a few are eight times as long */
     uint32_t write_percent;
     uint32_t delete_percent; /* of plain writes */
     uint32_t fancy_percent;  /* of requests: anything but plain gets, sets and deletes */

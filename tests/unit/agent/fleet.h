@@ -14,10 +14,11 @@ struct ship {
     struct ring *ring;
     uint64_t lease_ms;
     struct buffer disk, saving, log;
+    uint64_t saved_ms; /* when `saving` reaches the disk */
+    bool has_new_ring;
 
     /* Faults, for tests to set. */
-    uint64_t save_delay_ms, saved_ms;
-    bool has_new_ring;
+    uint64_t save_delay_ms;
     bool disk_fails, is_wedged, never_fills, is_deaf_to_streams;
     uint64_t stalled_boot_id;
 };

@@ -41,10 +41,8 @@ static void post(struct peer *peer, const struct address *to, const void *data, 
 }
 
 static void on_packet(void *context, const struct address *to, const void *data, size_t size) {
-    struct peer *peer = context;
     assert_true(size <= SWIM_PACKET_BYTES);
-    peer->packets_sent++;
-    post(peer, to, data, size, false);
+    post(context, to, data, size, false);
 }
 
 static void on_message(void *context, const struct address *to, const void *data, size_t size) {

@@ -23,7 +23,7 @@ struct peer {
     struct letter *held, **held_end; /* what arrived during a pause */
     struct sighting *sightings;      /* in order of node id, itself included */
     size_t sighting_count;
-    uint64_t bytes_sent, packets_sent, messages_sent;
+    uint64_t bytes_sent, messages_sent;
     uint32_t deaths_seen, suspicions_seen, changes_seen, strangers_seen;
 };
 

@@ -1,4 +1,4 @@
-/* What the tests of the network plumbing share: a scratch directory, keys, a log and a loop. */
+/* What the tests of node/ share: a scratch directory, keys, a log and a loop. */
 #pragma once
 
 #include "base/address.h"

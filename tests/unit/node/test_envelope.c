@@ -238,23 +238,20 @@ TEST(another_version_is_named_and_refusals_are_few_and_small) {
     assert_int_equal(sent, 2);
 }
 
+#define CASE(name) cmocka_unit_test_teardown(name, stop_all)
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(ends_that_share_any_key_hear_each_packet_once, stop_all),
-        cmocka_unit_test_teardown(only_first_contact_costs_an_introduction_and_nothing_is_readable,
-                                  stop_all),
-        cmocka_unit_test_teardown(the_largest_packet_fits, stop_all),
-        cmocka_unit_test_teardown(a_replay_is_never_delivered_by_any_node_or_after_any_restart,
-                                  stop_all),
-        cmocka_unit_test_teardown(a_live_copy_sent_to_a_third_node_does_not_divert_the_sender,
-                                  stop_all),
-        cmocka_unit_test_teardown(packets_may_be_reordered_within_the_window, stop_all),
-        cmocka_unit_test_teardown(no_changed_or_cut_packet_is_delivered, stop_all),
-        cmocka_unit_test_teardown(a_receiver_with_no_room_for_a_window_takes_a_new_session,
-                                  stop_all),
-        cmocka_unit_test_teardown(a_mismatch_gives_one_line_at_each_end, stop_all),
-        cmocka_unit_test_teardown(another_version_is_named_and_refusals_are_few_and_small,
-                                  stop_all),
+        CASE(ends_that_share_any_key_hear_each_packet_once),
+        CASE(only_first_contact_costs_an_introduction_and_nothing_is_readable),
+        CASE(the_largest_packet_fits),
+        CASE(a_replay_is_never_delivered_by_any_node_or_after_any_restart),
+        CASE(a_live_copy_sent_to_a_third_node_does_not_divert_the_sender),
+        CASE(packets_may_be_reordered_within_the_window),
+        CASE(no_changed_or_cut_packet_is_delivered),
+        CASE(a_receiver_with_no_room_for_a_window_takes_a_new_session),
+        CASE(a_mismatch_gives_one_line_at_each_end),
+        CASE(another_version_is_named_and_refusals_are_few_and_small),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

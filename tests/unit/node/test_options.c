@@ -1,22 +1,14 @@
 #include "node/option_table.h"
 #include "node/protocol/protocol.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/node/sandbox.h"
 
 #include <stdio.h>
 
 struct parsed {
     struct options options;
     enum options_outcome outcome;
-    char line[512];
-    int line_count;
+    struct sandbox_log log;
 };
-
-static void keep_line(void *context, enum log_level level, const char *line) {
-    (void)level;
-    struct parsed *parsed = context;
-    (void)snprintf(parsed->line, sizeof parsed->line, "%s", line);
-    parsed->line_count++;
-}
 
 /* Both are lists with '|' between their items. */
 static struct parsed parse_with(const char *arguments, const char *variables) {
@@ -28,14 +20,14 @@ static struct parsed parse_with(const char *arguments, const char *variables) {
     for (int i = 0; i < 2; i++)
         for (char *rest = texts[i]; rest;) lists[i][counts[i]++] = strsep(&rest, "|");
     struct parsed parsed = {0};
-    parsed.outcome = options_parse(&parsed.options, counts[0], lists[0], lists[1],
-                                   &(struct logger){keep_line, &parsed});
+    struct logger logger = sandbox_logger(&parsed.log);
+    parsed.outcome = options_parse(&parsed.options, counts[0], lists[0], lists[1], &logger);
     return parsed;
 }
 
 static struct parsed parse(const char *arguments) {
     struct parsed parsed = parse_with(arguments, "");
-    if (parsed.outcome != OPTIONS_RUN) fail_msg("%s: %s", arguments, parsed.line);
+    if (parsed.outcome != OPTIONS_RUN) fail_msg("%s: %s", arguments, parsed.log.last);
     return parsed;
 }
 
@@ -49,15 +41,15 @@ static struct parsed parse(const char *arguments) {
 static void expect_error(const char *arguments, const char *variables, const char *part) {
     struct parsed parsed = parse_with(arguments, variables);
     assert_int_equal(parsed.outcome, OPTIONS_INVALID);
-    assert_int_equal(parsed.line_count, 1);
-    if (!strstr(parsed.line, part)) fail_msg("'%s' lacks '%s'", parsed.line, part);
+    assert_int_equal(parsed.log.count, 1);
+    ASSERT_CONTAINS(parsed.log.last, part);
     options_free(&parsed.options);
 }
 
 TEST(defaults_are_safe_and_standalone) {
     struct parsed parsed = parse("");
     const struct options *options = &parsed.options;
-    assert_int_equal(parsed.line_count, 0);
+    assert_int_equal(parsed.log.count, 0);
     assert_int_equal(options->listen.count, 1);
     assert_string_equal(options->listen.items[0], "127.0.0.1");
     assert_int_equal(options->port, 11211);
@@ -103,8 +95,8 @@ TEST(values_are_read_as_people_type_them) {
 TEST(tuning_with_no_effect_gets_one_notice) {
     struct parsed parsed =
         parse("-f|1.08|-n|72|-U|0|--extended=modern,track_sizes|-o|hashpower=20");
-    assert_int_equal(parsed.line_count, 1);
-    assert_non_null(strstr(parsed.line, ": -f, -n, -o modern, -o track_sizes, -o hashpower"));
+    assert_int_equal(parsed.log.count, 1);
+    ASSERT_CONTAINS(parsed.log.last, ": -f, -n, -o modern, -o track_sizes, -o hashpower");
     options_free(&parsed.options);
 }
 

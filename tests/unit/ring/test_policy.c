@@ -12,7 +12,7 @@ static uint32_t count_in_sync(const struct placement *placement) {
 /* What ring.h promises the workers about one vnode, and that no data is given up needlessly. */
 static void check_step(const struct layout *before, const struct layout *after, uint32_t vnode) {
     const struct placement *old = &before->placements[vnode];
-    const struct placement *new = &after->placements[vnode];
+    const struct placement *next = &after->placements[vnode];
     uint32_t alive = 0;
     uint32_t healthy = 0;
     for (uint32_t i = 0; i < old->count; i++) {
@@ -21,16 +21,16 @@ static void check_step(const struct layout *before, const struct layout *after, 
         healthy += old->copies[i].in_sync && member->up_since && !member->benched;
     }
     if (!alive) {
-        assert_int_equal(new->count > 0, after->plan[vnode].count > 0);
-        assert_true(!new->count ||
-                    (new->copies[0].since == after->epoch &&new->reign == after->epoch));
+        assert_int_equal(next->count > 0, after->plan[vnode].count > 0);
+        assert_true(!next->count ||
+                    (next->copies[0].since == after->epoch && next->reign == after->epoch));
         return;
     }
-    assert_true(count_in_sync(new) >= MAX_OF(1, MIN_OF(healthy, after->plan[vnode].count)));
-    bool same_primary = new->copies[0].member == old->copies[0].member;
-    assert_int_equal(new->reign, same_primary ? old->reign : after->epoch);
-    for (uint32_t i = 0; i < new->count; i++) {
-        const struct ring_copy *copy = &new->copies[i];
+    assert_true(count_in_sync(next) >= MAX_OF(1, MIN_OF(healthy, after->plan[vnode].count)));
+    bool same_primary = next->copies[0].member == old->copies[0].member;
+    assert_int_equal(next->reign, same_primary ? old->reign : after->epoch);
+    for (uint32_t i = 0; i < next->count; i++) {
+        const struct ring_copy *copy = &next->copies[i];
         const struct ring_copy *was = placement_find(old, copy->member);
         assert_int_equal(copy->since, was ? was->since : after->epoch);
         if (!was || !same_primary) assert_int_equal(copy->in_sync, was && was->in_sync);
