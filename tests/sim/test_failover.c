@@ -120,16 +120,16 @@ TEST(a_node_that_gets_a_lost_vnode_back_does_not_go_on_from_its_old_count) {
     struct node *first = holder(world, 0);
     FOR_EACH_NODE (node, world)
         if (node->process) node->process->wall_start_us -= 3600000000U;
-    host_give_order(first, ORDER_DRAIN, first, 0);
+    assert_null(host_give_order(first, ORDER_DRAIN, first, 0));
     SCENE_AWAIT(world, holder(world, 0) != first, SECONDS(5));
     uint64_t token = scene_call(first, KEY, small_set)->token;
     world->service = SERVICE_NONE;
     process_end(holder(world, 0), END_KILLED);
     scene_heal(world);
     struct node *last = holder(world, 0);
-    host_give_order(first, ORDER_UNDRAIN, first, 0);
+    assert_null(host_give_order(first, ORDER_UNDRAIN, first, 0));
     SCENE_AWAIT(world, scene_status_of(first, first).state == NODE_UP, SECONDS(5));
-    host_give_order(first, ORDER_DRAIN, last, 0);
+    assert_null(host_give_order(first, ORDER_DRAIN, last, 0));
     SCENE_AWAIT(world, holder(world, 0) == first, SECONDS(5));
     assert_int_not_equal(scene_call(first, KEY, small_set)->token, token);
 }

@@ -27,7 +27,7 @@ TEST(a_write_through_the_backup_takes_one_round_trip) {
     struct cast cast = found(2);
     uint32_t old = scene_set(cast.backup, KEY, 10, TTL_FOREVER);
     const struct call *call = scene_send(cast.backup, KEY, small_set);
-    while (cluster_peek(cast.primary, KEY).flags == old) world_step(cast.world);
+    SCENE_CATCH(cast.world, cluster_peek(cast.primary, KEY).flags != old, SECONDS(1));
     fault_cut_one_way(cast.backup, cast.primary, MS(300));
     expect_success(cast.world, call, MS(15));
 }

@@ -238,6 +238,11 @@ TEST(a_bad_frame_closes_only_its_link) {
         channel_discard(socket);
         expect_delivery();
     }
+}
+
+TEST(one_admin_link_too_many_closes_the_oldest) {
+    start(&near, NULL);
+    start(&far, NULL);
     struct channel_socket admins[PORT_ADMIN_LINKS + 1];
     for (size_t i = 0; i < COUNT_OF(admins); i++) admins[i] = greet(LINK_ADMIN, 0);
     RUN_BOTH_UNTIL(is_closed(admins[0].fd));
@@ -313,6 +318,7 @@ int main(void) {
         WITH_BOTH(strangers_are_bounded_and_do_not_keep_a_peer_out),
         WITH_BOTH(a_data_link_arrives_with_its_number),
         cmocka_unit_test_teardown(a_bad_frame_closes_only_its_link, stop_both),
+        cmocka_unit_test_teardown(one_admin_link_too_many_closes_the_oldest, stop_both),
         WITH_BOTH(a_survey_ends_when_all_have_answered_or_failed),
         WITH_BOTH(surveys_of_a_silent_node_are_bounded_in_time_and_number),
     };
