@@ -107,6 +107,7 @@ uint64_t refill_step(struct lane *lane) {
         link_send_soon(link);
     }
     if (!sent_bytes) return UINT64_MAX;
-    lane->refill_ms = lane->now_ms + (busy ? MAX_OF(sent_bytes / step_bytes, 1) : 0);
+    size_t rest_ms = MIN_OF(sent_bytes / step_bytes, (size_t)PACE_LASTS_MS);
+    lane->refill_ms = lane->now_ms + (busy ? MAX_OF(rest_ms, 1) : 0);
     return lane->refill_ms;
 }

@@ -79,6 +79,23 @@ TEST(clients_do_not_slow_a_hand_over) {
     expect_pace(source, source, PACE_FIRST_BYTES_PER_MS);
 }
 
+TEST(a_large_value_at_a_slow_pace_does_not_hold_up_a_hand_over) {
+    struct world_config config = world_defaults(5);
+    config.nodes = 2;
+    config.keys = 12;
+    config.max_value_bytes = 6 << 20;
+    config.memory_bytes = 128 << 20;
+    struct world *world = found_full(config, config.max_value_bytes);
+    struct node *source = world->nodes;
+    begin_busy_refill(source);
+    for (int i = 0; i < 2000; i++) lane_note_batch(lane_of(source), SECONDS(1));
+    uint64_t sent = count_sent_bytes(source);
+    SCENE_REPEAT_UNTIL(world, count_sent_bytes(source) > sent, SECONDS(1), serve(source, source));
+    sent = count_sent_bytes(source);
+    process_leave(source);
+    SCENE_AWAIT(world, count_sent_bytes(source) > sent, MS(1200));
+}
+
 /* The vnode's second copy, as `source` sees it if it is the primary. */
 static const struct follower *follower_of(const struct node *source, uint32_t vnode) {
     return lane_of(source)->vnodes[vnode].followers;
@@ -142,6 +159,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_lane_that_comes_to_serve_only_peers_is_not_left_at_a_slow_pace),
         SCENE(clients_do_not_slow_a_hand_over),
+        SCENE(a_large_value_at_a_slow_pace_does_not_hold_up_a_hand_over),
         SCENE(a_link_that_ends_before_its_first_fill_and_stays_down_is_a_stall),
         SCENE(one_refused_fill_is_no_stall_while_the_peer_takes_others),
     };
