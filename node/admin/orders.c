@@ -103,9 +103,38 @@ static const json_t *find_running(struct errand *errand, const json_t *status) {
     return NULL;
 }
 
+static bool has_other_holder(const json_t *status, const json_t *node) {
+    const json_t *nodes = json_object_get(status, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *other = json_array_get(nodes, i);
+        if (other != node && field_integer(other, "weight") &&
+            (has_text(other, "state", "up") || has_text(other, "state", "suspect")))
+            return true;
+    }
+    return false;
+}
+
+/* The leader passes over a drain of the last holder in silence, and the node that took the order
+ * goes on repeating it. The opposite order replaces it there, so that a drain which was reported as
+ * failed does not begin when another node can hold copies again. */
+static void withdraw_drain(struct errand *errand) {
+    struct admin_request request = {.kind = ADMIN_ORDER, .order = errand->order};
+    request.order.kind = ORDER_UNDRAIN;
+    json_t *answer = NULL;
+    bool is_withdrawn = command_ask(errand->command, &request, &answer) == OUTCOME_OK;
+    json_decref(answer);
+    command_fail(errand->command, OUTCOME_NO,
+                 "no other node can take its copies any more, so %s is not drained%s",
+                 errand->order.node, is_withdrawn ? "" : ", though it may yet be");
+}
+
 static bool is_drained(struct errand *errand, const json_t *status) {
     const json_t *node = find_running(errand, status);
     if (!node) return false;
+    if (has_text(node, "state", "up") && !has_other_holder(status, node)) {
+        withdraw_drain(errand);
+        return false;
+    }
     errand->left = count_held(node);
     errand->total =
         MAX_OF(errand->total, count_held(find_node(errand->before, errand->order.node)));

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from rig import keys_named, wait_for
+from rig import RELEASE, holds_for, keys_named, wait_for
 
 OK, NO, USAGE, UNREACHABLE, WRONG_KEY, TIMEOUT = range(6)
 COMMANDS = ["status", "locate", "drain", "remove", "recover", "config", "keygen"]
@@ -186,6 +186,32 @@ def test_drain_moves_everything_and_can_be_undone(rig):
     assert rig.run("drain", "--undo", drained.name, address).returncode == OK
     wait_for("it refills", lambda: drained.stat("curr_items") > len(ITEMS) / 4)
     assert_nothing_lost(drained)
+
+
+def test_of_two_drains_that_would_leave_no_holder_one_fails_at_once_and_for_good(rig):
+    rig.binary = RELEASE  # both orders must be given within a second of the pause
+    cluster = rig.cluster(2, "-t", 1)
+    cluster.add("--weight", 0)
+    cluster.settle()
+    holders, leader = cluster.nodes[:2], cluster.leader()
+    entries = cluster.others(leader)
+
+    leader.pause()  # so that each entry accepts its order before it learns of the other
+    drains = {
+        node: rig.spawn(rig.binary, "drain", node.name, entry.peer_address)
+        for node, entry in zip(holders, entries, strict=True)
+    }
+    wait_for("both are answered", lambda: all(drain.log() for drain in drains.values()))
+    leader.resume()
+    winner, loser = sorted(holders, key=lambda node: drains[node].wait(10))
+    assert (drains[winner].wait(), drains[loser].wait()) == (OK, NO)
+    assert "no other node can take its copies" in drains[loser].log()
+
+    def is_spared():
+        return by_name(status(rig, leader))[loser.name]["state"] != "drained"
+
+    assert rig.run("drain", "--undo", winner.name, leader.peer_address).returncode == OK
+    holds_for("the failed drain does not begin", is_spared, 1)
 
 
 def test_remove_forgets_only_a_node_that_is_down(rig):
