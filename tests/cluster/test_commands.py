@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from rig import RELEASE, holds_for, keys_named, wait_for
+from warmth import assert_cold, assert_warm, store, total
 
 OK, NO, USAGE, UNREACHABLE, WRONG_KEY, TIMEOUT = range(6)
 COMMANDS = ["status", "locate", "drain", "remove", "recover", "config", "keygen"]
@@ -34,16 +35,6 @@ def surveyed(rig, node):
 
     wait_for("every node gives its figures", complete)
     return reports[-1]
-
-
-def fill(node):
-    with node.client() as client:
-        assert client.set_many(ITEMS) == len(ITEMS)
-
-
-def assert_nothing_lost(node):
-    with node.client() as client:
-        assert client.get_many(list(ITEMS)) == ITEMS
 
 
 def assert_fails(done, code, cause):
@@ -120,7 +111,7 @@ def test_exit_codes_tell_a_wrong_key_from_no_node(rig):
 def test_status_shows_every_nodes_figures_through_any(rig):
     zones = [("--zone", zone) for zone in ("a", "b", "zürich")]
     cluster = rig.cluster(3, "-t", 1, "-m", 32, each=zones)
-    fill(cluster[0])
+    store(cluster[0], ITEMS)
     with cluster[1].client() as client:
         client.get_many([*keys_named("item", 30), *keys_named("absent", 10)])
 
@@ -173,7 +164,7 @@ def test_locate_names_the_nodes_that_hold_a_key(rig):
 def test_drain_moves_everything_and_can_be_undone(rig):
     cluster = rig.cluster(3, "-t", 1, "--copies", 1)
     drained, address = cluster[2], cluster[0].peer_address
-    fill(cluster[0])
+    store(cluster[0], ITEMS)
     assert_fails(rig.run("drain", "nobody", address), NO, "name")
 
     done = rig.run("drain", drained.name, address)
@@ -181,11 +172,11 @@ def test_drain_moves_everything_and_can_be_undone(rig):
     assert re.search(r"\[#+\] 100%  136\d of 136\d vnodes handed over\n$", done.stderr)
     assert by_name(status(rig, cluster[0]))[drained.name]["state"] == "drained"
     wait_for("it is empty", lambda: drained.stat("curr_items") == 0)
-    assert_nothing_lost(drained)
+    assert_warm([drained], ITEMS)
 
     assert rig.run("drain", "--undo", drained.name, address).returncode == OK
     wait_for("it refills", lambda: drained.stat("curr_items") > len(ITEMS) / 4)
-    assert_nothing_lost(drained)
+    assert_warm([drained], ITEMS)
 
 
 def test_of_two_drains_that_would_leave_no_holder_one_fails_at_once_and_for_good(rig):
@@ -231,16 +222,16 @@ def test_remove_forgets_only_a_node_that_is_down(rig):
 
 def test_config_changes_the_copies_while_running(rig, cluster):
     address = cluster[1].peer_address
-    fill(cluster[0])
+    store(cluster[0], ITEMS)
     assert re.search(r"^copies +2 ", rig.run("config", address).stdout, re.M)
     for copies in 3, 1:
         done = rig.run("config", "--copies", copies, "--json", address)
         assert (done.returncode, json.loads(done.stdout)["copies"]) == (OK, copies)
         wait_for(
             f"there are {copies} copies",
-            lambda n=copies: sum(node.stat("curr_items") for node in cluster) == n * len(ITEMS),
+            lambda n=copies: total(cluster, "curr_items") == n * len(ITEMS),
         )
-        assert_nothing_lost(cluster[2])
+        assert_warm([cluster[2]], ITEMS)
 
 
 def run_at_a_terminal(rig, typed, *arguments):
@@ -256,7 +247,7 @@ def run_at_a_terminal(rig, typed, *arguments):
 
 def test_status_works_without_quorum_and_recover_ends_that(rig, cluster):
     survivor, address = cluster[0], cluster[0].peer_address
-    fill(survivor)
+    store(survivor, ITEMS)
     old_id = status(rig, survivor)["cluster_id"]
     assert_fails(rig.run("recover", "--yes", address), NO, "quorum")
     for node in cluster.others(survivor):
@@ -281,8 +272,8 @@ def test_status_works_without_quorum_and_recover_ends_that(rig, cluster):
     assert run_at_a_terminal(rig, b"yes\n", "recover", address) == OK
     cluster.settle()
     assert status(rig, survivor)["cluster_id"] != old_id
+    assert_cold([survivor], ITEMS)
     with survivor.client() as client:
-        assert client.get_many(list(ITEMS)) == {}
         assert client.store(b"again", b"1") == b"STORED"
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from isolation import needs_namespaces, with_mounts
-from rig import holds_for, keys_named
-
-ITEMS = dict.fromkeys(keys_named("key", 200), b"value")
+from rig import holds_for
+from warmth import assert_warm, fill
 
 
 def refusal(node):
@@ -41,8 +40,7 @@ def test_a_directory_that_cannot_be_written_is_refused(rig, options, cause):
 def test_a_damaged_state_file_is_refused_and_kept(rig):
     cluster = rig.cluster(3)
     node, state = cluster[0], cluster[0].data_dir / "state"
-    with node.client() as client:
-        client.set_many(ITEMS)
+    items = fill(node, 200)
     node.kill()
     good = state.read_bytes()
     middle = len(good) // 2
@@ -55,8 +53,7 @@ def test_a_damaged_state_file_is_refused_and_kept(rig):
     state.unlink()  # as the message advises
     node.start()
     cluster.settle()
-    with node.client() as client:
-        assert client.get_many(list(ITEMS)) == ITEMS
+    assert_warm([node], items)
 
 
 @needs_namespaces

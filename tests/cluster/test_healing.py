@@ -7,7 +7,7 @@ import time
 import pytest
 
 from rig import RELEASE, holds_for, keys_named, wait_for
-from warmth import assert_copies, assert_warm, fill, steady_traffic
+from warmth import assert_cold, assert_copies, assert_warm, fill, steady_traffic
 
 
 @pytest.mark.parametrize("leads", [True, False], ids=["leader", "follower"])
@@ -143,8 +143,7 @@ def test_two_of_three_return_with_empty_directories(cluster):
     for node in cluster.nodes[1:]:
         node.start()
     cluster.settle()
-    with cluster[0].client() as client:
-        assert client.get_many(list(items)) == {}
+    assert_cold([cluster[0]], items)
     assert_warm(cluster, fill(cluster[0]))
 
 
@@ -161,8 +160,7 @@ def test_without_quorum_there_are_misses_errors_and_advice_until_recover(rig):
 
     rig.run("recover", "--yes", survivor.peer_address).check_returncode()
     cluster.settle()
-    with survivor.client() as client:
-        assert client.get_many(list(items)) == {}
+    assert_cold([survivor], items)
     assert_warm([survivor], fill(survivor))
 
 

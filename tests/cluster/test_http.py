@@ -5,31 +5,21 @@ import http.client
 import json
 import re
 import socket
-import subprocess
 
 import pytest
 
+from programs import refusal, run
 from rig import ROOT, keys_named, wait_for
+from warmth import store
+from web import fetch
 
 MONITORING = ROOT / "deploy/monitoring"
-
-
-def fetch(port, path, method="GET", host="127.0.0.1", **more):
-    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=20)) as connection:
-        connection.request(method, path, **more)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
 
 
 def metrics(port):
     lines = fetch(port, "/metrics")[1].splitlines()
     samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
     return {series: float(value) for series, value in samples}
-
-
-def promtool(*arguments, text=None):
-    done = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def start_cluster(rig, size, *flags, **more):
@@ -123,9 +113,7 @@ def test_http_and_clients_do_not_take_each_others_descriptors(rig):
 def test_a_port_in_use_is_one_clear_line(rig, alone):
     _, port = alone
     done = rig.run(*rig.command(rig.binary, "127.0.0.1", rig.port())[1:], "--http-port", port)
-    assert done.returncode != 0
-    assert str(port) in done.stderr
-    assert done.stderr.count("\n") == 1
+    assert str(port) in refusal(done)
 
 
 def test_metrics_count_requests_and_their_latency(alone):
@@ -135,7 +123,7 @@ def test_metrics_count_requests_and_their_latency(alone):
         client.store(b"brief", b"1", ttl=600)
         for key in [b"lasting", b"brief", b"absent"] * 100:
             client.get(key)
-    promtool("check", "metrics", text=fetch(port, "/metrics")[1])
+    run("promtool", "check", "metrics", input=fetch(port, "/metrics")[1])
     seen = metrics(port)
     assert (seen["warmring_get_hits_total"], seen["warmring_get_misses_total"]) == (200, 100)
     assert seen["warmring_persistent_items"] == 1
@@ -151,8 +139,7 @@ def test_metrics_count_requests_and_their_latency(alone):
 
 def test_a_node_is_ready_only_while_it_is_refilled_and_has_quorum(rig):
     cluster, ports = start_cluster(rig, 3)
-    with cluster[0].client() as client:
-        client.set_many(dict.fromkeys(keys_named("item", 20000), b"x" * 100))
+    store(cluster[0], dict.fromkeys(keys_named("item", 20000), b"x" * 100))
     held = cluster[2].stat("curr_items")
     for port in ports:
         wait_for("all are ready", lambda port=port: fetch(port, "/readyz")[0] == 200)
@@ -178,14 +165,14 @@ def test_a_node_that_waits_to_form_says_so(rig):
     port = rig.port()
     rig.cluster(1, each=[("--expect", 3, "--http-port", port)], settle=False)
     wait_for("it answers", lambda: fetch(port, "/readyz") == (503, "not ready: forming\n"))
-    promtool("check", "metrics", text=fetch(port, "/metrics")[1])
+    run("promtool", "check", "metrics", input=fetch(port, "/metrics")[1])
     assert "--expect" in json.loads(fetch(port, "/status.json")[1])["advice"]
 
 
 def test_the_monitoring_files_use_only_metrics_that_exist(rig):
     _, ports = start_cluster(rig, 1, "--zone", 'a"b\\cü')
     text = fetch(ports[0], "/metrics")[1]
-    promtool("check", "metrics", text=text)
+    run("promtool", "check", "metrics", input=text)
     assert 'zone="a\\"b\\\\cü"' in text
     exported = set(re.findall(r"^warmring_\w+", text, re.M))
     for path in [*MONITORING.glob("alerts.yml"), *MONITORING.glob("*.json")]:
@@ -195,7 +182,7 @@ def test_the_monitoring_files_use_only_metrics_that_exist(rig):
 
 
 def test_the_alerts_fire_when_they_should():
-    promtool("test", "rules", MONITORING / "alerts_test.yml")
+    run("promtool", "test", "rules", MONITORING / "alerts_test.yml")
 
 
 def test_the_grafana_dashboards_queries_parse(rig):
@@ -206,4 +193,4 @@ def test_the_grafana_dashboards_queries_parse(rig):
         for number, query in enumerate(queries)
     ]
     groups = {"groups": [{"name": "queries", "rules": rules}]}
-    promtool("check", "rules", rig.file("queries.yml", json.dumps(groups)))
+    run("promtool", "check", "rules", rig.file("queries.yml", json.dumps(groups)))

@@ -5,20 +5,14 @@ import random
 import pytest
 
 from rig import RELEASE, keys_named, wait_for
-from warmth import assert_warm, fill
+from warmth import assert_warm, fill, store, total
 
 MB = 1 << 20
 HOUR = 3600
 
 
 def churn(node, megabytes, prefix="churn", ttl=HOUR):
-    items = dict.fromkeys(keys_named(prefix, megabytes * 256), b"c" * 4096)
-    with node.client() as client:
-        assert client.set_many(items, ttl) == len(items)
-
-
-def total(nodes, name):
-    return sum(node.stat(name) for node in nodes)
+    store(node, dict.fromkeys(keys_named(prefix, megabytes * 256), b"c" * 4096), ttl)
 
 
 def test_persistent_items_outlast_churn_failover_and_refill(rig):

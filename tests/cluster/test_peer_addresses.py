@@ -7,22 +7,13 @@ import socket
 import pytest
 
 from isolation import needs_namespaces, with_mounts
-from rig import keys_named, wait_for
-from rig.network import Network, private_network
-
-ITEMS = dict.fromkeys(keys_named("key", 200), b"value")
-
-
-@pytest.fixture
-def network(rig):
-    with private_network():
-        yield Network(rig, 2)
+from programs import refusal
+from rig import wait_for
+from warmth import assert_warm, fill
 
 
 def check_serving(cluster):
-    with cluster[0].client() as writer, cluster[-1].client() as reader:
-        assert writer.set_many(ITEMS) == len(ITEMS)
-        assert reader.get_many(list(ITEMS)) == ITEMS
+    assert_warm(cluster, fill(cluster[0], 200))
 
 
 def with_name_service(rig, hosts, sources):
@@ -42,7 +33,6 @@ def rejoin(cluster, **flags):
         node.start()
 
 
-@needs_namespaces
 def test_an_encrypted_cluster_on_ipv6(rig, network):
     check_serving(rig.cluster(2, "--key-file", rig.key_file(), hosts=["::1"] * 2))
 
@@ -63,7 +53,6 @@ def test_a_name_that_appears_later_and_has_many_addresses(rig):
     assert node.log().count("cannot resolve") == 1
 
 
-@needs_namespaces
 def test_a_host_without_a_port_stands_for_this_node_s_peer_port_and_the_default(rig, network):
     cluster = rig.cluster(0, settle=False)
     cluster.join = "127.0.0.2,127.0.0.3"
@@ -78,7 +67,6 @@ def test_a_host_without_a_port_stands_for_this_node_s_peer_port_and_the_default(
     cluster.settle()
 
 
-@needs_namespaces
 def test_nothing_is_founded_while_a_name_is_being_looked_up(rig, network):
     cluster = rig.cluster(1)
     with_name_service(rig, "127.0.0.1 slow.test\n", "dns files")
@@ -100,7 +88,6 @@ def test_nothing_is_founded_while_a_name_is_being_looked_up(rig, network):
     cluster.settle()
 
 
-@needs_namespaces
 def test_a_silent_name_server_prevents_neither_founding_nor_an_exit(rig, network):
     with_name_service(rig, "127.0.0.1 known.test\n", "files dns")
     with socket.socket(type=socket.SOCK_DGRAM) as name_server:
@@ -114,11 +101,10 @@ def test_a_silent_name_server_prevents_neither_founding_nor_an_exit(rig, network
         assert cluster[0].stop(seconds=30) == 0
 
 
-@needs_namespaces
 @pytest.mark.parametrize("listen", ["0.0.0.0", "::,0.0.0.0"])
 def test_a_wildcard_advertises_the_route_to_a_seed(rig, network, listen):
     key = rig.key_file()
-    cluster = rig.cluster(2, "--key-file", key, hosts=network.hosts, settle=False)
+    cluster = rig.cluster(2, "--key-file", key, hosts=network.hosts[:2], settle=False)
     rejoin(cluster, l=listen)
     cluster.settle()
     check_serving(cluster)
@@ -128,7 +114,6 @@ def test_a_wildcard_advertises_the_route_to_a_seed(rig, network, listen):
     assert {node["address"] for node in status["nodes"]} == {n.peer_address for n in cluster}
 
 
-@needs_namespaces
 def test_a_seed_is_reached_through_another_of_its_addresses(rig, network):
     cluster = rig.cluster(1, "--key-file", rig.key_file(), settle=False)
     rejoin(cluster, l="0.0.0.0")
@@ -137,11 +122,10 @@ def test_a_seed_is_reached_through_another_of_its_addresses(rig, network):
     cluster.settle()
 
 
-@needs_namespaces
 def test_clients_can_stay_on_loopback_while_peers_do_not(rig, network):
     key = rig.key_file()
-    each = [["--advertise", host] for host in network.hosts]
-    cluster = rig.cluster(2, "--key-file", key, hosts=network.hosts, each=each, settle=False)
+    each = [["--advertise", host] for host in network.hosts[:2]]
+    cluster = rig.cluster(2, "--key-file", key, hosts=network.hosts[:2], each=each, settle=False)
     rejoin(cluster, l="127.0.0.1")
     for node in cluster:
         node.wait_for_log("the cluster is ok: .* 2 nodes")
@@ -149,21 +133,17 @@ def test_clients_can_stay_on_loopback_while_peers_do_not(rig, network):
             node.client()
 
 
-@needs_namespaces
 def test_a_loopback_node_is_told_that_it_cannot_reach_its_seeds(rig, network):
     node = rig.standalone("--join", network.hosts[0], "--data-dir", rig.dir / "data")
     node.wait_for_log("no --join address .* can be reached; see -l and --advertise")
 
 
-@needs_namespaces
 @pytest.mark.parametrize(
     "flags", [("-l", "0.0.0.0"), ("-l", "127.0.0.1,10.77.0.254"), ("--advertise", "10.77.0.1")]
 )
 def test_beyond_loopback_a_key_is_required(rig, network, flags):
     done = rig.run("-u", "root", "--join", "10.77.0.2", "--data-dir", rig.dir / "data", *flags)
-    assert done.returncode != 0
-    [line] = done.stderr.splitlines()
-    assert "warmring keygen" in line
+    assert "warmring keygen" in refusal(done)
 
 
 @pytest.mark.parametrize(
@@ -176,9 +156,7 @@ def test_beyond_loopback_a_key_is_required(rig, network, flags):
 )
 def test_a_bad_address_is_one_clear_line(rig, flags, message):
     done = rig.run(*lone_node(rig, rig.port()), *flags)
-    assert done.returncode != 0
-    [line] = done.stderr.splitlines()
-    assert message in line
+    assert message in refusal(done)
 
 
 def lone_node(rig, peer_port):
@@ -193,6 +171,4 @@ def test_a_peer_port_in_use_is_one_clear_line(rig, kind):
     with socket.socket(type=kind) as squatter:
         squatter.bind(("127.0.0.1", port))
         done = rig.run(*lone_node(rig, port))
-    assert done.returncode != 0
-    [line] = done.stderr.splitlines()
-    assert f"--peer-port: cannot listen on 127.0.0.1:{port}" in line
+    assert f"--peer-port: cannot listen on 127.0.0.1:{port}" in refusal(done)

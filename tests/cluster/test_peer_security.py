@@ -11,24 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from isolation import needs_namespaces
 from rig import RELEASE, keys_named, wait_for
-from rig.network import Network, private_network
+from warmth import assert_warm, store
 
 ITEMS = dict.fromkeys(keys_named("private-key", 500), b"private-value")
 ETH_P_IP = 0x0800
 MOST_STRANGERS = 256
-
-
-def store_items(node):
-    with node.client() as client:
-        assert client.set_many(ITEMS) == len(ITEMS)
-
-
-def check_items(nodes):
-    for node in nodes:
-        with node.client() as client:
-            assert client.get_many(list(ITEMS)) == ITEMS
 
 
 def dial(node):
@@ -52,7 +40,7 @@ def key(module_rig):
 def keyed(module_rig, key):
     """Three nodes that hold ITEMS, and that no test may disturb."""
     cluster = module_rig.cluster(3, "-t", 2, "--key-file", key)
-    store_items(cluster[0])
+    store(cluster[0], ITEMS)
     return cluster
 
 
@@ -116,14 +104,14 @@ def test_a_server_with_a_certificate_instead_of_the_key_is_told_nothing(rig, key
 def test_two_clusters_with_one_key_stay_apart_and_both_say_so(rig):
     key = rig.key_file()
     [first], [second] = (rig.cluster(1, "--key-file", key) for _ in range(2))
-    store_items(first)
+    store(first, ITEMS)
     second.set_flag("--join", f"{first.peer_address},{second.peer_address}")
     second.restart()
     for node in first, second:
         node.wait_for_log("it is in another cluster")
         wait_for("it is ok alone", lambda node=node: node.state() == "ok")
         assert node.stat("cluster_nodes") == 1
-    check_items([first])
+    assert_warm([first], ITEMS)
 
 
 def test_a_rolling_change_of_key_loses_nothing(rig):
@@ -131,14 +119,14 @@ def test_a_rolling_change_of_key_loses_nothing(rig):
     old, new = (rig.key_file().read_text() for _ in range(2))
     key = rig.file("cluster.key", old)
     cluster = rig.cluster(3, "-t", 2, "--key-file", key)
-    store_items(cluster[0])
+    store(cluster[0], ITEMS)
     for text in f"{new}\r\n  {old}", new:
         key.write_text(text)
         for node in cluster:
             assert node.stop() == 0
             node.start()
             cluster.settle()
-    check_items(cluster)
+    assert_warm(cluster, ITEMS)
     assert "not talking" not in rig.logs()
 
 
@@ -163,43 +151,38 @@ class Wiretap:
         return packets
 
 
-@needs_namespaces
 @pytest.mark.parametrize("has_key", [False, True])
-def test_with_a_key_the_wire_shows_nothing_and_replays_change_nothing(rig, has_key):
-    with private_network():
-        Network(rig, 0)
-        tap = Wiretap()
-        cluster = rig.cluster(
-            2, "--zone", "private-zone", *["--key-file", rig.key_file()] * has_key
-        )
-        store_items(cluster[0])
-        packets = tap.close([node.port for node in cluster])
-        wire = b"".join(rest for _, _, rest in packets)
-        for text in b"private-key", b"private-value", b"private-zone":
-            assert (text in wire) != has_key
-        if not has_key:
-            return
+def test_with_a_key_the_wire_shows_nothing_and_replays_change_nothing(rig, network, has_key):
+    tap = Wiretap()
+    cluster = rig.cluster(2, "--zone", "private-zone", *["--key-file", rig.key_file()] * has_key)
+    store(cluster[0], ITEMS)
+    packets = tap.close([node.port for node in cluster])
+    wire = b"".join(rest for _, _, rest in packets)
+    for text in b"private-key", b"private-value", b"private-zone":
+        assert (text in wire) != has_key
+    if not has_key:
+        return
 
-        # A node that starts afresh on a member's port would join if it believed the recording.
-        for node in cluster:
-            node.kill()
-        fresh = cluster[0]
-        fresh.wipe()
-        assert fresh.restart().state() == "forming"
-        datagrams = [rest for protocol, _, rest in packets if protocol == socket.IPPROTO_UDP]
-        assert datagrams
-        with socket.socket(type=socket.SOCK_DGRAM) as replayer:
-            replayer.settimeout(30)
-            replayer.connect((fresh.host, fresh.peer_port))
-            for datagram in datagrams:
-                replayer.send(datagram)
-                if datagram[2] == 1:  # sealed; the answer is an introduction
-                    assert replayer.recv(2000)[2] == 2
-        assert (
-            cluster[1].name
-            not in rig.run("status", "--key-file", cluster.flags[-1], fresh.peer_address).stdout
-        )
-        assert fresh.state() == "forming"
+    # A node that starts afresh on a member's port would join if it believed the recording.
+    for node in cluster:
+        node.kill()
+    fresh = cluster[0]
+    fresh.wipe()
+    assert fresh.restart().state() == "forming"
+    datagrams = [rest for protocol, _, rest in packets if protocol == socket.IPPROTO_UDP]
+    assert datagrams
+    with socket.socket(type=socket.SOCK_DGRAM) as replayer:
+        replayer.settimeout(30)
+        replayer.connect((fresh.host, fresh.peer_port))
+        for datagram in datagrams:
+            replayer.send(datagram)
+            if datagram[2] == 1:  # sealed; the answer is an introduction
+                assert replayer.recv(2000)[2] == 2
+    assert (
+        cluster[1].name
+        not in rig.run("status", "--key-file", cluster.flags[-1], fresh.peer_address).stdout
+    )
+    assert fresh.state() == "forming"
 
 
 def test_noise_on_the_peer_port_disturbs_nothing(keyed):
@@ -212,7 +195,7 @@ def test_noise_on_the_peer_port_disturbs_nothing(keyed):
             datagrams.sendto(data, (node.host, node.peer_port))
             with dial(node) as stream:
                 stream.sendall(data)
-    check_items(keyed)
+    assert_warm(keyed, ITEMS)
     assert node.stat("cluster_epoch") == epoch
     assert node.log().count("\n") - lines <= 3
 
@@ -225,7 +208,7 @@ def test_silent_strangers_are_bounded_in_number_and_time(module_rig, keyed, key)
         assert module_rig.run("status", "--key-file", key, node.peer_address).returncode == 0
         assert node.descriptors() <= before + MOST_STRANGERS + 5
         assert all(map(is_closed, strangers))
-    check_items([node])
+    assert_warm([node], ITEMS)
 
 
 def test_an_admin_link_that_never_reads_is_closed(rig):
@@ -265,5 +248,5 @@ def test_a_peer_that_stops_reading_costs_bounded_memory(rig):
     assert peak - before < 64 << 20
     stalled.resume()
     cluster.settle()
-    store_items(stalled)
-    check_items(cluster)
+    store(stalled, ITEMS)
+    assert_warm(cluster, ITEMS)

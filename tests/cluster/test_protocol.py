@@ -10,6 +10,7 @@ import pytest
 
 import binary
 from rig import keys_named, wait_for
+from warmth import assert_cold, store
 
 # Enough that, in a cluster, some are on every node and some on each pair.
 KEYS = keys_named("key", 24)
@@ -123,12 +124,10 @@ def test_a_delayed_flush_happens_on_time_while_items_expire(client):
 
 
 def test_a_flush_through_one_node_empties_all(shared_cluster):
+    store(shared_cluster[0], dict.fromkeys(KEYS, b"v"))
     with shared_cluster[0].client() as client:
-        client.set_many(dict.fromkeys(KEYS, b"v"))
         assert client.ask(b"flush_all") == b"OK"
-    for node in shared_cluster:
-        with node.client() as client:
-            assert client.get_many(KEYS) == {}
+    assert_cold(shared_cluster, KEYS)
 
 
 @pytest.mark.parametrize(

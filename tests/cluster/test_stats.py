@@ -3,20 +3,17 @@
 import base64
 import re
 import socket
-import subprocess
 import time
 import urllib.parse
 
 import pytest
 
 import binary
+from programs import run
 from rig import keys_named, wait_for
+from warmth import total
 
 MEMCACHED_TOOL = "/usr/share/memcached/scripts/memcached-tool"
-
-
-def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
 
 
 def lines(client, request, end=b"END"):
@@ -96,7 +93,7 @@ def test_cluster_stats_add_up_every_node(shared_cluster):
         "curr_items": "180",
     }
     assert expected.items() <= totals.items()
-    assert sum(node.stat("primary_items") for node in shared_cluster) == 90
+    assert total(shared_cluster, "primary_items") == 90
 
 
 def test_hot_keys_and_prefixes_are_listed(client):

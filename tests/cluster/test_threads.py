@@ -2,12 +2,12 @@
 
 import random
 import threading
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from rig import keys_named, wait_for
+from web import fetch
 
 KEYS = keys_named("key", 400)
 
@@ -40,7 +40,7 @@ def test_load_and_questions_through_a_death_a_join_and_a_leave(rig):
     def work_a_while():
         goal = len(rounds) + 30
         wait_for("more work", lambda: len(rounds) >= goal or any(u.done() for u in users), 90)
-        urllib.request.urlopen(f"http://127.0.0.1:{http_port}/metrics").close()
+        assert fetch(http_port, "/metrics")[0] == 200
         assert victim.name in rig.run("status", "--key-file", key, cluster[0].peer_address).stdout
 
     with ThreadPoolExecutor(4) as pool:

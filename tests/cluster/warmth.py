@@ -8,11 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from rig import keys_named, wait_for
 
 
+def store(node, items, ttl=0):
+    with node.client() as client:
+        assert client.set_many(items, ttl) == len(items)
+
+
 def fill(node, count=3000, prefix="key", ttl=0):
     items = {key: b"value of " + key for key in keys_named(prefix, count)}
-    with node.client() as client:
-        assert client.set_many(items, ttl) == count
+    store(node, items, ttl)
     return items
+
+
+def total(nodes, stat):
+    return sum(node.stat(stat) for node in nodes)
 
 
 def assert_warm(nodes, items):
@@ -21,16 +29,19 @@ def assert_warm(nodes, items):
             hits = client.get_many(list(items))
         wrong = [key for key, value in items.items() if hits.get(key) != value]
         assert not wrong, f"{node} lacks {len(wrong)} of {len(items)}, such as {wrong[:3]}"
+        assert hits.keys() == items.keys()
+
+
+def assert_cold(nodes, keys):
+    for node in nodes:
+        with node.client() as client:
+            assert client.get_many(list(keys)) == {}
 
 
 def assert_copies(nodes, items, copies=2):
     """Waits, since a node may still be dropping what it has handed over."""
-
-    def total(name):
-        return sum(node.stat(name) for node in nodes)
-
-    wait_for(f"{copies} copies of each", lambda: total("curr_items") == copies * len(items))
-    assert total("primary_items") == len(items)
+    wait_for(f"{copies} copies of each", lambda: total(nodes, "curr_items") == copies * len(items))
+    assert total(nodes, "primary_items") == len(items)
 
 
 @contextlib.contextmanager

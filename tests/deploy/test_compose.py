@@ -14,18 +14,13 @@ import pytest
 import yaml
 from pymemcache.client.base import Client as Pymemcache
 
+from programs import run
 from rig import ROOT, Client, wait_for
 from warmth import assert_warm, fill, steady_traffic
 
 pytestmark = pytest.mark.timeout(900)
 COMPOSE_FILE = ROOT / "deploy/compose.yaml"
 FOUNDERS = ["node1", "node2", "node3"]
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, f"{command}:\n{done.stdout[-5000:]}\n{done.stderr[-5000:]}"
-    return done.stdout
 
 
 def succeeds(*command):

@@ -8,14 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from programs import run
 from rig import RELEASE, ROOT, Client, wait_for
 from warmth import assert_warm, fill
 
 BUILD = Path(RELEASE).parent
-
-
-def run(*command, **options):
-    return subprocess.run(command, capture_output=True, text=True, check=True, **options)
 
 
 def assert_runs_a_cluster(rig, binary):
@@ -27,8 +24,9 @@ def assert_runs_a_cluster(rig, binary):
 def test_cmake_installs_a_program_and_its_manual(rig):
     run("cmake", "--install", BUILD, "--prefix", rig.dir / "prefix")
     assert_runs_a_cluster(rig, rig.dir / "prefix/bin/warmring")
-    page = run("man", "--warnings", "-l", rig.dir / "prefix/share/man/man1/warmring.1.gz")
-    assert page.stderr == ""
+    man = ["man", "--warnings", "-l", rig.dir / "prefix/share/man/man1/warmring.1.gz"]
+    page = subprocess.run(man, capture_output=True, text=True)
+    assert (page.returncode, page.stderr) == (0, "")
     options = set(re.findall(r"--[a-z-]+", rig.run("--help").stdout))
     assert "--join" in options
     assert options <= set(re.findall(r"--[a-z-]+", page.stdout))
@@ -52,7 +50,7 @@ def test_the_deb_holds_a_program_a_service_and_its_settings(rig):
 
 @pytest.mark.parametrize("mark", ["GNU_RELRO", "NOW PIE", "__stack_chk_fail", "printf_chk"])
 def test_the_release_build_is_hardened(mark):
-    assert mark in run("readelf", "--wide", "-l", "-d", "--dyn-syms", RELEASE).stdout
+    assert mark in run("readelf", "--wide", "-l", "-d", "--dyn-syms", RELEASE)
 
 
 @pytest.mark.parametrize(
@@ -62,17 +60,18 @@ def test_the_release_build_is_hardened(mark):
 def test_cmake_names_a_wrong_libraft(rig, version, cause):
     if version:
         rig.file("raft.pc", f"Name: raft\nDescription: raft\nVersion: {version}\n")
-    with pytest.raises(subprocess.CalledProcessError) as refusal:
-        env = os.environ | {"PKG_CONFIG_LIBDIR": str(rig.dir)}
-        run("cmake", "-S", ROOT, "-B", rig.dir / "build", env=env)
-    assert cause in refusal.value.stderr
-    assert "deploy/setup" in refusal.value.stderr
+    command = ["cmake", "-S", ROOT, "-B", rig.dir / "build"]
+    env = os.environ | {"PKG_CONFIG_LIBDIR": str(rig.dir)}
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
+    assert done.returncode != 0
+    assert cause in done.stderr
+    assert "deploy/setup" in done.stderr
 
 
 def test_prometheus_accepts_the_monitoring_profile_s_settings(rig):
     for source in "compose/prometheus.yml", "monitoring/alerts.yml":
         rig.file(Path(source).name, (ROOT / "deploy" / source).read_text())
-    assert "rules found" in run("promtool", "check", "config", rig.dir / "prometheus.yml").stdout
+    assert "rules found" in run("promtool", "check", "config", rig.dir / "prometheus.yml")
 
 
 def test_local_cluster_starts_nodes_and_stops_them_on_ctrl_c(rig, network):

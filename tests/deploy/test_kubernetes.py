@@ -4,12 +4,12 @@ No Kubernetes runs here: each pod is a process in a network namespace.
 """
 
 import re
-import urllib.request
 
 import yaml
 
 from rig import ROOT, wait_for
 from warmth import assert_warm, fill
+from web import fetch
 
 MANIFESTS = {
     (manifest["kind"], manifest["metadata"]["name"]): manifest["spec"]
@@ -56,9 +56,7 @@ def test_the_memory_limit_covers_items_buffers_and_overhead(rig):
 
 def answers(pod, probe):
     request = CONTAINER[probe]["httpGet"]
-    url = f"http://{pod.host}:{PORTS[request['port']]}{request['path']}"
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5) as reply:
-        return reply.status == 200
+    return fetch(PORTS[request["port"]], request["path"], host=pod.host)[0] == 200
 
 
 def test_a_rolling_update_that_follows_the_probes_loses_nothing(rig, network):
