@@ -24,12 +24,3 @@ def test_it_notices_a_wrong_value(rig, node):
     fill(rig, [node], DATA)
     with pytest.raises(AssertionError, match="some values were wrong"):
         Load(rig, [node], f"{DATA} --value-bytes 11 --mix get --seconds 0.1").result()
-
-
-@pytest.mark.threads
-def test_a_cluster_serves_heavy_mixed_load_with_right_values(rig):
-    cluster = rig.cluster(3, "-t", 2, "-m", 16)
-    mix = "--mix get=4,set=4,add,cas,touch,delete --width 4 --depth 8 --ttls 0,1,3600"
-    tally = Load(rig, cluster.nodes, f"--keys 100000 --etc-sizes {mix} --connections 12").result()
-    assert tally.hits > 0
-    assert tally.errors == 0

@@ -79,22 +79,6 @@ def test_jitter_spreads_deadlines_and_copies_agree(rig):
     assert 96_000 < max(pairs)[0] <= 100_000
 
 
-def test_a_multiget_asks_each_peer_once_and_a_hash_tag_only_one(rig):
-    cluster = rig.cluster(3, "--copies", 1, "--hash-tag", "-")
-
-    def peer_requests(client, keys):
-        assert client.set_many(dict.fromkeys(keys, b"v")) == len(keys)
-        before = cluster[0].stat("peer_requests")
-        assert len(client.get_many(keys)) == len(keys)
-        return cluster[0].stat("peer_requests") - before
-
-    with cluster[0].client() as client:
-        assert peer_requests(client, [b"user-%d-age" % user for user in range(200)]) == 2
-        fields = [b"age", b"name", b"city", b"team", b"rank"]
-        pages = [[b"user-%d-%s" % (user, field) for field in fields] for user in range(60)]
-        assert {peer_requests(client, page) for page in pages} == {0, 1}
-
-
 @pytest.mark.parametrize("megabytes", [2, 64])
 def test_resident_memory_stays_near_the_limit_for_any_mix(rig, megabytes):
     node, draws = rig.standalone("-m", megabytes, "-t", 8, binary=RELEASE), random.Random(1)

@@ -9,7 +9,7 @@ import pytest
 from isolation import needs_namespaces, with_mounts
 from programs import refusal
 from rig import wait_for
-from warmth import assert_warm, fill
+from warmth import assert_copies, assert_warm, fill
 
 
 def check_serving(cluster):
@@ -31,6 +31,14 @@ def rejoin(cluster, **flags):
         for flag, value in flags.items():
             node.set_flag(f"-{flag}" if len(flag) == 1 else f"--{flag}", value)
         node.start()
+
+
+@pytest.mark.parametrize("host", ["localhost", "::1"])
+def test_a_cluster_forms_on(host, rig):
+    cluster = rig.cluster(3, hosts=[host] * 3)
+    items = fill(cluster[0], 300)
+    assert_warm(cluster, items)
+    assert_copies(cluster, items)
 
 
 def test_an_encrypted_cluster_on_ipv6(rig, network):

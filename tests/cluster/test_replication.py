@@ -72,9 +72,17 @@ def test_a_copy_on_a_new_node_keeps_its_deadline(rig):
     assert shortest - 1.5 <= min(left) <= max(left) <= longest + 1.5
 
 
-@pytest.mark.parametrize("host", ["localhost", "::1"])
-def test_a_cluster_forms_on(host, rig):
-    cluster = rig.cluster(3, hosts=[host] * 3)
-    items = fill(cluster[0], 300)
-    assert_warm(cluster, items)
-    assert_copies(cluster, items)
+def test_a_multiget_asks_each_peer_once_and_a_hash_tag_only_one(rig):
+    cluster = rig.cluster(3, "--copies", 1, "--hash-tag", "-")
+
+    def peer_requests(client, keys):
+        assert client.set_many(dict.fromkeys(keys, b"v")) == len(keys)
+        before = cluster[0].stat("peer_requests")
+        assert len(client.get_many(keys)) == len(keys)
+        return cluster[0].stat("peer_requests") - before
+
+    with cluster[0].client() as client:
+        assert peer_requests(client, [b"user-%d-age" % user for user in range(200)]) == 2
+        fields = [b"age", b"name", b"city", b"team", b"rank"]
+        pages = [[b"user-%d-%s" % (user, field) for field in fields] for user in range(60)]
+        assert {peer_requests(client, page) for page in pages} == {0, 1}

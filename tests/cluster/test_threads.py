@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bench.traffic import Load
 from rig import keys_named, wait_for
 from web import fetch
 
@@ -58,3 +59,12 @@ def test_load_and_questions_through_a_death_a_join_and_a_leave(rig):
     for user in users:
         user.result()
     assert cluster[0].stop() == 0
+
+
+@pytest.mark.threads
+def test_a_cluster_serves_heavy_mixed_load_with_right_values(rig):
+    cluster = rig.cluster(3, "-t", 2, "-m", 16)
+    mix = "--mix get=4,set=4,add,cas,touch,delete --width 4 --depth 8 --ttls 0,1,3600"
+    tally = Load(rig, cluster.nodes, f"--keys 100000 --etc-sizes {mix} --connections 12").result()
+    assert tally.hits > 0
+    assert tally.errors == 0

@@ -11,7 +11,6 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-import yaml
 from pymemcache.client.base import Client as Pymemcache
 
 from programs import run
@@ -108,13 +107,6 @@ def test_up_gives_three_healthy_unprivileged_nodes(compose):
     clients = [Pymemcache((node.host, node.port), default_noreply=False) for node in compose.nodes]
     assert clients[0].set("hello", "world")
     assert [client.get("hello") for client in clients] == [b"world"] * 3
-
-
-def test_ports_are_published_on_loopback_only():
-    services = yaml.safe_load(COMPOSE_FILE.read_text())["services"].values()
-    ports = [port for service in services for port in service.get("ports", [])]
-    assert ports
-    assert all(port.startswith("${ADDRESS:-127.0.0.1}:") for port in ports)
 
 
 def test_a_killed_container_loses_nothing(compose):

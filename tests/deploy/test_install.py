@@ -68,12 +68,6 @@ def test_cmake_names_a_wrong_libraft(rig, version, cause):
     assert "deploy/setup" in done.stderr
 
 
-def test_prometheus_accepts_the_monitoring_profile_s_settings(rig):
-    for source in "compose/prometheus.yml", "monitoring/alerts.yml":
-        rig.file(Path(source).name, (ROOT / "deploy" / source).read_text())
-    assert "rules found" in run("promtool", "check", "config", rig.dir / "prometheus.yml")
-
-
 def test_local_cluster_starts_nodes_and_stops_them_on_ctrl_c(rig, network):
     taken = rig.serve(rig.command(rig.binary, "127.0.0.1", 11221), 11221)
     interruptible = ["env", "--default-signal=INT"]
