@@ -13,7 +13,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from rig import keys_named, wait_for
+from rig import UnexpectedReply, keys_named, wait_for
 
 REGISTERS = keys_named("register", 24)
 COUNTERS = keys_named("counter", 8)
@@ -135,6 +135,8 @@ class Clients:
                     while not self.stopping.wait(PACE_SECONDS):
                         if kind(client, draws):
                             self.completed[node, kind.__name__] += 1
+            except UnexpectedReply as reply:
+                self.surprises.append((node, reply))
             except OSError:
                 continue
 

@@ -175,7 +175,7 @@ def test_the_monitoring_files_use_only_metrics_that_exist(rig):
     run("promtool", "check", "metrics", input=text)
     assert 'zone="a\\"b\\\\cü"' in text
     exported = set(re.findall(r"^warmring_\w+", text, re.M))
-    for path in [*MONITORING.glob("alerts.yml"), *MONITORING.glob("*.json")]:
+    for path in MONITORING / "alerts.yml", MONITORING / "grafana-dashboard.json":
         used = set(re.findall(r"\bwarmring_\w+", path.read_text()))
         assert used
         assert used <= exported, path
@@ -188,6 +188,7 @@ def test_the_alerts_fire_when_they_should():
 def test_the_grafana_dashboards_queries_parse(rig):
     panels = json.loads((MONITORING / "grafana-dashboard.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    assert queries
     rules = [
         {"record": f"query{number}", "expr": query.replace("$__rate_interval", "1m")}
         for number, query in enumerate(queries)

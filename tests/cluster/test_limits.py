@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from rig import RELEASE, Client, keys_named, wait_for
+from rig import RELEASE, Client, holds_for, keys_named, wait_for
 
 KIB, MIB = 1 << 10, 1 << 20
 TOO_MANY = b"ERROR Too many open connections"
@@ -209,13 +209,15 @@ def test_stalled_uploads_are_bounded_together_and_then_closed(rig, connect):
 
 
 def test_clients_that_never_read_are_closed_only_when_memory_is_short(rig, connect):
-    server = rig.standalone("-t", 1, "--buffer-memory", "4m")
-    assert connect(server).store(b"k", b"v" * MIB) == b"STORED"
-    for _ in range(8):
-        connect(server).send(b"get k\r\n" * 100)
+    roomy, server = (rig.standalone("-t", 1, "--buffer-memory", size) for size in ("256m", "4m"))
+    for each in roomy, server:
+        assert connect(each).store(b"k", b"v" * MIB) == b"STORED"
+        for _ in range(8):
+            connect(each).send(b"get k\r\n" * 100)
     wait_for("they are closed", lambda: server.stat("stalled_kicks"))
     wait_for("memory is free again", lambda: server.stat("buffered_bytes") <= 2 * MIB)
     assert connect(server).get(b"k") == b"v" * MIB
+    holds_for("those with room stay", lambda: roomy.stat("stalled_kicks") == 0, 0.3)
 
 
 def send_and_reset(server, request):

@@ -6,7 +6,7 @@ import socket
 import ssl
 import struct
 import subprocess
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -23,12 +23,11 @@ def dial(node):
     return socket.create_connection((node.host, node.peer_port), 30)
 
 
-def is_closed(sock):
-    """Reads to the end, which may take as long as the socket's timeout."""
+def wait_until_closed(sock):
+    """Raises TimeoutError if the other end keeps it open."""
     with contextlib.suppress(ConnectionResetError):
         while sock.recv(1 << 20):
             pass
-    return True
 
 
 @pytest.fixture(scope="module")
@@ -178,10 +177,9 @@ def test_with_a_key_the_wire_shows_nothing_and_replays_change_nothing(rig, netwo
             replayer.send(datagram)
             if datagram[2] == 1:  # sealed; the answer is an introduction
                 assert replayer.recv(2000)[2] == 2
-    assert (
-        cluster[1].name
-        not in rig.run("status", "--key-file", cluster.flags[-1], fresh.peer_address).stdout
-    )
+    shown = rig.run("status", "--key-file", cluster.flags[-1], fresh.peer_address).stdout
+    assert fresh.name in shown
+    assert cluster[1].name not in shown
     assert fresh.state() == "forming"
 
 
@@ -207,7 +205,8 @@ def test_silent_strangers_are_bounded_in_number_and_time(module_rig, keyed, key)
         strangers = [stack.enter_context(dial(node)) for _ in range(MOST_STRANGERS + 200)]
         assert module_rig.run("status", "--key-file", key, node.peer_address).returncode == 0
         assert node.descriptors() <= before + MOST_STRANGERS + 5
-        assert all(map(is_closed, strangers))
+        for stranger in strangers:
+            wait_until_closed(stranger)
     assert_warm([node], ITEMS)
 
 
@@ -232,19 +231,18 @@ def test_a_peer_that_stops_reading_costs_bounded_memory(rig):
 
     def write(prefix):
         with entry.client(60) as client:
-            client.set_many(dict.fromkeys(keys_named(prefix, 80), bytes(500_000)))
-
-    stalled.pause()
-    writers = [threading.Thread(target=write, args=[f"writer{n}"]) for n in range(4)]
-    for writer in writers:
-        writer.start()
+            return client.set_many(dict.fromkeys(keys_named(prefix, 80), bytes(500_000)))
 
     def all_written():
         nonlocal peak
         peak = max(peak, entry.resident_bytes())
-        return not any(writer.is_alive() for writer in writers)
+        return all(writer.done() for writer in writers)
 
-    wait_for("160 MB are written", all_written, 90)
+    stalled.pause()
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(write, f"writer{n}") for n in range(4)]
+        wait_for("160 MB are written", all_written, 90)
+    assert all(writer.result() for writer in writers)
     assert peak - before < 64 << 20
     stalled.resume()
     cluster.settle()

@@ -33,7 +33,8 @@ def test_memcached_s_command_lines_start_it(rig, flags):
     port = rig.port()
     server = rig.serve([rig.binary, "-p", port, *flags], port)
     assert serves(server.client())
-    assert server.log().count("ignoring memcached tuning") == bool({"-o", "-f", "-I 5m"} & {*flags})
+    is_tuned = any(flag.startswith(("-o", "--extended", "-f")) for flag in flags)
+    assert server.log().count("ignoring memcached tuning") == is_tuned
     server.kill()  # LeakSanitizer cannot inspect a process that has changed user
 
 

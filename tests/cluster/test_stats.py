@@ -162,6 +162,7 @@ def test_the_usual_tools_work(entry, client):
     client.set_many(dict.fromkeys(keys_named("tool", 30), b"value"))
     address = f"{entry.host}:{entry.port}"
     held = entry.stat("curr_items")
+    assert held
     assert f"curr_items: {held}\n" in run("memcstat", f"--servers={address}")
     run("memcping", f"--servers={address}")
     assert run("memcdump", f"--servers={address}").count("tool:") == held
@@ -212,7 +213,7 @@ def test_a_standalone_node_answers_stats_cluster_before_it_closes(node):
     with node.client() as client:
         client.send(b"get k\r\nstats cluster\r\nmn\r\n")
         client.sock.shutdown(socket.SHUT_WR)
-        lines = client.file.read().splitlines()
-    assert {b"STAT cluster_state standalone", b"STAT nodes_reporting 1"} < set(lines)
-    assert b"STAT get_misses 1" in lines
-    assert lines[-2:] == [b"END", b"MN"]
+        replies = client.file.read().splitlines()
+    assert {b"STAT cluster_state standalone", b"STAT nodes_reporting 1"} < set(replies)
+    assert b"STAT get_misses 1" in replies
+    assert replies[-2:] == [b"END", b"MN"]

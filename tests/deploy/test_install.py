@@ -45,6 +45,7 @@ def test_the_deb_holds_a_program_a_service_and_its_settings(rig):
     assert (root / "DEBIAN/conffiles").read_text() == f"/{settings}\n"
     names = re.findall(r"^#?WARMRING_(\w+)=", (root / settings).read_text(), re.M)
     options = re.findall(r"--([a-z-]+)", rig.run("--help").stdout)
+    assert names
     assert {name.lower().replace("_", "-") for name in names} <= set(options)
 
 

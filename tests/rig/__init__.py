@@ -4,7 +4,7 @@ $WARMRING names the binary (default: build/warmring) and $MEMCACHED the peer (de
 $WARMRING_RELEASE names a build without sanitizers, for the tests that need one.
 """
 
-from rig.client import Client, keys_named
+from rig.client import Client, UnexpectedReply, keys_named
 from rig.cluster import Cluster, Node
 from rig.process import Process, Server
 from rig.rig import MEMCACHED, RELEASE, ROOT, WARMRING, Rig
@@ -21,6 +21,7 @@ __all__ = [
     "Process",
     "Rig",
     "Server",
+    "UnexpectedReply",
     "holds_for",
     "keys_named",
     "wait_for",

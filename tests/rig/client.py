@@ -11,6 +11,10 @@ def keys_named(prefix: str, count: int) -> list[bytes]:
     return [f"{prefix}:{number}".encode() for number in range(count)]
 
 
+class UnexpectedReply(ConnectionError):
+    """The server is there, and gave a reply that does not fit the request."""
+
+
 class Client:
     """One connection. A closed one raises ConnectionError, and a silent one TimeoutError."""
 
@@ -69,13 +73,13 @@ class Client:
         return stored
 
     def values(self) -> dict[bytes, bytes]:
-        """Reads the reply to one get. An error line in place of END raises ConnectionError."""
+        """Reads the reply to one get. An error line in place of END raises UnexpectedReply."""
         hits = {}
         while (line := self.line()).startswith(b"VALUE "):
             _, key, _, size, *_ = line.split(b" ")
             hits[key] = self.read(int(size) + 2)[:-2]
         if line != b"END":
-            raise ConnectionError(f"a get was answered with {line!r}")
+            raise UnexpectedReply(f"a get was answered with {line!r}")
         return hits
 
     def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
@@ -97,5 +101,5 @@ class Client:
             stats[name] = value
             line = self.line()
         if line != b"END":
-            raise ConnectionError(f"stats was answered with {line!r}")
+            raise UnexpectedReply(f"stats was answered with {line!r}")
         return stats
