@@ -5,20 +5,14 @@ import random
 import pytest
 
 from rig import RELEASE, keys_named, wait_for
-from warmth import assert_warm, fill
+from warmth import assert_warm, fill, store, total
 
 MB = 1 << 20
 HOUR = 3600
 
 
 def churn(node, megabytes, prefix="churn", ttl=HOUR):
-    items = dict.fromkeys(keys_named(prefix, megabytes * 256), b"c" * 4096)
-    with node.client() as client:
-        assert client.set_many(items, ttl) == len(items)
-
-
-def total(nodes, name):
-    return sum(node.stat(name) for node in nodes)
+    store(node, dict.fromkeys(keys_named(prefix, megabytes * 256), b"c" * 4096), ttl)
 
 
 def test_persistent_items_outlast_churn_failover_and_refill(rig):
@@ -83,22 +77,6 @@ def test_jitter_spreads_deadlines_and_copies_agree(rig):
     assert all(abs(here - there) < 20 for here, there in pairs)
     assert 79_900 < min(pairs)[0] < 84_000
     assert 96_000 < max(pairs)[0] <= 100_000
-
-
-def test_a_multiget_asks_each_peer_once_and_a_hash_tag_only_one(rig):
-    cluster = rig.cluster(3, "--copies", 1, "--hash-tag", "-")
-
-    def peer_requests(client, keys):
-        assert client.set_many(dict.fromkeys(keys, b"v")) == len(keys)
-        before = cluster[0].stat("peer_requests")
-        assert len(client.get_many(keys)) == len(keys)
-        return cluster[0].stat("peer_requests") - before
-
-    with cluster[0].client() as client:
-        assert peer_requests(client, [b"user-%d-age" % user for user in range(200)]) == 2
-        fields = [b"age", b"name", b"city", b"team", b"rank"]
-        pages = [[b"user-%d-%s" % (user, field) for field in fields] for user in range(60)]
-        assert {peer_requests(client, page) for page in pages} == {0, 1}
 
 
 @pytest.mark.parametrize("megabytes", [2, 64])

@@ -3,20 +3,17 @@
 import base64
 import re
 import socket
-import subprocess
 import time
 import urllib.parse
 
 import pytest
 
 import binary
+from programs import run
 from rig import keys_named, wait_for
+from warmth import total
 
 MEMCACHED_TOOL = "/usr/share/memcached/scripts/memcached-tool"
-
-
-def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
 
 
 def lines(client, request, end=b"END"):
@@ -96,7 +93,7 @@ def test_cluster_stats_add_up_every_node(shared_cluster):
         "curr_items": "180",
     }
     assert expected.items() <= totals.items()
-    assert sum(node.stat("primary_items") for node in shared_cluster) == 90
+    assert total(shared_cluster, "primary_items") == 90
 
 
 def test_hot_keys_and_prefixes_are_listed(client):
@@ -165,6 +162,7 @@ def test_the_usual_tools_work(entry, client):
     client.set_many(dict.fromkeys(keys_named("tool", 30), b"value"))
     address = f"{entry.host}:{entry.port}"
     held = entry.stat("curr_items")
+    assert held
     assert f"curr_items: {held}\n" in run("memcstat", f"--servers={address}")
     run("memcping", f"--servers={address}")
     assert run("memcdump", f"--servers={address}").count("tool:") == held
@@ -215,7 +213,7 @@ def test_a_standalone_node_answers_stats_cluster_before_it_closes(node):
     with node.client() as client:
         client.send(b"get k\r\nstats cluster\r\nmn\r\n")
         client.sock.shutdown(socket.SHUT_WR)
-        lines = client.file.read().splitlines()
-    assert {b"STAT cluster_state standalone", b"STAT nodes_reporting 1"} < set(lines)
-    assert b"STAT get_misses 1" in lines
-    assert lines[-2:] == [b"END", b"MN"]
+        replies = client.file.read().splitlines()
+    assert {b"STAT cluster_state standalone", b"STAT nodes_reporting 1"} < set(replies)
+    assert b"STAT get_misses 1" in replies
+    assert replies[-2:] == [b"END", b"MN"]
