@@ -12,7 +12,7 @@ void buffer_free(struct buffer *buffer) {
 
 /* Sliding alone is used only when it frees at least as many bytes as it moves, which keeps appends
  * amortised O(1). */
-void buffer_grow(struct buffer *buffer, size_t room) {
+RARE void buffer_grow(struct buffer *buffer, size_t room) {
     size_t size = buffer_size(buffer);
     size_t freed = buffer->start;
     if (freed) memmove(buffer->memory, buffer->memory + freed, size);

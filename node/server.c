@@ -68,22 +68,26 @@ static bool open_as_root(struct node *node) {
             keyring_load(&node->keyring, options->key_file, failure));
 }
 
+/* Outside a cluster vnodes only divide the store, and the state of a few stays in the CPU's cache.
+ */
+enum { LONE_VNODES = 128 };
+
 static bool create_store(struct node *node) {
     struct server *server = &node->server;
     const struct options *options = server->options;
-    struct store_config config = {.memory_bytes = options->memory_bytes,
-                                  .max_value_bytes = options->max_value_bytes,
-                                  .vnodes = RING_VNODES,
-                                  .threads = options->threads,
-                                  .is_observed =
-                                      options_is_clustered(options) || options->http_port,
-                                  .persistent_share = options->persistent_share,
-                                  .persistent_ttl_s = options->persistent_ttl_s,
-                                  .ttl_jitter = options->ttl_jitter,
-                                  .refuse_when_full = options->refuse_when_full,
-                                  .seed = process_entropy(),
-                                  .first_token = clock_wall_us(),
-                                  .logger = server->logger};
+    struct store_config config = {
+        .memory_bytes = options->memory_bytes,
+        .max_value_bytes = options->max_value_bytes,
+        .vnodes = options_is_clustered(options) ? RING_VNODES : LONE_VNODES,
+        .threads = options->threads,
+        .is_observed = options_is_clustered(options) || options->http_port,
+        .persistent_share = options->persistent_share,
+        .persistent_ttl_s = options->persistent_ttl_s,
+        .ttl_jitter = options->ttl_jitter,
+        .refuse_when_full = options->refuse_when_full,
+        .seed = process_entropy(),
+        .first_token = clock_wall_us(),
+        .logger = server->logger};
     server->store = store_create(&config, clock_now_ms());
     return server->store ||
            failure_set(&node->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",
@@ -108,7 +112,7 @@ static bool create_workers(struct node *node) {
     const struct options *options = server->options;
     struct lanes_config config = {.store = server->store,
                                   .count = options->threads,
-                                  .vnodes = RING_VNODES,
+                                  .vnodes = store_count_vnodes(server->store),
                                   .max_value_bytes = options->max_value_bytes,
                                   .request_timeout_ms = options->request_timeout_ms,
                                   .hash_tag = options->hash_tag,

@@ -38,7 +38,8 @@ struct key *doubts_list(const struct doubts *doubts, const struct store *store, 
     for (uint32_t i = 0; i < doubts->count; i++) {
         const char *at = &doubts->keys.memory[offset];
         uint8_t size = (uint8_t)*at++;
-        keys[i] = (struct key){at, store_hash(store, at, size), vnode, size};
+        keys[i] = (struct key){
+            .data = at, .hash = store_hash(store, at, size), .vnode = vnode, .size = size};
         offset += 1U + size;
     }
     qsort(keys, doubts->count, sizeof *keys, compare_keys);

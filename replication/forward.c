@@ -130,7 +130,7 @@ void forward_abandon(struct link *link) {
     take_back_jobs(link, true, UINT64_MAX);
 }
 
-void forward_hint(struct lane *lane, const struct key *key) {
+APART void forward_hint(struct lane *lane, const struct key *key) {
     const struct placement *placement = &lane->ring->current[key->vnode];
     for (uint32_t i = 0; i < placement->count; i++) {
         struct link *link = link_for_reads(lane, placement->copies[i].member);

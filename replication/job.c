@@ -73,19 +73,22 @@ void job_collect_mail(struct lane *lane) {
 
     /* A job may be younger than this turn's clock reading, and the lease must be judged after it.
      */
+    uint32_t turn = lane->lookahead.added;
     for (const struct job *job = mail.first; job; job = job->next) {
         if (job->returning) continue;
         if (job->issued_ms > lane->now_ms) lane_observe(lane, job->issued_ms);
         lane->served_ms = lane->now_ms;
-        store_prefetch_index(lane->store, &job->request.key);
+        lookahead_add(&lane->lookahead, lane->store, &job->request.key);
         vnode_prefetch(lane, job->request.key.vnode);
     }
     lane->wave++;
     for (struct job *job; (job = job_queue_pop(&mail));) {
-        if (job->returning)
+        if (job->returning) {
             come_home(job);
-        else
+        } else {
+            lane_reach(lane, turn++, &job->request.key);
             run_or_forward(lane, job);
+        }
     }
     lane->wave++;
 }

@@ -29,6 +29,8 @@ struct job {
 
     uint64_t deadline_ms; /* from when it first had to leave its session; 0 until then */
 
+    uint32_t turn; /* origin: in the lookahead */
+
     struct result result;
     struct job *next;
     uint64_t issued_ms; /* no earlier than the request came off its socket */

@@ -4,14 +4,14 @@
 #include "replication/job.h"
 #include "replication/lane.h"
 #include "replication/pace.h"
+#include "store/lookahead.h"
 
 #include <pthread.h>
 
 enum {
-    TICK_MS = 20,           /* timers run this often, while any is needed */
-    BUSY_FOR_MS = 100,      /* after serving a client */
-    WAVE_MARKS = 1 << 11,   /* see session.c */
-    PREFETCH_REQUESTS = 32, /* keys whose memory is fetched together */
+    TICK_MS = 20,         /* timers run this often, while any is needed */
+    BUSY_FOR_MS = 100,    /* after serving a client */
+    WAVE_MARKS = 1 << 11, /* see session.c */
 };
 
 enum { LANES_PER_OWNER = 4, MAX_OWNERS = LANES_MAX / LANES_PER_OWNER };
@@ -102,6 +102,8 @@ struct lane {
     uint32_t wave; /* odd while a batch of requests is being issued */
     uint32_t wave_marks[WAVE_MARKS];
 
+    struct lookahead lookahead;
+
     bool has_outgoing;
     struct job_queue outgoing[LANES_MAX];
     _Atomic uint64_t counters[COUNTER_COUNT];
@@ -127,6 +129,11 @@ static inline void lane_observe(struct lane *lane, uint64_t now_ms) {
     lane->now_ms = MAX_OF(lane->now_ms, now_ms);
     lane->leased = lane->now_ms < until_ms;
     lane->leased_to_ms = MAX_OF(lane->leased_to_ms, until_ms);
+}
+
+/* A key from the lane's lookahead is about to be used. */
+static inline void lane_reach(struct lane *lane, uint32_t turn, struct key *key) {
+    lookahead_reach(&lane->lookahead, lane->store, turn, key);
 }
 
 static inline void lane_review_by(struct lane *lane, uint64_t at_ms) {

@@ -7,7 +7,7 @@
 #include "replication/session_internal.h"
 #include "replication/stream.h"
 
-enum { HELLO_FRAME_BYTES = 64 };
+enum { HELLO_FRAME_BYTES = 64, INTAKE_MESSAGES = 64 };
 
 /* Once a batch's requests have begun a frame, nothing cuts it: not they, and not the records of the
  * batch's local writes. Each of those is limited by its credit, which the last value may overdraw.
@@ -100,34 +100,41 @@ static bool handle(struct link *link, const struct message *message) {
     }
 }
 
-/* Messages that are decoded, so that their memory can be fetched together. */
+/* Messages that are decoded, so that their memory arrives while earlier ones are handled. */
 struct intake {
-    struct message messages[PREFETCH_REQUESTS];
+    struct message messages[INTAKE_MESSAGES];
     uint32_t count;
+    uint32_t first_turn; /* in the lane's lookahead */
 };
+
+static void take_in(struct lane *lane, struct intake *intake, struct message *message) {
+    if (!intake->count++) intake->first_turn = lane->lookahead.added;
+    if (!message_has_key(message)) return;
+    message->key.hash = store_hash(lane->store, message->key.data, message->key.size);
+    lookahead_add(&lane->lookahead, lane->store, &message->key);
+    if (!is_read(message)) vnode_prefetch(lane, message->vnode);
+}
+
+static void prefetch_doubts(const struct lane *lane, const struct message *message) {
+    if (message_has_key(message) && !is_read(message) &&
+        lane_owner_of(lane, message->vnode) == lane->index)
+        prefetch(lane->vnodes[message->vnode].doubts.keys.memory);
+}
 
 static bool handle_intake(struct link *link, struct intake *intake) {
     uint32_t count = intake->count;
     intake->count = 0;
-    const struct lane *lane = link->lane;
-    for (const struct message *at = intake->messages; at < intake->messages + count; at++) {
-        if (!message_has_key(at)) continue;
-        store_prefetch_index(lane->store, &at->key);
-        if (!is_read(at)) vnode_prefetch(lane, at->vnode);
+    for (uint32_t i = 0, turn = intake->first_turn; i < count; i++) {
+        struct message *message = &intake->messages[i];
+        if (i + 2 < count) prefetch_doubts(link->lane, message + 2);
+        if (message_has_key(message)) lane_reach(link->lane, turn++, &message->key);
+        if (!handle(link, message)) return false;
     }
-    for (const struct message *at = intake->messages; at < intake->messages + count; at++) {
-        if (!message_has_key(at)) continue;
-        store_prefetch_item(lane->store, &at->key);
-        if (at->kind == MESSAGE_RECORD && lane_owner_of(lane, at->vnode) == lane->index)
-            prefetch(lane->vnodes[at->vnode].doubts.keys.memory);
-    }
-    for (uint32_t i = 0; i < count; i++)
-        if (!handle(link, &intake->messages[i])) return false;
     return true;
 }
 
 static bool read_frame(struct link *link, struct wire_reader reader, struct intake *intake) {
-    const struct lane *lane = link->lane;
+    struct lane *lane = link->lane;
     struct message_limits limits = {lane->config->vnodes, lane->config->max_value_bytes};
     for (bool first = true; wire_left(&reader); first = false) {
         struct message *message = &intake->messages[intake->count];
@@ -139,16 +146,15 @@ static bool read_frame(struct link *link, struct wire_reader reader, struct inta
             continue;
         }
         message->starts_frame = first;
-        if (message_has_key(message))
-            message->key.hash = store_hash(lane->store, message->key.data, message->key.size);
-        if (++intake->count == PREFETCH_REQUESTS && !handle_intake(link, intake)) return false;
+        take_in(lane, intake, message);
+        if (intake->count == INTAKE_MESSAGES && !handle_intake(link, intake)) return false;
     }
     return true;
 }
 
 static bool read_frames(struct link *link) {
     struct intake intake;
-    intake.count = 0;
+    intake.count = intake.first_turn = 0;
     const char *data = buffer_data(&link->inbox);
     size_t have = buffer_size(&link->inbox);
     size_t used = 0;

@@ -30,55 +30,33 @@ static bool has_key(const struct request *request) {
     return request->op != OP_NONE && request->op != OP_FLUSH;
 }
 
-void session_add(struct session *session) {
-    const struct lane *lane = session->lane;
-    struct job *job = &session->jobs[session->count++];
+static void prefetch_index(struct lane *lane, struct job *job) {
+    const struct key *key = &job->request.key;
+    bool is_here = !lane->readable || lane->readable[key->vnode];
+    if (is_here) lookahead_add(&lane->lookahead, lane->store, key);
+    if (!lane->ring || (is_here && !job_is_write(job))) return;
+    prefetch(&lane->ring->current[key->vnode].count);
+    if (is_here && lane->index < lane->owner_count) vnode_prefetch(lane, key->vnode);
+}
+
+void session_add(struct session *session, struct request *request) {
+    struct lane *lane = session->lane;
+    struct job *job = CONTAINER_OF(request, struct job, request);
+    session->count++;
     job->state = JOB_READY;
     job->bounces = 0;
     job->deadline_ms = 0;
     job->needs_write = false;
-    if (!has_key(&job->request)) return;
-    struct key *key = &job->request.key;
+    job->turn = lane->lookahead.added;
+    if (!has_key(request)) return;
+    if (!request_is_read(request)) session->last_write = session->count;
+    struct key *key = &request->key;
     const struct lanes_config *config = lane->config;
     key->hash = store_hash(lane->store, key->data, key->size);
     key->vnode = config->clustered
                      ? ring_vnode_of(key->data, key->size, config->hash_tag, config->vnodes)
                      : (uint16_t)(((key->hash >> 32) * config->vnodes) >> 32);
-    if (job_is_write(job)) session->last_write = session->count;
-}
-
-/* Memory is fetched a run of keys at a time, in loops tight enough that the misses overlap. */
-static void prefetch_indexes(struct session *session) {
-    const struct lane *lane = session->lane;
-    uint32_t to = MIN_OF(session->indexed + PREFETCH_REQUESTS, session->count);
-    for (; session->indexed < to; session->indexed++) {
-        const struct job *job = &session->jobs[session->indexed];
-        const struct key *key = &job->request.key;
-        if (!has_key(&job->request)) continue;
-        bool is_here = !lane->readable || lane->readable[key->vnode];
-        if (is_here) store_prefetch_index(lane->store, key);
-        if (!lane->ring || (is_here && !job_is_write(job))) continue;
-        prefetch(&lane->ring->current[key->vnode].count);
-        if (is_here && lane->index < lane->owner_count) vnode_prefetch(lane, key->vnode);
-    }
-}
-
-static void prefetch_items(struct session *session) {
-    const struct lane *lane = session->lane;
-    if (session->prefetched == session->indexed) prefetch_indexes(session);
-    for (; session->prefetched < session->indexed; session->prefetched++) {
-        const struct request *request = &session->jobs[session->prefetched].request;
-        if (has_key(request) && (!lane->readable || lane->readable[request->key.vnode]))
-            store_prefetch_item(lane->store, &request->key);
-    }
-    prefetch_indexes(session);
-}
-
-void session_prefetch(struct session *session) {
-    if (!session->indexed)
-        prefetch_indexes(session);
-    else if (!session->prefetched)
-        prefetch_items(session);
+    prefetch_index(lane, job);
 }
 
 static void answer(struct session *session, const struct job *job, const struct result *result) {
@@ -96,7 +74,7 @@ static void mark_done(struct session *session, struct job *job) {
     if (job->result.marks & RESULT_BYTES) session->staged_bytes += job->result.value.size;
 }
 
-static void stage(struct session *session, struct job *job, const struct result *result) {
+APART static void stage(struct session *session, struct job *job, const struct result *result) {
     job->result = *result;
     struct value *value = &job->result.value;
     if (!(result->marks & RESULT_BYTES)) {
@@ -270,7 +248,7 @@ static void write_alone(struct session *session, struct job *job) {
     store_unlock(lane->store, vnode);
 }
 
-static void flush_alone(const struct lane *lane, int32_t delay_s) {
+RARE static void flush_alone(const struct lane *lane, int32_t delay_s) {
     uint64_t at_ms = lane->now_ms + (uint64_t)MAX_OF(delay_s, 0) * 1000;
     for (uint32_t vnode = 0; vnode < lane->config->vnodes; vnode++) {
         store_lock(lane->store, vnode);
@@ -343,8 +321,8 @@ static bool run_wave(struct session *session) {
     lane->wave++;
     for (uint32_t i = session->answered; i < session->count && goes_on && !session->paused; i++) {
         struct job *job = &session->jobs[i];
-        if (i == session->prefetched) prefetch_items(session);
         if (job->state == JOB_DONE) continue;
+        lane_reach(lane, job->turn, &job->request.key);
         if (session->staged_bytes >= STAGE_BYTES && i != session->answered) break;
         goes_on = issue(session, &wave, job);
     }
@@ -375,10 +353,11 @@ static enum session_state run_in_cluster(struct session *session) {
     }
 }
 
-static enum session_state run_alone(struct session *session) {
+APART INLINE_CALLS static enum session_state run_alone(struct session *session) {
     while (session->answered < session->count && !session->paused) {
-        if (session->answered == session->prefetched) prefetch_items(session);
-        issue_alone(session, &session->jobs[session->answered]);
+        struct job *job = &session->jobs[session->answered];
+        lane_reach(session->lane, job->turn, &job->request.key);
+        issue_alone(session, job);
     }
     return session->paused ? SESSION_PAUSED : SESSION_DONE;
 }
@@ -402,10 +381,14 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
         lane->config->clustered ? run_in_cluster(session) : run_alone(session);
     session->running = false;
     if (state != SESSION_DONE) return state;
-    session->count = session->answered = session->prefetched = session->last_write = 0;
-    session->moved_ms = session->indexed = session->idle_waves = 0;
+    session->count = session->answered = session->last_write = 0;
+    session->moved_ms = session->idle_waves = 0;
     session->timed_out = session->slow = session->rested = false;
     return SESSION_DONE;
+}
+
+bool session_has_writes(const struct session *session) {
+    return session->last_write;
 }
 
 bool session_is_slow(const struct session *session) {

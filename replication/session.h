@@ -37,11 +37,10 @@ void session_close(struct session *session);
 /* Where to write the batch's next request, or NULL if the batch is full. The request is part of the
  * batch once session_add is called, which fills in the key's hash and vnode. */
 struct request *session_next(struct session *session);
-void session_add(struct session *session);
+void session_add(struct session *session, struct request *request);
 
-/* Starts fetching what the batch needs from memory: the index on the first call, the items on the
- * second. It is optional, and pays if other work follows each call. */
-void session_prefetch(struct session *session);
+/* Whether the batch so far changes any key. */
+bool session_has_writes(const struct session *session);
 
 enum session_state {
     SESSION_DONE,    /* all is answered, and the session is empty again */

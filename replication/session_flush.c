@@ -20,7 +20,7 @@ static void add_batch(struct job *job) {
         *request = (struct request){.key = {.data = "", .vnode = (uint16_t)job->position++},
                                     .op = OP_FLUSH,
                                     .ttl_s = job->request.ttl_s};
-        session_add(inner);
+        session_add(inner, request);
         inner->jobs[inner->count - 1].deadline_ms = job->deadline_ms;
     }
     inner->timed_out = job->result.status != STATUS_OK;

@@ -12,8 +12,6 @@ struct session {
     struct job *jobs;
     uint32_t count, capacity;
     uint32_t answered;   /* the jobs before this have been answered */
-    uint32_t prefetched; /* those before this have had their items prefetched */
-    uint32_t indexed;    /* and those before this, their places in the index */
     uint32_t last_write; /* its index + 1 */
     uint32_t in_flight;
 

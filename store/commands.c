@@ -55,10 +55,13 @@ static bool would_win(const struct entry *entry, const struct request *request) 
 static void serve(struct entry *entry, const struct request *request, struct result *result) {
     const struct item *item = entry->item;
     describe(entry, result);
-    result->prior_ttl_s = result->ttl_s;
-    result->idle_s = item_idle_s(entry->shard, item);
-    uint32_t marks = (item->stale ? RESULT_STALE : 0U) | (item->claimed ? RESULT_CLAIMED : 0U) |
-                     (item->fetched ? RESULT_HIT_BEFORE : 0U);
+    uint32_t marks = 0;
+    if (!request_is_plain_get(request)) {
+        result->prior_ttl_s = result->ttl_s;
+        result->idle_s = item_idle_s(entry->shard, item);
+        marks = (item->stale ? RESULT_STALE : 0U) | (item->claimed ? RESULT_CLAIMED : 0U) |
+                (item->fetched ? RESULT_HIT_BEFORE : 0U);
+    }
     if (request_wants_bytes(request, item->token)) {
         struct value value = entry_value(entry);
         result->value.data = value.data; /* copying the whole struct stalls on its fresh fields */
@@ -70,21 +73,30 @@ static void serve(struct entry *entry, const struct request *request, struct res
     result->marks = (uint8_t)marks;
 }
 
-__attribute__((flatten)) void store_read(struct store *store, const struct request *request,
-                                         uint64_t now_ms, struct result *result) {
-    struct entry entry;
-    start(store, request, now_ms, &entry);
+static void run_read(struct entry *entry, const struct request *request, struct result *result) {
     *result = (struct result){0};
-    if (!entry_visible(&entry)) {
-        entry_mourn(&entry);
-        bool creates = has(request, REQUEST_VIVIFY) && !entry.item;
+    if (!entry_visible(entry)) {
+        entry_mourn(entry);
+        bool creates = has(request, REQUEST_VIVIFY) && !entry->item;
         result->status = creates ? STATUS_NEEDS_WRITE : STATUS_MISS;
-    } else if (would_win(&entry, request)) {
+    } else if (would_win(entry, request)) {
         result->status = STATUS_NEEDS_WRITE;
     } else {
-        entry.shard->pools[entry_pool(&entry)].hits += request->op == OP_GET;
-        serve(&entry, request, result);
+        entry->shard->pools[entry_pool(entry)].hits += request->op == OP_GET;
+        serve(entry, request, result);
     }
+}
+
+/* Given a constant, the compiler leaves out all that a plain get does not need. */
+APART INLINE_CALLS void store_read(struct store *store, const struct request *request,
+                                   uint64_t now_ms, struct result *result) {
+    static const struct request plain_get = {.op = OP_GET, .options = REQUEST_VALUE};
+    struct entry entry;
+    start(store, request, now_ms, &entry);
+    if (LIKELY(request_is_plain_get(request)))
+        run_read(&entry, &plain_get, result);
+    else
+        run_read(&entry, request, result);
 }
 
 static uint64_t issue_token(const struct command *command) {
@@ -137,7 +149,7 @@ static void touch_if_asked(struct command *command) {
     entry_amend(&command->entry, &attributes);
 }
 
-static enum status run_get(struct command *command) {
+APART static enum status run_get(struct command *command) {
     struct entry *entry = &command->entry;
     const struct request *request = command->request;
     uint8_t marks = 0;
@@ -209,7 +221,7 @@ static struct draft draft_successor(const struct entry *entry) {
         .flags = item_flags(entry->item)};
 }
 
-static enum status run_extend(struct command *command) {
+APART static enum status run_extend(struct command *command) {
     struct entry *entry = &command->entry;
     const struct request *request = command->request;
     if (!entry_visible(entry)) {
@@ -240,7 +252,7 @@ static void hold(struct command *command) {
     put(command, &draft);
 }
 
-static enum status run_delete(struct command *command) {
+APART static enum status run_delete(struct command *command) {
     struct entry *entry = &command->entry;
     const struct request *request = command->request;
     const struct item *old = entry_visible(entry);
@@ -297,7 +309,7 @@ static enum status update_counter(struct command *command) {
     return put(command, &draft);
 }
 
-static enum status run_arithmetic(struct command *command) {
+APART static enum status run_arithmetic(struct command *command) {
     const struct request *request = command->request;
     enum status status = STATUS_MISS;
     if (entry_visible(&command->entry)) {
@@ -339,8 +351,8 @@ static enum status run(struct command *command) {
     }
 }
 
-void store_write(struct store *store, const struct request *request, uint64_t now_ms,
-                 struct result *result, struct record *record) {
+APART INLINE_CALLS void store_write(struct store *store, const struct request *request,
+                                    uint64_t now_ms, struct result *result, struct record *record) {
     struct command command; /* an initialiser would zero all of it, at a cost that shows */
     command.request = request;
     command.result = result;

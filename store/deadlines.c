@@ -36,7 +36,7 @@ static void publish(struct deadlines *deadlines) {
     atomic_store_explicit(&deadlines->soonest, soonest, memory_order_relaxed);
 }
 
-void deadlines_reorder(struct deadlines *deadlines, uint32_t page) {
+APART void deadlines_reorder(struct deadlines *deadlines, uint32_t page) {
     const struct page *descriptor = &deadlines->arena->pages[page];
     struct deadline deadline = {DEADLINE_NEVER, page};
     for (int zone = 0; zone < PAGE_ZONES; zone++)

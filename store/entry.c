@@ -5,7 +5,7 @@
 /* Other copies hear of an item in steady use four times while the memory is written once. */
 enum { HINT_TICKS = POLICY_TICKS_PER_FILL / 4 };
 
-void entry_remove(struct entry *entry) {
+APART void entry_remove(struct entry *entry) {
     if (!entry->item) return;
     shard_count_out(entry->shard, entry->item, entry_pool(entry));
     index_remove(entry->shard, &entry->place, false);
@@ -14,9 +14,10 @@ void entry_remove(struct entry *entry) {
     entry->place.slot.bucket = NULL;
 }
 
-void entry_drop_expired(struct entry *entry) {
-    entry->shard->pools[entry_pool(entry)].expiries++;
-    entry_remove(entry);
+APART void entry_drop_expired(struct shard *shard, struct item *item, struct place place) {
+    struct entry entry = {.shard = shard, .item = item, .place = place};
+    shard->pools[entry_pool(&entry)].expiries++;
+    entry_remove(&entry);
 }
 
 uint64_t entry_deadline(const struct entry *entry, int64_t ttl_ms) {
@@ -40,7 +41,7 @@ struct attributes entry_attributes(const struct entry *entry) {
 bool entry_use(struct entry *entry) {
     const struct store *store = entry->shard->store;
     struct item *item = entry->item;
-    uint32_t second = shard_second(entry->shard);
+    uint32_t second = entry->shard->second;
     bool first = !item->fetched;
     if (first || item->used_s != second) {
         item->used_s = second & ITEM_USED_MASK;
@@ -137,22 +138,23 @@ static bool link_item(struct entry *entry, struct need need, const struct item *
     return true;
 }
 
-static bool put_in_new_memory(struct entry *entry, const struct draft *draft,
-                              const struct shape *shape) {
+APART static bool put_in_new_memory(struct entry *entry, const struct draft *draft) {
     struct shard *shard = entry->shard;
     const struct attributes *attributes = &draft->attributes;
     struct need need = {attributes->pool,
                         !draft->only_free_memory && !shard->store->config.refuse_when_full};
     uint32_t rank = take_earned_rank(entry);
-    if (shape->chained && need.may_evict && !draft->halves[1].data && !draft->halves[1].blob)
+    struct shape shape = item_plan(&shard->slab, entry->key->size, draft->flags,
+                                   draft->halves[0].size + draft->halves[1].size);
+    if (shape.chained && need.may_evict && !draft->halves[1].data && !draft->halves[1].blob)
         entry_remove(entry);
 
     struct chain chain;
-    struct item *item = allocate_beside(entry, need, shape, &chain);
+    struct item *item = allocate_beside(entry, need, &shape, &chain);
     if (!entry->item) entry->place.slot.bucket = NULL;
     if (!item) return false;
     item->deadline = DEADLINE_NEVER; /* expiry must pass it by until it is in the index */
-    item_fill(&shard->slab, item, shape, &chain, entry->key, draft->flags, draft->halves);
+    item_fill(&shard->slab, item, &shape, &chain, entry->key, draft->flags, draft->halves);
     bool linked = link_item(entry, need, item, make_standing(shard, attributes, rank));
     room_unpin(shard, item, &chain);
     if (!linked) {
@@ -167,22 +169,20 @@ static bool put_in_new_memory(struct entry *entry, const struct draft *draft,
 
 bool entry_put(struct entry *entry, const struct draft *draft) {
     struct shard *shard = entry->shard;
-    struct item *old = entry->item;
-    struct shape shape = item_plan(&shard->slab, entry->key->size, draft->flags,
-                                   draft->halves[0].size + draft->halves[1].size);
-    if (old && !old->chained && !shape.chained && !draft->halves[1].size &&
-        item_class(&shard->slab, old) == shape.size_class) {
-        item_fill(&shard->slab, old, &shape, NULL, entry->key, draft->flags, draft->halves);
+    if (entry->item && !draft->halves[1].size &&
+        item_has_room(&shard->slab, entry->item, draft->flags, draft->halves[0].size)) {
+        item_refill(entry->item, draft->flags, draft->halves[0]);
         entry_amend(entry, &draft->attributes);
-    } else if (!put_in_new_memory(entry, draft, &shape)) {
+    } else if (!put_in_new_memory(entry, draft)) {
         return false;
     }
-    entry->item->used_s = shard_second(shard) & ITEM_USED_MASK;
+    entry->item->used_s = shard->second & ITEM_USED_MASK;
     shard->total_items++;
     return true;
 }
 
-bool entry_extend(struct entry *entry, struct value added, bool at_start, struct draft *draft) {
+APART bool entry_extend(struct entry *entry, struct value added, bool at_start,
+                        struct draft *draft) {
     if (!added.size) {
         entry_amend(entry, &draft->attributes);
         return true;

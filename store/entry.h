@@ -27,7 +27,8 @@ struct draft {
     bool only_free_memory;
 };
 
-void entry_drop_expired(struct entry *entry);
+/* It takes no entry, so that the caller's can stay in registers. */
+void entry_drop_expired(struct shard *shard, struct item *item, struct place place);
 
 /* Returns whether it found an expired item, which is then gone. */
 static inline bool entry_find(struct entry *entry, struct shard *shard, const struct key *key) {
@@ -35,7 +36,9 @@ static inline bool entry_find(struct entry *entry, struct shard *shard, const st
     entry->key = key;
     entry->item = index_find(shard->store, key, &entry->place);
     if (LIKELY(!entry->item || entry->item->deadline > shard_tick(shard))) return false;
-    entry_drop_expired(entry);
+    entry_drop_expired(shard, entry->item, entry->place);
+    entry->item = NULL;
+    entry->place.slot.bucket = NULL;
     return true;
 }
 
@@ -52,13 +55,9 @@ static inline struct value entry_value(const struct entry *entry) {
     return item_value(&entry->shard->slab, entry->item, &entry->shard->loan);
 }
 
-static inline uint32_t shard_second(const struct shard *shard) {
-    return (uint32_t)(shard->now_ms / 1000) & ITEM_USED_MASK;
-}
-
 /* A thread whose clock is a little behind sees 0, not a wrap. */
 static inline uint32_t item_idle_s(const struct shard *shard, const struct item *item) {
-    uint32_t idle_s = (shard_second(shard) - item->used_s) & ITEM_USED_MASK;
+    uint32_t idle_s = (shard->second - item->used_s) & ITEM_USED_MASK;
     return idle_s > ITEM_USED_MASK - 60 ? 0 : idle_s;
 }
 

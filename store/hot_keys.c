@@ -6,7 +6,7 @@
 
 enum { MEAN_SAMPLE_GAP = 64, HALF_LIFE_MS = 10000, MIN_REPORTED_SAMPLES = 2 };
 
-uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key, struct random *random) {
+APART uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key, struct random *random) {
     size_t at = 0;
     while (at < HOT_KEYS_TRACKED && hot->hashes[at] != key->hash) at++;
     if (at == HOT_KEYS_TRACKED) {

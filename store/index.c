@@ -5,6 +5,7 @@
 enum {
     SMALL_ITEM_BYTES = 48, /* with its slot */
     SCAN_STEP_BUCKETS = 1,
+    WALK_AHEAD_SLOTS = 16,
     TAG_LIMIT = 1 << 16,
 };
 
@@ -28,6 +29,29 @@ static uint32_t count_slots(const union table *table) {
 
 static struct slot slot_at(const struct store *store, const union table *table, uint32_t index) {
     return (struct slot){&buckets_of(store, table)[index / BUCKET_SLOTS], index % BUCKET_SLOTS};
+}
+
+APART struct slot index_search(const struct store *store, const union table *table,
+                               const struct key *key) {
+    struct slot ghost = {0};
+    struct matches matches =
+        table_match(buckets_of(store, table), table->buckets, table_tag(key->hash));
+    while (matches.mask) {
+        struct slot slot = table_next_match(&matches);
+        if (!*slot_ref(slot))
+            ghost = slot;
+        else if (item_has_key(arena_at(&store->arena, *slot_ref(slot)), key))
+            return slot;
+    }
+    return ghost;
+}
+
+void index_prefetch(const struct store *store, const struct key *key) {
+    const union table *table = index_table_for(store, key->vnode, key->hash);
+    struct matches pair =
+        table_buckets_for(buckets_of(store, table), table->buckets, table_tag(key->hash));
+    prefetch(pair.buckets[0]);
+    prefetch(pair.buckets[1]);
 }
 
 struct key index_key_of(const struct store *store, const struct item *item) {
@@ -118,9 +142,12 @@ static void shrink_to_fit(struct shard *shard, uint32_t vnode, union table *tabl
     }
 }
 
-static void prefetch_items(const struct store *store, const union table *table) {
-    for (uint32_t i = 0; i < count_slots(table); i++)
+/* The ref in a slot, for a walk that uses every item. It fetches one for a later step. */
+static uint32_t walk_to(const struct store *store, const union table *table, uint32_t index) {
+    uint32_t end = MIN_OF(index + WALK_AHEAD_SLOTS + 1, count_slots(table));
+    for (uint32_t i = index ? index + WALK_AHEAD_SLOTS : 0; i < end; i++)
         prefetch(arena_at(&store->arena, *slot_ref(slot_at(store, table, i))));
+    return *slot_ref(slot_at(store, table, index));
 }
 
 /* Returns a table that has no flushed items any more. */
@@ -128,9 +155,8 @@ static union table *swept_table(struct shard *shard, uint32_t vnode, uint32_t nu
     const struct store *store = shard->store;
     union table *table = index_table(store, vnode, number);
     if (LIKELY(!table->ref || index_table_is_live(store, vnode, table))) return table;
-    prefetch_items(store, table);
     for (uint32_t i = 0; i < count_slots(table); i++) {
-        uint32_t ref = *slot_ref(slot_at(store, table, i));
+        uint32_t ref = walk_to(store, table, i);
         if (ref) item_free(&shard->slab, arena_at(&store->arena, ref));
     }
     free_table(shard, table);
@@ -159,9 +185,8 @@ static uint32_t partner_of(uint32_t last) {
 static void divide_slots(const struct store *store, union table *old, union table *added,
                          uint32_t last) {
     memcpy(buckets_of(store, added), buckets_of(store, old), old->buckets * sizeof(struct bucket));
-    prefetch_items(store, old);
     for (uint32_t i = 0; i < count_slots(old); i++) {
-        uint32_t ref = *slot_ref(slot_at(store, old, i));
+        uint32_t ref = walk_to(store, old, i);
         if (!ref) continue;
         uint64_t hash = index_key_of(store, arena_at(&store->arena, ref)).hash;
         bool moves = index_table_number(last, hash) == last;

@@ -49,6 +49,26 @@ static inline bool index_table_is_live(const struct store *store, uint32_t vnode
     return table->ref && table->generation == store->routes[vnode].generation;
 }
 
+static inline bool item_has_key(const struct item *item, const struct key *key) {
+    return item->key_size == key->size && !memcmp(item->bytes, key->data, key->size);
+}
+
+/* The slot of the key in a live table. Otherwise that of its ghost, or one with no bucket. */
+struct slot index_search(const struct store *store, const union table *table,
+                         const struct key *key);
+
+/* The item in the slot that the key guesses, if that is in its table and is its own. */
+static inline struct item *index_try_guess(const struct store *store, const union table *table,
+                                           const struct key *key, struct slot *slot) {
+    const struct arena *arena = &store->arena;
+    uint64_t offset = (uint64_t)(key->guess.bucket - table->ref) << arena->ref_shift;
+    if (offset >= table->buckets * sizeof(struct bucket) || offset % sizeof(struct bucket))
+        return NULL;
+    *slot = (struct slot){arena_at(arena, key->guess.bucket), key->guess.lane % BUCKET_SLOTS};
+    struct item *item = arena_at(arena, *slot_ref(*slot));
+    return *slot_ref(*slot) && item_has_key(item, key) ? item : NULL;
+}
+
 /* The key's item, expired or not, and its place. Otherwise NULL, and the slot of the key's ghost,
  * or one with no bucket. */
 static inline struct item *index_find(const struct store *store, const struct key *key,
@@ -56,22 +76,15 @@ static inline struct item *index_find(const struct store *store, const struct ke
     union table *table = index_table_for(store, key->vnode, key->hash);
     *place = (struct place){.table = table, .vnode = key->vnode};
     if (!index_table_is_live(store, key->vnode, table)) return NULL;
-    struct matches matches =
-        table_match(arena_at(&store->arena, table->ref), table->buckets, table_tag(key->hash));
-    while (matches.mask) {
-        struct slot slot = table_next_match(&matches);
-        if (UNLIKELY(!*slot_ref(slot))) {
-            place->slot = slot;
-            continue;
-        }
-        struct item *item = arena_at(&store->arena, *slot_ref(slot));
-        if (LIKELY(item->key_size == key->size && !memcmp(item->bytes, key->data, key->size))) {
-            place->slot = slot;
-            return item;
-        }
-    }
-    return NULL;
+    struct item *item = index_try_guess(store, table, key, &place->slot);
+    if (LIKELY(item)) return item;
+    place->slot = index_search(store, table, key);
+    uint32_t ref = place->slot.bucket ? *slot_ref(place->slot) : 0;
+    return ref ? arena_at(&store->arena, ref) : NULL;
 }
+
+/* The key's buckets. */
+void index_prefetch(const struct store *store, const struct key *key);
 
 /* The key of an item, with its hash. */
 struct key index_key_of(const struct store *store, const struct item *item);

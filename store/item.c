@@ -90,16 +90,32 @@ static void fill_chain(const struct slab *slab, const struct chain *chain, char 
     pour(&source, rest, rest_bytes, false);
 }
 
+/* Returns where the chain or the value goes. */
+static char *fill_flags(struct item *item, uint32_t flags, uint32_t inline_bytes) {
+    item->inline_bytes = inline_bytes & 0xfffU;
+    item->has_flags = flags != 0;
+    char *to = item->bytes + item->key_size;
+    return flags ? mempcpy(to, &flags, sizeof flags) : to;
+}
+
+bool item_has_room(const struct slab *slab, const struct item *item, uint32_t flags,
+                   uint32_t value_size) {
+    if (item->chained || value_size > max_inline_bytes(slab->arena)) return false;
+    return item_plan(slab, item->key_size, flags, value_size).size_class == item_class(slab, item);
+}
+
+void item_refill(struct item *item, uint32_t flags, struct value value) {
+    value_copy(value, fill_flags(item, flags, value.size));
+}
+
 void item_fill(const struct slab *slab, struct item *item, const struct shape *shape,
                const struct chain *chain, const struct key *key, uint32_t flags,
                const struct value halves[2]) {
     item->vnode = key->vnode & 0xfffU;
-    item->inline_bytes = shape->inline_bytes & 0xfffU;
-    item->has_flags = flags != 0;
     item->chained = shape->chained;
     item->key_size = key->size;
-    char *to = mempcpy(item->bytes, key->data, key->size);
-    if (flags) to = mempcpy(to, &flags, sizeof flags);
+    memcpy(item->bytes, key->data, key->size);
+    char *to = fill_flags(item, flags, shape->inline_bytes);
     if (LIKELY(!shape->chained)) {
         to = value_copy(halves[0], to);
         if (halves[1].size) value_copy(halves[1], to);
@@ -208,8 +224,8 @@ static struct blob *make_run_blob(const struct slab *slab, const struct item *it
     return &self->blob;
 }
 
-struct value item_lend_chained(const struct slab *slab, const struct item *item,
-                               struct loan *loan) {
+APART struct value item_lend_chained(const struct slab *slab, const struct item *item,
+                                     struct loan *loan) {
     struct chain chain = item_chain(item);
     loan_end(loan);
     if (chain.run) {

@@ -63,6 +63,12 @@ void item_fill(const struct slab *slab, struct item *item, const struct shape *s
                const struct chain *chain, const struct key *key, uint32_t flags,
                const struct value halves[2]);
 
+/* Whether the item's own chunk is just right for these flags and a value of this size; and putting
+ * them there, if so. */
+bool item_has_room(const struct slab *slab, const struct item *item, uint32_t flags,
+                   uint32_t value_size);
+void item_refill(struct item *item, uint32_t flags, struct value value);
+
 /* Gives back the item's memory, or that of a chain which has no item yet. */
 void item_free(struct slab *slab, struct item *item);
 void item_free_chain(struct slab *slab, const struct chain *chain);
@@ -99,7 +105,7 @@ static inline struct chain item_chain(const struct item *item) {
 }
 
 static inline uint32_t item_value_size(const struct item *item) {
-    return item->chained ? item_chain(item).value_size : (uint32_t)item->inline_bytes;
+    return UNLIKELY(item->chained) ? item_chain(item).value_size : (uint32_t)item->inline_bytes;
 }
 
 static inline uint32_t item_class(const struct slab *slab, const struct item *item) {
@@ -110,12 +116,12 @@ static inline uint32_t item_class(const struct slab *slab, const struct item *it
 
 static inline struct value item_value(const struct slab *slab, const struct item *item,
                                       struct loan *loan) {
-    if (item->chained) return item_lend_chained(slab, item, loan);
+    if (UNLIKELY(item->chained)) return item_lend_chained(slab, item, loan);
     return (struct value){.data = item->bytes + item_body_offset(item), .size = item->inline_bytes};
 }
 
 static inline void loan_end(struct loan *loan) {
-    if (!loan->blob) return;
+    if (LIKELY(!loan->blob)) return;
     blob_drop(loan->blob);
     loan->blob = NULL;
 }

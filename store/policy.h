@@ -77,6 +77,6 @@ static inline uint16_t standing_of_ghost(uint16_t standing) {
  * session's item says nothing of its future. The weights decide what that rank is worth. */
 static inline uint16_t standing_after_hit(uint16_t standing, uint32_t tick) {
     uint32_t rank = standing_rank(standing);
-    return standing_make(standing_pool(standing), rank + (rank < RANKS - 1),
-                         rank ? tick : standing);
+    uint32_t renewed = rank ? standing ^ ((standing ^ tick) & STANDING_TICK_MASK) : standing;
+    return (uint16_t)(renewed + ((uint32_t)(rank < RANKS - 1) << STANDING_RANK_SHIFT));
 }

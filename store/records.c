@@ -101,7 +101,8 @@ static bool apply_item(struct entry *entry, const struct record *record) {
     return entry_put(entry, &draft);
 }
 
-bool store_apply(struct store *store, const struct record *record, uint64_t now_ms) {
+APART INLINE_CALLS bool store_apply(struct store *store, const struct record *record,
+                                    uint64_t now_ms) {
     struct entry entry;
     entry_find(&entry, shard_enter(store, record->key.vnode, now_ms), &record->key);
     bool is_item = record->kind != RECORD_DROP && record->kind < RECORD_KIND_COUNT;

@@ -7,11 +7,18 @@
 
 enum { KEY_MAX_BYTES = 250 };
 
+/* Where the key probably is in the index. The store checks it, so a wrong one only costs time. */
+struct __attribute__((packed)) slot_guess {
+    uint32_t bucket; /* 0: there is no guess */
+    uint8_t lane;
+};
+
 struct key {
     const char *data;
     uint64_t hash; /* from store_hash; it means nothing to another process */
     uint16_t vnode;
     uint8_t size;
+    struct slot_guess guess;
 };
 
 enum op {
@@ -99,6 +106,11 @@ struct result {
 static inline bool request_is_read(const struct request *request) {
     return (request->op == OP_GET && !(request->options & REQUEST_TOUCH)) ||
            request->op == OP_INSPECT;
+}
+
+/* The commonest request. Its result has no `prior_ttl_s`, `idle_s` or marks of the item. */
+static inline bool request_is_plain_get(const struct request *request) {
+    return request->op == OP_GET && request->options == REQUEST_VALUE;
 }
 
 /* Whether a get that finds an item with this token returns its bytes. */

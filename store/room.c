@@ -32,7 +32,7 @@ static void wait_to_visit(struct shard *shard, struct visit *visit) {
 static bool start_visit(struct shard *shard, struct shard *host, bool must, struct visit *visit) {
     *visit = (struct visit){.host = host, .locked = shard_try_lock(host)};
     if (!visit->locked && must) wait_to_visit(shard, visit);
-    if (visit->locked) shard_set_time(host, shard->now_ms);
+    if (visit->locked) shard_set_time(host, shard->clock_ms);
     return visit->locked || must;
 }
 

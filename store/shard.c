@@ -23,7 +23,7 @@ void shard_back_off(uint32_t attempts) {
     }
 }
 
-void shard_await_lock(struct shard *shard) {
+RARE void shard_await_lock(struct shard *shard) {
     for (uint32_t attempts = 0;
          atomic_load_explicit(&shard->locked, memory_order_relaxed) || !shard_try_lock(shard);)
         shard_back_off(attempts++);
@@ -45,7 +45,7 @@ static void add_usage(struct shard *shard, uint32_t vnode, enum pool pool, int64
     own->unshared_bytes = 0;
 }
 
-void shard_count_in(struct shard *shard, const struct item *item, enum pool pool) {
+APART void shard_count_in(struct shard *shard, const struct item *item, enum pool pool) {
     uint64_t bytes = item_footprint(&shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, 1, (int64_t)bytes);
 
@@ -56,7 +56,7 @@ void shard_count_in(struct shard *shard, const struct item *item, enum pool pool
     own->entered_bytes = 0;
 }
 
-void shard_count_out(struct shard *shard, const struct item *item, enum pool pool) {
+APART void shard_count_out(struct shard *shard, const struct item *item, enum pool pool) {
     uint64_t bytes = item_footprint(&shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, -1, -(int64_t)bytes);
 }
@@ -71,7 +71,7 @@ void shard_flush_vnode(struct shard *shard, uint32_t vnode) {
     atomic_fetch_add_explicit(&shard->store->flushes, 1, memory_order_relaxed);
 }
 
-void shard_run_due_flushes(struct shard *shard) {
+static void run_due_flushes(struct shard *shard) {
     shard->next_flush_ms = STORE_NEVER;
     for (uint32_t i = 0; i < shard_vnode_count(shard); i++) {
         struct vnode *state = &shard->store->vnodes[shard->first_vnode + i];
@@ -81,4 +81,11 @@ void shard_run_due_flushes(struct shard *shard) {
         }
         shard->next_flush_ms = MIN_OF(shard->next_flush_ms, state->flush_ms);
     }
+}
+
+RARE void shard_set_time(struct shard *shard, uint64_t clock_ms) {
+    shard->clock_ms = clock_ms;
+    shard->now_ms = store_time(shard->store, clock_ms);
+    shard->second = (uint32_t)(shard->now_ms / 1000) & ITEM_USED_MASK;
+    if (shard->now_ms >= shard->next_flush_ms) run_due_flushes(shard);
 }

@@ -45,7 +45,9 @@ struct shard {
     bool is_shared;
     uint32_t until_sample;
     struct store *store;
-    uint64_t now_ms;        /* of the call in progress, counted from the store's creation */
+    uint64_t clock_ms;      /* of the call in progress, as the caller gave it */
+    uint64_t now_ms;        /* the same, counted from the store's creation */
+    uint32_t second;        /* and as items note it */
     uint64_t next_flush_ms; /* no vnode's `flush_ms` is earlier */
     struct loan loan;
     struct shard_pool pools[POOL_COUNT];
@@ -125,12 +127,9 @@ static inline void shard_unlock(struct shard *shard) {
 
 /* Empties the vnode, in constant time. Its items' memory is swept up later. */
 void shard_flush_vnode(struct shard *shard, uint32_t vnode);
-void shard_run_due_flushes(struct shard *shard);
 
-static inline void shard_set_time(struct shard *shard, uint64_t store_ms) {
-    shard->now_ms = store_ms;
-    if (UNLIKELY(store_ms >= shard->next_flush_ms)) shard_run_due_flushes(shard);
-}
+/* Also runs the flushes that are due by then. */
+void shard_set_time(struct shard *shard, uint64_t clock_ms);
 
 static inline uint64_t store_time(const struct store *store, uint64_t now_ms) {
     return now_ms > store->created_ms ? now_ms - store->created_ms : 0;
@@ -140,7 +139,7 @@ static inline uint64_t store_time(const struct store *store, uint64_t now_ms) {
 static inline struct shard *shard_enter(struct store *store, uint32_t vnode, uint64_t now_ms) {
     struct shard *shard = shard_of(store, vnode);
     loan_end(&shard->loan);
-    shard_set_time(shard, store_time(store, now_ms));
+    if (UNLIKELY(now_ms != shard->clock_ms)) shard_set_time(shard, now_ms);
     return shard;
 }
 

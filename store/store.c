@@ -107,44 +107,12 @@ void store_destroy(struct store *store) {
     free(store);
 }
 
+uint32_t store_count_vnodes(const struct store *store) {
+    return store->config.vnodes;
+}
+
 uint64_t store_hash(const struct store *store, const char *key, size_t size) {
     return hash_bytes(key, size, store->config.seed);
-}
-
-/* Prefetching reads the index without its lock, on purpose. What it reads may be stale or torn, but
- * is only used to choose addresses within memory that lasts as long as the store. That rules out
- * spilled tables, which go without. */
-#define UNLOCKED_READS __attribute__((no_sanitize("thread")))
-
-UNLOCKED_READS static inline struct matches peek_buckets(const struct store *store,
-                                                         const struct key *key) {
-    uint32_t last = __atomic_load_n(&store->routes[key->vnode].last_table, __ATOMIC_RELAXED);
-    uint32_t number = index_table_number(last, key->hash);
-    union table table = {0};
-    if (LIKELY(number < store->table_rows))
-        table.word =
-            __atomic_load_n(&index_table(store, key->vnode, number)->word, __ATOMIC_RELAXED);
-    return table_buckets_for(arena_at(&store->arena, table.ref), table.buckets,
-                             table_tag(key->hash));
-}
-
-UNLOCKED_READS void store_prefetch_index(const struct store *store, const struct key *key) {
-    struct matches pair = peek_buckets(store, key);
-    prefetch(pair.buckets[0]);
-    prefetch(pair.buckets[1]);
-}
-
-UNLOCKED_READS void store_prefetch_item(const struct store *store, const struct key *key) {
-    struct matches matches = peek_buckets(store, key);
-    matches.mask =
-        table_mask_equal(*(const volatile lanes16 *)matches.buckets[0]->tags,
-                         *(const volatile lanes16 *)matches.buckets[1]->tags, table_tag(key->hash));
-    if (!matches.mask) {
-        prefetch(&store->vnodes[key->vnode]); /* for a write that adds the key */
-        return;
-    }
-    struct slot slot = table_next_match(&matches);
-    item_prefetch(arena_at(&store->arena, slot.bucket->refs[slot.lane]));
 }
 
 void store_lock(struct store *store, uint32_t vnode) {
@@ -198,7 +166,7 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
     for (uint32_t i = thread; i < store->shard_count; i += threads) {
         struct shard *shard = &store->shards[i];
         shard_lock(shard);
-        shard_set_time(shard, store_time(store, now_ms));
+        shard_set_time(shard, now_ms);
         if (maintain_shard(shard, budget)) wait_ms = 0;
         if (deadlines_are_due(&shard->slab.deadlines, (shard->now_ms + MAINTAIN_IDLE_MS) / TICK_MS))
             wait_ms = MIN_OF(wait_ms, MAINTAIN_SOON_MS);
@@ -211,7 +179,7 @@ void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *
     *stats = (struct store_stats){0};
     for (struct shard *shard = store->shards; shard < store->shards + store->shard_count; shard++) {
         shard_lock(shard);
-        shard_set_time(shard, store_time(store, now_ms));
+        shard_set_time(shard, now_ms);
         for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
             const struct shard_pool *own = &shard->pools[pool];
             stats->pools[pool].items += own->usage.items;

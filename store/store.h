@@ -39,12 +39,8 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms);
 /* Every blob from the store must have been dropped. */
 void store_destroy(struct store *store);
 
+uint32_t store_count_vnodes(const struct store *store);
 uint64_t store_hash(const struct store *store, const char *key, size_t size);
-
-/* Call the first for a whole batch of keys, then the second, then execute the batch. Each works out
- * its addresses as it goes, since some processors drop prefetches that come in a burst. */
-void store_prefetch_index(const struct store *store, const struct key *key);
-void store_prefetch_item(const struct store *store, const struct key *key);
 
 void store_lock(struct store *store, uint32_t vnode);
 void store_unlock(struct store *store, uint32_t vnode);

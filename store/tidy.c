@@ -2,7 +2,7 @@
 
 #include "store/entry.h"
 
-enum { BATCH_ITEMS = 32 };
+enum { BATCH_ITEMS = 8 }; /* a processor would drop the prefetches of more */
 
 /* Calls `handle` on each item and its place. The index lookups of a batch overlap. */
 static void locate_each(struct shard *shard, void *const *items, uint32_t count,
@@ -12,7 +12,7 @@ static void locate_each(struct shard *shard, void *const *items, uint32_t count,
         uint32_t size = MIN_OF(count - start, BATCH_ITEMS);
         for (uint32_t i = 0; i < size; i++) keys[i] = index_key_of(shard->store, items[start + i]);
         for (uint32_t i = 0; i < size; i++) {
-            store_prefetch_index(shard->store, &keys[i]);
+            index_prefetch(shard->store, &keys[i]);
             prefetch(&shard->store->vnodes[keys[i].vnode]);
         }
         for (uint32_t i = 0; i < size; i++) {
@@ -60,7 +60,7 @@ uint32_t tidy_compact(struct shard *shard) {
 }
 
 static void expire_item(struct shard *shard, struct item *item, const struct place *place) {
-    entry_drop_expired(&(struct entry){.shard = shard, .item = item, .place = *place});
+    entry_drop_expired(shard, item, *place);
 }
 
 /* Searches one zone of the page that is due first. No flushed item may be left in the shard. */

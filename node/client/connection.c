@@ -1,6 +1,8 @@
 /* One client's requests: read, parse a batch, run it, print, send. */
 #include "node/client/connection.h"
 
+#include "store/lookahead.h"
+
 #include <stdlib.h>
 #include <time.h>
 
@@ -14,7 +16,7 @@ static struct connection *connection_of(struct channel *channel) {
     return CONTAINER_OF(channel, struct connection, channel);
 }
 
-void connection_drop(struct connection *connection) {
+APART void connection_drop(struct connection *connection) {
     if (connection->gone) return;
     connection->gone = connection->ending = true;
     connection->blocked = false;
@@ -44,8 +46,8 @@ static bool output_is_full(const struct connection *connection) {
     return size >= OUTPUT_PAUSE_BYTES || clients_backlog(clients) >= clients->backlog_limit_bytes;
 }
 
-static bool answer(void *context, uint32_t index, const struct request *request,
-                   const struct result *result) {
+INLINE_CALLS static bool answer(void *context, uint32_t index, const struct request *request,
+                                const struct result *result) {
     struct connection *connection = context;
     struct workspace *workspace = connection->workspace;
     const struct form *form = &workspace->forms[index];
@@ -63,42 +65,53 @@ static void resume(void *context) {
 
 static const struct session_host session_host = {.answer = answer, .resume = resume};
 
-static struct form *next_form(struct workspace *workspace) {
-    if (UNLIKELY(workspace->form_count == workspace->form_capacity)) {
+static struct form *form_at(struct workspace *workspace, uint32_t index) {
+    if (UNLIKELY(index == workspace->form_capacity)) {
         workspace->form_capacity = MAX_OF(2 * workspace->form_capacity, 32);
         workspace->forms =
             must_realloc(workspace->forms, workspace->form_capacity, sizeof *workspace->forms);
     }
-    return &workspace->forms[workspace->form_count];
+    return &workspace->forms[index];
 }
 
 /* Adds requests to the session until the input or the batch ends. A command ends it because what
  * follows may depend on it, and a flush because it is a great deal of work. Returns how large the
  * request that is still arriving will be, if that is known. */
-static size_t parse_batch(struct connection *connection) {
+APART INLINE_CALLS static size_t parse_batch(struct connection *connection) {
     struct workspace *workspace = connection->workspace;
+    struct session *session = workspace->session;
     struct input input = {.at = workspace->input + workspace->input_start,
                           .end = workspace->input + workspace->input_end,
                           .wall_s = time(NULL)};
-    workspace->form_count = 0;
-    workspace->batch_writes = false;
-    for (struct request *request;
-         input.at < input.end && (request = session_next(workspace->session));) {
-        struct form *form = next_form(workspace);
+    uint32_t count = 0;
+    bool flushes = false;
+    for (struct request *request; input.at < input.end && (request = session_next(session));) {
+        struct form *form = form_at(workspace, count);
         if (!protocol_parse(&connection->parser, &input, request, form)) break;
-        workspace->form_count++;
-        workspace->batch_writes |= request->op != OP_NONE && !request_is_read(request);
-        bool ends_batch = form->command || request->op == OP_FLUSH || (form->traits & FORM_CLOSES);
-        session_add(workspace->session);
-        if (LIKELY(!ends_batch)) continue;
+        count++;
+        session_add(session, request);
+        if (LIKELY(!form->command && request->op != OP_FLUSH && !(form->traits & FORM_CLOSES)))
+            continue;
+        flushes = request->op == OP_FLUSH;
         connection->ending = form->traits & FORM_CLOSES;
         break;
     }
+    workspace->form_count = count;
+    workspace->batch_writes = flushes || session_has_writes(session);
     size_t parsed_bytes = (size_t)(input.at - workspace->input) - workspace->input_start;
     workspace->input_start += parsed_bytes;
-    if (workspace->form_count)
-        connection->large_bytes = parsed_bytes > INPUT_BYTES ? (uint32_t)parsed_bytes : 0;
+    if (count) connection->large_bytes = parsed_bytes > INPUT_BYTES ? (uint32_t)parsed_bytes : 0;
     return input.wanted_bytes;
+}
+
+/* Counts the last batch's latency, if it has ended since the last call. */
+static void time_batch(struct connection *connection, uint64_t now_ns) {
+    struct workspace *workspace = connection->workspace;
+    if (!workspace->batch_is_untimed) return;
+    workspace->batch_is_untimed = false;
+    uint64_t took_ns = now_ns - workspace->batch_started_ns;
+    count_batch(connection->desk, workspace->batch_writes, took_ns);
+    lane_note_batch(connection->desk->worker->lane, took_ns);
 }
 
 /* False if the client has to send more first. */
@@ -107,7 +120,7 @@ static bool start_batch(struct connection *connection, uint64_t now_ns) {
     if (connection->ending) return false;
     for (;;) {
         size_t wanted_bytes = 0;
-        if (workspace->input_start < workspace->input_end) {
+        if (workspace_has_input(workspace)) {
             if (!workspace->session)
                 workspace->session =
                     session_open(connection->desk->worker->lane, &session_host, connection);
@@ -124,34 +137,36 @@ static bool start_batch(struct connection *connection, uint64_t now_ns) {
     return true;
 }
 
-static void run_batch(struct connection *connection, uint64_t *now_ns) {
+static void run_batch(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
-    enum session_state state = session_run(workspace->session, *now_ns / NS_PER_MS);
+    enum session_state state = session_run(workspace->session, now_ns / NS_PER_MS);
     if (state == SESSION_WAITING) workspace->phase = PHASE_WAITING;
     if (state != SESSION_DONE) return;
     workspace->phase = PHASE_IDLE;
-    *now_ns = clock_now_ns();
-    uint64_t took_ns = *now_ns - workspace->batch_started_ns;
-    count_batch(connection->desk, workspace->batch_writes, took_ns);
-    lane_note_batch(connection->desk->worker->lane, took_ns);
+    workspace->batch_is_untimed = true;
+    workspace_close_session(workspace); /* the next batch finds it in the processor's cache */
     const struct form *last = &workspace->forms[workspace->form_count - 1];
     if (UNLIKELY(last->command) && !connection->gone) command_run(connection, last);
 }
 
 /* Returns whether there is more that could be done at once. */
-static bool work(struct connection *connection, uint64_t *now_ns) {
+static bool work(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     for (int step = 0; step < STEPS_PER_TURN; step++) {
         if (workspace_waits(workspace)) return false;
+        if (UNLIKELY(workspace->batch_is_untimed && workspace_has_input(workspace))) {
+            now_ns = clock_now_ns();
+            time_batch(connection, now_ns);
+        }
         if (UNLIKELY(output_is_full(connection))) {
             flush(connection);
             if (output_is_full(connection)) return false;
         }
         if (UNLIKELY(workspace->phase == PHASE_DUMPING)) {
-            dump_step(connection, *now_ns / NS_PER_MS);
+            dump_step(connection, now_ns / NS_PER_MS);
             return true;
         }
-        if (workspace->phase == PHASE_IDLE && !start_batch(connection, *now_ns)) return false;
+        if (workspace->phase == PHASE_IDLE && !start_batch(connection, now_ns)) return false;
         run_batch(connection, now_ns);
     }
     return true;
@@ -160,7 +175,7 @@ static bool work(struct connection *connection, uint64_t *now_ns) {
 /* Keeps the workspace, or hands it back and perhaps ends the connection. */
 static void settle(struct connection *connection, uint64_t now_ms) {
     struct workspace *workspace = connection->workspace;
-    bool has_input = workspace->input_start < workspace->input_end && !connection->ending;
+    bool has_input = workspace_has_input(workspace) && !connection->ending;
     bool keeps =
         workspace->phase != PHASE_IDLE || has_input || connection->blocked || connection->gives_way;
     if (keeps) {
@@ -181,6 +196,7 @@ static void settle(struct connection *connection, uint64_t now_ms) {
 /* Replies that come before a wait are held back, so that the batch costs one write. */
 static void send_replies(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
+    time_batch(connection, now_ns);
     if (workspace->phase != PHASE_WAITING || session_is_slow(workspace->session) ||
         outbox_size(&workspace->output) > FREE_BACKLOG_BYTES)
         flush(connection);
@@ -188,11 +204,11 @@ static void send_replies(struct connection *connection, uint64_t now_ns) {
     settle(connection, now_ns / NS_PER_MS);
 }
 
-static void serve(struct connection *connection) {
+APART static void serve(struct connection *connection) {
     if (connection->gathered) return;
     uint64_t now_ns = clock_now_ns();
-    if (UNLIKELY(work(connection, &now_ns))) desk_give_way(connection->desk, connection);
-    send_replies(connection, now_ns);
+    if (UNLIKELY(work(connection, now_ns))) desk_give_way(connection->desk, connection);
+    send_replies(connection, connection->workspace->batch_is_untimed ? clock_now_ns() : now_ns);
 }
 
 static void free_if_finished(struct connection *connection) {
@@ -202,19 +218,30 @@ static void free_if_finished(struct connection *connection) {
     desk_note_freed(desk);
 }
 
-/* Small batches run together at the end of the turn. Memory arrives for one while another is worked
- * on, and the replies leave in a burst, which wakes a sleeping client once instead of for each. */
-static void serve_gathered(struct desk *desk) {
+/* Parses far enough ahead that memory arrives for some batches while others run. */
+APART static void run_gathered(struct desk *desk, uint32_t count) {
+    uint64_t now_ns = clock_now_ns();
+    uint32_t requests[GATHERED_CONNECTIONS + 1] = {0}; /* in the batches before each */
+    for (uint32_t i = 0, parsed = 0; i < count; i++) {
+        while (parsed <= i ||
+               (parsed < count && requests[parsed] - requests[i + 1] < LOOKAHEAD_DEPTH)) {
+            struct connection *next = desk->gathered[parsed++];
+            bool has_batch = start_batch(next, desk->gathered_ns);
+            requests[parsed] = requests[parsed - 1] + (has_batch ? next->workspace->form_count : 0);
+        }
+        struct connection *connection = desk->gathered[i];
+        connection->gathered = false;
+        if (UNLIKELY(work(connection, now_ns))) desk_give_way(desk, connection);
+    }
+}
+
+/* Small batches run together at the end of the turn. Their replies leave in a burst, which wakes a
+ * sleeping client once instead of for each. */
+APART INLINE_CALLS static void serve_gathered(struct desk *desk) {
     uint32_t count = desk->gathered_count;
     desk->gathered_count = 0;
+    run_gathered(desk, count);
     uint64_t now_ns = clock_now_ns();
-    if (count) session_prefetch(desk->gathered[0]->workspace->session);
-    for (uint32_t i = 0; i < count; i++) {
-        struct connection *connection = desk->gathered[i];
-        if (i + 1 < count) session_prefetch(desk->gathered[i + 1]->workspace->session);
-        connection->gathered = false;
-        if (UNLIKELY(work(connection, &now_ns))) desk_give_way(desk, connection);
-    }
     for (uint32_t i = 0; i < count; i++) {
         send_replies(desk->gathered[i], now_ns);
         free_if_finished(desk->gathered[i]);
@@ -228,16 +255,16 @@ static void on_turn_end(struct worker_call *call, struct worker *worker) {
     serve_gathered(desk);
 }
 
-/* False if the connection has no small batch ready, and should be served now. */
+/* False unless the connection is idle and has only a little input. */
 static bool gather(struct connection *connection) {
     struct desk *desk = connection->desk;
     const struct workspace *workspace = connection->workspace;
-    if (workspace->phase != PHASE_IDLE || connection->blocked ||
-        workspace->input_end > FREE_BACKLOG_BYTES || !start_batch(connection, clock_now_ns()))
+    if (connection->gathered || workspace->phase != PHASE_IDLE || connection->blocked ||
+        workspace->input_end > FREE_BACKLOG_BYTES)
         return false;
     if (desk->gathered_count == GATHERED_CONNECTIONS) serve_gathered(desk);
+    if (!desk->gathered_count) desk->gathered_ns = clock_now_ns();
     connection->gathered = true;
-    session_prefetch(connection->workspace->session);
     desk->gathered[desk->gathered_count++] = connection;
 
     if (desk->serves_gathered) return true;
@@ -276,7 +303,7 @@ void connection_read(struct connection *connection) {
 
 /* A buffer that has just grown is waiting for the rest of a large request, which has probably
  * arrived. Taking it now keeps the bytes in the processor's cache. */
-static void on_readable(struct channel *channel) {
+INLINE_CALLS static void on_readable(struct channel *channel) {
     struct connection *connection = connection_of(channel);
     connection->desk->worker->input_count++;
     if (!connection->workspace) workspace_borrow(connection);
@@ -297,7 +324,7 @@ static void on_failed(struct channel *channel) {
     struct desk *desk = connection->desk;
     if (channel->phase == CHANNEL_HANDSHAKING) {
         desk_count(desk, STAT_SSL_HANDSHAKE_ERRORS);
-        if (channel->error == EPROTO && log_is_due(&desk->next_log_ms, clock_now_ms()))
+        if (channel->error == EPROTO && log_is_due(&desk->next_handshake_log_ms, clock_now_ms()))
             log_line(&desk->clients->server->logger, LOG_LEVEL_WARNING,
                      "a client's TLS handshake failed: %s", channel_error_text(channel));
     }

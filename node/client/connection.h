@@ -54,6 +54,7 @@ struct workspace {
     uint32_t form_count, form_capacity;
     uint64_t batch_started_ns;
     bool batch_writes;
+    bool batch_is_untimed; /* it has ended, and its latency is yet to be counted */
     struct dump dump;
 
     struct connection *connection;
@@ -103,9 +104,10 @@ struct desk {
     uv_idle_t busy_turn;
     uv_timer_t sweep, idle_check;
 
-    /* Connections whose batch is parsed, and will run at the end of this turn. */
+    /* Connections whose input will be served at the end of this turn. */
     struct connection *gathered[GATHERED_CONNECTIONS];
     uint32_t gathered_count;
+    uint64_t gathered_ns; /* when the first was read */
     struct worker_call serve_gathered;
     bool serves_gathered; /* that call is deferred */
 
@@ -113,8 +115,7 @@ struct desk {
     uint64_t drain_until_ms; /* 0 unless draining */
 
     /* Each kind of line has its own limit, so that one cannot hide another. */
-    uint64_t next_log_ms; /* of a failed handshake */
-    uint64_t next_login_log_ms, next_stall_log_ms;
+    uint64_t next_handshake_log_ms, next_login_log_ms, next_stall_log_ms;
     struct reload_log reload_log;
 
     pthread_mutex_t roster_lock; /* to change the roster, or to read it from another thread */
@@ -202,6 +203,9 @@ void workspace_borrow(struct connection *connection);
 void workspace_return(struct connection *connection);
 void workspace_free(struct workspace *workspace);
 
+/* In PHASE_IDLE. */
+void workspace_close_session(struct workspace *workspace);
+
 /* Frees what a stalled connection is not using. */
 void workspace_trim(struct workspace *workspace);
 
@@ -210,6 +214,10 @@ bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes);
 
 /* Brings the clients' total up to date with what the workspace holds. */
 void workspace_count_backlog(struct workspace *workspace);
+
+static inline bool workspace_has_input(const struct workspace *workspace) {
+    return workspace->input_start < workspace->input_end;
+}
 
 /* For something other than its client. */
 static inline bool workspace_waits(const struct workspace *workspace) {

@@ -28,9 +28,10 @@ void count_request(struct desk *desk, const struct form *form, const struct requ
         count_refusal(desk, form->refusal);
         return;
     }
-    if (request->op == OP_NONE) return;
     bool ok = result->status == STATUS_OK;
-    switch (request->op) {
+    switch (__builtin_expect(request->op, OP_GET)) {
+    case OP_NONE:
+        return;
     case OP_GET:
         if (request->options & REQUEST_TOUCH)
             desk_count(desk, ok ? STAT_TOUCH_HITS : STAT_TOUCH_MISSES);

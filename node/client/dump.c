@@ -62,7 +62,7 @@ void dump_step(struct connection *connection, uint64_t now_ms) {
     struct store *store = connection->desk->clients->server->store;
     struct listing listing = {dump, out, time(NULL)};
     for (int scan = 0; scan < SCANS_PER_STEP && buffer_size(out) < most_bytes; scan++) {
-        if (connection->gone || !dump->keys_left || dump->vnode == RING_VNODES) {
+        if (connection->gone || !dump->keys_left || dump->vnode == store_count_vnodes(store)) {
             buffer_printf(out, dump->style == DUMP_MG ? "EN\r\n" : "END\r\n");
             workspace->phase = PHASE_IDLE;
             break;

@@ -24,22 +24,27 @@ void workspace_count_backlog(struct workspace *workspace) {
     set_backlog(workspace, bytes > FREE_BACKLOG_BYTES ? bytes : 0);
 }
 
-/* Moves the unparsed input to the front of a buffer of this capacity. */
-static void move_input(struct workspace *workspace, size_t capacity) {
-    size_t size = workspace->input_end - workspace->input_start;
+APART static void resize_input(struct workspace *workspace, size_t capacity) {
+    size_t size = workspace->input_end;
     char *large = workspace->input == workspace->room ? NULL : workspace->input;
-    if (size && workspace->input_start)
-        memmove(workspace->input, workspace->input + workspace->input_start, size);
-    if (capacity == INPUT_BYTES && large) {
+    if (capacity == INPUT_BYTES) {
         workspace->input = memcpy(workspace->room, large, size);
         free(large);
-    } else if (capacity != workspace->input_capacity) {
+    } else {
         workspace->input = must_realloc(large, capacity, 1);
         if (!large) memcpy(workspace->input, workspace->room, size);
     }
+    workspace->input_capacity = capacity;
+}
+
+/* Moves the unparsed input to the front of a buffer of this capacity. */
+static inline void move_input(struct workspace *workspace, size_t capacity) {
+    size_t size = workspace->input_end - workspace->input_start;
+    if (size && workspace->input_start)
+        memmove(workspace->input, workspace->input + workspace->input_start, size);
     workspace->input_start = 0;
     workspace->input_end = size;
-    workspace->input_capacity = capacity;
+    if (UNLIKELY(capacity != workspace->input_capacity)) resize_input(workspace, capacity);
 }
 
 static bool can_afford(const struct workspace *workspace, size_t capacity) {
@@ -81,15 +86,15 @@ void workspace_borrow(struct connection *connection) {
         move_input(workspace, connection->large_bytes);
 }
 
-static void close_session(struct workspace *workspace) {
+void workspace_close_session(struct workspace *workspace) {
     if (workspace->session) session_close(workspace->session);
     workspace->session = NULL;
 }
 
-void workspace_trim(struct workspace *workspace) {
+APART void workspace_trim(struct workspace *workspace) {
     if (!outbox_size(&workspace->output)) outbox_free(&workspace->output);
     if (workspace->phase != PHASE_IDLE) return;
-    close_session(workspace);
+    workspace_close_session(workspace);
     free(workspace->forms);
     workspace->forms = NULL;
     workspace->form_capacity = 0;
@@ -104,7 +109,7 @@ void workspace_return(struct connection *connection) {
     struct desk *desk = connection->desk;
     struct workspace *workspace = connection->workspace;
     connection->workspace = NULL;
-    close_session(workspace);
+    workspace_close_session(workspace);
     set_backlog(workspace, 0);
     workspace->input_start = workspace->input_end;
     move_input(workspace, INPUT_BYTES);

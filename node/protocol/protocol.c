@@ -12,9 +12,9 @@ bool protocol_parse(struct parser *parser, struct input *input, struct request *
     if (UNLIKELY(parser->skip_bytes)) discard_refused_bytes(parser, input);
     if (input->at == input->end) return false;
 
-    /* Copying a zeroed request is a few moves, where clearing one is a slow string instruction. */
-    static const struct request blank;
-    memcpy(request, &blank, sizeof *request);
+    /* Whole, it would be cleared with a slow string instruction. */
+    request->key = (struct key){0};
+    memset(&request->value, 0, sizeof *request - sizeof request->key);
     *form = (struct form){0};
     if (parser->keys_bytes) {
         text_take_key(parser, input, request, form);
@@ -29,8 +29,8 @@ bool protocol_parse(struct parser *parser, struct input *input, struct request *
 
 void protocol_print(const struct form *form, const struct request *request,
                     const struct result *result, struct outbox *outbox) {
-    if (form->command) return;
-    switch ((enum form_kind)form->kind) {
+    if (UNLIKELY(form->command)) return;
+    switch ((enum form_kind)__builtin_expect(form->kind, FORM_TEXT_GET)) {
     case FORM_LINE:
         buffer_append(&outbox->bytes, form->text, form->text_size);
         break;

@@ -29,9 +29,11 @@ struct parser {
     bool no_room;   /* refuse the value that is arriving; the parser clears it */
 
     /* The rest is private. */
-    uint8_t get_traits;
-    uint16_t get_options;
-    int32_t get_ttl_s;
+    struct get_style {
+        int32_t ttl_s;
+        uint16_t options;
+        uint8_t traits;
+    } get_style;
     uint32_t keys_bytes, tail_bytes; /* of a multiget's line, still to consume */
     uint32_t scanned_bytes;          /* known to hold no line end */
     uint32_t skip_bytes;             /* of a refused value, still to discard */

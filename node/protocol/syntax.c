@@ -13,7 +13,7 @@ static bool is_blank(char byte) {
 }
 
 /* Blanks around the number are allowed: a client that ends lines with CR CR LF is understood. */
-bool read_long_number(struct word word, bool *negative, uint64_t *magnitude) {
+APART bool read_long_number(struct word word, bool *negative, uint64_t *magnitude) {
     const char *at = word.data;
     const char *end = at + word.size;
     while (at < end && is_blank(*at)) at++;
@@ -27,21 +27,17 @@ bool read_long_number(struct word word, bool *negative, uint64_t *magnitude) {
     return at > digits && (at == end || is_blank(*at));
 }
 
-char *put_long_number(char *at, uint64_t number) {
+APART char *put_long_number(char *at, uint64_t number) {
     enum { MOST_DIGITS = 20 };
     char digits[2 * MOST_DIGITS] = {0};
     char *first = digits + MOST_DIGITS;
-    for (; number; number /= 100) {
-        uint32_t pair = (uint32_t)(number % 100);
-        *--first = (char)('0' + pair % 10);
-        *--first = (char)('0' + pair / 10);
-    }
+    for (; number; number /= 100) put_pair(first -= 2, number % 100);
     first += *first == '0';
     memcpy(at, first, MOST_DIGITS); /* a fixed size is faster, and every reply has the room */
     return at + (digits + MOST_DIGITS - first);
 }
 
-bool parse_reply(struct parse *parse, const char *line) {
+RARE bool parse_reply(struct parse *parse, const char *line) {
     struct form *form = parse->form;
     *parse->request = (struct request){.op = OP_NONE};
     form->kind = FORM_LINE;
@@ -50,7 +46,8 @@ bool parse_reply(struct parse *parse, const char *line) {
     return true;
 }
 
-void parse_refuse_value(struct parse *parse, enum status why, uint32_t skip_bytes, bool evicts) {
+RARE void parse_refuse_value(struct parse *parse, enum status why, uint32_t skip_bytes,
+                             bool evicts) {
     struct key key = parse->request->key;
     parse_reply(parse, text_error_line(why).data);
     if (evicts) *parse->request = (struct request){.op = OP_DELETE, .key = key};

@@ -89,6 +89,14 @@ static inline struct word take_key(struct word *text) {
     return (struct word){at, (size_t)(stop - at)};
 }
 
+/* Removes `prefix`, if the text starts with it. */
+static inline bool take_prefix(struct word *text, const char *prefix) {
+    size_t size = strlen(prefix);
+    if (text->size < size || memcmp(text->data, prefix, size) != 0) return false;
+    *text = (struct word){text->data + size, text->size - size};
+    return true;
+}
+
 /* Stores up to `most` of the remaining words, and returns how many there are, or `most` + 1. */
 static inline size_t take_words(struct word *text, struct word *words, size_t most) {
     for (size_t count = 0; count < most; count++) {
@@ -214,13 +222,24 @@ static inline char *put_key(char *at, const struct request *request) {
 
 char *put_long_number(char *at, uint64_t number);
 
+/* Two digits, for a number below 100. */
+static inline char *put_pair(char *at, size_t number) {
+#define PAIRS(ten) ten "0" ten "1" ten "2" ten "3" ten "4" ten "5" ten "6" ten "7" ten "8" ten "9"
+    static const char pairs[] = PAIRS("0") PAIRS("1") PAIRS("2") PAIRS("3") PAIRS("4") PAIRS("5")
+        PAIRS("6") PAIRS("7") PAIRS("8") PAIRS("9");
+    return mempcpy(at, &pairs[2 * number], 2);
+}
+
 static inline char *put_number(char *at, uint64_t number) {
+    if (number < 10) {
+        *at = (char)('0' + number);
+        return at + 1;
+    }
+    if (number < 100) return put_pair(at, number);
     if (number >= 1000) return put_long_number(at, number);
-    uint32_t small = (uint32_t)number;
-    if (small >= 100) *at++ = (char)('0' + small / 100);
-    if (small >= 10) *at++ = (char)('0' + small / 10 % 10);
-    *at++ = (char)('0' + small % 10);
-    return at;
+    uint32_t hundreds = (uint32_t)number / 100;
+    *at = (char)('0' + hundreds);
+    return put_pair(at + 1, number - hundreds * 100);
 }
 
 /* Room for a reply that carries `value`. */

@@ -35,54 +35,100 @@ static bool has_long_key(struct word keys) {
     return false;
 }
 
-void text_take_key(struct parser *parser, struct input *input, struct request *request,
-                   struct form *form) {
-    struct word keys = {input->at, parser->keys_bytes};
-    set_key(request, take_key(&keys));
+/* Makes the request a get of the first of `keys`. Returns whether more follow. */
+static inline bool take_get(struct word *keys, struct get_style style, struct request *request,
+                            struct form *form) {
+    struct word key = take_key(keys);
+    set_key(request, key);
     request->op = OP_GET;
-    request->options = parser->get_options;
-    request->ttl_s = parser->get_ttl_s;
+    request->options = style.options;
+    request->ttl_s = style.ttl_s;
     form->kind = FORM_TEXT_GET;
-    form->traits = parser->get_traits;
-    input->at += parser->keys_bytes - keys.size;
-    parser->keys_bytes = (uint32_t)keys.size;
-    if (keys.size) return;
-    form->traits |= FORM_LAST_KEY;
-    input->at += parser->tail_bytes;
+    form->traits = keys->size ? style.traits : style.traits | FORM_LAST_KEY;
+    return keys->size;
 }
 
-/* Checks the whole line, then leaves it in the input for text_take_key. */
-static bool parse_get(struct parse *parse, uint8_t traits, bool touches) {
-    struct parser *parser = parse->parser;
-    struct word *keys = &parse->rest;
-    while (keys->size && keys->data[keys->size - 1] == ' ') keys->size--;
-    if (UNLIKELY(!keys->size)) return parse_reply(parse, UNKNOWN_COMMAND);
-    parser->get_ttl_s = 0;
+void text_take_key(struct parser *parser, struct input *input, struct request *request,
+                   struct form *form) {
+    char *end = input->at + parser->keys_bytes;
+    struct word keys = {input->at, parser->keys_bytes};
+    bool has_more = take_get(&keys, parser->get_style, request, form);
+    parser->keys_bytes = (uint32_t)keys.size;
+    input->at = has_more ? end - keys.size : end + parser->tail_bytes;
+}
+
+/* Checks the whole line, and leaves all keys but the first in the input for text_take_key. */
+static inline bool parse_get(struct parse *parse, uint8_t traits, bool touches) {
+    struct word keys = parse->rest;
+    while (keys.size && keys.data[keys.size - 1] == ' ') keys.size--;
+    if (UNLIKELY(!keys.size)) return parse_reply(parse, UNKNOWN_COMMAND);
+    struct get_style style = {.options = REQUEST_VALUE, .traits = traits};
     if (touches) {
-        if (!read_lifetime(take_word(keys), parse->input, &parser->get_ttl_s))
+        style.options |= REQUEST_TOUCH;
+        if (!read_lifetime(take_word(&keys), parse->input, &style.ttl_s))
             return parse_reply(parse, BAD_EXPIRY);
-        if (!keys->size) return parse_reply(parse, "END\r\n");
+        if (!keys.size) return parse_reply(parse, "END\r\n");
     }
-    if (UNLIKELY(has_long_key(*keys))) return parse_reply(parse, BAD_FORMAT);
-    parser->get_options = touches ? REQUEST_VALUE | REQUEST_TOUCH : REQUEST_VALUE;
-    parser->get_traits = traits;
-    parser->keys_bytes = (uint32_t)keys->size;
-    parser->tail_bytes = (uint32_t)(parse->input->at - (keys->data + keys->size));
+    if (UNLIKELY(has_long_key(keys))) return parse_reply(parse, BAD_FORMAT);
+    if (!take_get(&keys, style, parse->request, parse->form)) return true;
+    struct parser *parser = parse->parser;
+    parser->get_style = style;
+    parser->keys_bytes = (uint32_t)keys.size;
+    parser->tail_bytes = (uint32_t)(parse->input->at - (keys.data + keys.size));
     parse->input->at -= parser->keys_bytes + parser->tail_bytes;
-    text_take_key(parser, parse->input, parse->request, parse->form);
     return true;
 }
 
-static bool parse_store(struct parse *parse, enum op op, bool compares) {
+/* KEY FLAGS EXPIRY SIZE [TOKEN] [noreply]. False after replying with an error. */
+APART static bool take_store_arguments(struct parse *parse, bool compares) {
     struct request *request = parse->request;
     struct word words[5];
-    if (!take_key_and_arguments(parse, words, compares ? 4 : 3)) return true;
-    uint32_t size = 0;
-    if (UNLIKELY(!read_flags(words[0], &request->flags) ||
-                 !read_lifetime(words[1], parse->input, &request->ttl_s) ||
-                 !read_value_size(words[2], &size) ||
-                 (compares && !read_uint64(words[3], &request->token))))
-        return parse_reply(parse, BAD_FORMAT);
+    if (!take_key_and_arguments(parse, words, compares ? 4 : 3)) return false;
+    return (read_flags(words[0], &request->flags) &&
+            read_lifetime(words[1], parse->input, &request->ttl_s) &&
+            read_value_size(words[2], &request->value_size) &&
+            (!compares || read_uint64(words[3], &request->token))) ||
+           !parse_reply(parse, BAD_FORMAT);
+}
+
+/* One space and one to nine digits. The line's end stops it. */
+static inline bool take_short_number(const char **at, uint32_t *number) {
+    if (**at != ' ') return false;
+    const char *first = ++*at;
+    *number = 0;
+    for (uint32_t digit; (digit = (uint8_t)**at - (uint32_t)'0') < 10; ++*at)
+        *number = *number * 10 + digit;
+    return *at > first && *at - first <= 9;
+}
+
+/* The same in one pass, if they are written as clients write them. If not, it takes nothing. */
+static inline bool take_usual_store_arguments(const struct parse *parse) {
+    struct word rest = parse->rest;
+    struct word key = take_key(&rest);
+    const char *at = rest.data;
+    uint32_t flags, expiry, size;
+    if (key.size > KEY_MAX_BYTES || !take_short_number(&at, &flags) ||
+        !take_short_number(&at, &expiry) || !take_short_number(&at, &size))
+        return false;
+    rest = (struct word){at, (size_t)(rest.data + rest.size - at)};
+    if (rest.size && !word_is(rest, " noreply")) return false;
+    struct request *request = parse->request;
+    struct form *form = parse->form;
+    request->flags = flags;
+    request->ttl_s = lifetime_of(expiry, parse->input);
+    request->value_size = size;
+    set_key(request, key);
+    form->kind = FORM_TEXT_STATUS;
+    form->traits = rest.size ? FORM_QUIET : 0;
+    return true;
+}
+
+static inline bool parse_store(struct parse *parse, enum op op, bool compares) {
+    struct request *request = parse->request;
+    if (UNLIKELY(compares || !take_usual_store_arguments(parse)) &&
+        !take_store_arguments(parse, compares))
+        return true;
+    uint32_t size = request->value_size;
     enum status admission = parse_admit_value(parse->parser, size);
     if (UNLIKELY(admission != STATUS_OK)) {
         parse_refuse_value(parse, admission, size + 2, op == OP_SET && !compares);
@@ -156,13 +202,15 @@ static bool parse_flush(struct parse *parse) {
 }
 
 /* Whether a line that starts so may be as long as a multiget. */
-static bool starts_multiget(const struct parse *parse) {
+RARE static bool starts_multiget(const struct parse *parse) {
     struct word name = take_word(&(struct word){parse->input->at, LINE_MAX_BYTES});
     return !parse->parser->locked && (word_is(name, "get") || word_is(name, "gets") ||
                                       word_is(name, "gat") || word_is(name, "gats"));
 }
 
-static bool dispatch(struct parse *parse, struct word name) {
+APART static bool dispatch(struct parse *parse) {
+    struct word name = take_word(&parse->rest);
+    if (UNLIKELY(parse->parser->locked)) return text_parse_login(parse, name);
     if (word_is(name, "get")) return parse_get(parse, 0, false);
     if (name.size == 2 && name.data[0] == 'm') return meta_parse(parse, name.data[1]);
     if (word_is(name, "set")) return parse_store(parse, OP_SET, false);
@@ -200,8 +248,11 @@ bool text_parse(struct parse *parse) {
     input->at = feed + 1;
     parse->line = line;
     parse->rest = (struct word){line, size - (size && feed[-1] == '\r')};
-    struct word name = take_word(&parse->rest);
-    return UNLIKELY(parser->locked) ? text_parse_login(parse, name) : dispatch(parse, name);
+    if (LIKELY(!parser->locked)) { /* a short cut to the commonest commands */
+        if (take_prefix(&parse->rest, "get ")) return parse_get(parse, 0, false);
+        if (take_prefix(&parse->rest, "set ")) return parse_store(parse, OP_SET, false);
+    }
+    return dispatch(parse);
 }
 
 struct word text_error_line(enum status status) {

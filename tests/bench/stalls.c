@@ -5,7 +5,7 @@
  * Times are this thread's CPU time, so that other processes do not show as stalls. Small requests
  * are timed in batches, as a worker runs them, which overstates each one. */
 #include "base/check.h"
-#include "store/store.h"
+#include "store/lookahead.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,6 +26,7 @@ enum {
 
 struct bench {
     struct store *store;
+    struct lookahead ahead;
     uint64_t now_ms, items, calls, slow_calls;
     bool one_vnode;
     char *value;
@@ -66,7 +67,7 @@ static struct key make_key(const struct bench *bench, uint64_t number, char text
     memcpy(text, &number, sizeof number);
     uint64_t hash = store_hash(bench->store, text, KEY_BYTES);
     uint64_t vnode = bench->one_vnode ? 0 : (hash >> 32) * VNODES >> 32;
-    return (struct key){text, hash, (uint16_t)vnode, KEY_BYTES};
+    return (struct key){.data = text, .hash = hash, .vnode = (uint16_t)vnode, .size = KEY_BYTES};
 }
 
 static void set_batch(struct bench *bench, uint64_t first, uint32_t count, uint32_t value_size) {
@@ -74,9 +75,10 @@ static void set_batch(struct bench *bench, uint64_t first, uint32_t count, uint3
     struct key keys[BATCH];
     for (uint32_t i = 0; i < count; i++) keys[i] = make_key(bench, first + i, texts[i]);
     start(bench);
-    for (uint32_t i = 0; i < count; i++) store_prefetch_index(bench->store, &keys[i]);
-    for (uint32_t i = 0; i < count; i++) store_prefetch_item(bench->store, &keys[i]);
+    uint32_t turn = bench->ahead.added;
+    for (uint32_t i = 0; i < count; i++) lookahead_add(&bench->ahead, bench->store, &keys[i]);
     for (uint32_t i = 0; i < count; i++) {
+        lookahead_reach(&bench->ahead, bench->store, turn + i, &keys[i]);
         struct request request = {.key = keys[i],
                                   .op = OP_SET,
                                   .value = bench->value,

@@ -165,7 +165,7 @@ static void run_batch(struct node *node, struct step step) {
         *request = requests[step.data[i] >> 4];
         if (request->op != OP_FLUSH)
             request->key = (struct key){.data = &"abcdefghijklmnop"[step.data[i] & 15], .size = 1};
-        session_add(node->session);
+        session_add(node->session, request);
     }
     node->running = session_run(node->session, node->now_ms) != SESSION_DONE;
 }

@@ -150,8 +150,9 @@ static void start_batch(void *subject) {
     if (!thread_enter(&batch->worker->thread, start_batch, batch)) return;
     batch->session = session_open(batch->worker->lane, &session_host, batch);
     for (uint32_t i = 0; i < batch->count; i++) {
-        *session_next(batch->session) = batch->calls[i].request;
-        session_add(batch->session);
+        struct request *request = session_next(batch->session);
+        *request = batch->calls[i].request;
+        session_add(batch->session, request);
     }
     run_batch(batch);
 }

@@ -30,6 +30,20 @@ TEST(spaces_and_bare_line_feeds_are_fine) {
     expect("get\ta~GET a~get~get  ~", "ERROR~ERROR~ERROR~ERROR~");
 }
 
+TEST(a_store_means_the_same_however_its_numbers_are_written) {
+    expect("set a 999999999 0 1~x~set b 4294967297 0 0000000001~y~set c +7 00 01 noreply ~z~"
+           "get a b c~",
+           "STORED~STORED~VALUE a 999999999 1~x~VALUE b 1 1~y~VALUE c 7 1~z~END~");
+    expect("set a 0 0 1 noreplyx~x~set b 0 0 1 noreply\ny~set c 0 0 1x~set d 0x 0 1~get b~",
+           "STORED~" BAD_FORMAT BAD_FORMAT "VALUE b 0 1~y~END~");
+    expect("set {251} 0 0 0~set a 0 0 ~set 0 0 0~set ~", BAD_FORMAT "ERROR~ERROR~ERROR~");
+}
+
+TEST(numbers_of_every_length_are_printed) {
+    expect("set a 0 0 1~8~incr a 1~incr a 1~incr a 89~incr a 1~incr a 899~incr a 1~incr a 9005~",
+           "STORED~9~10~99~100~999~1000~10005~");
+}
+
 TEST(absolute_times_become_relative) {
     expect("set a 0 2592000 0~~mg a t~", "STORED~HD t2592000~");
     expect("set a 0 2592001 0~~mg a t~", "STORED~EN~");
@@ -126,6 +140,8 @@ int main(void) {
         cmocka_unit_test(stores_and_fetches),
         cmocka_unit_test(counts),
         cmocka_unit_test(spaces_and_bare_line_feeds_are_fine),
+        cmocka_unit_test(a_store_means_the_same_however_its_numbers_are_written),
+        cmocka_unit_test(numbers_of_every_length_are_printed),
         cmocka_unit_test(absolute_times_become_relative),
         cmocka_unit_test(noreply_hides_errors_too),
         cmocka_unit_test(a_bad_request_harms_no_other),

@@ -44,7 +44,10 @@ void cache_close(struct cache *cache) {
 static struct key place_key(const struct cache *cache, const char *data, size_t size) {
     uint64_t vnode =
         cache->one_vnode ? 0 : (hash_bytes(data, size, 0) >> 52) % cache->config.vnodes;
-    return (struct key){data, store_hash(cache->store, data, size), (uint16_t)vnode, (uint8_t)size};
+    return (struct key){.data = data,
+                        .hash = store_hash(cache->store, data, size),
+                        .vnode = (uint16_t)vnode,
+                        .size = (uint8_t)size};
 }
 
 struct key cache_key(const struct cache *cache, const char *text) {
@@ -85,10 +88,12 @@ static void pass_hint(const struct cache *cache, struct key key) {
 }
 
 struct result cache_run(struct cache *cache, const char *key, struct request request) {
+    struct slot_guess guess = request.key.guess;
     request.key = cache_key(cache, key);
     if (request.value && !request.value_size) request.value_size = (uint32_t)strlen(request.value);
-    store_prefetch_index(cache->store, &request.key);
-    store_prefetch_item(cache->store, &request.key);
+    uint32_t turn = lookahead_add(&cache->ahead, cache->store, &request.key);
+    lookahead_reach(&cache->ahead, cache->store, turn, &request.key);
+    if (guess.bucket) request.key.guess = guess;
     store_lock(cache->store, request.key.vnode);
 
     struct result result = {.status = STATUS_NEEDS_WRITE};

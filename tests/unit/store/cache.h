@@ -3,7 +3,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
-#include "store/store.h"
+#include "store/lookahead.h"
 #include "tests/unit/unit.h"
 
 #define KIB(count) ((uint32_t)(count) << 10)
@@ -12,6 +12,7 @@
 struct cache {
     struct store *store;
     struct store_config config;
+    struct lookahead ahead;
     uint64_t now_ms;
     bool one_vnode;     /* as if every key had the same hash tag */
     struct cache *copy; /* is sent every write's record, and every hint */
@@ -33,7 +34,8 @@ struct key cache_key(const struct cache *cache, const char *text);
 /* A key of 20 bytes, which lasts until the next. */
 const char *cache_name(struct cache *cache, char family, uint32_t number);
 
-/* Runs a request as a server would. A `value` without a size is a C string. */
+/* Runs a request as a server would. A `value` without a size is a C string. A `key.guess`
+ * replaces the right one. */
 struct result cache_run(struct cache *cache, const char *key, struct request request);
 #define RUN(cache, key, ...) cache_run(cache, key, (struct request){__VA_ARGS__})
 

@@ -1,0 +1,95 @@
+/* A key needs its table's descriptor, then two buckets, then its item, and each is likely to miss
+ * the cache and the TLB. A prefetch that misses the TLB holds the processor up, so those go out in
+ * a burst for a group of keys, where they overlap. But a processor drops prefetches beyond about
+ * two dozen in flight, so groups are small, and the rest of each item follows a key at a time. */
+#include "store/lookahead.h"
+
+#include "store/index.h"
+
+/* The index is read without its lock, on purpose. What is read may be stale or torn, but only
+ * chooses addresses within memory that lasts as long as the store. That rules out spilled tables,
+ * which go without. */
+#define UNLOCKED_READS __attribute__((no_sanitize("thread")))
+
+enum {
+    ITEM_LEAD_KEYS = 3, /* between asking for the rest of an item and using it */
+    ITEM_LINES = 4,     /* the processor follows a longer one by itself */
+};
+
+static struct lead *lead_at(struct lookahead *ahead, uint32_t turn) {
+    return &ahead->leads[turn % LOOKAHEAD_LEADS];
+}
+
+UNLOCKED_READS uint32_t lookahead_add(struct lookahead *ahead, const struct store *store,
+                                      const struct key *key) {
+    uint32_t last = __atomic_load_n(&store->routes[key->vnode].last_table, __ATOMIC_RELAXED);
+    uint32_t number = index_table_number(last, key->hash);
+    uint32_t table = (number < store->table_rows ? number : 0) * store->config.vnodes + key->vnode;
+    prefetch(&store->tables[table]);
+    ahead->queue[ahead->added % LOOKAHEAD_QUEUE] =
+        (struct wanted){table, table_tag(key->hash), key->vnode};
+    return ahead->added++;
+}
+
+UNLOCKED_READS static const void *find_buckets(const struct store *store,
+                                               const struct wanted *wanted, struct lead *lead) {
+    union table table = {.word =
+                             __atomic_load_n(&store->tables[wanted->table].word, __ATOMIC_RELAXED)};
+    struct matches pair =
+        table_buckets_for(arena_at(&store->arena, table.ref), table.buckets, wanted->tag);
+    lead->buckets[0] = pair.buckets[0];
+    lead->buckets[1] = pair.buckets[1];
+    return pair.buckets[0];
+}
+
+UNLOCKED_READS static const void *find_item(const struct store *store, const struct wanted *wanted,
+                                            struct lead *lead) {
+    struct matches matches = {{lead->buckets[0], lead->buckets[1]}, 0};
+    matches.mask =
+        table_mask_equal(*(const volatile lanes16 *)matches.buckets[0]->tags,
+                         *(const volatile lanes16 *)matches.buckets[1]->tags, wanted->tag);
+    if (!matches.mask) {
+        lead->guess.bucket = 0;
+        return lead->item = (const char *)&store->vnodes[wanted->vnode]; /* for adding the key */
+    }
+    struct slot slot = table_next_match(&matches);
+    lead->guess = (struct slot_guess){arena_ref(&store->arena, slot.bucket), (uint8_t)slot.lane};
+    return lead->item = arena_at(&store->arena, slot.bucket->refs[slot.lane]);
+}
+
+/* Moves one group on to its items, and the next to its buckets. */
+UNLOCKED_READS static void advance_groups(struct lookahead *ahead, const struct store *store) {
+    const void *burst[2 * LOOKAHEAD_GROUP];
+    size_t count = 0;
+    uint32_t turn = ahead->fetched;
+    uint32_t indexed = ahead->indexed;
+    uint32_t end = indexed + MIN_OF(ahead->added - indexed, (uint32_t)LOOKAHEAD_GROUP);
+    for (; turn != indexed; turn++)
+        burst[count++] =
+            find_item(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lead_at(ahead, turn));
+    for (; turn != end; turn++)
+        burst[count++] =
+            find_buckets(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lead_at(ahead, turn));
+    for (size_t i = 0; i < count; i++) prefetch(burst[i]);
+    for (turn = indexed; turn != end; turn++) prefetch(lead_at(ahead, turn)->buckets[1]);
+    ahead->fetched = indexed;
+    ahead->indexed = end;
+}
+
+static bool is_behind(const struct lookahead *ahead, uint32_t turn) {
+    return (int32_t)(ahead->fetched - turn) <= ITEM_LEAD_KEYS && ahead->fetched != ahead->added;
+}
+
+APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct store *store,
+                                          uint32_t turn) {
+    if ((int32_t)(turn - ahead->indexed) > 0) ahead->fetched = ahead->indexed = turn;
+    while (is_behind(ahead, turn)) advance_groups(ahead, store);
+}
+
+void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,
+                     struct key *key) {
+    if (UNLIKELY(is_behind(ahead, turn))) catch_up(ahead, store, turn);
+    const char *item = lead_at(ahead, turn + ITEM_LEAD_KEYS)->item;
+    for (size_t line = 1; line < ITEM_LINES; line++) prefetch(item + line * CACHE_LINE_BYTES);
+    key->guess = lead_at(ahead, turn)->guess;
+}

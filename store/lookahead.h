@@ -1,0 +1,41 @@
+/* Fetches the memory of keys shortly before their turn, across batches.
+ *
+ * Add keys in the order that they will be used, and report each one's turn. It is only advice:
+ * skipping keys, repeating them or overfilling the queue costs time and nothing else. It takes no
+ * lock. One thread at a time; a zeroed one is empty and valid. */
+#pragma once
+
+#include "store/store.h"
+
+#include <stdint.h>
+
+struct bucket;
+
+enum {
+    LOOKAHEAD_GROUP = 6,                   /* keys whose misses overlap */
+    LOOKAHEAD_DEPTH = 3 * LOOKAHEAD_GROUP, /* it works best with this many added in advance */
+    LOOKAHEAD_QUEUE = 2048,
+    LOOKAHEAD_LEADS = 32,
+};
+
+/* A key's turn is its number among all that were added, and wraps. */
+struct lookahead {
+    uint32_t added;
+    uint32_t indexed, fetched; /* the first turn whose buckets, or whose item, is not on its way */
+    struct lead {
+        struct bucket *buckets[2];
+        const char *item;
+        struct slot_guess guess;
+    } leads[LOOKAHEAD_LEADS];
+    struct wanted {
+        uint32_t table;
+        uint16_t tag, vnode;
+    } queue[LOOKAHEAD_QUEUE];
+};
+
+/* Returns the key's turn. */
+uint32_t lookahead_add(struct lookahead *ahead, const struct store *store, const struct key *key);
+
+/* Call just before using the key. It sets the key's guess. */
+void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,
+                     struct key *key);
