@@ -59,11 +59,15 @@ void session_add(struct session *session, struct request *request) {
     prefetch_index(lane, job);
 }
 
+static void tell_host(struct session *session, const struct job *job, const struct result *result) {
+    session->paused =
+        !session->host->answer(session->context, session->answered++, &job->request, result);
+}
+
 static void answer(struct session *session, const struct job *job, const struct result *result) {
     session->idle_waves = 0;
     session->moved_ms = session->lane->now_ms;
-    session->paused =
-        !session->host->answer(session->context, session->answered++, &job->request, result);
+    tell_host(session, job, result);
 }
 
 /* The job's result is complete, and it holds whatever bytes the result has. */
@@ -238,16 +242,6 @@ static inline bool read_here(struct session *session, struct job *job) {
     return !job->needs_write;
 }
 
-static void write_alone(struct session *session, struct job *job) {
-    const struct lane *lane = session->lane;
-    uint16_t vnode = job->request.key.vnode;
-    struct result result;
-    store_lock(lane->store, vnode);
-    store_write(lane->store, &job->request, lane->now_ms, &result, NULL);
-    answer(session, job, &result);
-    store_unlock(lane->store, vnode);
-}
-
 RARE static void flush_alone(const struct lane *lane, int32_t delay_s) {
     uint64_t at_ms = lane->now_ms + (uint64_t)MAX_OF(delay_s, 0) * 1000;
     for (uint32_t vnode = 0; vnode < lane->config->vnodes; vnode++) {
@@ -257,13 +251,24 @@ RARE static void flush_alone(const struct lane *lane, int32_t delay_s) {
     }
 }
 
-static void issue_alone(struct session *session, struct job *job) {
-    if (UNLIKELY(!has_key(&job->request))) {
-        if (job->request.op == OP_FLUSH) flush_alone(session->lane, job->request.ttl_s);
-        answer(session, job, &(struct result){.status = STATUS_OK});
-    } else if (job_is_write(job) || !read_here(session, job)) {
-        write_alone(session, job);
+static void issue_alone(struct session *session, struct store *store, struct job *job) {
+    struct request *request = &job->request;
+    struct lane *lane = session->lane;
+    if (UNLIKELY(!has_key(request))) {
+        if (request->op == OP_FLUSH) flush_alone(lane, request->ttl_s);
+        tell_host(session, job, &(struct result){.status = STATUS_OK});
+        return;
     }
+    lookahead_reach(&lane->lookahead, store, job->turn, &request->key);
+    uint16_t vnode = request->key.vnode;
+    struct result result;
+    bool reads = request_is_read(request);
+    store_lock(store, vnode);
+    if (reads) store_read(store, request, lane->now_ms, &result);
+    if (!reads || result.status == STATUS_NEEDS_WRITE)
+        store_write(store, request, lane->now_ms, &result, NULL);
+    tell_host(session, job, &result);
+    store_unlock(store, vnode);
 }
 
 /* The next request to be answered is tried again only when its whole wave has come back, so no
@@ -354,11 +359,10 @@ static enum session_state run_in_cluster(struct session *session) {
 }
 
 APART INLINE_CALLS static enum session_state run_alone(struct session *session) {
-    while (session->answered < session->count && !session->paused) {
-        struct job *job = &session->jobs[session->answered];
-        lane_reach(session->lane, job->turn, &job->request.key);
-        issue_alone(session, job);
-    }
+    struct store *store = session->lane->store;
+    const struct job *end = &session->jobs[session->count];
+    for (struct job *job = &session->jobs[session->answered]; job < end && !session->paused; job++)
+        issue_alone(session, store, job);
     return session->paused ? SESSION_PAUSED : SESSION_DONE;
 }
 

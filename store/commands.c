@@ -88,8 +88,8 @@ static void run_read(struct entry *entry, const struct request *request, struct 
 }
 
 /* Given a constant, the compiler leaves out all that a plain get does not need. */
-APART INLINE_CALLS void store_read(struct store *store, const struct request *request,
-                                   uint64_t now_ms, struct result *result) {
+INLINE_CALLS void store_read(struct store *store, const struct request *request, uint64_t now_ms,
+                             struct result *result) {
     static const struct request plain_get = {.op = OP_GET, .options = REQUEST_VALUE};
     struct entry entry;
     start(store, request, now_ms, &entry);

@@ -176,20 +176,24 @@ static void fit_spill(const struct store *store, struct vnode *state, uint32_t l
     }
 }
 
+static struct route route_with_last(struct route route, uint32_t last) {
+    return (struct route){last, route.generation, (uint8_t)(31 - __builtin_clz(last + 1))};
+}
+
 /* The table that shares its keys with table `last` when that is added or removed. */
 static uint32_t partner_of(uint32_t last) {
-    return last & (index_mask(last - 1) >> 1);
+    return last & (index_mask(route_with_last((struct route){0}, last - 1)) >> 1);
 }
 
 /* Both tables start as copies, and each then clears the slots that belong to the other. */
 static void divide_slots(const struct store *store, union table *old, union table *added,
-                         uint32_t last) {
+                         struct route route) {
     memcpy(buckets_of(store, added), buckets_of(store, old), old->buckets * sizeof(struct bucket));
     for (uint32_t i = 0; i < count_slots(old); i++) {
         uint32_t ref = walk_to(store, old, i);
         if (!ref) continue;
         uint64_t hash = index_key_of(store, arena_at(&store->arena, ref)).hash;
-        bool moves = index_table_number(last, hash) == last;
+        bool moves = index_table_number(route, hash) == route.last_table;
         slot_set(slot_at(store, moves ? old : added, i), 0, 0, 0);
         count_items(added, moves);
     }
@@ -199,15 +203,16 @@ static void divide_slots(const struct store *store, union table *old, union tabl
 static bool split(struct shard *shard, uint32_t vnode) {
     const struct store *store = shard->store;
     uint32_t last = store->routes[vnode].last_table + 1;
+    struct route grown = route_with_last(store->routes[vnode], last);
     fit_spill(store, &store->vnodes[vnode], last);
     union table *old = swept_table(shard, vnode, partner_of(last));
     union table *added = index_table(store, vnode, last);
     *added = (union table){.generation = old->generation};
     if (old->ref) {
         if (!allocate_table(shard, added, old->buckets)) return false;
-        divide_slots(store, old, added, last);
+        divide_slots(store, old, added, grown);
     }
-    store->routes[vnode].last_table = last;
+    store->routes[vnode] = grown;
     shrink_to_fit(shard, vnode, old);
     shrink_to_fit(shard, vnode, added);
     return true;
@@ -222,7 +227,7 @@ static void merge_if_sparse(struct shard *shard, uint32_t vnode) {
     union table *partner = swept_table(shard, vnode, partner_of(last));
     uint32_t buckets = roomy_buckets(&store->classes, (uint32_t)partner->items + removed->items);
     if (removed->ref && !rebuild(shard, vnode, partner, removed, buckets)) return;
-    store->routes[vnode].last_table = last - 1;
+    store->routes[vnode] = route_with_last(store->routes[vnode], last - 1);
     fit_spill(store, &store->vnodes[vnode], last - 1);
 }
 
@@ -235,8 +240,7 @@ bool index_add(struct shard *shard, const struct key *key, const struct item *it
         !split(shard, key->vnode))
         return false;
 
-    union table *table =
-        swept_table(shard, key->vnode, index_table_number(route->last_table, key->hash));
+    union table *table = swept_table(shard, key->vnode, index_table_number(*route, key->hash));
     uint16_t tag = table_tag(key->hash);
     for (;;) {
         struct slot slot = {0};
@@ -325,10 +329,10 @@ uint64_t index_scan(const struct store *store, uint32_t vnode, uint64_t cursor,
                     void (*visit)(void *context, const struct item *item, uint16_t standing),
                     void *context) {
     uint32_t position = (uint32_t)cursor;
-    uint32_t last = store->routes[vnode].last_table;
-    uint32_t number = index_table_number(last, position);
-    uint32_t mask = index_mask(last);
-    if ((number | (mask - (mask >> 1))) > last) mask >>= 1;
+    struct route route = store->routes[vnode];
+    uint32_t number = index_table_number(route, position);
+    uint32_t mask = index_mask(route);
+    if ((number | (mask - (mask >> 1))) > route.last_table) mask >>= 1;
     uint64_t depth = (uint64_t)__builtin_popcount(mask);
 
     const union table *table = index_table(store, vnode, number);

@@ -21,15 +21,15 @@ struct place {
 /* How many tables each vnode needs at most, if keys are spread evenly. */
 uint32_t index_plan_rows(const struct arena *arena, uint32_t vnodes);
 
-/* The low bits of a hash that choose among tables 0 to `last`. */
-static inline uint32_t index_mask(uint32_t last) {
-    return UINT32_MAX >> __builtin_clz(last + 1);
+/* The low bits of a hash that choose among the route's tables. */
+static inline uint32_t index_mask(struct route route) {
+    return (2U << route.depth) - 1;
 }
 
-static inline uint32_t index_table_number(uint32_t last, uint64_t hash) {
-    uint32_t mask = index_mask(last);
+static inline uint32_t index_table_number(struct route route, uint64_t hash) {
+    uint32_t mask = index_mask(route);
     uint32_t number = (uint32_t)hash & mask;
-    return number <= last ? number : number & (mask >> 1);
+    return number & (mask >> (number > route.last_table)); /* a branch would be unpredictable */
 }
 
 static inline union table *index_table(const struct store *store, uint32_t vnode, uint32_t number) {
@@ -40,7 +40,7 @@ static inline union table *index_table(const struct store *store, uint32_t vnode
 
 static inline union table *index_table_for(const struct store *store, uint32_t vnode,
                                            uint64_t hash) {
-    return index_table(store, vnode, index_table_number(store->routes[vnode].last_table, hash));
+    return index_table(store, vnode, index_table_number(store->routes[vnode], hash));
 }
 
 /* Whether it has items that were not flushed. */

@@ -22,8 +22,9 @@ static struct lead *lead_at(struct lookahead *ahead, uint32_t turn) {
 
 UNLOCKED_READS uint32_t lookahead_add(struct lookahead *ahead, const struct store *store,
                                       const struct key *key) {
-    uint32_t last = __atomic_load_n(&store->routes[key->vnode].last_table, __ATOMIC_RELAXED);
-    uint32_t number = index_table_number(last, key->hash);
+    const volatile struct route *shared = &store->routes[key->vnode];
+    struct route route = {.last_table = shared->last_table, .depth = shared->depth};
+    uint32_t number = index_table_number(route, key->hash);
     uint32_t table = (number < store->table_rows ? number : 0) * store->config.vnodes + key->vnode;
     prefetch(&store->tables[table]);
     ahead->queue[ahead->added % LOOKAHEAD_QUEUE] =

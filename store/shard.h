@@ -17,6 +17,7 @@ struct usage {
 struct route {
     uint32_t last_table;
     uint16_t generation;
+    uint8_t depth; /* the whole part of log2(last_table + 1) */
 };
 
 struct vnode {

@@ -22,39 +22,33 @@ static void count_arithmetic(struct desk *desk, const struct result *result, enu
     if (result->status == STATUS_OK && !(result->marks & RESULT_CREATED)) desk_count(desk, hits);
 }
 
+static void count_change(struct desk *desk, const struct request *request,
+                         const struct result *result) {
+    if (request->op == OP_DELETE)
+        desk_count(desk, result->status == STATUS_OK ? STAT_DELETE_HITS : STAT_DELETE_MISSES);
+    else if (request->op == OP_INCR)
+        count_arithmetic(desk, result, STAT_INCR_HITS, STAT_INCR_MISSES);
+    else if (request->op == OP_DECR)
+        count_arithmetic(desk, result, STAT_DECR_HITS, STAT_DECR_MISSES);
+    else
+        count_store(desk, request, result->status);
+}
+
 void count_request(struct desk *desk, const struct form *form, const struct request *request,
                    const struct result *result) {
-    if (UNLIKELY(form->refusal)) {
-        count_refusal(desk, form->refusal);
-        return;
-    }
     bool ok = result->status == STATUS_OK;
-    switch (__builtin_expect(request->op, OP_GET)) {
-    case OP_NONE:
-        return;
-    case OP_GET:
-        if (request->options & REQUEST_TOUCH)
+    if (LIKELY(request->op == OP_GET)) {
+        if (UNLIKELY(request->options & REQUEST_TOUCH))
             desk_count(desk, ok ? STAT_TOUCH_HITS : STAT_TOUCH_MISSES);
         else
             desk_count(desk, ok ? STAT_GET_HITS : STAT_GET_MISSES);
-        break;
-    case OP_FLUSH:
-        desk_count(desk, STAT_CMD_FLUSH);
+    } else if (request->op > OP_INSPECT && request->op != OP_FLUSH && !form->refusal) {
+        count_change(desk, request, result);
+    } else {
+        count_refusal(desk, form->refusal);
+        if (request->op == OP_FLUSH) desk_count(desk, STAT_CMD_FLUSH);
+        if (request->op == OP_INSPECT) desk_count(desk, STAT_CMD_META);
         return;
-    case OP_INSPECT:
-        desk_count(desk, STAT_CMD_META);
-        return;
-    case OP_DELETE:
-        desk_count(desk, ok ? STAT_DELETE_HITS : STAT_DELETE_MISSES);
-        break;
-    case OP_INCR:
-        count_arithmetic(desk, result, STAT_INCR_HITS, STAT_INCR_MISSES);
-        break;
-    case OP_DECR:
-        count_arithmetic(desk, result, STAT_DECR_HITS, STAT_DECR_MISSES);
-        break;
-    default:
-        count_store(desk, request, result->status);
     }
     if (UNLIKELY(atomic_load_explicit(&desk->clients->counts_prefixes, memory_order_relaxed)))
         prefixes_add(desk->clients->prefixes, request, ok);

@@ -27,32 +27,28 @@ bool protocol_parse(struct parser *parser, struct input *input, struct request *
     return parser->dialect == DIALECT_BINARY ? binary_parse(&parse) : text_parse(&parse);
 }
 
+static void print_other(const struct form *form, const struct request *request,
+                        const struct result *result, struct outbox *outbox) {
+    if (form->kind == FORM_BINARY)
+        binary_print(form, request, result, outbox);
+    else if (form->kind == FORM_BINARY_FIXED)
+        binary_print_fixed(form, &outbox->bytes);
+    else if (form->kind == FORM_META_INSPECT)
+        meta_print_inspect(form, request, result, &outbox->bytes);
+    else
+        buffer_append(&outbox->bytes, form->text, form->text_size);
+}
+
 void protocol_print(const struct form *form, const struct request *request,
                     const struct result *result, struct outbox *outbox) {
-    if (UNLIKELY(form->command)) return;
-    switch ((enum form_kind)__builtin_expect(form->kind, FORM_TEXT_GET)) {
-    case FORM_LINE:
-        buffer_append(&outbox->bytes, form->text, form->text_size);
-        break;
-    case FORM_TEXT_GET:
+    if (LIKELY(form->kind == FORM_TEXT_GET))
         text_print_get(form, request, result, outbox);
-        break;
-    case FORM_TEXT_STATUS:
+    else if (form->kind == FORM_TEXT_STATUS)
         text_print_status(form, request, result, &outbox->bytes);
-        break;
-    case FORM_META:
+    else if (form->kind == FORM_META)
         meta_print(form, request, result, outbox);
-        break;
-    case FORM_META_INSPECT:
-        meta_print_inspect(form, request, result, &outbox->bytes);
-        break;
-    case FORM_BINARY:
-        binary_print(form, request, result, outbox);
-        break;
-    case FORM_BINARY_FIXED:
-        binary_print_fixed(form, &outbox->bytes);
-        break;
-    }
+    else if (!form->command)
+        print_other(form, request, result, outbox);
 }
 
 bool protocol_has_lines(const struct form *form) {
