@@ -128,9 +128,11 @@ static bool start_batch(struct connection *connection, uint64_t now_ns) {
             if (workspace->form_count) break;
         }
         connection->ending = connection->input_ended;
+        workspace->wanted_bytes = wanted_bytes;
         if (connection->ending || workspace_make_room(workspace, wanted_bytes)) return false;
         connection->parser.no_room = true;
     }
+    workspace->wanted_bytes = 0;
     workspace->phase = PHASE_RUNNING;
     workspace->batch_started_ns = now_ns;
     workspace->progress_ms = now_ns / NS_PER_MS;
@@ -178,6 +180,7 @@ static void settle(struct connection *connection, uint64_t now_ms) {
     bool has_input = workspace_has_input(workspace) && !connection->ending;
     bool keeps =
         workspace->phase != PHASE_IDLE || has_input || connection->blocked || connection->gives_way;
+    channel_expect(&connection->channel, has_input ? workspace_count_missing(workspace) : 0);
     if (keeps) {
         if (!workspace->is_kept || workspace->moved_bytes >= PROGRESS_BYTES) {
             workspace->moved_bytes = 0;

@@ -47,6 +47,7 @@ struct workspace {
     enum phase phase;
     char *input; /* `room`, or a larger buffer on the heap */
     size_t input_start, input_end, input_capacity;
+    size_t wanted_bytes; /* the size of the request that is still arriving, if that is known */
     struct outbox output;
 
     struct session *session;
@@ -217,6 +218,11 @@ void workspace_count_backlog(struct workspace *workspace);
 
 static inline bool workspace_has_input(const struct workspace *workspace) {
     return workspace->input_start < workspace->input_end;
+}
+
+static inline size_t workspace_count_missing(const struct workspace *workspace) {
+    size_t size = workspace->input_end - workspace->input_start;
+    return workspace->wanted_bytes - MIN_OF(workspace->wanted_bytes, size);
 }
 
 /* For something other than its client. */

@@ -75,6 +75,7 @@ static void on_sweep(uv_timer_t *timer) {
         struct connection *connection = workspace->connection;
         connection->ending |= is_late;
         if (connection->gone || workspace_waits(workspace)) continue;
+        channel_expect(&connection->channel, 0); /* a slow sender's progress must show */
         if (is_late) {
             connection_drop(connection);
         } else if (now_ms >= workspace->progress_ms + STALLED_MS) {

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { WRITE_PIECES = 256 };
+enum { WRITE_PIECES = 256, LEAST_LOW_WATER_BYTES = 64 << 10, MOST_LOW_WATER_BYTES = 512 << 10 };
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 
@@ -175,6 +175,15 @@ ssize_t channel_read(struct channel *channel, void *to, size_t room) {
     if (size < 0 && errno == EAGAIN) return 0;
     if (size < 0) channel->error = errno;
     return -1;
+}
+
+/* TLS has read an unknown part of the bytes already. */
+void channel_expect(struct channel *channel, size_t bytes) {
+    uint32_t mark = (uint32_t)MIN_OF(bytes, (size_t)MOST_LOW_WATER_BYTES);
+    if (LIKELY(mark < LEAST_LOW_WATER_BYTES) || channel->socket.tls) mark = 0;
+    if (LIKELY(mark == channel->low_water_bytes) || channel->phase != CHANNEL_OPEN) return;
+    channel->low_water_bytes = mark;
+    socket_set_low_water(channel->socket.fd, MAX_OF(mark, 1));
 }
 
 /* A pause reaches the kernel only if bytes arrive during it, which they seldom do. */

@@ -54,6 +54,7 @@ struct channel {
     struct channel_socket socket;
     int error; /* an errno; EPROTO from TLS; 0 after an orderly end */
     enum channel_phase phase;
+    uint32_t low_water_bytes; /* 0: the default */
     uint8_t watched;
     bool paused, blocked;
 };
@@ -69,6 +70,10 @@ void channel_dial(struct channel *channel, uv_loop_t *loop, const struct channel
 /* Reads up to `room` bytes, above 0. Returns how many, 0 if there are none now, or -1 once the
  * stream has ended or broken. After an orderly end, sending still works: pause, or close. */
 ssize_t channel_read(struct channel *channel, void *to, size_t room);
+
+/* Says that nothing can be done before `bytes` more have arrived, or 0. If they are many,
+ * `readable` comes for large pieces only. Say it again after each read. */
+void channel_expect(struct channel *channel, size_t bytes);
 
 /* Stops or resumes `readable`. Free if nothing changes. */
 void channel_pause(struct channel *channel, bool paused);

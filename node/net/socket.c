@@ -207,6 +207,10 @@ bool socket_was_cut(int error) {
     return !error || error == ECONNRESET || error == EPIPE;
 }
 
+void socket_set_low_water(int fd, unsigned bytes) {
+    set_option(fd, SOL_SOCKET, SO_RCVLOWAT, (int)bytes);
+}
+
 void socket_limit_silence(int fd, unsigned silence_ms) {
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)MAX_OF(silence_ms / 1000, 1U));

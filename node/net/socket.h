@@ -64,6 +64,9 @@ int socket_dial(const struct address *to);
  */
 bool socket_was_cut(int error);
 
+/* Makes a TCP connection readable only once it holds this many bytes, is full or has ended. */
+void socket_set_low_water(int fd, unsigned bytes);
+
 /* Makes a TCP connection fail once the far end has been silent for about `silence_ms`, whether it
  * is being dialled, has unacknowledged bytes or is idle. */
 void socket_limit_silence(int fd, unsigned silence_ms);

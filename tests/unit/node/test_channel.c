@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <openssl/ssl.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -130,6 +131,33 @@ static void a_request_takes_one_read(void **state) {
         say(&pair->far, "pong");
         expect(pair, &pair->near, "pong", 4);
         assert_int_equal(pair->far.reads, round);
+    }
+}
+
+/* Once the kernel has `size` bytes for the end, gives the loop the chance to report them. */
+static void let_arrive(struct pair *pair, const struct end *end, int size) {
+    int queued = 0;
+    RUN_UNTIL(&pair->loop,
+              ioctl(end->channel.socket.fd, FIONREAD, &queued) || queued == size || end->reads);
+    uv_run(&pair->loop, UV_RUN_NOWAIT);
+}
+
+static void expected_bytes_are_reported_when_all_are_there_or_none_is_expected(void **state) {
+    enum { HALF = 40000 };
+    static char value[2 * HALF + 1];
+    memset(value, 'v', sizeof value - 1);
+    struct pair *pair = *state;
+    for (int gives_up = 0; gives_up <= 1; gives_up++) {
+        pair->far.reads = 0;
+        channel_expect(&pair->far.channel, sizeof value - 1);
+        say(&pair->near, value + HALF);
+        let_arrive(pair, &pair->far, HALF);
+        assert_int_equal(pair->far.reads, 0);
+        if (gives_up)
+            channel_expect(&pair->far.channel, 0);
+        else
+            say(&pair->near, value + HALF);
+        expect(pair, &pair->far, value, gives_up ? HALF : 2 * HALF);
     }
 }
 
@@ -294,6 +322,9 @@ int main(void) {
         BOTH_WAYS(a_reset_fails_a_paused_channel),
         OVER_TLS(a_forged_record_ends_the_stream),
         OVER_TLS(a_stream_changes_its_keys_without_a_break),
+        cmocka_unit_test_setup_teardown(
+            expected_bytes_are_reported_when_all_are_there_or_none_is_expected, set_up_plain,
+            tear_down),
         cmocka_unit_test(a_failed_dial_is_told_from_the_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
