@@ -21,6 +21,7 @@ static struct cluster_status *describe_standalone(const struct options *options)
     status->state = CLUSTER_STANDALONE;
     status->ready = true;
     status->nodes_up = status->node_count = 1;
+    /* It is shown as a ring of one, however its store is divided. */
     status->settings =
         (struct cluster_settings){RING_VNODES, 1, options->max_value_bytes, options->hash_tag};
     struct node_status *node = status->nodes;

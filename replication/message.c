@@ -36,10 +36,11 @@ static inline size_t end_with_value(struct link *link, char *at, struct value va
     return link_end_message(link, wire_pack_bytes_header(at, value.size), value);
 }
 
-static inline struct value read_value(struct wire_reader *reader, struct message_limits limits) {
+static inline void read_value(struct wire_reader *reader, struct message_limits limits,
+                              struct value *value) {
     size_t size = 0;
-    const char *data = wire_get_bytes(reader, limits.max_value_bytes, &size);
-    return (struct value){.data = data, .size = (uint32_t)size};
+    value->data = wire_get_bytes(reader, limits.max_value_bytes, &size);
+    value->size = (uint32_t)size;
 }
 
 static inline uint32_t read_uint32(struct wire_reader *reader) {
@@ -54,8 +55,8 @@ static inline char *pack_seconds(char *at, int32_t seconds) {
     return wire_pack_int(at, MAX_OF(seconds, -INT32_MAX));
 }
 
-size_t message_send_request(struct link *link, const struct request *request, bool as_write,
-                            uint32_t ticket) {
+INLINE_CALLS size_t message_send_request(struct link *link, const struct request *request,
+                                         bool as_write, uint32_t ticket) {
     char *at = begin_with_key(link, MESSAGE_REQUEST, &request->key);
     at = wire_pack_uint(at, as_write);
     at = wire_pack_uint(at, request->op);
@@ -95,12 +96,14 @@ static void read_request(struct wire_reader *reader, struct message_limits limit
     message->ticket = read_uint32(reader);
     request->flags = read_uint32(reader);
     request->ttl_s = read_seconds(reader);
-    struct value value = read_value(reader, limits);
+    struct value value;
+    read_value(reader, limits, &value);
     request->value = value.data;
     request->value_size = value.size;
 }
 
-size_t message_send_record(struct link *link, const struct record *record, uint32_t keep) {
+INLINE_CALLS size_t message_send_record(struct link *link, const struct record *record,
+                                        uint32_t keep) {
     char *at = begin_with_key(link, MESSAGE_RECORD, &record->key);
     at = wire_pack_uint(at, keep);
     at = wire_pack_uint(at, record->kind);
@@ -123,7 +126,7 @@ static void read_record(struct wire_reader *reader, struct message_limits limits
     record->ttl_ms = wire_get_int(reader, MAX_WAIT_MS);
     record->flags = read_uint32(reader);
     record->traits = (uint16_t)wire_get_uint(reader, UINT16_MAX);
-    record->value = read_value(reader, limits);
+    read_value(reader, limits, &record->value);
 }
 
 void message_send_key(struct link *link, enum message_kind kind, const struct key *key) {
@@ -179,8 +182,8 @@ static inline void end_with_reply(struct link *link, char *at, uint64_t id,
         end(link, wire_pack_uint(at, result->value.size));
 }
 
-void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
-                        const struct result *result) {
+INLINE_CALLS void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
+                                     const struct result *result) {
     end_with_reply(link, begin(link, MESSAGE_REPLY), id, outcome, result);
 }
 
@@ -201,13 +204,14 @@ static void read_reply(struct wire_reader *reader, struct message_limits limits,
     result->prior_ttl_s = read_seconds(reader);
     result->idle_s = read_uint32(reader);
     if (result->marks & RESULT_BYTES)
-        result->value = read_value(reader, limits);
+        read_value(reader, limits, &result->value);
     else
         result->value.size = read_uint32(reader);
 }
 
-void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
-                        struct relay_route route, uint64_t id, const struct result *result) {
+INLINE_CALLS void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
+                                     struct relay_route route, uint64_t id,
+                                     const struct result *result) {
     char *at = wire_pack_uint(begin(link, kind), vnode);
     at = wire_pack_uint(at, route.boot_id);
     at = wire_pack_uint(at, route.ticket);
@@ -253,8 +257,8 @@ static void read_hello(struct wire_reader *reader, struct hello *hello) {
     hello->number = read_uint32(reader);
 }
 
-void message_read(struct wire_reader *reader, struct message_limits limits,
-                  struct message *message) {
+INLINE_CALLS void message_read(struct wire_reader *reader, struct message_limits limits,
+                               struct message *message) {
     message->kind = (uint8_t)wire_get_uint(reader, MESSAGE_KIND_COUNT - 1);
     if (message_has_vnode(message))
         message->vnode = (uint16_t)wire_get_uint(reader, limits.vnodes - 1);

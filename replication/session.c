@@ -238,7 +238,7 @@ static inline bool read_here(struct session *session, struct job *job) {
     job->needs_write = result.status == STATUS_NEEDS_WRITE;
     if (LIKELY(!job->needs_write)) deliver(session, job, &result);
     store_unlock(lane->store, key->vnode);
-    if ((result.marks & RESULT_HINT) && lane->ring) forward_hint(lane, key);
+    if (result.marks & RESULT_HINT) forward_hint(lane, key);
     return !job->needs_write;
 }
 

@@ -3,6 +3,8 @@
 #include "replication/primary.h"
 #include "replication/review.h"
 
+enum { ACKS_AHEAD = 4 };
+
 struct sent {
     uint32_t stream, position, bytes;
     uint16_t vnode;
@@ -82,6 +84,13 @@ static void reach_milestone(struct lane *lane, struct vnode *vnode, struct follo
     primary_settle(lane, vnode);
 }
 
+static void prefetch_acked_vnode(const struct link *link, size_t index) {
+    struct sent sent;
+    memcpy(&sent, buffer_data(&link->unacked) + index * sizeof sent, sizeof sent);
+    prefetch(&link->lane->vnodes[sent.vnode].follower_count);
+    prefetch(link->lane->vnodes[sent.vnode].followers);
+}
+
 bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
     struct lane *lane = link->lane;
     if (count > buffer_size(&link->unacked) / sizeof(struct sent)) return false;
@@ -92,6 +101,7 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
         memcpy(&sent, buffer_data(&link->unacked), sizeof sent);
         buffer_consume(&link->unacked, sizeof sent);
         link->unacked_bytes -= sent.bytes;
+        if (count >= ACKS_AHEAD) prefetch_acked_vnode(link, ACKS_AHEAD - 1);
         if (applied && sent.milestone == MILESTONE_NONE) continue;
         struct vnode *vnode = &lane->vnodes[sent.vnode];
         struct follower *follower = vnode_follower_on(vnode, link);

@@ -63,6 +63,7 @@ static inline void vnode_prefetch(const struct lane *lane, uint32_t number) {
     prefetch(at);
     prefetch(at + 64);
     prefetch(at + 128);
+    store_prefetch_token(lane->store, number);
 }
 
 static inline uint16_t vnode_number(const struct lane *lane, const struct vnode *vnode) {

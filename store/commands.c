@@ -63,9 +63,7 @@ static void serve(struct entry *entry, const struct request *request, struct res
                 (item->fetched ? RESULT_HIT_BEFORE : 0U);
     }
     if (request_wants_bytes(request, item->token)) {
-        struct value value = entry_value(entry);
-        result->value.data = value.data; /* copying the whole struct stalls on its fresh fields */
-        result->value.blob = value.blob;
+        entry_lend_value(entry, &result->value);
         marks |= RESULT_BYTES;
     }
     if (request->op == OP_GET && !has(request, REQUEST_NO_BUMP) && entry_use(entry))

@@ -55,6 +55,14 @@ static inline struct value entry_value(const struct entry *entry) {
     return item_value(&entry->shard->slab, entry->item, &entry->shard->loan);
 }
 
+/* The same, field by field: copying the whole struct would stall on its fresh fields. */
+static inline void entry_lend_value(const struct entry *entry, struct value *to) {
+    struct value value = entry_value(entry);
+    to->data = value.data;
+    to->blob = value.blob;
+    to->size = value.size;
+}
+
 /* A thread whose clock is a little behind sees 0, not a wrap. */
 static inline uint32_t item_idle_s(const struct shard *shard, const struct item *item) {
     uint32_t idle_s = (shard->second - item->used_s) & ITEM_USED_MASK;

@@ -91,7 +91,7 @@ static void find_victim(struct shard *shard, enum pool pool, struct search *sear
     uint32_t vnodes = shard_vnode_count(shard);
     uint64_t sample = has_small_items(own) ? SAMPLE_OF_SMALL : SAMPLE_OF_LARGE;
     search->candidates = search->buckets = search->score = 0;
-    for (uint32_t moves = 0, samples = 1; moves <= vnodes; moves++) {
+    for (uint32_t moves = 0, samples = 1; moves <= MAX_OF(vnodes, (uint32_t)MAX_SAMPLES); moves++) {
         struct place place = {.vnode = shard->first_vnode + own->hand_vnode};
         while (shard->store->vnodes[place.vnode].usage[pool].items &&
                next_bucket(shard->store, &place)) {

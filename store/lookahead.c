@@ -20,8 +20,8 @@ static struct lead *lead_at(struct lookahead *ahead, uint32_t turn) {
     return &ahead->leads[turn % LOOKAHEAD_LEADS];
 }
 
-UNLOCKED_READS uint32_t lookahead_add(struct lookahead *ahead, const struct store *store,
-                                      const struct key *key) {
+UNLOCKED_READS void lookahead_add(struct lookahead *ahead, const struct store *store,
+                                  const struct key *key) {
     const volatile struct route *shared = &store->routes[key->vnode];
     struct route route = {.last_table = shared->last_table, .depth = shared->depth};
     uint32_t number = index_table_number(route, key->hash);
@@ -29,7 +29,7 @@ UNLOCKED_READS uint32_t lookahead_add(struct lookahead *ahead, const struct stor
     prefetch(&store->tables[table]);
     ahead->queue[ahead->added % LOOKAHEAD_QUEUE] =
         (struct wanted){table, table_tag(key->hash), key->vnode};
-    return ahead->added++;
+    ahead->added++;
 }
 
 UNLOCKED_READS static const void *find_buckets(const struct store *store,
@@ -83,7 +83,8 @@ static bool is_behind(const struct lookahead *ahead, uint32_t turn) {
 
 APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct store *store,
                                           uint32_t turn) {
-    if ((int32_t)(turn - ahead->indexed) > 0) ahead->fetched = ahead->indexed = turn;
+    bool has_skipped = turn - ahead->indexed - 1 < ahead->added - ahead->indexed;
+    if (has_skipped) ahead->fetched = ahead->indexed = turn;
     while (is_behind(ahead, turn)) advance_groups(ahead, store);
 }
 
@@ -91,6 +92,7 @@ void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_
                      struct key *key) {
     if (UNLIKELY(is_behind(ahead, turn))) catch_up(ahead, store, turn);
     const char *item = lead_at(ahead, turn + ITEM_LEAD_KEYS)->item;
-    for (size_t line = 1; line < ITEM_LINES; line++) prefetch(item + line * CACHE_LINE_BYTES);
+    if (item)
+        for (size_t line = 1; line < ITEM_LINES; line++) prefetch(item + line * CACHE_LINE_BYTES);
     key->guess = lead_at(ahead, turn)->guess;
 }

@@ -33,8 +33,8 @@ struct lookahead {
     } queue[LOOKAHEAD_QUEUE];
 };
 
-/* Returns the key's turn. */
-uint32_t lookahead_add(struct lookahead *ahead, const struct store *store, const struct key *key);
+/* The key's turn is `added`, as it was before the call. */
+void lookahead_add(struct lookahead *ahead, const struct store *store, const struct key *key);
 
 /* Call just before using the key. It sets the key's guess. */
 void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,

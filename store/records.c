@@ -68,7 +68,7 @@ void records_describe(const struct entry *entry, const struct change *change,
         record->value = change->added;
     } else {
         record->kind = RECORD_PUT;
-        record->value = entry_value(entry);
+        entry_lend_value(entry, &record->value);
     }
 }
 

@@ -139,6 +139,10 @@ void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token)
     store->next_tokens[vnode] = MAX_OF(store->next_tokens[vnode], next_token);
 }
 
+void store_prefetch_token(const struct store *store, uint32_t vnode) {
+    prefetch(&store->next_tokens[vnode]);
+}
+
 uint64_t store_count_items(const struct store *store, uint32_t vnode) {
     return vnode_count_items(&store->vnodes[vnode]);
 }

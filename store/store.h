@@ -113,6 +113,9 @@ void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t n
 uint64_t store_next_token(const struct store *store, uint32_t vnode);
 void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token);
 
+/* Fetches that counter, ahead of a write. */
+void store_prefetch_token(const struct store *store, uint32_t vnode);
+
 /* Locked. Holds count, as do expired items until they are reclaimed. */
 uint64_t store_count_items(const struct store *store, uint32_t vnode);
 

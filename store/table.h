@@ -44,7 +44,8 @@ struct matches {
 typedef uint16_t lanes16 __attribute__((vector_size(2 * BUCKET_SLOTS)));
 typedef uint8_t lanes8 __attribute__((vector_size(BUCKET_SLOTS)));
 
-/* A key's table comes from the hash's low bits, and outside a cluster its vnode from the top 12. */
+/* A key's table comes from the hash's low bits, and outside a cluster its vnode from the highest.
+ */
 static inline uint16_t table_tag(uint64_t hash) {
     uint16_t tag = (uint16_t)(hash >> 32);
     return tag ? tag : 1;

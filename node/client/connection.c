@@ -146,7 +146,8 @@ static void run_batch(struct connection *connection, uint64_t now_ns) {
     if (state != SESSION_DONE) return;
     workspace->phase = PHASE_IDLE;
     workspace->batch_is_untimed = true;
-    workspace_close_session(workspace); /* the next batch finds it in the processor's cache */
+    /* The next client to need a session then finds this one in the processor's cache. */
+    if (!workspace_has_input(workspace)) workspace_close_session(workspace);
     const struct form *last = &workspace->forms[workspace->form_count - 1];
     if (UNLIKELY(last->command) && !connection->gone) command_run(connection, last);
 }

@@ -97,7 +97,7 @@ void stats_read(struct server *server, struct stats *stats);
 void stats_read_since_reset(struct server *server, struct stats *stats);
 void stats_reset(struct server *server);
 
-/* --- Latency: one sample for each batch, from reading it to its last result --- */
+/* --- Latency: one sample for each batch, from reading it until its replies are ready --- */
 
 enum latency_kind { LATENCY_READ, LATENCY_WRITE, LATENCY_KINDS }; /* a write: a batch with any */
 enum { LATENCY_BUCKETS = 21 };

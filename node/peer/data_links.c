@@ -74,8 +74,9 @@ static void on_readable(struct channel *channel) {
     struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
     connection->links->worker->input_count++;
     struct buffer *inbox = link_inbox(connection->link);
-    size_t room = MAX_OF(connection->read_bytes,
-                         MIN_OF(link_wants(connection->link), (size_t)LARGEST_READ_BYTES));
+    /* Stopping at the end of a large frame leaves nothing to move to the front of the inbox. */
+    size_t wanted = MIN_OF(link_wants(connection->link), (size_t)LARGEST_READ_BYTES);
+    size_t room = wanted >= SMALLEST_READ_BYTES ? wanted : connection->read_bytes;
     char *at = buffer_reserve(inbox, room);
     ssize_t size = channel_read(channel, at, room);
     if (UNLIKELY(size <= 0)) {

@@ -130,7 +130,7 @@ def full_memory(trial: Trial, entry_count: int) -> None:
         time.sleep(8.25)
         load.stop()
         seconds = [load.between(start + s, start + s + 1) for s in range(8)]
-        ratios[size] = [100 * hit_ratio(second) for second in seconds if second]
+        ratios[size] = [100 * hit_ratio(second) if second else 0 for second in seconds]
         for node in cluster:
             node.kill()
     always_two = statistics.mean(ratios[2])

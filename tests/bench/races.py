@@ -128,6 +128,10 @@ def scale() -> list[Race]:
         *basics("workers-default", Stage(workers=None)),
         *basics("cluster-workers-2", Stage(nodes=3, workers=2)),
         *(race for nodes in (3, 5, 9) for race in basics(f"nodes-{nodes}", Stage(nodes))),
+        *(
+            Race(f"nodes-9-sets-{n}", Stage(9), f"{BASICS['sets']} --connections {n}")
+            for n in (96, 288)
+        ),
         *basics("keys-10m", Stage(memory_mb=3072, data="--keys 10000000")),
     ]
 

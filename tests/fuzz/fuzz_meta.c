@@ -1,4 +1,4 @@
-/* The meta commands. */
+/* The meta commands, on a port that takes only text. */
 #include "tests/fuzz/client_fuzz.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -1,4 +1,4 @@
-/* The classic text protocol. */
+/* The classic text protocol. The first byte chooses the dialect, as on a default port. */
 #include "tests/fuzz/client_fuzz.h"
 #include "tests/fuzz/fuzzer.h"
 

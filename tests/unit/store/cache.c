@@ -91,7 +91,8 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
     struct slot_guess guess = request.key.guess;
     request.key = cache_key(cache, key);
     if (request.value && !request.value_size) request.value_size = (uint32_t)strlen(request.value);
-    uint32_t turn = lookahead_add(&cache->ahead, cache->store, &request.key);
+    uint32_t turn = cache->ahead.added;
+    lookahead_add(&cache->ahead, cache->store, &request.key);
     lookahead_reach(&cache->ahead, cache->store, turn, &request.key);
     if (guess.bucket) request.key.guess = guess;
     store_lock(cache->store, request.key.vnode);

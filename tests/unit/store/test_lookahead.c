@@ -15,7 +15,7 @@ static uint32_t count_wrong_guesses(struct cache *cache, uint32_t stride) {
     uint32_t first_turn = cache->ahead.added;
     for (uint32_t i = 0; i < KEYS; i++) {
         struct key key = cache_key(cache, cache_name(cache, 'k', i));
-        assert_int_equal(lookahead_add(&cache->ahead, cache->store, &key), first_turn + i);
+        lookahead_add(&cache->ahead, cache->store, &key);
     }
     uint32_t wrong = 0;
     for (uint32_t i = 0; i < KEYS; i += stride) {
@@ -32,6 +32,16 @@ TEST(keys_are_guessed_in_order_or_with_gaps_while_turns_wrap) {
     cache->ahead.added = cache->ahead.indexed = cache->ahead.fetched = UINT32_MAX - KEYS / 2;
     for (uint32_t stride = 1; stride < 40; stride++)
         assert_int_equal(count_wrong_guesses(cache, stride), 0);
+    cache_close(cache);
+}
+
+TEST(a_turn_from_long_ago_does_not_stop_later_guesses) {
+    struct cache *cache = CACHE_OPEN(.seed = 1);
+    cache_fill(cache, (struct batch){'k', 0, KEYS, 10, 0});
+    struct key key = cache_key(cache, "paused");
+    lookahead_add(&cache->ahead, cache->store, &key);
+    lookahead_reach(&cache->ahead, cache->store, cache->ahead.added - 0x90000000U, &key);
+    assert_int_equal(count_wrong_guesses(cache, 1), 0);
     cache_close(cache);
 }
 
@@ -67,6 +77,7 @@ TEST(no_guess_finds_what_was_replaced_deleted_or_flushed) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keys_are_guessed_in_order_or_with_gaps_while_turns_wrap),
+        cmocka_unit_test(a_turn_from_long_ago_does_not_stop_later_guesses),
         cmocka_unit_test(no_guess_finds_what_was_replaced_deleted_or_flushed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
