@@ -11,10 +11,7 @@
  * which go without. */
 #define UNLOCKED_READS __attribute__((no_sanitize("thread")))
 
-enum {
-    ITEM_LEAD_KEYS = 3, /* between asking for the rest of an item and using it */
-    ITEM_LINES = 4,     /* the processor follows a longer one by itself */
-};
+enum { ITEM_LEAD_KEYS = 5 }; /* between asking for the rest of an item and using it */
 
 static struct lead *lead_at(struct lookahead *ahead, uint32_t turn) {
     return &ahead->leads[turn % LOOKAHEAD_LEADS];
@@ -51,7 +48,7 @@ UNLOCKED_READS static const void *find_item(const struct store *store, const str
                          *(const volatile lanes16 *)matches.buckets[1]->tags, wanted->tag);
     if (!matches.mask) {
         lead->guess.bucket = 0;
-        return lead->item = (const char *)&store->vnodes[wanted->vnode]; /* for adding the key */
+        return lead->item = &store->vnodes[wanted->vnode]; /* for adding the key */
     }
     struct slot slot = table_next_match(&matches);
     lead->guess = (struct slot_guess){arena_ref(&store->arena, slot.bucket), (uint8_t)slot.lane};
@@ -81,18 +78,25 @@ static bool is_behind(const struct lookahead *ahead, uint32_t turn) {
     return (int32_t)(ahead->fetched - turn) <= ITEM_LEAD_KEYS && ahead->fetched != ahead->added;
 }
 
+static void prefetch_whole_item(const struct lead *lead) {
+    if (lead->item) item_prefetch(lead->item);
+}
+
 APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct store *store,
                                           uint32_t turn) {
     bool has_skipped = turn - ahead->indexed - 1 < ahead->added - ahead->indexed;
     if (has_skipped) ahead->fetched = ahead->indexed = turn;
+    uint32_t late = ahead->fetched;
     while (is_behind(ahead, turn)) advance_groups(ahead, store);
+
+    /* The first few keys after a lull had no earlier turn at which to ask for the rest. */
+    for (; late != ahead->fetched && late - turn < ITEM_LEAD_KEYS; late++)
+        prefetch_whole_item(lead_at(ahead, late));
 }
 
 void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,
                      struct key *key) {
     if (UNLIKELY(is_behind(ahead, turn))) catch_up(ahead, store, turn);
-    const char *item = lead_at(ahead, turn + ITEM_LEAD_KEYS)->item;
-    if (item)
-        for (size_t line = 1; line < ITEM_LINES; line++) prefetch(item + line * CACHE_LINE_BYTES);
+    prefetch_whole_item(lead_at(ahead, turn + ITEM_LEAD_KEYS));
     key->guess = lead_at(ahead, turn)->guess;
 }

@@ -24,7 +24,7 @@ struct lookahead {
     uint32_t indexed, fetched; /* the first turn whose buckets, or whose item, is not on its way */
     struct lead {
         struct bucket *buckets[2];
-        const char *item;
+        const void *item;
         struct slot_guess guess;
     } leads[LOOKAHEAD_LEADS];
     struct wanted {

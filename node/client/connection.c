@@ -1,8 +1,6 @@
 /* One client's requests: read, parse a batch, run it, print, send. */
 #include "node/client/connection.h"
 
-#include "store/lookahead.h"
-
 #include <stdlib.h>
 #include <time.h>
 
@@ -114,8 +112,7 @@ static void time_batch(struct connection *connection, uint64_t now_ns) {
     lane_note_batch(connection->desk->worker->lane, took_ns);
 }
 
-/* False if the client has to send more first. */
-static bool start_batch(struct connection *connection, uint64_t now_ns) {
+bool connection_start_batch(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     if (connection->ending) return false;
     for (;;) {
@@ -152,27 +149,26 @@ static void run_batch(struct connection *connection, uint64_t now_ns) {
     if (UNLIKELY(last->command) && !connection->gone) command_run(connection, last);
 }
 
-/* Returns whether there is more that could be done at once. */
-static bool work(struct connection *connection, uint64_t now_ns) {
+void connection_work(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     for (int step = 0; step < STEPS_PER_TURN; step++) {
-        if (workspace_waits(workspace)) return false;
+        if (workspace_waits(workspace)) return;
         if (UNLIKELY(workspace->batch_is_untimed && workspace_has_input(workspace))) {
             now_ns = clock_now_ns();
             time_batch(connection, now_ns);
         }
         if (UNLIKELY(output_is_full(connection))) {
             flush(connection);
-            if (output_is_full(connection)) return false;
+            if (output_is_full(connection)) return;
         }
         if (UNLIKELY(workspace->phase == PHASE_DUMPING)) {
             dump_step(connection, now_ns / NS_PER_MS);
-            return true;
+            break;
         }
-        if (workspace->phase == PHASE_IDLE && !start_batch(connection, now_ns)) return false;
+        if (workspace->phase == PHASE_IDLE && !connection_start_batch(connection, now_ns)) return;
         run_batch(connection, now_ns);
     }
-    return true;
+    desk_give_way(connection->desk, connection);
 }
 
 /* Keeps the workspace, or hands it back and perhaps ends the connection. */
@@ -198,7 +194,7 @@ static void settle(struct connection *connection, uint64_t now_ms) {
 }
 
 /* Replies that come before a wait are held back, so that the batch costs one write. */
-static void send_replies(struct connection *connection, uint64_t now_ns) {
+void connection_reply(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     time_batch(connection, now_ns);
     if (workspace->phase != PHASE_WAITING || session_is_slow(workspace->session) ||
@@ -211,76 +207,20 @@ static void send_replies(struct connection *connection, uint64_t now_ns) {
 APART static void serve(struct connection *connection) {
     if (connection->gathered) return;
     uint64_t now_ns = clock_now_ns();
-    if (UNLIKELY(work(connection, now_ns))) desk_give_way(connection->desk, connection);
-    send_replies(connection, connection->workspace->batch_is_untimed ? clock_now_ns() : now_ns);
+    connection_work(connection, now_ns);
+    connection_reply(connection, connection->workspace->batch_is_untimed ? clock_now_ns() : now_ns);
 }
 
-static void free_if_finished(struct connection *connection) {
+void connection_free_if_finished(struct connection *connection) {
     if (connection->workspace || !connection->released) return;
     struct desk *desk = connection->desk;
     free(connection);
     desk_note_freed(desk);
 }
 
-/* Parses far enough ahead that memory arrives for some batches while others run. */
-APART static void run_gathered(struct desk *desk, uint32_t count) {
-    uint64_t now_ns = clock_now_ns();
-    uint32_t requests[GATHERED_CONNECTIONS + 1] = {0}; /* in the batches before each */
-    for (uint32_t i = 0, parsed = 0; i < count; i++) {
-        while (parsed <= i ||
-               (parsed < count && requests[parsed] - requests[i + 1] < LOOKAHEAD_DEPTH)) {
-            struct connection *next = desk->gathered[parsed++];
-            bool has_batch = start_batch(next, desk->gathered_ns);
-            requests[parsed] = requests[parsed - 1] + (has_batch ? next->workspace->form_count : 0);
-        }
-        struct connection *connection = desk->gathered[i];
-        connection->gathered = false;
-        if (UNLIKELY(work(connection, now_ns))) desk_give_way(desk, connection);
-    }
-}
-
-/* Small batches run together at the end of the turn. Their replies leave in a burst, which wakes a
- * sleeping client once instead of for each. */
-APART INLINE_CALLS static void serve_gathered(struct desk *desk) {
-    uint32_t count = desk->gathered_count;
-    desk->gathered_count = 0;
-    run_gathered(desk, count);
-    uint64_t now_ns = clock_now_ns();
-    for (uint32_t i = 0; i < count; i++) {
-        send_replies(desk->gathered[i], now_ns);
-        free_if_finished(desk->gathered[i]);
-    }
-}
-
-static void on_turn_end(struct worker_call *call, struct worker *worker) {
-    (void)worker;
-    struct desk *desk = CONTAINER_OF(call, struct desk, serve_gathered);
-    desk->serves_gathered = false;
-    serve_gathered(desk);
-}
-
-/* False unless the connection is idle and has only a little input. */
-static bool gather(struct connection *connection) {
-    struct desk *desk = connection->desk;
-    const struct workspace *workspace = connection->workspace;
-    if (connection->gathered || workspace->phase != PHASE_IDLE || connection->blocked ||
-        workspace->input_end > FREE_BACKLOG_BYTES)
-        return false;
-    if (desk->gathered_count == GATHERED_CONNECTIONS) serve_gathered(desk);
-    if (!desk->gathered_count) desk->gathered_ns = clock_now_ns();
-    connection->gathered = true;
-    desk->gathered[desk->gathered_count++] = connection;
-
-    if (desk->serves_gathered) return true;
-    desk->serves_gathered = true;
-    desk->serve_gathered.run = on_turn_end;
-    worker_defer(desk->worker, &desk->serve_gathered);
-    return true;
-}
-
 void connection_serve(struct connection *connection) {
     if (connection->workspace) serve(connection);
-    free_if_finished(connection);
+    connection_free_if_finished(connection);
 }
 
 /* Reading is paused only when bytes arrive that there is no room for, or the stream has ended, so
@@ -302,7 +242,7 @@ void connection_read(struct connection *connection) {
     } else {
         connection->input_ended = true;
     }
-    if (!gather(connection)) serve(connection);
+    if (!desk_gather(connection)) serve(connection);
 }
 
 /* A buffer that has just grown is waiting for the rest of a large request, which has probably

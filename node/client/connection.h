@@ -194,8 +194,20 @@ void connection_read(struct connection *connection);
 /* Does what can be done now. It may free the connection, if that is gone. */
 void connection_serve(struct connection *connection);
 
+/* The steps of serving, in order. The first is optional, needs PHASE_IDLE, and is false if the
+ * client has to send more first. */
+bool connection_start_batch(struct connection *connection, uint64_t now_ns);
+void connection_work(struct connection *connection, uint64_t now_ns);
+void connection_reply(struct connection *connection, uint64_t now_ns);
+void connection_free_if_finished(struct connection *connection);
+
 /* Closes the socket and discards all output, now and to come. */
 void connection_drop(struct connection *connection);
+
+/* --- gather.c --- */
+
+/* Has the connection served at the end of this turn, if it is idle and has only a little input. */
+bool desk_gather(struct connection *connection);
 
 /* --- workspace.c --- */
 
