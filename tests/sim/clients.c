@@ -122,6 +122,7 @@ static void run_session(struct batch *batch) {
         if (batch->answered != batch->count)
             world_fail(world, "no answer: %s", call_describe(&batch->calls[batch->answered]).text);
         session_close(batch->session);
+        lane_note_batch(batch->worker->lane, world->now_ns - batch->sent_ns);
         finish(batch);
     }
 }

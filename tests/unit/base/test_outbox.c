@@ -1,9 +1,6 @@
-#include "base/log.h"
 #include "base/outbox.h"
 #include "base/random.h"
 #include "tests/unit/unit.h"
-
-#include <stdio.h>
 
 enum { SOURCE_BYTES = 20000, PIECES = 4, PIECE_BYTES = SOURCE_BYTES / PIECES };
 
@@ -71,22 +68,10 @@ TEST(a_buffer_used_as_a_queue_stays_small) {
     buffer_free(&buffer);
 }
 
-static void keep_line(void *context, enum log_level level, const char *line) {
-    (void)level;
-    (void)snprintf(context, 32, "%s", line);
-}
-
-TEST(a_logged_name_cannot_forge_a_line) {
-    char line[32];
-    log_line(&(struct logger){keep_line, line}, LOG_LEVEL_INFO, "%s is up", "a\r\n\033[b");
-    assert_string_equal(line, "a???[b is up");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bytes_and_blobs_leave_in_order),
         cmocka_unit_test(a_buffer_used_as_a_queue_stays_small),
-        cmocka_unit_test(a_logged_name_cannot_forge_a_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

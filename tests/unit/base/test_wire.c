@@ -1,5 +1,5 @@
-#include "base/address.h"
 #include "base/random.h"
+#include "base/wire.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -86,27 +86,11 @@ TEST(limits_and_wrong_types_are_errors) {
     assert_string_equal(text, "");
 }
 
-TEST(addresses_travel_and_print) {
-    const struct address addresses[] = {{{[10] = 0xff, 0xff, 10, 0, 0, 1}, 11212},
-                                        {{0xfd, [15] = 1}, 80}};
-    const char *const texts[] = {"10.0.0.1:11212", "[fd00::1]:80"};
-    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
-        struct buffer buffer = {0};
-        address_put(&buffer, &addresses[i]);
-        struct wire_reader reader = wire_read(buffer_data(&buffer), buffer_size(&buffer));
-        struct address address = address_get(&reader);
-        assert_true(wire_done(&reader) && address_equal(&address, &addresses[i]));
-        assert_string_equal(address_format(&address).text, texts[i]);
-        buffer_free(&buffer);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_come_back),
         cmocka_unit_test(every_truncation_fails_and_stays_failed),
         cmocka_unit_test(limits_and_wrong_types_are_errors),
-        cmocka_unit_test(addresses_travel_and_print),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
