@@ -259,7 +259,7 @@ static void issue_alone(struct session *session, struct store *store, struct job
         tell_host(session, job, &(struct result){.status = STATUS_OK});
         return;
     }
-    lookahead_reach(&lane->lookahead, store, job->turn, &request->key);
+    lane_reach(lane, job->turn, &request->key);
     uint16_t vnode = request->key.vnode;
     struct result result;
     bool reads = request_is_read(request);

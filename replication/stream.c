@@ -84,11 +84,15 @@ static void reach_milestone(struct lane *lane, struct vnode *vnode, struct follo
     primary_settle(lane, vnode);
 }
 
-static void prefetch_acked_vnode(const struct link *link, size_t index) {
+static struct sent unacked_at(const struct link *link, size_t index) {
     struct sent sent;
     memcpy(&sent, buffer_data(&link->unacked) + index * sizeof sent, sizeof sent);
-    prefetch(&link->lane->vnodes[sent.vnode].follower_count);
-    prefetch(link->lane->vnodes[sent.vnode].followers);
+    return sent;
+}
+
+static void prefetch_followers(const struct vnode *vnode) {
+    prefetch(&vnode->follower_count);
+    prefetch(vnode->followers);
 }
 
 bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
@@ -97,11 +101,11 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
     link->moved_ms = lane->awake_ms;
     bool was_full = link->unacked_bytes >= STREAM_CREDIT_BYTES;
     while (count--) {
-        struct sent sent;
-        memcpy(&sent, buffer_data(&link->unacked), sizeof sent);
+        struct sent sent = unacked_at(link, 0);
         buffer_consume(&link->unacked, sizeof sent);
         link->unacked_bytes -= sent.bytes;
-        if (count >= ACKS_AHEAD) prefetch_acked_vnode(link, ACKS_AHEAD - 1);
+        if (count >= ACKS_AHEAD)
+            prefetch_followers(&lane->vnodes[unacked_at(link, ACKS_AHEAD - 1).vnode]);
         if (applied && sent.milestone == MILESTONE_NONE) continue;
         struct vnode *vnode = &lane->vnodes[sent.vnode];
         struct follower *follower = vnode_follower_on(vnode, link);

@@ -176,13 +176,17 @@ static void fit_spill(const struct store *store, struct vnode *state, uint32_t l
     }
 }
 
+static uint8_t highest_bit(uint32_t number) {
+    return (uint8_t)(31 - __builtin_clz(number));
+}
+
 static struct route route_with_last(struct route route, uint32_t last) {
-    return (struct route){last, route.generation, (uint8_t)(31 - __builtin_clz(last + 1))};
+    return (struct route){last, route.generation, highest_bit(last + 1)};
 }
 
 /* The table that shares its keys with table `last` when that is added or removed. */
 static uint32_t partner_of(uint32_t last) {
-    return last & (index_mask(route_with_last((struct route){0}, last - 1)) >> 1);
+    return last - (1U << highest_bit(last));
 }
 
 /* Both tables start as copies, and each then clears the slots that belong to the other. */

@@ -32,10 +32,16 @@ static inline uint32_t index_table_number(struct route route, uint64_t hash) {
     return number & (mask >> (number > route.last_table)); /* a branch would be unpredictable */
 }
 
+/* In the store's `tables`, for a number below its `table_rows`. */
+static inline uint32_t index_table_position(const struct store *store, uint32_t vnode,
+                                            uint32_t number) {
+    return number * store->config.vnodes + vnode;
+}
+
 static inline union table *index_table(const struct store *store, uint32_t vnode, uint32_t number) {
     if (UNLIKELY(number >= store->table_rows))
         return &store->vnodes[vnode].spill[number - store->table_rows];
-    return &store->tables[(size_t)number * store->config.vnodes + vnode];
+    return &store->tables[index_table_position(store, vnode, number)];
 }
 
 static inline union table *index_table_for(const struct store *store, uint32_t vnode,

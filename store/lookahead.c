@@ -22,7 +22,8 @@ UNLOCKED_READS void lookahead_add(struct lookahead *ahead, const struct store *s
     const volatile struct route *shared = &store->routes[key->vnode];
     struct route route = {.last_table = shared->last_table, .depth = shared->depth};
     uint32_t number = index_table_number(route, key->hash);
-    uint32_t table = (number < store->table_rows ? number : 0) * store->config.vnodes + key->vnode;
+    uint32_t table =
+        index_table_position(store, key->vnode, number < store->table_rows ? number : 0);
     prefetch(&store->tables[table]);
     ahead->queue[ahead->added % LOOKAHEAD_QUEUE] =
         (struct wanted){table, table_tag(key->hash), key->vnode};

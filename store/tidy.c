@@ -6,7 +6,7 @@ enum { BATCH_ITEMS = 8 }; /* a processor would drop the prefetches of more */
 
 /* Calls `handle` on each item and its place. The index lookups of a batch overlap. */
 static void locate_each(struct shard *shard, void *const *items, uint32_t count,
-                        void (*handle)(struct shard *, struct item *, const struct place *)) {
+                        void (*handle)(struct shard *, struct item *, struct place)) {
     for (uint32_t start = 0; start < count; start += BATCH_ITEMS) {
         struct key keys[BATCH_ITEMS];
         uint32_t size = MIN_OF(count - start, BATCH_ITEMS);
@@ -17,7 +17,7 @@ static void locate_each(struct shard *shard, void *const *items, uint32_t count,
         }
         for (uint32_t i = 0; i < size; i++) {
             struct place place = index_locate(shard->store, &keys[i], items[start + i]);
-            handle(shard, items[start + i], &place);
+            handle(shard, items[start + i], place);
         }
     }
 }
@@ -29,9 +29,9 @@ static void *copy_chunk(struct slab *slab, const void *chunk) {
     return memcpy(copy, chunk, slab->classes->all[size_class].bytes);
 }
 
-static void move_item(struct shard *shard, struct item *item, const struct place *place) {
+static void move_item(struct shard *shard, struct item *item, struct place place) {
     const struct item *copy = copy_chunk(&shard->slab, item);
-    *slot_ref(place->slot) = arena_ref(shard->slab.arena, copy);
+    *slot_ref(place.slot) = arena_ref(shard->slab.arena, copy);
     item_adopt_parts(&shard->slab, copy);
     deadlines_note(&shard->slab.deadlines, copy, copy->deadline);
 }
@@ -57,10 +57,6 @@ uint32_t tidy_compact(struct shard *shard) {
     }
     slab_finish_vacating(slab, chunks[0]);
     return count + slab->arena->page_bytes / 256;
-}
-
-static void expire_item(struct shard *shard, struct item *item, const struct place *place) {
-    entry_drop_expired(shard, item, *place);
 }
 
 /* Searches one zone of the page that is due first. No flushed item may be left in the shard. */
@@ -90,7 +86,7 @@ static uint32_t expire(struct shard *shard) {
     }
     page->soonest[zone] = soonest;
     deadlines_reorder(&slab->deadlines, number);
-    locate_each(shard, expired, count, expire_item);
+    locate_each(shard, expired, count, entry_drop_expired);
     return count + 8;
 }
 

@@ -31,9 +31,8 @@ LOADS = [
 ENTRIES = 2
 CALM_SECONDS = 5
 KILL_SECONDS = 2  # the longest wait of a write that was in flight to a killed node
-SILENCE_SECONDS = (
-    2 + 3
-)  # until a silent node is declared down, and the wait of a write sent by then
+# Until a silent node is declared down, and the wait of a write sent by then.
+SILENCE_SECONDS = 2 + 3
 
 # Returns for how many seconds from its start requests may fail.
 Fault = Callable[[Cluster], float]
