@@ -219,6 +219,12 @@ void roster_set_self(struct roster *roster, uint64_t cluster_id, const void *pay
     for (size_t i = 0; i < roster->all.count; i++) review(roster, roster->all.at[i], now_ms);
 }
 
+void roster_set_address(struct roster *roster, const struct address *address) {
+    if (address_equal(&roster->self->member.address, address)) return;
+    roster->self->member.address = *address;
+    outbid(roster, roster->self->incarnation);
+}
+
 bool roster_defend(struct roster *roster, const struct claim *claim) {
     struct claim own = entry_claim(roster->self);
     if (!claim_overrides(claim, &own)) return false;

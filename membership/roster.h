@@ -55,6 +55,7 @@ static inline bool entry_is_live(const struct entry *entry) {
 
 void roster_set_self(struct roster *roster, uint64_t cluster_id, const void *payload, size_t size,
                      uint64_t now_ms);
+void roster_set_address(struct roster *roster, const struct address *address);
 
 /* Takes a claim about this node, and refutes it if it would win. Returns whether it did. */
 bool roster_defend(struct roster *roster, const struct claim *claim);

@@ -428,6 +428,11 @@ void swim_set_self(struct swim *swim, uint64_t cluster_id, const void *payload, 
     roster_set_self(&swim->roster, cluster_id, payload, size, now_ms);
 }
 
+void swim_set_address(struct swim *swim, const struct address *address) {
+    CHECK(address->port);
+    roster_set_address(&swim->roster, address);
+}
+
 void swim_set_seeds(struct swim *swim, const struct address *seeds, size_t count) {
     seeds_set(&swim->seeds, seeds, count);
 }

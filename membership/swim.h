@@ -83,6 +83,9 @@ uint64_t swim_tick(struct swim *swim, uint64_t now_ms);
 void swim_set_self(struct swim *swim, uint64_t cluster_id, const void *payload, size_t size,
                    uint64_t now_ms);
 
+/* This node has moved. */
+void swim_set_address(struct swim *swim, const struct address *address);
+
 /* Addresses to try, for ever, while no live member has them. This node's own may be among them. */
 void swim_set_seeds(struct swim *swim, const struct address *seeds, size_t count);
 

@@ -189,6 +189,11 @@ bool control_is_adrift(const struct control *control) {
            (era->ledger.previous && control->now_ms >= era->settled_ms + UNSETTLED_MS);
 }
 
+void control_set_address(struct control *control, const struct address *address) {
+    census_find(&control->census, control->identity.node_id)->address = *address;
+    control->era.ring_is_stale = control->era.ledger.current != NULL;
+}
+
 void control_note_peer(struct control *control, const struct peer *news) {
     if (news->node_id == control->identity.node_id) return;
     struct peer *peer = census_add(&control->census, news->node_id);

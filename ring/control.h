@@ -62,6 +62,8 @@ uint32_t control_boot_count(const struct control *control);
 /* Returns when to call again. */
 uint64_t control_tick(struct control *control, uint64_t now_ms);
 
+void control_set_address(struct control *control, const struct address *address);
+
 /* What gossip says of another node; `contact` is ignored. A stranger is of another family. */
 void control_note_peer(struct control *control, const struct peer *news);
 void control_forget_peer(struct control *control, uint64_t node_id);

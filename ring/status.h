@@ -21,6 +21,14 @@ enum node_state {
     NODE_BENCHED, /* taken out for a while: a stream stalled, or it lost the leader or its lease */
 };
 
+/* Why a peer that answers cannot be talked to. */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_VERSION, /* it speaks another version of the peer protocol */
+    OBSTACLE_KEY,     /* it has another cluster key, or only one end has a key */
+    OBSTACLE_UDP,     /* TCP passes, and datagrams do not */
+};
+
 struct node_status {
     uint64_t node_id;
     struct node_profile profile;
@@ -28,6 +36,8 @@ struct node_status {
     enum node_state state;
     uint16_t member; /* its index in the ring, or RING_NOBODY */
     bool is_self, is_voter, is_leader;
+    bool disk_failing; /* it cannot save its state, or could not a moment ago */
+    enum obstacle obstacle;
     uint32_t primaries, in_sync, filling, planned; /* vnodes */
 };
 
@@ -38,7 +48,9 @@ struct cluster_status {
     uint32_t nodes_up;
     bool ready; /* this node has a lease, is staying, and was refilled after it last came up */
     struct cluster_settings settings;
-    uint32_t log_entries; /* kept in the Raft log */
+    uint32_t log_entries;   /* kept in the Raft log */
+    enum obstacle obstacle; /* any one, at a member's or a --join address */
+    struct address obstacle_address;
     uint32_t node_count;
     struct node_status nodes[]; /* sorted by name */
 };

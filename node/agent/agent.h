@@ -57,6 +57,15 @@ uint64_t agent_tick(struct agent *agent, uint64_t now_ms);
 void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t count,
                      bool all_tried);
 
+/* Peers reach this node at another address from now on. */
+void agent_set_address(struct agent *agent, const struct address *address, uint64_t now_ms);
+
+/* Something at this peer address answers but cannot be talked to. That counts only at a silent
+ * member's or --join address. The agent sends to those now and then, so that the host meets the
+ * obstacle again for as long as it lasts. Meanwhile it neither founds nor recovers a cluster. */
+void agent_note_obstacle(struct agent *agent, const struct address *peer, enum obstacle obstacle,
+                         uint64_t now_ms);
+
 void agent_receive_packet(struct agent *agent, const void *data, size_t size, uint64_t now_ms);
 void agent_receive_message(struct agent *agent, const void *data, size_t size, uint64_t now_ms);
 
