@@ -24,7 +24,7 @@ static void send_message(void *context, const struct address *to, const void *da
 
 static void save(void *context, const void *data, size_t size) {
     struct cluster *cluster = context;
-    saver_save(&cluster->saver, data, size);
+    saver_save(cluster->saver, data, size);
 }
 
 static void publish_ring(void *context, struct ring *ring) {
@@ -88,9 +88,9 @@ static void on_stream_lost(void *context, const struct address *to, enum stream_
     if (loss == STREAM_REFUSED) agent_stream_refused(cluster->agent, to, clock_now_ms());
 }
 
-static void on_saved(void *context, bool ok) {
-    const struct cluster *cluster = context;
-    if (cluster->streams) agent_saved(cluster->agent, ok, clock_now_ms());
+static void on_save_ended(void *context) {
+    struct cluster *cluster = context;
+    mailbox_post(&cluster->mailbox, NULL);
 }
 
 static void on_seeds_changed(void *context) {
@@ -121,6 +121,9 @@ static void take_seeds(struct cluster *cluster) {
 }
 
 static void take_news(struct cluster *cluster) {
+    bool saved = false;
+    if (saver_take_result(cluster->saver, &saved))
+        agent_saved(cluster->agent, saved, clock_now_ms());
     if (atomic_exchange(&cluster->seeds_waiting, false)) take_seeds(cluster);
     if (atomic_exchange(&cluster->report_waiting, false)) {
         struct data_report report = lanes_take_report(cluster->lanes);
@@ -176,7 +179,6 @@ static void shut_down(struct cluster *cluster) {
     port_close(cluster->port);
     packets_close(cluster->packets);
     streams_destroy(cluster->streams);
-    cluster->streams = NULL;
     binding_close(&cluster->binding);
     uv_close((uv_handle_t *)&cluster->before_wait, NULL);
     uv_close((uv_handle_t *)&cluster->alarm, NULL);
@@ -201,11 +203,8 @@ void *control_run(void *argument) {
     struct cluster *cluster = argument;
     uv_loop_t *loop = &cluster->loop;
     uv_update_time(loop);
-    cluster->saver = (struct saver){.loop = loop,
-                                    .dir = cluster->dir,
-                                    .logger = cluster->config.logger,
-                                    .saved = on_saved,
-                                    .context = cluster};
+    cluster->saver = saver_create(cluster->dir, cluster->config.logger, on_save_ended, cluster);
+    cluster->dir = NULL;
     cluster->packets =
         packets_open(loop, &(struct packets_config){.fd = cluster->binding.udp_fd,
                                                     .keyring = cluster->config.keyring,
@@ -223,5 +222,6 @@ void *control_run(void *argument) {
     uv_prepare_init(loop, &cluster->before_wait);
     uv_prepare_start(&cluster->before_wait, before_wait);
     uv_run(loop, UV_RUN_DEFAULT);
+    saver_destroy(cluster->saver);
     return NULL;
 }

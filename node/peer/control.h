@@ -15,7 +15,6 @@ struct cluster {
     struct cluster_config config;
     struct lanes *lanes;
     struct data_links *workers[LANES_MAX];
-    struct data_dir *dir;
     pthread_t thread;
 
     /* Between threads. Whoever sets a flag then rings the mailbox. */
@@ -33,7 +32,8 @@ struct cluster {
     struct binding binding;
     struct resolver *resolver;
     struct greeter greeter;
-    struct saver saver;
+    struct data_dir *dir; /* until the saver takes it over */
+    struct saver *saver;
     struct packets *packets;
     struct port *port;
     struct streams *streams;

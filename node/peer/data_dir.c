@@ -1,6 +1,7 @@
 #include "node/peer/data_dir.h"
 
 #include "node/peer/file.h"
+#include "node/peer/state_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,14 +12,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { STATE_BYTES = 64 << 20 };
-
 static const char state_name[] = "state";
-static const char draft_name[] = "state.new";
+static const char spare_name[] = "state.new";
 
 struct data_dir {
     struct buffer path; /* with a terminator after it */
     int fd, lock_fd;
+    bool names_are_durable;
 };
 
 static const char *path_of(const struct data_dir *dir) {
@@ -70,9 +70,13 @@ static bool make_directories(char *path) {
     return true;
 }
 
-static bool write_draft(const struct data_dir *dir, const void *data, size_t size) {
-    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
-    return file_fill(openat(dir->fd, draft_name, flags, 0600), data, size);
+static int open_spare(const struct data_dir *dir) {
+    return openat(dir->fd, spare_name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+static bool reserve_spare(const struct data_dir *dir, size_t size) {
+    int fd = open_spare(dir);
+    return fd >= 0 && file_close(fd, state_file_reserve(fd, size));
 }
 
 static bool cannot(const char *verb, const struct data_dir *dir, struct failure *failure) {
@@ -93,9 +97,7 @@ static bool take(struct data_dir *dir, struct failure *failure) {
                            "its own --data-dir",
                            path_of(dir));
     }
-    bool writable = write_draft(dir, "", 1) || cannot("write to", dir, failure);
-    unlinkat(dir->fd, draft_name, 0);
-    return writable;
+    return reserve_spare(dir, 0) || cannot("write to", dir, failure);
 }
 
 struct data_dir *data_dir_open(const char *path, uint16_t peer_port, struct failure *failure) {
@@ -121,20 +123,46 @@ bool data_dir_reject(const struct data_dir *dir, const char *reason, struct fail
 }
 
 bool data_dir_load(const struct data_dir *dir, struct buffer *state, struct failure *failure) {
-    if (file_read(dir->fd, state_name, STATE_BYTES, state))
-        return buffer_size(state) ||
-               data_dir_reject(
-                   dir, "it is empty: remove it, and this node will rejoin as a new one", failure);
-    return errno == ENOENT || failure_set(failure, "cannot read the state file %s/%s: %s",
-                                          path_of(dir), state_name, strerror(errno));
+    struct buffer contents = {0};
+    bool ok = file_read(dir->fd, state_name, STATE_FILE_MOST_BYTES, &contents);
+    if (ok) {
+        const char *flaw = state_file_unpack(buffer_data(&contents), buffer_size(&contents), state);
+        ok = !flaw || data_dir_reject(dir, flaw, failure);
+    } else {
+        ok = errno == ENOENT || failure_set(failure, "cannot read the state file %s/%s: %s",
+                                            path_of(dir), state_name, strerror(errno));
+    }
+    buffer_free(&contents);
+    return ok;
 }
 
-bool data_dir_save(const struct data_dir *dir, const void *state, size_t size,
-                   struct failure *failure) {
-    if (write_draft(dir, state, size) && renameat(dir->fd, draft_name, dir->fd, state_name) == 0 &&
-        fsync(dir->fd) == 0)
-        return true;
-    failure_set(failure, "cannot save the cluster state in %s: %s", path_of(dir), strerror(errno));
-    unlinkat(dir->fd, draft_name, 0);
-    return false;
+/* The next start would not find what is saved in a directory that was moved or mounted over. */
+static bool is_in_place(const struct data_dir *dir) {
+    struct stat held;
+    struct stat named;
+    if (fstat(dir->fd, &held) || stat(path_of(dir), &named)) return false;
+    errno = ESTALE;
+    return held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+/* Until the last swap is durable, the spare may be what a power cut would leave as the state. */
+static bool sync_names(struct data_dir *dir) {
+    if (!dir->names_are_durable) dir->names_are_durable = fsync(dir->fd) == 0;
+    return dir->names_are_durable;
+}
+
+/* The first save has nothing to swap with, and some file systems, such as NFS, cannot swap. */
+static bool swap_names(struct data_dir *dir) {
+    dir->names_are_durable = false;
+    return renameat2(dir->fd, spare_name, dir->fd, state_name, RENAME_EXCHANGE) == 0 ||
+           renameat(dir->fd, spare_name, dir->fd, state_name) == 0;
+}
+
+bool data_dir_save(struct data_dir *dir, const void *state, size_t size, struct failure *failure) {
+    if (!is_in_place(dir) || !sync_names(dir) || !state_file_write(open_spare(dir), state, size) ||
+        !swap_names(dir) || !sync_names(dir))
+        return failure_set(failure, "cannot save the cluster state in %s: %s", path_of(dir),
+                           strerror(errno));
+    (void)reserve_spare(dir, size); /* each save tries again */
+    return true;
 }

@@ -6,7 +6,7 @@
 
 enum { READ_BYTES = 64 << 10 };
 
-static bool finish(int fd, bool ok) {
+bool file_close(int fd, bool ok) {
     int error = errno;
     if (close(fd) && ok) return false;
     errno = error;
@@ -20,19 +20,19 @@ bool file_read(int directory, const char *path, size_t most, struct buffer *cont
         char *at = buffer_reserve(contents, READ_BYTES);
         ssize_t size = read(fd, at, READ_BYTES);
         if (size < 0 && errno == EINTR) continue;
-        if (size <= 0) return finish(fd, size == 0);
+        if (size <= 0) return file_close(fd, size == 0);
         buffer_commit(contents, at + size);
     }
     errno = EFBIG;
-    return finish(fd, false);
+    return file_close(fd, false);
 }
 
 bool file_fill(int fd, const void *data, size_t size) {
     if (fd < 0) return false;
     for (size_t done = 0; done < size;) {
         ssize_t written = write(fd, (const char *)data + done, size - done);
-        if (written < 0 && errno != EINTR) return finish(fd, false);
+        if (written < 0 && errno != EINTR) return file_close(fd, false);
         if (written > 0) done += (size_t)written;
     }
-    return finish(fd, fsync(fd) == 0);
+    return file_close(fd, fsync(fd) == 0);
 }

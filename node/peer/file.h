@@ -10,3 +10,6 @@ bool file_read(int directory, const char *path, size_t most, struct buffer *cont
 
 /* Writes the bytes, waits until they are on the disk, and closes `fd`. An `fd` of -1 fails. */
 bool file_fill(int fd, const void *data, size_t size);
+
+/* Closes `fd` after work on it that went as `ok` says, keeping the first failure's errno. */
+bool file_close(int fd, bool ok);

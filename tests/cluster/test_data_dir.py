@@ -1,11 +1,14 @@
-"""A data directory that is locked, read-only, full or damaged."""
+"""A data directory that is locked, read-only, full, hung or damaged."""
 
-import contextlib
+import errno
+import os
+import struct
 from pathlib import Path
 
 import pytest
 
 from isolation import needs_namespaces, with_mounts
+from programs import run
 from rig import holds_for
 from warmth import assert_warm, fill
 
@@ -16,6 +19,14 @@ def refusal(node):
     assert node.start().wait() != 0
     [line] = node.log()[before:].splitlines()
     return line
+
+
+def bare_state(file):
+    """What a state file holds between its header and its spare room."""
+    contents = file.read_bytes()
+    magic, version, size = struct.unpack_from("!8sII", contents)
+    assert (magic, version) == (b"warmring", 2)
+    return contents[16 : 16 + size]
 
 
 def test_a_directory_in_use_is_refused(rig):
@@ -43,9 +54,10 @@ def test_a_damaged_state_file_is_refused_and_kept(rig):
     items = fill(node, 200)
     node.kill()
     good = state.read_bytes()
-    middle = len(good) // 2
+    end = 16 + len(bare_state(state))
+    middle = end // 2
     flipped = good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :]
-    for damaged in b"", good[:middle], good[:-1], good + b"\n", bytes(len(good)), flipped:
+    for damaged in b"", good[:middle], good[: end - 1], good[16:], bytes(len(good)), flipped:
         state.write_bytes(damaged)
         assert f"cannot use the state file {state}" in refusal(node)
         assert state.read_bytes() == damaged
@@ -56,22 +68,70 @@ def test_a_damaged_state_file_is_refused_and_kept(rig):
     assert_warm([node], items)
 
 
-@needs_namespaces
-def test_a_node_with_a_full_disk_casts_no_vote_until_there_is_room(rig):
+def test_directories_of_format_1_keep_their_cluster(rig):
+    cluster = rig.cluster(3)
+    before = cluster[0].stat("cluster_epoch")
+    for node in cluster:
+        node.kill()
+        state = node.data_dir / "state"
+        state.write_bytes(bare_state(state))
+        node.data_dir.joinpath("state.new").unlink(missing_ok=True)
+    for node in cluster:
+        node.start()
+    cluster.settle()
+    assert cluster[0].stat("cluster_epoch") > before
+    assert rig.logs(1000).count("founding cluster") == 1
+
+
+def small_disk(rig, kind):
+    """Returns the path of a new file system, which lasts as long as the rig."""
     disk = rig.dir / "disk"
     disk.mkdir()
-    rig.prefix = with_mounts(("-t", "tmpfs", "-o", "size=4m", "none", disk))
-    cluster = rig.cluster(3, each=[["--data-dir", disk / "data"]] * 3)
-    leader = cluster.leader()
-    full, healthy = cluster.others(leader)
-    filler = Path(f"/proc/{full.pid}/root{disk}/filler")
-    with contextlib.suppress(OSError):
-        filler.write_bytes(bytes(4 << 20))
-    epoch = healthy.stat("cluster_epoch")
+    mount = ("-t", "tmpfs", "-o", "size=4m", "none", disk)
+    if kind == "ext4":
+        if not os.path.exists("/dev/loop-control"):
+            pytest.skip("needs loop devices")
+        run("mkfs.ext4", "-q", rig.dir / "image", "8M")
+        mount = ("-o", "loop", rig.dir / "image", disk)
+    holder = rig.spawn(*with_mounts(mount), "sh", "-c", "echo mounted; exec sleep infinity")
+    holder.wait_for_log("mounted")
+    return Path(f"/proc/{holder.pid}/root{disk}")
 
-    leader.kill()
-    full.wait_for_log("cannot save the cluster state in .*: No space left")
-    holds_for("nobody is elected", lambda: healthy.stat("cluster_epoch") == epoch, 2)
-    filler.unlink()
+
+def take_all_free_space(disk):
+    with open(disk / "filler", "ab", buffering=0) as filler, pytest.raises(OSError) as refused:
+        while True:
+            filler.write(bytes(1024))
+    assert refused.value.errno == errno.ENOSPC
+
+
+@needs_namespaces
+@pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
+def test_a_disk_that_others_fill_stops_neither_failover_nor_a_restart(rig, kind):
+    disk = small_disk(rig, kind)
+    cluster = rig.cluster(3, each=[["--data-dir", disk / "data"], [], []])
+    full, victim = cluster[0], cluster[1]
+    take_all_free_space(disk)
+    victim.kill()
     cluster.settle()
-    full.wait_for_log("can be saved again")
+    take_all_free_space(disk)
+    full.restart()
+    victim.start()
+    cluster.settle()
+    assert_warm(cluster, fill(full, 100))
+    assert "cannot save" not in full.log()
+
+
+def test_a_node_whose_directory_has_gone_casts_no_vote_until_it_is_back(rig):
+    cluster = rig.cluster(3)
+    leader = cluster.leader()
+    homeless, healthy = cluster.others(leader)
+    leader.pause()
+    away = homeless.data_dir.rename(rig.dir / "away")
+    leader.kill()
+    homeless.wait_for_log("cannot save the cluster state in .*: No such file")
+    epoch = healthy.stat("cluster_epoch")
+    holds_for("nobody is elected", lambda: healthy.stat("cluster_epoch") == epoch, 1)
+    away.rename(homeless.data_dir)
+    cluster.settle()
+    homeless.wait_for_log("can be saved again")

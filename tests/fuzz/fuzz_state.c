@@ -1,4 +1,5 @@
 /* The state file: both as it is, and with a good checksum over bad contents. */
+#include "node/peer/state_file.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/story.h"
 
@@ -9,6 +10,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    story_restart(data, size);
+    struct buffer state = {0};
+    if (!state_file_unpack(data, size, &state))
+        story_restart((const uint8_t *)buffer_data(&state), buffer_size(&state));
+    buffer_free(&state);
     return 0;
 }

@@ -1,12 +1,16 @@
 #include "node/peer/data_dir.h"
+#include "node/peer/state_file.h"
 #include "tests/unit/node/sandbox.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { HEADER_BYTES = 16 };
 
 static struct failure failure;
 
@@ -95,7 +99,7 @@ static void die(int signal_number) {
 TEST(a_crash_at_any_byte_of_a_save_leaves_the_old_state) {
     struct data_dir *dir = open_named("crashing");
     assert_true(data_dir_save(dir, "old", 3, &failure));
-    for (rlim_t size = 0; size <= 9; size++) {
+    for (rlim_t size = 0; size <= HEADER_BYTES + 9; size++) {
         pid_t child = fork();
         if (!child) {
             (void)signal(SIGXFSZ, die);
@@ -105,9 +109,60 @@ TEST(a_crash_at_any_byte_of_a_save_leaves_the_old_state) {
         assert_int_equal(waitpid(child, NULL, 0), child);
         data_dir_close(dir);
         dir = open_named("crashing");
-        expect_state(dir, size < 9 ? "old" : "new state");
+        expect_state(dir, size < HEADER_BYTES + 9 ? "old" : "new state");
     }
     data_dir_close(dir);
+}
+
+static struct stat status_of(const char *name) {
+    struct stat status;
+    assert_int_equal(stat(sandbox_path(name).text, &status), 0);
+    return status;
+}
+
+TEST(a_bare_state_of_format_1_opens_and_is_replaced_by_the_next_save) {
+    assert_int_equal(mkdir(sandbox_path("old").text, 0700), 0);
+    sandbox_file("old/state", "\x01 and the rest of a state");
+    struct data_dir *dir = open_named("old");
+    expect_state(dir, "\x01 and the rest of a state");
+    for (int i = 0; i < 2; i++) {
+        assert_true(data_dir_save(dir, "new", 3, &failure));
+        expect_state(dir, "new");
+        assert_int_equal(status_of("old/state").st_size, STATE_FILE_LEAST_BYTES);
+    }
+    data_dir_close(dir);
+}
+
+TEST(the_reserve_stays_ahead_of_a_growing_state) {
+    struct data_dir *dir = open_named("growing");
+    char *bytes = must_calloc(1, STATE_FILE_LEAST_BYTES);
+    for (int i = 0; i < 2; i++)
+        assert_true(data_dir_save(dir, bytes, STATE_FILE_LEAST_BYTES * 3 / 4, &failure));
+    assert_true(data_dir_save(dir, "short", 5, &failure));
+    expect_state(dir, "short");
+    assert_true(status_of("growing/state").st_blocks * S_BLKSIZE >= 2L * STATE_FILE_LEAST_BYTES);
+    assert_int_equal(status_of("growing/state.new").st_size, 2L * STATE_FILE_LEAST_BYTES);
+    free(bytes);
+    data_dir_close(dir);
+}
+
+TEST(a_save_fails_while_the_path_leads_elsewhere) {
+    struct data_dir *dir = open_named("here");
+    assert_int_equal(rename(sandbox_path("here").text, sandbox_path("there").text), 0);
+    assert_false(data_dir_save(dir, "lost", 4, &failure));
+    assert_int_equal(mkdir(sandbox_path("here").text, 0700), 0);
+    assert_false(data_dir_save(dir, "lost", 4, &failure));
+    assert_int_equal(rename(sandbox_path("there").text, sandbox_path("here").text), 0);
+    assert_true(data_dir_save(dir, "back", 4, &failure));
+    data_dir_close(dir);
+}
+
+TEST(a_header_that_does_not_fit_its_file_is_refused) {
+    struct buffer saved = {0};
+    ASSERT_CONTAINS(state_file_unpack("warmring\0\0\0\3\0\0\0\1x", 17, &saved), "another release");
+    ASSERT_CONTAINS(state_file_unpack("warmring\0\0\0\2\0\0\0\2x", 17, &saved), "damaged");
+    ASSERT_CONTAINS(state_file_unpack("warmring\0\0\0\2\0\0\0\0x", 17, &saved), "damaged");
+    assert_int_equal(buffer_size(&saved), 0);
 }
 
 int main(void) {
@@ -118,6 +173,10 @@ int main(void) {
         cmocka_unit_test(an_empty_state_file_is_not_a_first_start),
         cmocka_unit_test(a_save_that_runs_out_of_room_keeps_the_old_state),
         cmocka_unit_test(a_crash_at_any_byte_of_a_save_leaves_the_old_state),
+        cmocka_unit_test(a_bare_state_of_format_1_opens_and_is_replaced_by_the_next_save),
+        cmocka_unit_test(the_reserve_stays_ahead_of_a_growing_state),
+        cmocka_unit_test(a_save_fails_while_the_path_leads_elsewhere),
+        cmocka_unit_test(a_header_that_does_not_fit_its_file_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
