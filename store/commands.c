@@ -25,7 +25,8 @@ static void start(struct store *store, const struct request *request, uint64_t n
     struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
     if (UNLIKELY(!--shard->until_sample))
         shard->until_sample = hot_keys_sample(&shard->hot_keys, &request->key, &shard->random);
-    if (entry_find(entry, shard, &request->key)) shard->expired_gets += request->op == OP_GET;
+    if (entry_find(entry, shard, &request->key))
+        relaxed_add(&shard->expired_gets, request->op == OP_GET);
 }
 
 static int32_t seconds_left(const struct entry *entry) {
@@ -80,7 +81,7 @@ static void run_read(struct entry *entry, const struct request *request, struct 
     } else if (would_win(entry, request)) {
         result->status = STATUS_NEEDS_WRITE;
     } else {
-        entry->shard->pools[entry_pool(entry)].hits += request->op == OP_GET;
+        relaxed_add(&entry->shard->pools[entry_pool(entry)].hits, request->op == OP_GET);
         serve(entry, request, result);
     }
 }
@@ -152,7 +153,7 @@ APART static enum status run_get(struct command *command) {
     const struct request *request = command->request;
     uint8_t marks = 0;
     if (entry_visible(entry)) {
-        entry->shard->pools[entry_pool(entry)].hits += request->op == OP_GET;
+        relaxed_add(&entry->shard->pools[entry_pool(entry)].hits, request->op == OP_GET);
         if (would_win(entry, request)) marks = RESULT_WON;
     } else {
         entry_mourn(entry);

@@ -16,7 +16,7 @@ APART void entry_remove(struct entry *entry) {
 
 APART void entry_drop_expired(struct shard *shard, struct item *item, struct place place) {
     struct entry entry = {.shard = shard, .item = item, .place = place};
-    shard->pools[entry_pool(&entry)].expiries++;
+    relaxed_add(&shard->pools[entry_pool(&entry)].expiries, 1);
     entry_remove(&entry);
 }
 
@@ -177,7 +177,7 @@ bool entry_put(struct entry *entry, const struct draft *draft) {
         return false;
     }
     entry->item->used_s = shard->second & ITEM_USED_MASK;
-    shard->total_items++;
+    relaxed_add(&shard->total_items, 1);
     return true;
 }
 

@@ -118,7 +118,8 @@ static void count_eviction(struct shard *shard, enum pool pool, const struct sea
     struct shard_pool *own = &shard->pools[pool];
     own->typical_score = (own->typical_score * 15 + search->score) / 16;
     own->outcomes.evicted[standing_rank(*slot_standing(search->best.slot))]++;
-    if (++own->evictions % EVICTIONS_PER_LESSON == 0)
+    relaxed_add(&own->evictions, 1);
+    if (own->evictions % EVICTIONS_PER_LESSON == 0)
         policy_learn(&shard->store->policies[pool], &own->outcomes);
 }
 

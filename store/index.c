@@ -92,13 +92,13 @@ static bool allocate_table(struct shard *shard, union table *table, uint32_t buc
     if (!chunk) return false;
     table->ref = arena_ref(&shard->store->arena, chunk);
     table->buckets = round_up_buckets(classes, buckets) & TABLE_MAX_BUCKETS;
-    shard->table_bytes += table->buckets * sizeof(struct bucket);
+    relaxed_add(&shard->table_bytes, table->buckets * (int64_t)sizeof(struct bucket));
     return true;
 }
 
 static void free_table(struct shard *shard, union table *table) {
     if (table->ref) slab_give(&shard->slab, buckets_of(shard->store, table));
-    shard->table_bytes -= table->buckets * sizeof(struct bucket);
+    relaxed_add(&shard->table_bytes, table->buckets * -(int64_t)sizeof(struct bucket));
     table->word = 0;
 }
 

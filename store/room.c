@@ -3,8 +3,6 @@
 #include "store/evict.h"
 #include "store/tidy.h"
 
-#include <inttypes.h>
-
 enum { PAGES_BETWEEN_COMPARISONS = 2, MAX_TIDY_WORK_PER_VISIT = 4096 };
 
 /* A thread that holds its own shard, at work in another. */
@@ -78,27 +76,13 @@ static enum pool pool_over_share(const struct shard *shard) {
                                                                           : POOL_EXPIRING;
 }
 
-static void warn_of_overflow(const struct shard *shard) {
-    struct store *store = shard->store;
-    pthread_mutex_lock(&store->log_mutex);
-    bool due = log_is_due(&store->next_overflow_log_ms, store->created_ms + shard->now_ms);
-    pthread_mutex_unlock(&store->log_mutex);
-    if (due)
-        log_line(&store->config.logger, LOG_LEVEL_WARNING,
-                 "evicting persistent items: memory is full and they exceed their %" PRIu32
-                 "%% share; raise -m or --persistent-share, or give them shorter TTLs",
-                 store->config.persistent_share);
-}
-
 /* Persistent items within their share are evicted too, if nothing else makes room for another. */
 static bool evict_here(struct shard *shard, enum pool pool) {
     bool overflows = pool == POOL_PERSISTENT && pool_over_share(shard) == POOL_PERSISTENT;
     uint64_t before = shard->pools[pool].evictions;
     if (!evict_some(shard, pool)) return false;
-    if (!overflows) return true;
-    shard->persistent_overflows += shard->pools[pool].evictions - before;
-    if (shard->warned_tick != shard_tick(shard) + 1) warn_of_overflow(shard);
-    shard->warned_tick = shard_tick(shard) + 1;
+    if (overflows)
+        relaxed_add(&shard->persistent_overflows, (int64_t)(shard->pools[pool].evictions - before));
     return true;
 }
 

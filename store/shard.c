@@ -35,10 +35,10 @@ static void add_usage(struct shard *shard, uint32_t vnode, enum pool pool, int64
     struct store *store = shard->store;
     struct shard_pool *own = &shard->pools[pool];
     struct usage *usage = &store->vnodes[vnode].usage[pool];
-    usage->items += (uint64_t)items;
-    usage->bytes += (uint64_t)bytes;
-    own->usage.items += (uint64_t)items;
-    own->usage.bytes += (uint64_t)bytes;
+    relaxed_add(&usage->items, items);
+    relaxed_add(&usage->bytes, bytes);
+    relaxed_add(&own->usage.items, items);
+    relaxed_add(&own->usage.bytes, bytes);
     own->unshared_bytes += bytes;
     if (LIKELY(llabs(own->unshared_bytes) < store->arena.page_bytes)) return;
     atomic_fetch_add_explicit(&store->pool_bytes[pool], own->unshared_bytes, memory_order_relaxed);
@@ -71,16 +71,18 @@ void shard_flush_vnode(struct shard *shard, uint32_t vnode) {
     atomic_fetch_add_explicit(&shard->store->flushes, 1, memory_order_relaxed);
 }
 
+/* A flush stays due until it is done, so that store_read_stats never counts its items. */
 static void run_due_flushes(struct shard *shard) {
-    shard->next_flush_ms = STORE_NEVER;
+    uint64_t next_flush_ms = STORE_NEVER;
     for (uint32_t i = 0; i < shard_vnode_count(shard); i++) {
         struct vnode *state = &shard->store->vnodes[shard->first_vnode + i];
         if (state->flush_ms <= shard->now_ms) {
-            state->flush_ms = STORE_NEVER;
             shard_flush_vnode(shard, shard->first_vnode + i);
+            __atomic_store_n(&state->flush_ms, STORE_NEVER, __ATOMIC_RELEASE);
         }
-        shard->next_flush_ms = MIN_OF(shard->next_flush_ms, state->flush_ms);
+        next_flush_ms = MIN_OF(next_flush_ms, state->flush_ms);
     }
+    __atomic_store_n(&shard->next_flush_ms, next_flush_ms, __ATOMIC_RELEASE);
 }
 
 RARE void shard_set_time(struct shard *shard, uint64_t clock_ms) {

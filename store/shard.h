@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/check.h"
+#include "base/relaxed.h"
 #include "store/hot_keys.h"
 #include "store/item.h"
 #include "store/table.h"
@@ -57,7 +58,6 @@ struct shard {
     const struct item *kept; /* in use by the write in progress, so not to be evicted */
     struct random random;
     uint64_t total_items, table_bytes, persistent_overflows, expired_gets;
-    uint64_t warned_tick;
 
     atomic_uint unswept_vnodes; /* may be read without the lock */
     uint32_t sweep_vnode;
@@ -88,8 +88,7 @@ struct store {
     _Alignas(CACHE_LINE_BYTES) _Atomic int64_t pool_bytes[POOL_COUNT];
     _Atomic uint64_t flushes;
     pthread_mutex_t foraging;
-    pthread_mutex_t log_mutex;
-    uint64_t next_overflow_log_ms;
+    uint64_t logged_overflows, next_overflow_log_ms; /* thread 0's alone */
 };
 
 static inline struct shard *shard_of(const struct store *store, uint32_t vnode) {

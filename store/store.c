@@ -3,6 +3,7 @@
 #include "store/index.h"
 #include "store/tidy.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -80,7 +81,6 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms) {
     store->created_ms = now_ms;
     store->persistent_share_bytes = config->memory_bytes * config->persistent_share / 100;
     pthread_mutex_init(&store->foraging, NULL);
-    pthread_mutex_init(&store->log_mutex, NULL);
     for (enum pool pool = 0; pool < POOL_COUNT; pool++)
         policy_init(&store->policies[pool], config->memory_bytes);
     create_vnodes(store);
@@ -97,7 +97,6 @@ void store_destroy(struct store *store) {
     for (uint32_t i = 0; i < store->config.vnodes; i++) free(store->vnodes[i].spill);
     for (enum pool pool = 0; pool < POOL_COUNT; pool++) policy_destroy(&store->policies[pool]);
     pthread_mutex_destroy(&store->foraging);
-    pthread_mutex_destroy(&store->log_mutex);
     arena_destroy(&store->arena);
     free(store->shards);
     free(store->vnodes);
@@ -125,9 +124,10 @@ void store_unlock(struct store *store, uint32_t vnode) {
 
 void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t now_ms) {
     struct shard *shard = shard_enter(store, vnode, now_ms);
-    uint64_t *flush_ms = &store->vnodes[vnode].flush_ms;
-    *flush_ms = at_ms <= now_ms || at_ms == STORE_NEVER ? STORE_NEVER : store_time(store, at_ms);
-    shard->next_flush_ms = MIN_OF(shard->next_flush_ms, *flush_ms);
+    uint64_t flush_ms =
+        at_ms <= now_ms || at_ms == STORE_NEVER ? STORE_NEVER : store_time(store, at_ms);
+    relaxed_store(&store->vnodes[vnode].flush_ms, flush_ms);
+    relaxed_store(&shard->next_flush_ms, MIN_OF(shard->next_flush_ms, flush_ms));
     if (at_ms <= now_ms) shard_flush_vnode(shard, vnode);
 }
 
@@ -163,6 +163,21 @@ static bool maintain_shard(struct shard *shard, uint32_t budget) {
     return true;
 }
 
+/* Writing a line can block, so the evictions only count, and this reports them with no lock held.
+ */
+static void warn_of_overflows(struct store *store, uint64_t now_ms) {
+    uint64_t overflows = 0;
+    for (uint32_t i = 0; i < store->shard_count; i++)
+        overflows += relaxed_load(&store->shards[i].persistent_overflows);
+    if (overflows == store->logged_overflows || !log_is_due(&store->next_overflow_log_ms, now_ms))
+        return;
+    store->logged_overflows = overflows;
+    log_line(&store->config.logger, LOG_LEVEL_WARNING,
+             "evicting persistent items: memory is full and they exceed their %" PRIu32
+             "%% share; raise -m or --persistent-share, or give them shorter TTLs",
+             store->config.persistent_share);
+}
+
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
     uint32_t threads = store->config.threads;
     uint32_t budget = MAINTAIN_WORK / ((store->shard_count + threads - 1) / threads);
@@ -176,30 +191,8 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
             wait_ms = MIN_OF(wait_ms, MAINTAIN_SOON_MS);
         shard_unlock(shard);
     }
+    if (thread == 0) warn_of_overflows(store, now_ms);
     return now_ms + wait_ms;
-}
-
-void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *stats) {
-    *stats = (struct store_stats){0};
-    for (struct shard *shard = store->shards; shard < store->shards + store->shard_count; shard++) {
-        shard_lock(shard);
-        shard_set_time(shard, now_ms);
-        for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
-            const struct shard_pool *own = &shard->pools[pool];
-            stats->pools[pool].items += own->usage.items;
-            stats->pools[pool].bytes += own->usage.bytes;
-            stats->pools[pool].hits += own->hits;
-            stats->pools[pool].evictions += own->evictions;
-            stats->pools[pool].expiries += own->expiries;
-        }
-        stats->total_items += shard->total_items;
-        stats->expired_gets += shard->expired_gets;
-        stats->index_bytes += shard->table_bytes;
-        stats->persistent_overflows += shard->persistent_overflows;
-        shard_unlock(shard);
-    }
-    uint64_t pages = store->arena.capacity - arena_count_free(&store->arena);
-    stats->allocated_bytes = pages << store->arena.page_shift;
 }
 
 size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity) {

@@ -18,7 +18,7 @@ struct store_config {
     uint32_t max_value_bytes;  /* -I */
     uint32_t vnodes;           /* a power of two, at most 4,096 */
     uint32_t threads;          /* how many threads serve requests; with 1 it takes no locks */
-    bool is_observed;          /* yet other threads read the stats, so it always takes locks */
+    bool is_observed;          /* it takes locks even so */
     uint32_t persistent_share; /* percent of memory */
     uint32_t persistent_ttl_s; /* a TTL of at least this is persistent */
     uint32_t ttl_jitter;       /* percent */
@@ -125,7 +125,7 @@ void store_grow_gently(struct store *store, bool gently);
 
 /* Does some tens of microseconds of this thread's share of expiry and compaction. `thread` counts
  * from 0. Returns when to call again: `now_ms` if work remains, and never more than a second ahead.
- */
+ * It is the only call that logs, and holds no lock when it does. */
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms);
 
 enum pool { POOL_EXPIRING, POOL_PERSISTENT, POOL_COUNT };
@@ -143,7 +143,9 @@ struct store_stats {
     uint64_t persistent_overflows; /* evictions because the persistent pool outgrew its share */
 };
 
-void store_read_stats(struct store *store, uint64_t now_ms, struct store_stats *stats);
+/* Any thread, at any time: it takes no lock and never waits. The numbers are exact unless a call is
+ * changing them meanwhile, and counters never go back. */
+void store_read_stats(const struct store *store, uint64_t now_ms, struct store_stats *stats);
 
 struct hot_key {
     uint64_t requests; /* an estimate, in which a request's weight halves every 10 s */
@@ -152,5 +154,6 @@ struct hot_key {
 };
 
 /* Fills `keys` with the most requested ones, hottest first, and returns how many there are. They
- * come from a sample of one call in 64 to store_read and store_write, hit or miss. */
+ * come from a sample of one call in 64 to store_read and store_write, hit or miss. It takes each
+ * shard's lock in turn, so it is only for the threads that serve requests. */
 size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity);

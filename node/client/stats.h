@@ -1,6 +1,7 @@
 /* A node's numbers. One table feeds `stats`, `stats cluster`, the metrics and the manual.
  *
- * Any thread may call these functions, but not under a store lock. */
+ * Any thread may call these functions. None takes a lock of the store or waits for a worker's
+ * request, so the control thread and the HTTP thread can answer however busy the node is. */
 #pragma once
 
 #include <stddef.h>

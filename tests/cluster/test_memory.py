@@ -41,7 +41,7 @@ def test_an_overflowing_persistent_pool_says_so_and_spares_the_other(rig):
     churn(node, 12, ttl=0)
     assert_warm([node], expiring)
     assert node.stat("persistent_overflows") == node.stat("evictions") > 0
-    assert "evicting persistent items" in node.log()
+    wait_for("the warning", lambda: "evicting persistent items" in node.log())
 
 
 def test_with_evictions_off_a_full_node_refuses_until_items_go(rig):

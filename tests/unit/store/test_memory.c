@@ -55,11 +55,13 @@ TEST(either_pool_borrows_and_gives_back) {
     struct store_stats stats = cache_stats(cache);
     assert_true(stats.pools[POOL_PERSISTENT].bytes > MIB(2) * 9 / 10);
     assert_true(stats.persistent_overflows > 2000);
+    cache_wait(cache, 0);
     assert_int_equal(lines, 1);
 
     cache->now_ms += 10000;
     cache_fill(cache, (struct batch){'e', 0, 4000, 1000, HOUR_S});
     assert_in_range(cache_stats(cache).pools[POOL_PERSISTENT].bytes, KIB(500), KIB(512));
+    cache_wait(cache, 0);
     assert_int_equal(lines, 2);
 
     uint64_t expiring = cache_stats(cache).pools[POOL_EXPIRING].items;

@@ -1,9 +1,11 @@
 /* Many threads on one full store. Meant for ThreadSanitizer too. */
+#include "store/shard.h"
 #include "tests/unit/store/cache.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { THREADS = 6, STEPS = 4000, KEYS = 3000, COUNTERS = 8, MAX_VALUE_BYTES = 600000 };
 
@@ -137,10 +139,85 @@ TEST(threads_that_need_each_others_shard_do_not_deadlock) {
     cache_close(cache);
 }
 
+static void *read_stats(void *context) {
+    static struct store_stats stats;
+    stats = cache_stats(context);
+    return &stats;
+}
+
+/* The deadline is reached only if the reader waits for the lock. */
+TEST(reading_stats_does_not_wait_for_a_locked_shard) {
+    struct cache *cache = CACHE_OPEN(.threads = 2);
+    cache_fill(cache, (struct batch){'k', 0, 1000, 10, 0});
+    assert_int_equal(cache_read_through(cache, (struct batch){'k', 0, 300, 10, 0}), 300);
+    store_lock(cache->store, 0);
+    pthread_t reader;
+    assert_int_equal(pthread_create(&reader, NULL, read_stats, cache), 0);
+    void *answer = NULL;
+    int error =
+        pthread_timedjoin_np(reader, &answer, &(struct timespec){.tv_sec = time(NULL) + 20});
+    store_unlock(cache->store, 0);
+    if (error) pthread_join(reader, &answer);
+    assert_int_equal(error, 0);
+
+    const struct store_stats *stats = answer;
+    assert_int_equal(stats->pools[POOL_PERSISTENT].items, 1000);
+    assert_int_equal(stats->pools[POOL_PERSISTENT].hits, 300);
+    assert_int_equal(stats->total_items, 1000);
+    cache_close(cache);
+}
+
+TEST(stats_leave_out_a_delayed_flush_that_no_thread_has_run_yet) {
+    struct cache *cache = CACHE_OPEN(.threads = 2);
+    cache_fill(cache, (struct batch){'k', 0, 1000, 10, 0});
+    store_lock(cache->store, 0);
+    uint64_t flushed = store_count_items(cache->store, 0);
+    store_flush(cache->store, 0, cache->now_ms + 5000, cache->now_ms);
+    store_unlock(cache->store, 0);
+    assert_true(flushed > 0);
+
+    cache->now_ms += 4999;
+    assert_int_equal(cache_stats(cache).pools[POOL_PERSISTENT].items, 1000);
+    cache->now_ms++;
+    struct pool_stats due = cache_stats(cache).pools[POOL_PERSISTENT];
+    assert_int_equal(due.items, 1000 - flushed);
+    cache_wait(cache, 0);
+    assert_int_equal(cache_stats(cache).pools[POOL_PERSISTENT].items, due.items);
+    assert_int_equal(cache_stats(cache).pools[POOL_PERSISTENT].bytes, due.bytes);
+    cache_close(cache);
+}
+
+struct log_watch {
+    const struct store *store;
+    uint32_t lines;
+};
+
+static void expect_no_lock(void *context, enum log_level level, const char *line) {
+    (void)level, (void)line;
+    struct log_watch *watch = context;
+    for (uint32_t i = 0; i < watch->store->shard_count; i++)
+        assert_false(watch->store->shards[i].locked);
+    watch->lines++;
+}
+
+TEST(the_store_logs_with_no_shard_locked) {
+    struct log_watch watch = {0};
+    struct cache *cache =
+        CACHE_OPEN(.memory_bytes = MIB(1), .threads = 2, .logger = {expect_no_lock, &watch});
+    watch.store = cache->store;
+    cache_fill(cache, (struct batch){'p', 0, 2000, 1000, TTL_FOREVER});
+    cache_wait(cache, 60000);
+    assert_int_equal(watch.lines, 1);
+    cache_close(cache);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_stay_whole_and_no_increment_is_lost),
         cmocka_unit_test(threads_that_need_each_others_shard_do_not_deadlock),
+        cmocka_unit_test(reading_stats_does_not_wait_for_a_locked_shard),
+        cmocka_unit_test(stats_leave_out_a_delayed_flush_that_no_thread_has_run_yet),
+        cmocka_unit_test(the_store_logs_with_no_shard_locked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
