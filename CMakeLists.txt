@@ -3,26 +3,25 @@ project(warmring VERSION 0.1.0 LANGUAGES C)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/modules.cmake)
 
-# One library for each source folder, so that the link graph says what each may use.
-function(warmring_library name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.[ch])
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-  add_library(${name} STATIC ${sources})
-  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
-  target_link_libraries(${name} PUBLIC ${ARGN})
-endfunction()
+# The layers, lowest first. The build refuses an #include or a call that goes against them.
+warmring_module(base LIBRARIES PkgConfig::MSGPACK PkgConfig::XXHASH Threads::Threads)
 
-warmring_library(base base PkgConfig::MSGPACK PkgConfig::XXHASH Threads::Threads)
-target_include_directories(base PUBLIC ${PROJECT_SOURCE_DIR})
-warmring_library(store store base)
-warmring_library(membership membership base)
-warmring_library(ring ring base PkgConfig::RAFT)
-warmring_library(replication replication base store ring)
-warmring_library(agent node/agent membership ring)
-warmring_library(protocol node/protocol store OpenSSL::Crypto)
+warmring_module(store/request.h USES base)
+warmring_module(store USES store_request)
 
+warmring_module(membership USES base)
+
+warmring_module(ring USES base LIBRARIES PkgConfig::RAFT)
+
+warmring_module(replication USES store ring)
+
+warmring_module(node/agent NAME agent USES membership ring)
+warmring_module(node/protocol NAME protocol USES store LIBRARIES OpenSSL::Crypto)
 add_subdirectory(node)
+
+warmring_enforce_order(warmring)
 include(cmake/install.cmake)
 
 if(WARMRING_TESTS)

@@ -13,6 +13,11 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+add_test(NAME test_module_order
+  COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/module_order
+          -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_C_COMPILER}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/modules/test_order.cmake)
+
 add_subdirectory(sim)
 add_subdirectory(fuzz)
 add_subdirectory(bench)
