@@ -9,7 +9,10 @@ include(cmake/modules.cmake)
 warmring_module(base LIBRARIES PkgConfig::MSGPACK PkgConfig::XXHASH Threads::Threads)
 
 warmring_module(store/request.h USES base)
-warmring_module(store USES store_request)
+warmring_module(store/memory USES store_request)
+warmring_module(store/index USES store_memory)
+warmring_module(store/eviction USES store_index)
+warmring_module(store USES store_eviction)
 
 warmring_module(membership USES base)
 

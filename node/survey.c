@@ -8,7 +8,8 @@
 
 static const char question[] = {'s', 't', 'a', 't', 's'};
 
-struct survey {
+/* A question to the other nodes that is still open. */
+struct pending_stats {
     struct server *server;
     uint64_t started_ms;
     struct stats own;
@@ -69,7 +70,7 @@ static bool read_reply(const struct cluster_reply *reply, struct stats *stats) {
 }
 
 static void finish(void *context, const struct cluster_reply *replies, size_t count) {
-    struct survey *survey = context;
+    struct pending_stats *survey = context;
     struct view *view = survey_glance(survey->server);
     view->surveyed_ms = survey->started_ms;
     view->figures = must_calloc(count + 1, sizeof *view->figures);
@@ -84,8 +85,8 @@ static void finish(void *context, const struct cluster_reply *replies, size_t co
 }
 
 void survey_start(struct server *server, uint32_t timeout_ms, survey_done_fn *done, void *context) {
-    struct survey *survey = must_calloc(1, sizeof *survey);
-    *survey = (struct survey){server, clock_now_ms(), .done = done, .context = context};
+    struct pending_stats *survey = must_calloc(1, sizeof *survey);
+    *survey = (struct pending_stats){server, clock_now_ms(), .done = done, .context = context};
     stats_read_since_reset(server, &survey->own);
     if (server->cluster)
         cluster_ask_others(server->cluster, question, sizeof question, timeout_ms, finish, survey);

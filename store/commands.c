@@ -3,17 +3,16 @@
 #include "store/records.h"
 
 enum {
-    JITTER_FROM_S = 60,
     TOKEN_VNODE_SHIFT = 40,  /* keeps tokens below 2^53 while the counters are below 2^52 */
     MAX_COUNTER_BYTES = 256, /* a longer value is not a number, whatever the page size */
 };
 
 /* A write in progress. */
-struct command {
-    struct entry entry;
+struct write_command {
+    struct store_entry entry;
     const struct request *request;
     struct result *result;
-    struct change change;
+    struct item_change change;
 };
 
 static bool has(const struct request *request, enum request_option option) {
@@ -21,7 +20,7 @@ static bool has(const struct request *request, enum request_option option) {
 }
 
 static void start(struct store *store, const struct request *request, uint64_t now_ms,
-                  struct entry *entry) {
+                  struct store_entry *entry) {
     struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
     if (UNLIKELY(!--shard->until_sample))
         shard->until_sample = hot_keys_sample(&shard->hot_keys, &request->key, &shard->random);
@@ -29,14 +28,15 @@ static void start(struct store *store, const struct request *request, uint64_t n
         relaxed_add(&shard->expired_gets, request->op == OP_GET);
 }
 
-static int32_t seconds_left(const struct entry *entry) {
+static int32_t seconds_left(const struct store_entry *entry) {
     uint64_t deadline = entry->item->deadline;
     if (deadline == DEADLINE_NEVER) return -1;
-    if (deadline <= shard_tick(entry->shard)) return 0;
-    return (int32_t)MIN_OF((deadline * TICK_MS - entry->shard->now_ms + 999) / 1000, INT32_MAX);
+    if (deadline <= entry->shard->tick) return 0;
+    return (int32_t)MIN_OF((deadline * EXPIRY_TICK_MS - entry->shard->now_ms + 999) / 1000,
+                           INT32_MAX);
 }
 
-static void describe(const struct entry *entry, struct result *result) {
+static void describe(const struct store_entry *entry, struct result *result) {
     const struct item *item = entry->item;
     result->value.size = item_value_size(item);
     result->token = item->token;
@@ -44,7 +44,7 @@ static void describe(const struct entry *entry, struct result *result) {
     result->ttl_s = seconds_left(entry);
 }
 
-static bool would_win(const struct entry *entry, const struct request *request) {
+static bool would_win(const struct store_entry *entry, const struct request *request) {
     if (LIKELY(!has(request, REQUEST_CLAIM | REQUEST_RECACHE)) || entry->item->claimed)
         return false;
     if (entry->item->stale) return true;
@@ -53,7 +53,7 @@ static bool would_win(const struct entry *entry, const struct request *request) 
 }
 
 /* Answers a get or an inspection from the item as it is, and counts the use. */
-static void serve(struct entry *entry, const struct request *request, struct result *result) {
+static void serve(struct store_entry *entry, const struct request *request, struct result *result) {
     const struct item *item = entry->item;
     describe(entry, result);
     uint32_t marks = 0;
@@ -64,7 +64,7 @@ static void serve(struct entry *entry, const struct request *request, struct res
                 (item->fetched ? RESULT_HIT_BEFORE : 0U);
     }
     if (request_wants_bytes(request, item->token)) {
-        entry_lend_value(entry, &result->value);
+        entry_borrow_value(entry, &result->value);
         marks |= RESULT_BYTES;
     }
     if (request->op == OP_GET && !has(request, REQUEST_NO_BUMP) && entry_use(entry))
@@ -72,16 +72,17 @@ static void serve(struct entry *entry, const struct request *request, struct res
     result->marks = (uint8_t)marks;
 }
 
-static void run_read(struct entry *entry, const struct request *request, struct result *result) {
+static void run_read(struct store_entry *entry, const struct request *request,
+                     struct result *result) {
     *result = (struct result){0};
     if (!entry_visible(entry)) {
-        entry_mourn(entry);
+        entry_count_miss(entry);
         bool creates = has(request, REQUEST_VIVIFY) && !entry->item;
         result->status = creates ? STATUS_NEEDS_WRITE : STATUS_MISS;
     } else if (would_win(entry, request)) {
         result->status = STATUS_NEEDS_WRITE;
     } else {
-        relaxed_add(&entry->shard->pools[entry_pool(entry)].hits, request->op == OP_GET);
+        relaxed_add(&entry->shard->pools.own[entry_pool(entry)].hits, request->op == OP_GET);
         serve(entry, request, result);
     }
 }
@@ -90,7 +91,7 @@ static void run_read(struct entry *entry, const struct request *request, struct 
 INLINE_CALLS void store_read(struct store *store, const struct request *request, uint64_t now_ms,
                              struct result *result) {
     static const struct request plain_get = {.op = OP_GET, .options = REQUEST_VALUE};
-    struct entry entry;
+    struct store_entry entry;
     start(store, request, now_ms, &entry);
     if (LIKELY(request_is_plain_get(request)))
         run_read(&entry, &plain_get, result);
@@ -98,32 +99,33 @@ INLINE_CALLS void store_read(struct store *store, const struct request *request,
         run_read(&entry, request, result);
 }
 
-static uint64_t issue_token(const struct command *command) {
+static uint64_t issue_token(const struct write_command *command) {
     const struct request *request = command->request;
     if (has(request, REQUEST_NEW_TOKEN) && request->new_token) return request->new_token;
     uint64_t vnode = request->key.vnode;
     return command->entry.shard->store->next_tokens[vnode]++ + (vnode << TOKEN_VNODE_SHIFT);
 }
 
-static void set_lifetime(const struct command *command, int32_t ttl_s,
-                         struct attributes *attributes) {
+static void set_lifetime(const struct write_command *command, int32_t ttl_s,
+                         struct item_attributes *attributes) {
     uint32_t persistent_ttl_s = command->entry.shard->store->config.persistent_ttl_s;
     bool persistent = ttl_s == TTL_FOREVER || (ttl_s > 0 && (uint32_t)ttl_s >= persistent_ttl_s);
     attributes->pool = persistent ? POOL_PERSISTENT : POOL_EXPIRING;
     attributes->deadline = entry_deadline(&command->entry, ttl_s * INT64_C(1000));
 }
 
-/* Only set, replace and cas are jittered: add, touch and leases time locks. */
-static void jitter_lifetime(const struct command *command, struct attributes *attributes) {
+/* Only set, replace and cas are jittered. Clients use add, touch and meta leases as timed locks. */
+static void jitter_lifetime(const struct write_command *command,
+                            struct item_attributes *attributes) {
     struct shard *shard = command->entry.shard;
     int32_t ttl_s = command->request->ttl_s;
     uint64_t percent = MIN_OF(shard->store->config.ttl_jitter, 99);
     if (LIKELY(!percent) || ttl_s < JITTER_FROM_S || command->request->op == OP_ADD) return;
-    uint64_t most_ticks = (uint64_t)ttl_s * 10 * percent / TICK_MS;
+    uint64_t most_ticks = (uint64_t)ttl_s * 10 * percent / EXPIRY_TICK_MS;
     attributes->deadline -= random_next(&shard->random) % most_ticks;
 }
 
-static enum status put(struct command *command, struct draft *draft) {
+static enum status put(struct write_command *command, struct item_draft *draft) {
     draft->attributes.token = issue_token(command);
     if (!entry_put(&command->entry, draft)) return STATUS_NO_MEMORY;
     command->change.kind = RECORD_PUT;
@@ -131,7 +133,7 @@ static enum status put(struct command *command, struct draft *draft) {
 }
 
 /* Creates the item that a request with REQUEST_VIVIFY did not find. */
-static enum status vivify(struct command *command, struct draft *draft) {
+static enum status vivify(struct write_command *command, struct item_draft *draft) {
     if (command->entry.item) return STATUS_NOT_STORED;
     set_lifetime(command, command->request->vivify_ttl_s, &draft->attributes);
     enum status status = put(command, draft);
@@ -141,23 +143,23 @@ static enum status vivify(struct command *command, struct draft *draft) {
     return STATUS_OK;
 }
 
-static void touch_if_asked(struct command *command) {
+static void touch_if_asked(struct write_command *command) {
     if (!has(command->request, REQUEST_TOUCH) || command->result->marks & RESULT_CREATED) return;
-    struct attributes attributes = entry_attributes(&command->entry);
+    struct item_attributes attributes = entry_attributes(&command->entry);
     set_lifetime(command, command->request->ttl_s, &attributes);
     entry_amend(&command->entry, &attributes);
 }
 
-APART static enum status run_get(struct command *command) {
-    struct entry *entry = &command->entry;
+APART static enum status run_get(struct write_command *command) {
+    struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     uint8_t marks = 0;
     if (entry_visible(entry)) {
-        relaxed_add(&entry->shard->pools[entry_pool(entry)].hits, request->op == OP_GET);
+        relaxed_add(&entry->shard->pools.own[entry_pool(entry)].hits, request->op == OP_GET);
         if (would_win(entry, request)) marks = RESULT_WON;
     } else {
-        entry_mourn(entry);
-        if (!has(request, REQUEST_VIVIFY) || vivify(command, &(struct draft){0}) != STATUS_OK)
+        entry_count_miss(entry);
+        if (!has(request, REQUEST_VIVIFY) || vivify(command, &(struct item_draft){0}) != STATUS_OK)
             return STATUS_MISS;
         marks = RESULT_WON | RESULT_CREATED;
     }
@@ -173,18 +175,18 @@ static struct value value_of(const struct request *request) {
     return (struct value){.data = request->value, .size = request->value_size};
 }
 
-static enum status run_store(struct command *command) {
-    struct entry *entry = &command->entry;
+static enum status run_store(struct write_command *command) {
+    struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     const struct item *old = entry_visible(entry);
     bool compares = has(request, REQUEST_COMPARE) && request->op != OP_ADD;
     bool always = request->op == OP_SET && !compares;
-    struct draft draft = {.halves = {value_of(request)}, .flags = request->flags};
+    struct item_draft draft = {.halves = {value_of(request)}, .flags = request->flags};
     set_lifetime(command, request->ttl_s, &draft.attributes);
     jitter_lifetime(command, &draft.attributes);
 
     if (request->op == OP_ADD && entry->item) {
-        struct attributes unchanged = entry_attributes(entry);
+        struct item_attributes unchanged = entry_attributes(entry);
         entry_amend(entry, &unchanged); /* a contended lock is in use */
         return STATUS_NOT_STORED;
     }
@@ -200,40 +202,40 @@ static enum status run_store(struct command *command) {
     enum status status = put(command, &draft);
     if (LIKELY(status == STATUS_OK) || !always || !entry->item) return status;
 
-    /* A set never leaves the old value, and the room that this frees may be enough. */
+    /* A set never leaves the old value, and the memory that this frees may be enough. */
     entry_remove(entry);
     command->change.kind = RECORD_PUT;
     return entry_put(entry, &draft) ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
 /* For append, prepend, incr and decr, token 0 compares nothing. */
-static bool token_differs(const struct command *command) {
+static bool token_differs(const struct write_command *command) {
     const struct request *request = command->request;
     return has(request, REQUEST_COMPARE) && request->token &&
            request->token != command->entry.item->token;
 }
 
 /* A new item that keeps the old one's flags and lifetime. */
-static struct draft draft_successor(const struct entry *entry) {
-    return (struct draft){
+static struct item_draft draft_successor(const struct store_entry *entry) {
+    return (struct item_draft){
         .attributes = {.deadline = entry->item->deadline, .pool = entry_pool(entry)},
         .flags = item_flags(entry->item)};
 }
 
-APART static enum status run_extend(struct command *command) {
-    struct entry *entry = &command->entry;
+APART static enum status run_extend(struct write_command *command) {
+    struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     if (!entry_visible(entry)) {
         if (!has(request, REQUEST_VIVIFY)) return STATUS_NOT_STORED;
         return vivify(command,
-                      &(struct draft){.halves = {value_of(request)}, .flags = request->flags});
+                      &(struct item_draft){.halves = {value_of(request)}, .flags = request->flags});
     }
     if (token_differs(command)) return STATUS_EXISTS;
     if ((uint64_t)item_value_size(entry->item) + request->value_size >
         entry->shard->store->config.max_value_bytes)
         return STATUS_NOT_STORED;
 
-    struct draft draft = draft_successor(entry);
+    struct item_draft draft = draft_successor(entry);
     draft.attributes.token = issue_token(command);
     bool at_start = request->op == OP_PREPEND;
     if (!entry_extend(entry, value_of(request), at_start, &draft)) return STATUS_NOT_STORED;
@@ -242,34 +244,34 @@ APART static enum status run_extend(struct command *command) {
     return STATUS_OK;
 }
 
-/* If there is no room for the hold, the item must still go. */
-static void hold(struct command *command) {
-    struct draft draft = {.attributes.held = true};
+/* If there is no memory for the tombstone, the item must still go. */
+static void leave_tombstone(struct write_command *command) {
+    struct item_draft draft = {.attributes.tombstone = true};
     set_lifetime(command, command->request->ttl_s, &draft.attributes);
     draft.attributes.pool = POOL_EXPIRING;
     entry_remove(&command->entry);
     put(command, &draft);
 }
 
-APART static enum status run_delete(struct command *command) {
-    struct entry *entry = &command->entry;
+APART static enum status run_delete(struct write_command *command) {
+    struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     const struct item *old = entry_visible(entry);
     if (old && has(request, REQUEST_COMPARE) && request->token != old->token) return STATUS_EXISTS;
     if (has(request, REQUEST_HOLD) && request->ttl_s > 0) {
-        hold(command);
+        leave_tombstone(command);
         return old ? STATUS_OK : STATUS_MISS;
     }
     if (!old) return STATUS_MISS;
 
     if (has(request, REQUEST_EMPTY)) {
-        struct draft draft = {.attributes.stale = has(request, REQUEST_INVALIDATE),
-                              .flags = request->flags};
+        struct item_draft draft = {.attributes.stale = has(request, REQUEST_INVALIDATE),
+                                   .flags = request->flags};
         set_lifetime(command, request->ttl_s, &draft.attributes);
         return put(command, &draft);
     }
     if (has(request, REQUEST_INVALIDATE)) {
-        struct attributes attributes = entry_attributes(entry);
+        struct item_attributes attributes = entry_attributes(entry);
         attributes.token = issue_token(command);
         attributes.stale = true;
         attributes.claimed = false;
@@ -282,8 +284,8 @@ APART static enum status run_delete(struct command *command) {
 }
 
 /* A number that is no longer than the old value takes its place, padded with spaces. */
-static enum status update_counter(struct command *command) {
-    struct entry *entry = &command->entry;
+static enum status update_counter(struct write_command *command) {
+    struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     uint32_t old_size = item_value_size(entry->item);
     if (!old_size) return STATUS_NON_NUMERIC;
@@ -297,18 +299,18 @@ static enum status update_counter(struct command *command) {
 
     char text[MAX_COUNTER_BYTES];
     uint32_t size = counter_print(number, text);
-    struct draft draft = draft_successor(entry);
+    struct item_draft draft = draft_successor(entry);
     if (size <= old_size) {
         memset(text + size, ' ', old_size - size);
         size = old_size;
         draft.attributes = entry_attributes(entry);
     }
-    draft.attributes.rank = 1; /* its value has been read */
+    draft.attributes.freq = 1; /* its value has been read */
     draft.halves[0] = (struct value){.data = text, .size = size};
     return put(command, &draft);
 }
 
-APART static enum status run_arithmetic(struct command *command) {
+APART static enum status run_arithmetic(struct write_command *command) {
     const struct request *request = command->request;
     enum status status = STATUS_MISS;
     if (entry_visible(&command->entry)) {
@@ -317,13 +319,13 @@ APART static enum status run_arithmetic(struct command *command) {
         char digits[COUNTER_MAX_DIGITS];
         struct value value = {.data = digits, .size = counter_print(request->initial, digits)};
         command->result->number = request->initial;
-        status = vivify(command, &(struct draft){.halves = {value}});
+        status = vivify(command, &(struct item_draft){.halves = {value}});
     }
     if (status == STATUS_OK) touch_if_asked(command);
     return status;
 }
 
-static enum status run(struct command *command) {
+static enum status run(struct write_command *command) {
     const struct request *request = command->request;
     if (UNLIKELY(request->value_size > command->entry.shard->store->config.max_value_bytes)) {
         if (request->op == OP_SET && !has(request, REQUEST_COMPARE) &&
@@ -352,11 +354,11 @@ static enum status run(struct command *command) {
 
 APART INLINE_CALLS void store_write(struct store *store, const struct request *request,
                                     uint64_t now_ms, struct result *result, struct record *record) {
-    struct command command; /* an initialiser would zero all of it, at a cost that shows */
+    struct write_command command; /* an initialiser would zero all of it, at a cost that shows */
     command.request = request;
     command.result = result;
-    command.change = (struct change){.kind = RECORD_AMEND};
-    struct entry *entry = &command.entry;
+    command.change = (struct item_change){.kind = RECORD_AMEND};
+    struct store_entry *entry = &command.entry;
     start(store, request, now_ms, entry);
     *result = (struct result){0};
     if (entry_visible(entry)) {

@@ -1,44 +1,33 @@
 #include "store/entry.h"
 
-#include "store/room.h"
+#include "store/alloc.h"
 
-/* Other copies hear of an item in steady use four times while the memory is written once. */
-enum { HINT_TICKS = POLICY_TICKS_PER_FILL / 4 };
-
-APART void entry_remove(struct entry *entry) {
+APART void entry_remove(struct store_entry *entry) {
     if (!entry->item) return;
-    shard_count_out(entry->shard, entry->item, entry_pool(entry));
-    index_remove(entry->shard, &entry->place, false);
-    item_free(&entry->shard->slab, entry->item);
+    pools_remove_item(&entry->shard->pools, entry->item, &entry->place);
     entry->item = NULL;
     entry->place.slot.bucket = NULL;
 }
 
-APART void entry_drop_expired(struct shard *shard, struct item *item, struct place place) {
-    struct entry entry = {.shard = shard, .item = item, .place = place};
-    relaxed_add(&shard->pools[entry_pool(&entry)].expiries, 1);
-    entry_remove(&entry);
-}
-
-uint64_t entry_deadline(const struct entry *entry, int64_t ttl_ms) {
+uint64_t entry_deadline(const struct store_entry *entry, int64_t ttl_ms) {
     if (ttl_ms == TTL_FOREVER) return DEADLINE_NEVER;
     if (ttl_ms < 0) return 0;
-    return MIN_OF((entry->shard->now_ms + (uint64_t)ttl_ms) / TICK_MS, DEADLINE_NEVER - 1);
+    return MIN_OF((entry->shard->now_ms + (uint64_t)ttl_ms) / EXPIRY_TICK_MS, DEADLINE_NEVER - 1);
 }
 
-struct attributes entry_attributes(const struct entry *entry) {
+struct item_attributes entry_attributes(const struct store_entry *entry) {
     const struct item *item = entry->item;
-    return (struct attributes){.token = item->token,
-                               .deadline = item->deadline,
-                               .pool = entry_pool(entry),
-                               .stale = item->stale,
-                               .claimed = item->claimed,
-                               .held = item->held,
-                               .fetched = item->fetched};
+    return (struct item_attributes){.token = item->token,
+                                    .deadline = item->deadline,
+                                    .pool = entry_pool(entry),
+                                    .stale = item->stale,
+                                    .claimed = item->claimed,
+                                    .tombstone = item->tombstone,
+                                    .fetched = item->fetched};
 }
 
 /* It writes only what changes, so that threads which read one hot key share its cache lines. */
-bool entry_use(struct entry *entry) {
+bool entry_use(struct store_entry *entry) {
     const struct store *store = entry->shard->store;
     struct item *item = entry->item;
     uint32_t second = entry->shard->second;
@@ -48,130 +37,132 @@ bool entry_use(struct entry *entry) {
         item->fetched = true;
     }
 
-    uint16_t *standing = slot_standing(entry->place.slot);
-    uint16_t before = *standing;
-    uint16_t after = standing_after_hit(before, policy_tick(&store->policies[entry_pool(entry)]));
+    uint16_t *meta = slot_meta(entry->place.slot);
+    uint16_t before = *meta;
+    uint16_t after = policy_meta_after_hit(before, pools_tick(&store->pools, entry_pool(entry)));
     if (after == before && !first) return false;
-    *standing = after;
-    if (((after ^ before) & STANDING_TICK_MASK) >= HINT_TICKS) return true;
-    return (first || standing_rank(after) != standing_rank(before)) &&
-           arena_is_scarce(&store->arena);
+    *meta = after;
+    if (((after ^ before) & META_TICK_MASK) >= TOUCH_NOTICE_TICKS) return true;
+    return (first || meta_freq(after) != meta_freq(before)) && arena_is_scarce(&store->arena);
 }
 
-void entry_mourn(struct entry *entry) {
+void entry_count_miss(struct store_entry *entry) {
     if (entry->item || !entry->place.slot.bucket) return;
-    uint16_t *ghost = slot_standing(entry->place.slot);
-    if (*ghost & STANDING_MOURNED) return;
-    *ghost |= STANDING_MOURNED;
-    entry->shard->pools[standing_pool(*ghost)].outcomes.returned[standing_rank(*ghost)]++;
+    uint16_t *ghost = slot_meta(entry->place.slot);
+    if (*ghost & META_GHOST_HIT) return;
+    *ghost |= META_GHOST_HIT;
+    entry->shard->pools.own[meta_pool(*ghost)].feedback.ghost_hits[meta_freq(*ghost)]++;
 }
 
-static uint16_t make_standing(const struct shard *shard, const struct attributes *attributes,
-                              uint32_t earned_rank) {
-    uint32_t tick = policy_tick(&shard->store->policies[attributes->pool]);
-    return standing_make(attributes->pool, MAX_OF(attributes->rank, earned_rank),
-                         tick - attributes->age);
+static uint16_t make_meta(const struct shard *shard, const struct item_attributes *attributes,
+                          uint32_t inherited_freq) {
+    uint32_t tick = pools_tick(&shard->store->pools, attributes->pool);
+    return meta_make(attributes->pool, MAX_OF(attributes->freq, inherited_freq),
+                     tick - attributes->age);
 }
 
+/* `noted_deadline` is the one that the expiry heap already knows for this chunk. */
 static void write_header(struct shard *shard, struct item *item,
-                         const struct attributes *attributes, uint64_t noted_deadline) {
+                         const struct item_attributes *attributes, uint64_t noted_deadline) {
     item->token = attributes->token;
     item->deadline = attributes->deadline & DEADLINE_NEVER;
     item->stale = attributes->stale;
     item->claimed = attributes->claimed;
-    item->held = attributes->held;
+    item->tombstone = attributes->tombstone;
     item->fetched = attributes->fetched;
     if (attributes->deadline < noted_deadline)
-        deadlines_note(&shard->slab.deadlines, item, attributes->deadline);
+        expiry_heap_note(&shard->slab.expiry, item, attributes->deadline);
 }
 
-void entry_amend(struct entry *entry, const struct attributes *attributes) {
+void entry_amend(struct store_entry *entry, const struct item_attributes *attributes) {
     struct shard *shard = entry->shard;
-    uint16_t *standing = slot_standing(entry->place.slot);
-    if (UNLIKELY(attributes->pool != standing_pool(*standing))) {
-        shard_count_out(shard, entry->item, standing_pool(*standing));
-        shard_count_in(shard, entry->item, attributes->pool);
+    uint16_t *meta = slot_meta(entry->place.slot);
+    if (UNLIKELY(attributes->pool != meta_pool(*meta))) {
+        pools_count_out(&shard->pools, entry->item, meta_pool(*meta));
+        pools_count_in(&shard->pools, entry->item, attributes->pool);
     }
-    *standing = make_standing(shard, attributes, standing_rank(*standing));
+    *meta = make_meta(shard, attributes, meta_freq(*meta));
     write_header(shard, entry->item, attributes, entry->item->deadline);
 }
 
-/* The rank that the key has earned: its item's, or one more than its ghost's, which it uses up. */
-static uint32_t take_earned_rank(struct entry *entry) {
+/* The freq that a new item inherits: the old item's, or one more than that of the key's ghost. The
+ * ghost is removed. */
+static uint32_t take_inherited_freq(struct store_entry *entry) {
     struct slot slot = entry->place.slot;
     if (!slot.bucket) return 0;
-    uint32_t rank = standing_rank(*slot_standing(slot));
-    if (entry->item) return rank;
-    entry_mourn(entry);
+    uint32_t freq = meta_freq(*slot_meta(slot));
+    if (entry->item) return freq;
+    entry_count_miss(entry);
     slot_set(slot, 0, 0, 0);
-    return MIN_OF(rank + 1, RANKS - 1);
+    return MIN_OF(freq + 1, FREQ_LEVELS - 1);
 }
 
-static struct item *allocate_beside(struct entry *entry, struct need need,
-                                    const struct shape *shape, struct chain *chain) {
+/* Allocates while the old item, if any, is neither evicted nor moved. Its slot may still move. */
+static struct item *allocate_beside(struct store_entry *entry, struct alloc_request need,
+                                    const struct item_layout *layout, struct item_chain *chain) {
     struct shard *shard = entry->shard;
-    if (!entry->item) return room_allocate(shard, need, shape, chain);
+    if (!entry->item) return alloc_item(shard, need, layout, chain);
     struct page *page = arena_page_of(shard->slab.arena, entry->item);
     page->pins++;
-    shard->kept = entry->item;
-    struct item *item = room_allocate(shard, need, shape, chain);
-    shard->kept = NULL;
+    shard->pools.in_use = entry->item;
+    struct item *item = alloc_item(shard, need, layout, chain);
+    shard->pools.in_use = NULL;
     page->pins--;
-    entry->place = index_locate(shard->store, entry->key, entry->item);
+    entry->place = index_locate(&shard->store->index, entry->key, entry->item);
     return item;
 }
 
-static bool link_item(struct entry *entry, struct need need, const struct item *item,
-                      uint16_t standing) {
+static bool link_item(struct store_entry *entry, struct alloc_request need, const struct item *item,
+                      uint16_t meta) {
     struct shard *shard = entry->shard;
     if (entry->item) {
-        shard_count_out(shard, entry->item, entry_pool(entry));
+        pools_count_out(&shard->pools, entry->item, entry_pool(entry));
         item_free(&shard->slab, entry->item);
         *slot_ref(entry->place.slot) = arena_ref(shard->slab.arena, item);
-        *slot_standing(entry->place.slot) = standing;
+        *slot_meta(entry->place.slot) = meta;
         return true;
     }
-    while (!index_add(shard, entry->key, item, standing, &entry->place))
+    while (!index_add(&shard->index, entry->key, item, meta, &entry->place))
         if (arena_count_free(shard->slab.arena) > shard->store->spare_pages ||
-            !room_make(shard, need))
-            return index_add(shard, entry->key, item, standing, &entry->place);
+            !alloc_free_some(shard, need))
+            return index_add(&shard->index, entry->key, item, meta, &entry->place);
     return true;
 }
 
-APART static bool put_in_new_memory(struct entry *entry, const struct draft *draft) {
+APART static bool put_in_new_memory(struct store_entry *entry, const struct item_draft *draft) {
     struct shard *shard = entry->shard;
-    const struct attributes *attributes = &draft->attributes;
-    struct need need = {attributes->pool,
-                        !draft->only_free_memory && !shard->store->config.refuse_when_full};
-    uint32_t rank = take_earned_rank(entry);
-    struct shape shape = item_plan(&shard->slab, entry->key->size, draft->flags,
-                                   draft->halves[0].size + draft->halves[1].size);
-    if (shape.chained && need.may_evict && !draft->halves[1].data && !draft->halves[1].blob)
+    const struct item_attributes *attributes = &draft->attributes;
+    struct alloc_request need = {attributes->pool, !draft->only_free_memory &&
+                                                       !shard->store->config.refuse_when_full};
+    uint32_t freq = take_inherited_freq(entry);
+    struct item_layout layout = item_plan(&shard->slab, entry->key->size, draft->flags,
+                                          draft->halves[0].size + draft->halves[1].size);
+    if (layout.chained && need.may_evict && !draft->halves[1].data && !draft->halves[1].blob)
         entry_remove(entry);
 
-    struct chain chain;
-    struct item *item = allocate_beside(entry, need, &shape, &chain);
+    struct item_chain chain;
+    struct item *item = allocate_beside(entry, need, &layout, &chain);
     if (!entry->item) entry->place.slot.bucket = NULL;
     if (!item) return false;
-    item->deadline = DEADLINE_NEVER; /* expiry must pass it by until it is in the index */
-    item_fill(&shard->slab, item, &shape, &chain, entry->key, draft->flags, draft->halves);
-    bool linked = link_item(entry, need, item, make_standing(shard, attributes, rank));
-    room_unpin(shard, item, &chain);
+    item->deadline = DEADLINE_NEVER; /* so that expiry skips it until it is in the index */
+    item_fill(&shard->slab, item, &layout, &chain, entry->key, draft->flags, draft->halves);
+    bool linked = link_item(entry, need, item, make_meta(shard, attributes, freq));
+    alloc_unpin(shard, item, &chain);
     if (!linked) {
         item_free(&shard->slab, item);
         return false;
     }
     entry->item = item;
     write_header(shard, item, attributes, DEADLINE_NEVER);
-    shard_count_in(shard, item, attributes->pool);
+    pools_count_in(&shard->pools, item, attributes->pool);
     return true;
 }
 
-bool entry_put(struct entry *entry, const struct draft *draft) {
+bool entry_put(struct store_entry *entry, const struct item_draft *draft) {
     struct shard *shard = entry->shard;
     if (entry->item && !draft->halves[1].size &&
-        item_has_room(&shard->slab, entry->item, draft->flags, draft->halves[0].size)) {
-        item_refill(entry->item, draft->flags, draft->halves[0]);
+        item_fits_in_place(&shard->slab, entry->item, draft->flags, draft->halves[0].size)) {
+        item_overwrite(entry->item, draft->flags, draft->halves[0]);
         entry_amend(entry, &draft->attributes);
     } else if (!put_in_new_memory(entry, draft)) {
         return false;
@@ -181,8 +172,8 @@ bool entry_put(struct entry *entry, const struct draft *draft) {
     return true;
 }
 
-APART bool entry_extend(struct entry *entry, struct value added, bool at_start,
-                        struct draft *draft) {
+APART bool entry_extend(struct store_entry *entry, struct value added, bool at_start,
+                        struct item_draft *draft) {
     if (!added.size) {
         entry_amend(entry, &draft->attributes);
         return true;
@@ -191,6 +182,6 @@ APART bool entry_extend(struct entry *entry, struct value added, bool at_start,
     draft->halves[0] = at_start ? added : present;
     draft->halves[1] = at_start ? present : added;
     bool stored = entry_put(entry, draft);
-    loan_end(&entry->shard->loan);
+    borrowed_value_release(&entry->shard->borrowed);
     return stored;
 }

@@ -1,10 +1,11 @@
 #include "store/hot_keys.h"
 
 #include "base/check.h"
+#include "store/timers.h"
 
 #include <string.h>
 
-enum { MEAN_SAMPLE_GAP = 64, HALF_LIFE_MS = 10000, MIN_REPORTED_SAMPLES = 2 };
+enum { MEAN_SAMPLE_GAP = 64, MIN_REPORTED_SAMPLES = 2 };
 
 APART uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key, struct random *random) {
     size_t at = 0;
@@ -25,8 +26,8 @@ APART uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key, stru
 }
 
 void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms) {
-    if (now_ms < hot->halved_ms + HALF_LIFE_MS) return;
-    uint64_t halvings = MIN_OF((now_ms - hot->halved_ms) / HALF_LIFE_MS, 31);
+    if (now_ms < hot->halved_ms + HOT_KEY_HALF_LIFE_MS) return;
+    uint64_t halvings = MIN_OF((now_ms - hot->halved_ms) / HOT_KEY_HALF_LIFE_MS, 31);
     hot->halved_ms = now_ms;
     for (size_t i = 0; i < HOT_KEYS_TRACKED; i++) {
         hot->counts[i] >>= halvings;

@@ -18,8 +18,9 @@ struct hot_keys {
 /* Counts one sampled request, and returns how many requests later the next should be taken. */
 uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key, struct random *random);
 
+/* Halves the counts once for each half-life that has passed. */
 void hot_keys_decay(struct hot_keys *hot, uint64_t now_ms);
 
-/* Merges them into a sorted list of `count` keys, and returns its new length. */
+/* Merges the keys into a sorted list of `count` keys, and returns its new length. */
 size_t hot_keys_merge(const struct hot_keys *hot, struct hot_key *list, size_t count,
                       size_t capacity);

@@ -4,7 +4,7 @@
  * two dozen in flight, so groups are small, and the rest of each item follows a key at a time. */
 #include "store/lookahead.h"
 
-#include "store/index.h"
+#include "store/shard.h"
 
 /* The index is read without its lock, on purpose. What is read may be stale or torn, but only
  * chooses addresses within memory that lasts as long as the store. That rules out spilled tables,
@@ -13,47 +13,49 @@
 
 enum { ITEM_LEAD_KEYS = 5 }; /* between asking for the rest of an item and using it */
 
-static struct lead *lead_at(struct lookahead *ahead, uint32_t turn) {
-    return &ahead->leads[turn % LOOKAHEAD_LEADS];
+static struct key_lookup *lookup_at(struct lookahead *ahead, uint32_t turn) {
+    return &ahead->lookups[turn % LOOKAHEAD_LOOKUPS];
 }
 
 UNLOCKED_READS void lookahead_add(struct lookahead *ahead, const struct store *store,
                                   const struct key *key) {
-    const volatile struct route *shared = &store->routes[key->vnode];
-    struct route route = {.last_table = shared->last_table, .depth = shared->depth};
-    uint32_t number = index_table_number(route, key->hash);
-    uint32_t table =
-        index_table_position(store, key->vnode, number < store->table_rows ? number : 0);
-    prefetch(&store->tables[table]);
+    const volatile struct index_root *shared = &store->index.roots[key->vnode];
+    struct index_root root = {.last_table = shared->last_table, .depth = shared->depth};
+    uint32_t number = index_table_number(root, key->hash);
+    uint32_t table = index_table_position(&store->index, key->vnode,
+                                          number < store->index.table_rows ? number : 0);
+    prefetch(&store->index.tables[table]);
     ahead->queue[ahead->added % LOOKAHEAD_QUEUE] =
-        (struct wanted){table, table_tag(key->hash), key->vnode};
+        (struct queued_key){table, cuckoo_tag(key->hash), key->vnode};
     ahead->added++;
 }
 
 UNLOCKED_READS static const void *find_buckets(const struct store *store,
-                                               const struct wanted *wanted, struct lead *lead) {
-    union table table = {.word =
-                             __atomic_load_n(&store->tables[wanted->table].word, __ATOMIC_RELAXED)};
-    struct matches pair =
-        table_buckets_for(arena_at(&store->arena, table.ref), table.buckets, wanted->tag);
-    lead->buckets[0] = pair.buckets[0];
-    lead->buckets[1] = pair.buckets[1];
+                                               const struct queued_key *queued,
+                                               struct key_lookup *lookup) {
+    union cuckoo_table table = {
+        .word = __atomic_load_n(&store->index.tables[queued->table].word, __ATOMIC_RELAXED)};
+    struct cuckoo_matches pair =
+        cuckoo_buckets_for(arena_at(&store->arena, table.ref), table.buckets, queued->tag);
+    lookup->buckets[0] = pair.buckets[0];
+    lookup->buckets[1] = pair.buckets[1];
     return pair.buckets[0];
 }
 
-UNLOCKED_READS static const void *find_item(const struct store *store, const struct wanted *wanted,
-                                            struct lead *lead) {
-    struct matches matches = {{lead->buckets[0], lead->buckets[1]}, 0};
+UNLOCKED_READS static const void *
+find_item(const struct store *store, const struct queued_key *queued, struct key_lookup *lookup) {
+    struct cuckoo_matches matches = {{lookup->buckets[0], lookup->buckets[1]}, 0};
     matches.mask =
-        table_mask_equal(*(const volatile lanes16 *)matches.buckets[0]->tags,
-                         *(const volatile lanes16 *)matches.buckets[1]->tags, wanted->tag);
+        cuckoo_mask_equal(*(const volatile vector16 *)matches.buckets[0]->tags,
+                          *(const volatile vector16 *)matches.buckets[1]->tags, queued->tag);
     if (!matches.mask) {
-        lead->guess.bucket = 0;
-        return lead->item = &store->vnodes[wanted->vnode]; /* for adding the key */
+        lookup->guess.bucket = 0;
+        return lookup->item = &store->index.vnodes[queued->vnode]; /* for adding the key */
     }
-    struct slot slot = table_next_match(&matches);
-    lead->guess = (struct slot_guess){arena_ref(&store->arena, slot.bucket), (uint8_t)slot.lane};
-    return lead->item = arena_at(&store->arena, slot.bucket->refs[slot.lane]);
+    struct slot slot = cuckoo_next_match(&matches);
+    lookup->guess =
+        (struct slot_guess){arena_ref(&store->arena, slot.bucket), (uint8_t)slot.offset};
+    return lookup->item = arena_at(&store->arena, slot.bucket->refs[slot.offset]);
 }
 
 /* Moves one group on to its items, and the next to its buckets. */
@@ -65,12 +67,12 @@ UNLOCKED_READS static void advance_groups(struct lookahead *ahead, const struct 
     uint32_t end = indexed + MIN_OF(ahead->added - indexed, (uint32_t)LOOKAHEAD_GROUP);
     for (; turn != indexed; turn++)
         burst[count++] =
-            find_item(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lead_at(ahead, turn));
+            find_item(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lookup_at(ahead, turn));
     for (; turn != end; turn++)
         burst[count++] =
-            find_buckets(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lead_at(ahead, turn));
+            find_buckets(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lookup_at(ahead, turn));
     for (size_t i = 0; i < count; i++) prefetch(burst[i]);
-    for (turn = indexed; turn != end; turn++) prefetch(lead_at(ahead, turn)->buckets[1]);
+    for (turn = indexed; turn != end; turn++) prefetch(lookup_at(ahead, turn)->buckets[1]);
     ahead->fetched = indexed;
     ahead->indexed = end;
 }
@@ -79,8 +81,8 @@ static bool is_behind(const struct lookahead *ahead, uint32_t turn) {
     return (int32_t)(ahead->fetched - turn) <= ITEM_LEAD_KEYS && ahead->fetched != ahead->added;
 }
 
-static void prefetch_whole_item(const struct lead *lead) {
-    if (lead->item) item_prefetch(lead->item);
+static void prefetch_whole_item(const struct key_lookup *lookup) {
+    if (lookup->item) item_prefetch(lookup->item);
 }
 
 APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct store *store,
@@ -92,12 +94,12 @@ APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct 
 
     /* The first few keys after a lull had no earlier turn at which to ask for the rest. */
     for (; late != ahead->fetched && late - turn < ITEM_LEAD_KEYS; late++)
-        prefetch_whole_item(lead_at(ahead, late));
+        prefetch_whole_item(lookup_at(ahead, late));
 }
 
 void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,
                      struct key *key) {
     if (UNLIKELY(is_behind(ahead, turn))) catch_up(ahead, store, turn);
-    prefetch_whole_item(lead_at(ahead, turn + ITEM_LEAD_KEYS));
-    key->guess = lead_at(ahead, turn)->guess;
+    prefetch_whole_item(lookup_at(ahead, turn + ITEM_LEAD_KEYS));
+    key->guess = lookup_at(ahead, turn)->guess;
 }

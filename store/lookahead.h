@@ -1,4 +1,5 @@
-/* Fetches the memory of keys shortly before their turn, across batches.
+/* A software prefetch pipeline: it fetches each key's buckets and item into the CPU's cache shortly
+ * before the key is used, across batches.
  *
  * Add keys in the order that they will be used, and report each one's turn. It is only advice:
  * skipping keys, repeating them or overfilling the queue costs time and nothing else. It takes no
@@ -15,19 +16,19 @@ enum {
     LOOKAHEAD_GROUP = 6,                   /* keys whose misses overlap */
     LOOKAHEAD_DEPTH = 3 * LOOKAHEAD_GROUP, /* it works best with this many added in advance */
     LOOKAHEAD_QUEUE = 2048,
-    LOOKAHEAD_LEADS = 32,
+    LOOKAHEAD_LOOKUPS = 32,
 };
 
 /* A key's turn is its number among all that were added, and wraps. */
 struct lookahead {
     uint32_t added;
     uint32_t indexed, fetched; /* the first turn whose buckets, or whose item, is not on its way */
-    struct lead {
+    struct key_lookup {
         struct bucket *buckets[2];
         const void *item;
         struct slot_guess guess;
-    } leads[LOOKAHEAD_LEADS];
-    struct wanted {
+    } lookups[LOOKAHEAD_LOOKUPS];
+    struct queued_key {
         uint32_t table;
         uint16_t tag, vnode;
     } queue[LOOKAHEAD_QUEUE];

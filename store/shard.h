@@ -1,70 +1,42 @@
-/* The state of a store, for the files of this folder.
+/* A store and its shards, for the files of this folder: the locks, the clock and delayed flushes.
  *
- * A shard is a range of vnodes with one lock and one slab allocator. Shards share only the arena,
- * each pool's policy and total, and what is marked as readable without the lock. */
+ * A shard is a range of vnodes with one spinlock, and its own part of each module below: a slab
+ * allocator, the index of those vnodes, and the counts of their pools. Shards share only what is in
+ * struct store, and what is marked as readable without the lock. */
 #pragma once
 
-#include "base/check.h"
-#include "base/relaxed.h"
+#include "store/eviction/pools.h"
 #include "store/hot_keys.h"
-#include "store/item.h"
-#include "store/table.h"
 
-struct usage {
-    uint64_t items, bytes;
-};
+/* What a shard remembers of taking memory from the others; see steal.h. */
+struct steal_state {
+    uint32_t neighbour;      /* the shard to compare victims with next */
+    uint64_t compared_bytes; /* the shard's `evicted_bytes` at the last such comparison */
 
-/* All that a read needs to know of a vnode. */
-struct route {
-    uint32_t last_table;
-    uint16_t generation;
-    uint8_t depth; /* the whole part of log2(last_table + 1) */
-};
-
-struct vnode {
-    _Alignas(CACHE_LINE_BYTES) struct usage usage[POOL_COUNT];
-
-    union table *spill; /* the tables beyond the store's `table_rows` */
-    uint64_t flush_ms;
-    uint32_t spill_capacity;
-    uint32_t unswept_tables; /* those below this number may hold flushed items */
-    uint32_t hand_table, hand_bucket;
-};
-
-struct shard_pool {
-    struct usage usage;
-    uint64_t hits, evictions, expiries;
-    int64_t unshared_bytes;   /* not yet in the store's `pool_bytes` */
-    uint64_t entered_bytes;   /* not yet told to the policy */
-    struct outcomes outcomes; /* likewise */
-    uint32_t hand_vnode;      /* where eviction samples next, counted within the shard */
-    uint32_t typical_score;   /* of recent victims */
+    /* When the others last had nothing to reclaim: the tick after it, and the store's `flushes`. */
+    uint64_t recheck_tick, checked_flushes;
 };
 
 struct shard {
     _Alignas(CACHE_LINE_BYTES) atomic_bool locked;
-    atomic_bool parked; /* its holder waits for `foraging`, whose holder may work here meanwhile */
-    bool is_shared;
-    uint32_t until_sample;
+    atomic_bool lent;      /* the lock's holder is waiting for `steal_lock`; see steal.c */
+    bool is_shared;        /* between threads; otherwise the lock is never taken */
+    uint32_t until_sample; /* requests until the next that counts towards `hot_keys` */
     struct store *store;
-    uint64_t clock_ms;      /* of the call in progress, as the caller gave it */
-    uint64_t now_ms;        /* the same, counted from the store's creation */
-    uint32_t second;        /* and as items note it */
-    uint64_t next_flush_ms; /* no vnode's `flush_ms` is earlier */
-    struct loan loan;
-    struct shard_pool pools[POOL_COUNT];
+    uint64_t clock_ms; /* the time of the call in progress, as the caller gave it */
+    uint64_t now_ms;   /* the same, counted from the store's creation */
+    uint64_t tick;     /* the same, in the unit of items' deadlines */
+    uint32_t second;   /* the same, in the unit of items' `used_s` */
+    struct borrowed_value borrowed;
+    struct pools_shard pools;
+    struct index_shard index;
 
-    uint32_t first_vnode;
-    const struct item *kept; /* in use by the write in progress, so not to be evicted */
+    /* Any thread may read these three, as base/relaxed.h describes. */
+    uint64_t total_items, expired_gets;
+    uint64_t next_flush_ms; /* no `flush_ms` of its vnodes is earlier */
+
     struct random random;
-    uint64_t total_items, table_bytes, persistent_overflows, expired_gets;
-
-    atomic_uint unswept_vnodes; /* may be read without the lock */
-    uint32_t sweep_vnode;
-    uint32_t neighbour;                       /* the shard to compare victims with next */
-    uint64_t evicted_bytes;                   /* since the last such comparison */
-    uint64_t surveyed_tick, surveyed_flushes; /* when other shards last had nothing to tidy */
-
+    struct steal_state steal;
     struct slab slab;
     struct hot_keys hot_keys;
 };
@@ -74,37 +46,21 @@ struct store {
     uint64_t created_ms;
     struct shard *shards;
     uint32_t shard_count, shard_shift;
-    struct route *routes; /* these two are apart from `vnodes`, to stay in the CPU's cache */
-    uint64_t *next_tokens;
-    struct vnode *vnodes;
-    union table *tables; /* table T of vnode V is at T * vnodes + V */
-    uint32_t table_rows;
+    struct index index;
+    uint64_t *next_tokens; /* by vnode */
+    uint64_t *flush_ms; /* by vnode: its delayed flush, or STORE_NEVER; readable without the lock */
     uint32_t spare_pages; /* that items leave free, so that the index can always shrink */
-    uint64_t persistent_share_bytes;
     struct slab_classes classes;
     struct arena arena;
-    struct policy policies[POOL_COUNT];
+    struct pools pools;
 
-    _Alignas(CACHE_LINE_BYTES) _Atomic int64_t pool_bytes[POOL_COUNT];
-    _Atomic uint64_t flushes;
-    pthread_mutex_t foraging;
-    uint64_t logged_overflows, next_overflow_log_ms; /* thread 0's alone */
+    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t flushes; /* of any vnode, ever */
+    pthread_mutex_t steal_lock;
+    uint64_t logged_overflows, next_overflow_log_ms; /* only thread 0 uses them */
 };
 
 static inline struct shard *shard_of(const struct store *store, uint32_t vnode) {
     return &store->shards[vnode >> store->shard_shift];
-}
-
-static inline uint32_t shard_vnode_count(const struct shard *shard) {
-    return 1U << shard->store->shard_shift;
-}
-
-static inline uint64_t shard_tick(const struct shard *shard) {
-    return shard->now_ms / TICK_MS;
-}
-
-static inline uint64_t vnode_count_items(const struct vnode *vnode) {
-    return vnode->usage[POOL_EXPIRING].items + vnode->usage[POOL_PERSISTENT].items;
 }
 
 static inline bool shard_try_lock(struct shard *shard) {
@@ -121,28 +77,22 @@ static inline void shard_lock(struct shard *shard) {
 }
 
 static inline void shard_unlock(struct shard *shard) {
-    loan_end(&shard->loan);
+    borrowed_value_release(&shard->borrowed);
     atomic_store_explicit(&shard->locked, false, memory_order_release);
 }
 
-/* Empties the vnode, in constant time. Its items' memory is swept up later. */
-void shard_flush_vnode(struct shard *shard, uint32_t vnode);
-
-/* Also runs the flushes that are due by then. */
+/* Sets the locked shard's clock, and runs the delayed flushes that are due by then. */
 void shard_set_time(struct shard *shard, uint64_t clock_ms);
 
+/* A caller's time, counted from the store's creation. */
 static inline uint64_t store_time(const struct store *store, uint64_t now_ms) {
     return now_ms > store->created_ms ? now_ms - store->created_ms : 0;
 }
 
-/* Starts a locked call. */
+/* Starts a call under the vnode's lock. It ends the last call's borrowing of a value. */
 static inline struct shard *shard_enter(struct store *store, uint32_t vnode, uint64_t now_ms) {
     struct shard *shard = shard_of(store, vnode);
-    loan_end(&shard->loan);
+    borrowed_value_release(&shard->borrowed);
     if (UNLIKELY(now_ms != shard->clock_ms)) shard_set_time(shard, now_ms);
     return shard;
 }
-
-/* Count an item into its vnode and pool, or out of them. */
-void shard_count_in(struct shard *shard, const struct item *item, enum pool pool);
-void shard_count_out(struct shard *shard, const struct item *item, enum pool pool);

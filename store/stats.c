@@ -1,7 +1,8 @@
-/* Adding up the shards' statistics without their locks, as base/relaxed.h allows. */
+/* Adding up the shards' statistics. The numbers are read without locks, as base/relaxed.h allows;
+ * the hot keys are not. */
 #include "store/shard.h"
 
-static void add_usage(struct pool_stats *sum, const struct usage *usage) {
+static void add_usage(struct pool_stats *sum, const struct pool_usage *usage) {
     sum->items += relaxed_load(&usage->items);
     sum->bytes += relaxed_load(&usage->bytes);
 }
@@ -15,12 +16,13 @@ static bool is_due(const uint64_t *flush_ms, uint64_t now_ms) {
 static void add_items(const struct shard *shard, uint64_t now_ms, enum pool pool,
                       struct pool_stats *sum) {
     if (!is_due(&shard->next_flush_ms, now_ms)) {
-        add_usage(sum, &shard->pools[pool].usage);
+        add_usage(sum, &shard->pools.own[pool].usage);
         return;
     }
-    for (uint32_t i = 0; i < shard_vnode_count(shard); i++) {
-        const struct vnode *vnode = &shard->store->vnodes[shard->first_vnode + i];
-        if (!is_due(&vnode->flush_ms, now_ms)) add_usage(sum, &vnode->usage[pool]);
+    for (uint32_t i = 0; i < shard->index.vnode_count; i++) {
+        uint32_t vnode = shard->index.first_vnode + i;
+        if (!is_due(&shard->store->flush_ms[vnode], now_ms))
+            add_usage(sum, &shard->store->index.vnodes[vnode].usage[pool]);
     }
 }
 
@@ -29,7 +31,7 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
     for (uint32_t i = 0; i < store->shard_count; i++) {
         const struct shard *shard = &store->shards[i];
         for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
-            const struct shard_pool *own = &shard->pools[pool];
+            const struct shard_pool *own = &shard->pools.own[pool];
             struct pool_stats *sum = &stats->pools[pool];
             add_items(shard, store_time(store, now_ms), pool, sum);
             sum->hits += relaxed_load(&own->hits);
@@ -38,9 +40,19 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
         }
         stats->total_items += relaxed_load(&shard->total_items);
         stats->expired_gets += relaxed_load(&shard->expired_gets);
-        stats->index_bytes += relaxed_load(&shard->table_bytes);
-        stats->persistent_overflows += relaxed_load(&shard->persistent_overflows);
+        stats->index_bytes += relaxed_load(&shard->index.table_bytes);
+        stats->persistent_overflows += relaxed_load(&shard->pools.persistent_overflows);
     }
     uint64_t pages = store->arena.capacity - arena_count_free(&store->arena);
     stats->allocated_bytes = pages << store->arena.page_shift;
+}
+
+size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity) {
+    size_t count = 0;
+    for (struct shard *shard = store->shards; shard < store->shards + store->shard_count; shard++) {
+        shard_lock(shard);
+        count = hot_keys_merge(&shard->hot_keys, keys, count, capacity);
+        shard_unlock(shard);
+    }
+    return count;
 }

@@ -1,16 +1,20 @@
 /* Items in memory, and the meaning of each command.
  *
- * Keys live in vnodes, and vnodes in shards. Any thread may use any vnode between store_lock and
- * store_unlock, holding one lock at a time. Functions marked "locked" need the lock of the vnode
- * that they name; the others must be called with none.
+ * Keys live in vnodes (fixed parts of the key space), and vnodes in shards, which have one lock
+ * each. Any thread may use any vnode between store_lock and store_unlock, holding one lock at a
+ * time. Functions marked "locked" need the lock of the vnode that they name; the others must be
+ * called with none.
  *
  * Keys and values in a result or record point into the store or into the request. They last until
- * the next locked call or the unlock; hold a value's blob to keep it longer.
+ * the next locked call or the unlock. To use a value after that, call value_keep before it: a value
+ * of a page or more is then pinned by a reference, and a smaller one copied. Any thread may read
+ * and drop what was kept, with no lock, whatever has become of the item.
  *
  * Time is milliseconds on a monotonic clock. Threads may pass times slightly out of order. */
 #pragma once
 
 #include "base/log.h"
+#include "store/index/pool.h"
 #include "store/request.h"
 
 struct store_config {
@@ -54,7 +58,7 @@ void store_read(struct store *store, const struct request *request, uint64_t now
 enum record_kind {
     RECORD_DROP,    /* there is no such item */
     RECORD_PUT,     /* the whole item */
-    RECORD_FILL,    /* the whole item, from a scan: it keeps its standing, and may be declined */
+    RECORD_FILL,    /* the whole item, from a scan: with its hits and age, and may be declined */
     RECORD_AMEND,   /* the item with `base_token` keeps its value and gets these other fields */
     RECORD_APPEND,  /* likewise, with `value` added at the end */
     RECORD_PREPEND, /* likewise, at the start */
@@ -69,7 +73,7 @@ struct record {
     int64_t ttl_ms;  /* time left, or TTL_FOREVER */
     uint32_t flags;  /* the client's */
     uint32_t idle_s; /* since the last use; only from store_scan, and it need not travel */
-    uint16_t traits; /* the store's own: stale, claimed, held, pool, hits */
+    uint16_t traits; /* the store's own: stale, claimed, tombstone, pool, hits, age */
     uint8_t kind;
 };
 
@@ -80,8 +84,8 @@ struct record {
 void store_write(struct store *store, const struct request *request, uint64_t now_ms,
                  struct result *result, struct record *record);
 
-/* Locked. Applies another copy's record, which may hold anything. If there is no room, it drops the
- * key. If it lacks the record's base, it drops the key and returns false. */
+/* Locked. Applies another copy's record, which may hold anything. If there is no memory, it drops
+ * the key. If it lacks the record's base, it drops the key and returns false. */
 bool store_apply(struct store *store, const struct record *record, uint64_t now_ms);
 
 /* Locked. The key's present state, as RECORD_PUT or RECORD_DROP. */
@@ -91,13 +95,14 @@ void store_export(struct store *store, const struct key *key, uint64_t now_ms,
 /* Locked. Counts a use that another copy served. Returns whether the item is here. */
 bool store_hint(struct store *store, const struct key *key, uint64_t now_ms);
 
-/* Locked. Visits a few of the vnode's items as RECORD_FILL, with no `key.hash`. Start with cursor 0
- * and pass each returned cursor back until it is 0 again. An item that is there for the whole scan
- * is visited at least once, whatever happens between calls. `visit` must not call the store. */
+/* Locked. Passes a few of the vnode's items to `each`, as RECORD_FILL, with no `key.hash`. Start
+ * with cursor 0 and pass each returned cursor back until it is 0 again. An item that is there for
+ * the whole scan is passed at least once, whatever happens between calls. `each` must not call the
+ * store. */
 uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64_t now_ms,
-                    void (*visit)(void *context, const struct record *record), void *context);
+                    void (*each)(void *context, const struct record *record), void *context);
 
-/* Whether a record is an item that clients can see, rather than a delete's hold. */
+/* Whether a record is an item that clients can see, rather than a delete's tombstone. */
 bool store_record_is_visible(const struct record *record);
 
 /* Whether a client has read the record's item since it was stored. */
@@ -116,7 +121,7 @@ void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token)
 /* Fetches that counter, ahead of a write. */
 void store_prefetch_token(const struct store *store, uint32_t vnode);
 
-/* Locked. Holds count, as do expired items until they are reclaimed. */
+/* Locked. Tombstones count, as do expired items until they are reclaimed. */
 uint64_t store_count_items(const struct store *store, uint32_t vnode);
 
 /* Any thread. While it is so, new memory comes in small pages, which the kernel joins later. The
@@ -127,8 +132,6 @@ void store_grow_gently(struct store *store, bool gently);
  * from 0. Returns when to call again: `now_ms` if work remains, and never more than a second ahead.
  * It is the only call that logs, and holds no lock when it does. */
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms);
-
-enum pool { POOL_EXPIRING, POOL_PERSISTENT, POOL_COUNT };
 
 struct pool_stats {
     uint64_t items, bytes, hits, evictions, expiries;

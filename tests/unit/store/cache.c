@@ -122,7 +122,7 @@ const char *cache_get(struct cache *cache, const char *key) {
     return result.status == STATUS_OK ? cache->value : "(miss)";
 }
 
-static void set_numbered(struct cache *cache, const struct batch *batch, uint32_t number,
+static void set_numbered(struct cache *cache, const struct key_range *batch, uint32_t number,
                          const char *value) {
     struct result result =
         RUN(cache, cache_name(cache, batch->family, number), .op = OP_SET, .value = value,
@@ -130,13 +130,13 @@ static void set_numbered(struct cache *cache, const struct batch *batch, uint32_
     assert_int_equal(result.status, STATUS_OK);
 }
 
-void cache_fill(struct cache *cache, struct batch batch) {
+void cache_fill(struct cache *cache, struct key_range batch) {
     char *value = must_calloc(batch.value_size + 1, 1);
     for (uint32_t i = 0; i < batch.count; i++) set_numbered(cache, &batch, batch.first + i, value);
     free(value);
 }
 
-uint32_t cache_count(struct cache *cache, struct batch batch) {
+uint32_t cache_count(struct cache *cache, struct key_range batch) {
     uint32_t count = 0;
     for (uint32_t i = 0; i < batch.count; i++) {
         const char *key = cache_name(cache, batch.family, batch.first + i);
@@ -145,7 +145,7 @@ uint32_t cache_count(struct cache *cache, struct batch batch) {
     return count;
 }
 
-uint32_t cache_read_through(struct cache *cache, struct batch batch) {
+uint32_t cache_read_through(struct cache *cache, struct key_range batch) {
     uint32_t hits = 0;
     char *value = must_calloc(batch.value_size + 1, 1);
     for (uint32_t number = batch.first; number < batch.first + batch.count; number++) {

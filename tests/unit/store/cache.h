@@ -43,18 +43,18 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
 const char *cache_get(struct cache *cache, const char *key);
 
 /* Sets keys `first` to `first + count - 1` of a family; each must be stored. */
-struct batch {
+struct key_range {
     char family;
     uint32_t first, count, value_size;
     int32_t ttl_s;
 };
-void cache_fill(struct cache *cache, struct batch batch);
+void cache_fill(struct cache *cache, struct key_range batch);
 
 /* How many of them are there, without counting as a use. */
-uint32_t cache_count(struct cache *cache, struct batch batch);
+uint32_t cache_count(struct cache *cache, struct key_range batch);
 
 /* Gets each, and sets those that miss. Returns the hits. */
-uint32_t cache_read_through(struct cache *cache, struct batch batch);
+uint32_t cache_read_through(struct cache *cache, struct key_range batch);
 
 /* Lets time pass, calling store_maintain only when it asks. */
 void cache_wait(struct cache *cache, uint64_t duration_ms);

@@ -302,7 +302,7 @@ TEST(a_delayed_flush_takes_later_writes_and_the_last_plan_counts) {
 
 TEST(no_number_of_flushes_revives_an_item) {
     struct cache *cache = CACHE_OPEN(.vnodes = 1);
-    struct batch flushed = {'f', 0, 2000, 1, 0};
+    struct key_range flushed = {'f', 0, 2000, 1, 0};
     cache_fill(cache, flushed);
     for (uint32_t i = 0; i < UINT16_MAX + 3; i++) {
         cache_flush(cache, cache->now_ms);

@@ -5,9 +5,9 @@
 enum { KEYS = 500 };
 
 static bool guesses_right(const struct cache *cache, const struct key *key) {
-    const union table *table = index_table_for(cache->store, key->vnode, key->hash);
+    const union cuckoo_table *table = index_table_for(&cache->store->index, key->vnode, key->hash);
     struct slot slot;
-    return index_try_guess(cache->store, table, key, &slot) != NULL;
+    return index_try_guess(&cache->store->index, table, key, &slot) != NULL;
 }
 
 /* Adds every key, then reaches one in `stride`. Returns how many of those were guessed wrongly. */
@@ -28,7 +28,7 @@ static uint32_t count_wrong_guesses(struct cache *cache, uint32_t stride) {
 
 TEST(keys_are_guessed_in_order_or_with_gaps_while_turns_wrap) {
     struct cache *cache = CACHE_OPEN(.seed = 1);
-    cache_fill(cache, (struct batch){'k', 0, KEYS, 10, 0});
+    cache_fill(cache, (struct key_range){'k', 0, KEYS, 10, 0});
     cache->ahead.added = cache->ahead.indexed = cache->ahead.fetched = UINT32_MAX - KEYS / 2;
     for (uint32_t stride = 1; stride < 40; stride++)
         assert_int_equal(count_wrong_guesses(cache, stride), 0);
@@ -37,7 +37,7 @@ TEST(keys_are_guessed_in_order_or_with_gaps_while_turns_wrap) {
 
 TEST(a_turn_from_long_ago_does_not_stop_later_guesses) {
     struct cache *cache = CACHE_OPEN(.seed = 1);
-    cache_fill(cache, (struct batch){'k', 0, KEYS, 10, 0});
+    cache_fill(cache, (struct key_range){'k', 0, KEYS, 10, 0});
     struct key key = cache_key(cache, "paused");
     lookahead_add(&cache->ahead, cache->store, &key);
     lookahead_reach(&cache->ahead, cache->store, cache->ahead.added - 0x90000000U, &key);
@@ -62,7 +62,7 @@ TEST(no_guess_finds_what_was_replaced_deleted_or_flushed) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = KIB(64), .vnodes = 1);
     const char *keys[] = {"replaced", "deleted", "flushed"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) RUN(cache, keys[i], .op = OP_SET, .value = "old");
-    cache_fill(cache, (struct batch){'k', 0, 60, 10, 0});
+    cache_fill(cache, (struct key_range){'k', 0, 60, 10, 0});
     const char *longer = "a value that needs a chunk of another size";
     RUN(cache, "replaced", .op = OP_SET, .value = longer);
     RUN(cache, "deleted", .op = OP_DELETE);

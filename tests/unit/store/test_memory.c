@@ -14,7 +14,7 @@ static uint64_t count_evictions(const struct cache *cache) {
 /* How many items fit. It leaves the cache empty. */
 static uint32_t measure_capacity(struct cache *cache, uint32_t value_size) {
     uint32_t most = (uint32_t)(cache->config.memory_bytes / (value_size + 40));
-    cache_fill(cache, (struct batch){'m', 0, most, value_size, HOUR_S});
+    cache_fill(cache, (struct key_range){'m', 0, most, value_size, HOUR_S});
     uint32_t capacity = (uint32_t)cache_stats(cache).pools[POOL_EXPIRING].items;
     cache_flush(cache, cache->now_ms);
 
@@ -24,9 +24,9 @@ static uint32_t measure_capacity(struct cache *cache, uint32_t value_size) {
 TEST(churn_cannot_evict_the_persistent_share) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(2));
     cache->copy = CACHE_OPEN(.memory_bytes = MIB(2), .seed = 1);
-    struct batch persistent = {'p', 0, MIB(1) / ITEM_BYTES, 100, TTL_FOREVER};
+    struct key_range persistent = {'p', 0, MIB(1) / ITEM_BYTES, 100, TTL_FOREVER};
     cache_fill(cache, persistent);
-    cache_fill(cache, (struct batch){'c', 0, 20000, 1000, HOUR_S});
+    cache_fill(cache, (struct key_range){'c', 0, 20000, 1000, HOUR_S});
     assert_int_equal(cache_count(cache, persistent), persistent.count);
     assert_int_equal(cache_count(cache->copy, persistent), persistent.count);
 
@@ -51,7 +51,7 @@ TEST(either_pool_borrows_and_gives_back) {
     int lines = 0;
     struct cache *cache =
         CACHE_OPEN(.memory_bytes = MIB(2), .persistent_share = 25, .logger = {count_line, &lines});
-    cache_fill(cache, (struct batch){'p', 0, 4000, 1000, TTL_FOREVER});
+    cache_fill(cache, (struct key_range){'p', 0, 4000, 1000, TTL_FOREVER});
     struct store_stats stats = cache_stats(cache);
     assert_true(stats.pools[POOL_PERSISTENT].bytes > MIB(2) * 9 / 10);
     assert_true(stats.persistent_overflows > 2000);
@@ -59,13 +59,13 @@ TEST(either_pool_borrows_and_gives_back) {
     assert_int_equal(lines, 1);
 
     cache->now_ms += 10000;
-    cache_fill(cache, (struct batch){'e', 0, 4000, 1000, HOUR_S});
+    cache_fill(cache, (struct key_range){'e', 0, 4000, 1000, HOUR_S});
     assert_in_range(cache_stats(cache).pools[POOL_PERSISTENT].bytes, KIB(500), KIB(512));
     cache_wait(cache, 0);
     assert_int_equal(lines, 2);
 
     uint64_t expiring = cache_stats(cache).pools[POOL_EXPIRING].items;
-    cache_fill(cache, (struct batch){'q', 0, 4000, 1000, TTL_FOREVER});
+    cache_fill(cache, (struct key_range){'q', 0, 4000, 1000, TTL_FOREVER});
     assert_true(cache_stats(cache).pools[POOL_EXPIRING].items > expiring * 98 / 100);
     cache_close(cache);
 }
@@ -74,7 +74,7 @@ TEST(evictions_within_the_share_are_no_overflow) {
     int lines = 0;
     struct cache *cache =
         CACHE_OPEN(.memory_bytes = MIB(2), .persistent_share = 100, .logger = {count_line, &lines});
-    cache_fill(cache, (struct batch){'p', 0, 4000, 1000, TTL_FOREVER});
+    cache_fill(cache, (struct key_range){'p', 0, 4000, 1000, TTL_FOREVER});
     struct store_stats stats = cache_stats(cache);
     assert_true(stats.pools[POOL_PERSISTENT].evictions > 2000);
     assert_int_equal(stats.persistent_overflows, 0);
@@ -98,9 +98,9 @@ TEST(an_item_costs_about_thirty_bytes) {
 
 TEST(memory_follows_a_change_of_size) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(4));
-    struct batch small = {'s', 0, 45000, 32, HOUR_S};
+    struct key_range small = {'s', 0, 45000, 32, HOUR_S};
     for (int pass = 0; pass < 3; pass++) cache_read_through(cache, small);
-    struct batch large = {'l', 0, MIB(3) / KIB(5), KIB(5), HOUR_S};
+    struct key_range large = {'l', 0, MIB(3) / KIB(5), KIB(5), HOUR_S};
     for (int pass = 0; pass < 2; pass++) cache_read_through(cache, large);
     assert_true(cache_read_through(cache, large) >= large.count * 99 / 100);
     assert_true(cache_stats(cache).index_bytes < KIB(256));
@@ -110,7 +110,7 @@ TEST(memory_follows_a_change_of_size) {
 TEST(expired_items_go_unasked) {
     struct cache *cache = CACHE_OPEN(.threads = 3);
     for (uint32_t i = 0; i < 20000; i++)
-        cache_fill(cache, (struct batch){'k', i, 1, i % 500, i % 2 ? 5 : HOUR_S});
+        cache_fill(cache, (struct key_range){'k', i, 1, i % 500, i % 2 ? 5 : HOUR_S});
     cache_wait(cache, 4900);
     assert_int_equal(cache_stats(cache).pools[POOL_EXPIRING].items, 20000);
     cache_wait(cache, 400);
@@ -125,13 +125,14 @@ TEST(nothing_is_evicted_while_memory_can_be_reclaimed) {
     for (int way = 0; way < WAYS; way++) {
         struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(32), .threads = 2);
         for (uint32_t i = 0; i < 28000; i++)
-            cache_fill(cache, (struct batch){'k', i, 1, 1000, i % 2 && way == EXPIRE ? 1 : HOUR_S});
+            cache_fill(cache,
+                       (struct key_range){'k', i, 1, 1000, i % 2 && way == EXPIRE ? 1 : HOUR_S});
         for (uint32_t i = 1; way == DELETE && i < 28000; i += 2)
             RUN(cache, cache_name(cache, 'k', i), .op = OP_DELETE);
         if (way == FLUSH) cache_flush(cache, cache->now_ms);
         cache->now_ms += 1000;
         cache->one_vnode = true;
-        cache_fill(cache, (struct batch){'n', 0, 3000, 5000, HOUR_S});
+        cache_fill(cache, (struct key_range){'n', 0, 3000, 5000, HOUR_S});
         assert_int_equal(count_evictions(cache), 0);
         cache_close(cache);
     }
@@ -139,9 +140,9 @@ TEST(nothing_is_evicted_while_memory_can_be_reclaimed) {
 
 TEST(one_hot_vnode_takes_over_all_memory) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(64), .threads = 8);
-    cache_fill(cache, (struct batch){'o', 0, 20000, 4000, HOUR_S});
+    cache_fill(cache, (struct key_range){'o', 0, 20000, 4000, HOUR_S});
     cache->one_vnode = true;
-    struct batch hot = {'h', 0, 12000, 4000, HOUR_S};
+    struct key_range hot = {'h', 0, 12000, 4000, HOUR_S};
     cache_fill(cache, hot);
     assert_true(cache_count(cache, hot) > hot.count * 97 / 100);
     cache_close(cache);
@@ -149,9 +150,9 @@ TEST(one_hot_vnode_takes_over_all_memory) {
 
 TEST(a_vnode_of_young_items_is_spared) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(2));
-    cache_fill(cache, (struct batch){'o', 0, 30000, 100, HOUR_S});
+    cache_fill(cache, (struct key_range){'o', 0, 30000, 100, HOUR_S});
     cache->one_vnode = true;
-    struct batch young = {'y', 0, 4000, 100, HOUR_S};
+    struct key_range young = {'y', 0, 4000, 100, HOUR_S};
     cache_fill(cache, young);
     assert_int_equal(cache_count(cache, young), young.count);
     cache_close(cache);
@@ -169,14 +170,14 @@ static void store_and_check(struct cache *cache, const char *key, uint32_t size)
 
 TEST(the_largest_values_fit_the_smallest_stores) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(2), .vnodes = 4096, .threads = 8);
-    cache_fill(cache, (struct batch){'k', 0, 30000, 50, HOUR_S});
+    cache_fill(cache, (struct key_range){'k', 0, 30000, 50, HOUR_S});
     store_and_check(cache, "a", MIB(1));
     store_and_check(cache, "a", MIB(1) - 1);
     store_and_check(cache, "b", MIB(1));
     cache_close(cache);
 
     cache = CACHE_OPEN(.memory_bytes = MIB(160), .max_value_bytes = MIB(128), .threads = 8);
-    cache_fill(cache, (struct batch){'k', 0, 1000, KIB(100), TTL_FOREVER});
+    cache_fill(cache, (struct key_range){'k', 0, 1000, KIB(100), TTL_FOREVER});
     store_and_check(cache, "a", MIB(128));
     cache_close(cache);
 }
@@ -213,7 +214,7 @@ TEST(a_queue_that_fits_is_never_missed) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(2));
     uint32_t delay = measure_capacity(cache, 100) * 7 / 10;
     for (uint32_t i = 0; i < 6 * delay; i++) {
-        cache_fill(cache, (struct batch){'q', i, 1, 100, HOUR_S});
+        cache_fill(cache, (struct key_range){'q', i, 1, 100, HOUR_S});
         if (i >= delay)
             assert_int_equal(RUN(cache, cache_name(cache, 'q', i - delay), .op = OP_GET).status,
                              STATUS_OK);
@@ -228,9 +229,10 @@ TEST(one_off_keys_do_not_displace_a_working_set) {
     struct random random = {1};
     uint32_t hits = 0;
     for (uint32_t i = 0; i < 12 * capacity; i++) {
-        cache_read_through(cache, (struct batch){'o', i, 1, 100, HOUR_S});
+        cache_read_through(cache, (struct key_range){'o', i, 1, 100, HOUR_S});
         uint32_t hit = cache_read_through(
-            cache, (struct batch){'w', random_below(&random, capacity * 6 / 10), 1, 100, HOUR_S});
+            cache,
+            (struct key_range){'w', random_below(&random, capacity * 6 / 10), 1, 100, HOUR_S});
         if (i >= 11 * capacity) hits += hit;
     }
     assert_in_range(hits, capacity * 95 / 100, capacity);

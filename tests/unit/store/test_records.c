@@ -73,7 +73,7 @@ TEST(every_write_makes_the_copies_agree) {
 
 TEST(a_change_to_a_large_item_does_not_resend_it) {
     struct cache *cache = open_pair((struct store_config){0});
-    cache_fill(cache, (struct batch){'k', 0, 1, KIB(100), 0});
+    cache_fill(cache, (struct key_range){'k', 0, 1, KIB(100), 0});
     const char *key = cache_name(cache, 'k', 0);
     RUN(cache, key, .op = OP_GET, .options = REQUEST_TOUCH, .ttl_s = 5);
     assert_int_equal(cache->last_record_kind, RECORD_AMEND);
@@ -107,14 +107,14 @@ TEST(a_record_that_makes_no_sense_drops_the_key) {
 
 TEST(hints_keep_alive_what_the_other_copy_serves) {
     struct cache *cache = open_pair((struct store_config){.memory_bytes = MIB(2)});
-    struct batch hot = {'h', 0, 500, 100, 3600};
+    struct key_range hot = {'h', 0, 500, 100, 3600};
     cache_fill(cache, hot);
     cache_read_through(cache, hot);
     assert_int_equal(cache->hints, 0);
 
     enum { ROUNDS = 100 };
     for (uint32_t round = 0; round < ROUNDS; round++) {
-        cache_fill(cache, (struct batch){'c', round * 500, 500, 100, 3600});
+        cache_fill(cache, (struct key_range){'c', round * 500, 500, 100, 3600});
         assert_int_equal(cache_read_through(cache, hot), hot.count);
     }
     assert_int_equal(cache_count(cache->copy, hot), hot.count);
@@ -129,16 +129,16 @@ TEST(hints_keep_alive_what_the_other_copy_serves) {
 TEST(a_refill_displaces_nothing_for_items_that_were_never_hit) {
     struct cache *from = CACHE_OPEN(.memory_bytes = MIB(4));
     struct cache *to = CACHE_OPEN(.memory_bytes = MIB(1), .seed = 1);
-    struct batch own = {'o', 0, 6000, 100, 3600};
-    struct batch cold = {'c', 0, 10000, 100, 3600};
+    struct key_range own = {'o', 0, 6000, 100, 3600};
+    struct key_range cold = {'c', 0, 10000, 100, 3600};
     cache_fill(to, own);
     cache_fill(from, cold);
     cache_refill(from, to);
     assert_int_equal(cache_count(to, own), own.count);
     assert_in_range(cache_count(to, cold), 1, 1000);
 
-    struct batch hit = {'h', 0, 1000, 100, 3600};
-    struct batch persistent = {'p', 0, 1000, 100, TTL_FOREVER};
+    struct key_range hit = {'h', 0, 1000, 100, 3600};
+    struct key_range persistent = {'p', 0, 1000, 100, TTL_FOREVER};
     cache_fill(from, hit);
     cache_fill(from, persistent);
     cache_read_through(from, hit);
@@ -151,13 +151,13 @@ TEST(a_refill_displaces_nothing_for_items_that_were_never_hit) {
 
 enum { LASTING_KEYS = 1500 };
 
-struct census {
+struct scan_counts {
     uint32_t visits[LASTING_KEYS];
     uint32_t in_step;
 };
 
 static void count_visit(void *context, const struct record *record) {
-    struct census *census = context;
+    struct scan_counts *census = context;
     census->in_step++;
     char key[21] = {0};
     memcpy(key, record->key.data, sizeof key - 1);
@@ -170,15 +170,15 @@ TEST(a_scan_sees_every_item_that_stays) {
         struct cache *cache =
             CACHE_OPEN(.memory_bytes = MIB(seed % 2 ? 1 : 8), .vnodes = 1, .seed = seed);
         struct random random = {seed};
-        struct census census = {0};
-        cache_fill(cache, (struct batch){'l', 0, LASTING_KEYS, 1, TTL_FOREVER});
+        struct scan_counts census = {0};
+        cache_fill(cache, (struct key_range){'l', 0, LASTING_KEYS, 1, TTL_FOREVER});
         uint64_t cursor = 0;
         do {
             census.in_step = 0;
             cursor = store_scan(cache->store, 0, cursor, cache->now_ms, count_visit, &census);
             assert_true(census.in_step <= 48);
             if (seed && !random_below(&random, 40))
-                cache_fill(cache, (struct batch){'p', 0, random_below(&random, 8000), 1, 1});
+                cache_fill(cache, (struct key_range){'p', 0, random_below(&random, 8000), 1, 1});
             else if (!random_below(&random, 10))
                 cache_wait(cache, 2000);
         } while (cursor);

@@ -10,7 +10,7 @@
 enum { THREADS = 6, STEPS = 4000, KEYS = 3000, COUNTERS = 8, MAX_VALUE_BYTES = 600000 };
 
 /* cmocka's assertions are for the main thread only, so workers use CHECK. */
-struct worker {
+struct store_user {
     struct cache cache; /* its own view of the shared store */
     pthread_t thread;
     uint32_t index;
@@ -20,13 +20,13 @@ struct worker {
 };
 
 /* Every byte of a value follows from its size. */
-static void check_value(struct worker *worker, struct value value) {
+static void check_value(struct store_user *worker, struct value value) {
     value_copy(value, worker->buffer);
     CHECK(!value.size || (worker->buffer[0] == (char)value.size &&
                           !memcmp(worker->buffer, worker->buffer + 1, value.size - 1)));
 }
 
-static void set_value(struct worker *worker, const char *key) {
+static void set_value(struct store_user *worker, const char *key) {
     uint32_t size =
         1 + random_below(&worker->random, MAX_VALUE_BYTES >> random_below(&worker->random, 14));
     memset(worker->buffer, (char)size, size);
@@ -37,7 +37,7 @@ static void set_value(struct worker *worker, const char *key) {
 }
 
 /* The value is read and dropped later, without the lock. */
-static void hold_value(struct worker *worker, const char *key) {
+static void hold_value(struct store_user *worker, const char *key) {
     struct cache *cache = &worker->cache;
     check_value(worker, worker->held);
     blob_drop(worker->held.blob);
@@ -49,7 +49,7 @@ static void hold_value(struct worker *worker, const char *key) {
     store_unlock(cache->store, request.key.vnode);
 }
 
-static void look_after(struct worker *worker) {
+static void look_after(struct store_user *worker) {
     struct hot_key hottest;
     store_maintain(worker->cache.store, worker->index, worker->cache.now_ms);
     store_read_hot_keys(worker->cache.store, &hottest, 1);
@@ -57,7 +57,7 @@ static void look_after(struct worker *worker) {
 }
 
 static void *work(void *context) {
-    struct worker *worker = context;
+    struct store_user *worker = context;
     struct cache *cache = &worker->cache;
     for (uint32_t step = 0; step < STEPS; step++) {
         cache->one_vnode = false;
@@ -81,9 +81,9 @@ static void *work(void *context) {
 
 TEST(values_stay_whole_and_no_increment_is_lost) {
     struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(64), .threads = THREADS);
-    struct worker workers[THREADS];
+    struct store_user workers[THREADS];
     for (uint32_t i = 0; i < THREADS; i++) {
-        workers[i] = (struct worker){
+        workers[i] = (struct store_user){
             .cache = *cache, .index = i, .random = {i}, .buffer = must_calloc(MAX_VALUE_BYTES, 1)};
         assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
     }
@@ -118,7 +118,7 @@ static void *write_with_both_locked(void *context) {
 TEST(threads_that_need_each_others_shard_do_not_deadlock) {
     struct cache *cache =
         CACHE_OPEN(.memory_bytes = MIB(32), .vnodes = 2, .threads = 2, .persistent_share = 100);
-    cache_fill(cache, (struct batch){'p', 0, 20000, 2000, TTL_FOREVER});
+    cache_fill(cache, (struct key_range){'p', 0, 20000, 2000, TTL_FOREVER});
     pthread_barrier_t both_locked;
     pthread_barrier_init(&both_locked, NULL, 2);
     struct rival rivals[2];
@@ -148,8 +148,8 @@ static void *read_stats(void *context) {
 /* The deadline is reached only if the reader waits for the lock. */
 TEST(reading_stats_does_not_wait_for_a_locked_shard) {
     struct cache *cache = CACHE_OPEN(.threads = 2);
-    cache_fill(cache, (struct batch){'k', 0, 1000, 10, 0});
-    assert_int_equal(cache_read_through(cache, (struct batch){'k', 0, 300, 10, 0}), 300);
+    cache_fill(cache, (struct key_range){'k', 0, 1000, 10, 0});
+    assert_int_equal(cache_read_through(cache, (struct key_range){'k', 0, 300, 10, 0}), 300);
     store_lock(cache->store, 0);
     pthread_t reader;
     assert_int_equal(pthread_create(&reader, NULL, read_stats, cache), 0);
@@ -169,7 +169,7 @@ TEST(reading_stats_does_not_wait_for_a_locked_shard) {
 
 TEST(stats_leave_out_a_delayed_flush_that_no_thread_has_run_yet) {
     struct cache *cache = CACHE_OPEN(.threads = 2);
-    cache_fill(cache, (struct batch){'k', 0, 1000, 10, 0});
+    cache_fill(cache, (struct key_range){'k', 0, 1000, 10, 0});
     store_lock(cache->store, 0);
     uint64_t flushed = store_count_items(cache->store, 0);
     store_flush(cache->store, 0, cache->now_ms + 5000, cache->now_ms);
@@ -205,7 +205,7 @@ TEST(the_store_logs_with_no_shard_locked) {
     struct cache *cache =
         CACHE_OPEN(.memory_bytes = MIB(1), .threads = 2, .logger = {expect_no_lock, &watch});
     watch.store = cache->store;
-    cache_fill(cache, (struct batch){'p', 0, 2000, 1000, TTL_FOREVER});
+    cache_fill(cache, (struct key_range){'p', 0, 2000, 1000, TTL_FOREVER});
     cache_wait(cache, 60000);
     assert_int_equal(watch.lines, 1);
     cache_close(cache);

@@ -3,28 +3,29 @@
  * An item is one chunk: 20 bytes of header, the key, the client's flags unless they are zero, and
  * the value. A value above an eighth of a page is chained instead, so that no size wastes much:
  *
- *     a run of whole pages | half a page | a quarter | an eighth | a sixteenth | the rest
+ *     an extent of whole pages | half a page | a quarter | an eighth | a sixteenth | the rest
  *
- * Each piece is there only if the value fills it. The parts are chunks that start with their item's
- * ref, so they can move. The rest stays in the item. A run never moves or changes, and blobs share
- * it: it outlives its item for as long as a socket needs it. */
+ * Each piece is there only if the value fills it. The fractions of a page are its "parts": chunks
+ * that start with their item's ref, so that compaction can move them. The rest stays in the item's
+ * own chunk. An extent never moves or changes, and is reference-counted: a blob (base/blob.h) keeps
+ * it after its item is gone, for as long as a socket needs it. */
 #pragma once
 
+#include "store/memory/slab.h"
 #include "store/request.h"
-#include "store/slab.h"
 
 #include <string.h>
 
 enum { ITEM_USED_BITS = 23, ITEM_USED_MASK = (1 << ITEM_USED_BITS) - 1 };
 
 struct __attribute__((packed, aligned(4))) item {
-    uint64_t token;
+    uint64_t token;                    /* for compare-and-swap */
     uint64_t deadline : DEADLINE_BITS; /* DEADLINE_NEVER in a free chunk */
     uint64_t vnode : 12;
     uint64_t inline_bytes : 12; /* of the value */
     bool has_flags : 1, chained : 1;
-    bool stale : 1, claimed : 1;
-    bool held : 1; /* not an item to clients, but the mark that `delete KEY SECONDS` leaves */
+    bool stale : 1, claimed : 1; /* meta commands: invalidated; a client has won its recache */
+    bool tombstone : 1;          /* left by `delete KEY SECONDS`; clients see no item */
     uint8_t key_size;
     uint32_t used_s : ITEM_USED_BITS; /* when it was last stored or read; wraps after 97 days */
     bool fetched : 1;
@@ -34,53 +35,57 @@ struct __attribute__((packed, aligned(4))) item {
 _Static_assert(sizeof(struct item) == 20, "the header is packed");
 
 /* In a chained item, between the flags and the rest of the value. */
-struct chain {
+struct item_chain {
     uint32_t value_size;
-    uint32_t run; /* its first page */
-    uint32_t parts[SLAB_PART_CLASSES];
+    uint32_t extent;                   /* its first page, or 0 */
+    uint32_t parts[SLAB_PART_CLASSES]; /* refs, or 0 */
 };
 
 /* What an item of some size is made of. */
-struct shape {
-    uint32_t value_size, inline_bytes, run_pages, part_mask, size_class;
+struct item_layout {
+    uint32_t value_size, inline_bytes, extent_pages, part_mask, size_class;
     bool chained;
 };
 
-/* Where a value that is not in one piece is put together. It lasts until the next use. */
-struct loan {
+/* What backs a chained value while a caller borrows it: a contiguous copy in `scratch`, or a blob
+ * if it has an extent. The next borrowing, or borrowed_value_release, ends it. */
+struct borrowed_value {
     char *scratch; /* one page */
     struct blob *blob;
 };
 
+/* The largest chunk that an item's header, key and inline bytes can need. */
 uint32_t item_max_bytes(const struct arena *arena);
 
-struct shape item_plan(const struct slab *slab, uint32_t key_size, uint32_t flags,
-                       uint32_t value_size);
+struct item_layout item_plan(const struct slab *slab, uint32_t key_size, uint32_t flags,
+                             uint32_t value_size);
 
-/* Lays out `item` as `shape` says, with the memory in `chain` if it is chained, and copies in the
- * key, the flags and the two halves of the value. The caller sets the header's other fields. */
-void item_fill(const struct slab *slab, struct item *item, const struct shape *shape,
-               const struct chain *chain, const struct key *key, uint32_t flags,
+/* Lays out `item` as `layout` says, with the memory in `chain` if it is chained, and copies in the
+ * key, the flags and the value, which is the two `halves` joined. The caller sets the header's
+ * other fields. */
+void item_fill(const struct slab *slab, struct item *item, const struct item_layout *layout,
+               const struct item_chain *chain, const struct key *key, uint32_t flags,
                const struct value halves[2]);
 
-/* Whether the item's own chunk is just right for these flags and a value of this size; and putting
- * them there, if so. */
-bool item_has_room(const struct slab *slab, const struct item *item, uint32_t flags,
-                   uint32_t value_size);
-void item_refill(struct item *item, uint32_t flags, struct value value);
+/* Whether these flags and a value of this size need exactly the chunk that the item has. If so,
+ * item_overwrite puts them there. */
+bool item_fits_in_place(const struct slab *slab, const struct item *item, uint32_t flags,
+                        uint32_t value_size);
+void item_overwrite(struct item *item, uint32_t flags, struct value value);
 
 /* Gives back the item's memory, or that of a chain which has no item yet. */
 void item_free(struct slab *slab, struct item *item);
-void item_free_chain(struct slab *slab, const struct chain *chain);
+void item_free_chain(struct slab *slab, const struct item_chain *chain);
 
 /* Repair a chain after the item, or one of its parts, was copied to another chunk. */
 void item_adopt_parts(const struct slab *slab, const struct item *item);
 void item_relink_part(const struct slab *slab, uint32_t part_class, const void *part);
 
-/* The memory that it takes, outside the index. */
+/* The memory that the item takes, outside the index. */
 uint64_t item_footprint(const struct slab *slab, const struct item *item);
 
-struct value item_lend_chained(const struct slab *slab, const struct item *item, struct loan *loan);
+struct value item_borrow_chained(const struct slab *slab, const struct item *item,
+                                 struct borrowed_value *borrowed);
 
 /* Enough for most items; the CPU follows a longer one by itself. */
 static inline void item_prefetch(const struct item *item) {
@@ -98,8 +103,8 @@ static inline uint32_t item_body_offset(const struct item *item) {
     return item->key_size + (item->has_flags ? (uint32_t)sizeof(uint32_t) : 0);
 }
 
-static inline struct chain item_chain(const struct item *item) {
-    struct chain chain;
+static inline struct item_chain item_chain(const struct item *item) {
+    struct item_chain chain;
     memcpy(&chain, item->bytes + item_body_offset(item), sizeof chain);
     return chain;
 }
@@ -109,19 +114,19 @@ static inline uint32_t item_value_size(const struct item *item) {
 }
 
 static inline uint32_t item_class(const struct slab *slab, const struct item *item) {
-    size_t chain_bytes = item->chained ? sizeof(struct chain) : 0;
+    size_t chain_bytes = item->chained ? sizeof(struct item_chain) : 0;
     return slab_item_class(slab->classes, (uint32_t)(sizeof *item + item_body_offset(item) +
                                                      chain_bytes + item->inline_bytes));
 }
 
 static inline struct value item_value(const struct slab *slab, const struct item *item,
-                                      struct loan *loan) {
-    if (UNLIKELY(item->chained)) return item_lend_chained(slab, item, loan);
+                                      struct borrowed_value *borrowed) {
+    if (UNLIKELY(item->chained)) return item_borrow_chained(slab, item, borrowed);
     return (struct value){.data = item->bytes + item_body_offset(item), .size = item->inline_bytes};
 }
 
-static inline void loan_end(struct loan *loan) {
-    if (LIKELY(!loan->blob)) return;
-    blob_drop(loan->blob);
-    loan->blob = NULL;
+static inline void borrowed_value_release(struct borrowed_value *borrowed) {
+    if (LIKELY(!borrowed->blob)) return;
+    blob_drop(borrowed->blob);
+    borrowed->blob = NULL;
 }

@@ -2,7 +2,7 @@
  *
  * Pages are first handed out in address order, so memory is touched only when needed. The mapping
  * never shrinks: any ref that was once valid can be read without a fault. Any thread may take and
- * give pages; a page's descriptor belongs to whoever has the page. */
+ * give pages; a page's descriptor belongs to whoever took the page. */
 #pragma once
 
 #include "base/check.h"
@@ -17,10 +17,10 @@ enum { PAGE_ZONE_SHIFT = 2, PAGE_ZONES = 1 << PAGE_ZONE_SHIFT };
 /* A page is named by its number, and a place in the arena by a 32-bit "ref". Zero means none. */
 struct page {
     uint64_t soonest[PAGE_ZONES]; /* no item that starts in this part of the page expires earlier */
-    uint32_t next, previous;      /* in the free list, a run, or a class's pages with room */
+    uint32_t next, previous;      /* in the free list, an extent, or a class's partly free pages */
     uint32_t free_chunk;          /* a ref; each free chunk starts with that of the next */
-    uint32_t heap_position;       /* in the shard's deadlines, from 1 */
-    atomic_uint holders;          /* of the run that starts here */
+    uint32_t heap_position;       /* in the slab's expiry heap, from 1; 0 if it is not there */
+    atomic_uint refcount;         /* of the extent that starts here: its item, and each blob */
     uint16_t used, carved;        /* chunks in use, and ever used */
     uint8_t size_class, pins;     /* a pinned page is not compacted */
 };
@@ -38,13 +38,15 @@ struct arena {
     bool uses_huge_pages;
 };
 
+/* False if the address space cannot be reserved. */
 bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift);
 void arena_destroy(struct arena *arena);
 
-/* For memory that is yet to be touched. A small arena never uses them. */
+/* Whether memory that is touched from now on may come as transparent huge pages. A small arena
+ * never uses them. */
 void arena_allow_huge_pages(struct arena *arena, bool allowed);
 
-/* A page, or 0 unless `spare` others would remain. */
+/* Takes a free page. Returns 0 if that would leave fewer than `spare` free. */
 uint32_t arena_take(struct arena *arena, uint32_t spare);
 
 /* Takes back a page and all that follow it through `next`. */

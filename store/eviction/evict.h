@@ -1,14 +1,14 @@
-/* Evicting from one pool of a locked shard.
+/* Evicting from one pool of a locked shard, by sampling. policy.h says what a score is.
  *
  * A hand goes round the index, and the victim is the highest score among the next few dozen slots.
  * Slots lie in hash order, so that is a fair sample across size classes, read from a few adjacent
  * cache lines without touching an item. */
 #pragma once
 
-#include "store/shard.h"
+#include "store/eviction/pools.h"
 
 /* The score of a likely victim, or 0 if there is none. Scores of different shards compare. */
-uint32_t evict_probe(struct shard *shard, enum pool pool);
+uint32_t evict_probe(struct pools_shard *shard, enum pool pool);
 
 /* Evicts one item, or a few small ones. False if there is none. */
-bool evict_some(struct shard *shard, enum pool pool);
+bool evict_some(struct pools_shard *shard, enum pool pool);

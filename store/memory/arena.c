@@ -1,4 +1,4 @@
-#include "store/arena.h"
+#include "store/memory/arena.h"
 
 #include "base/check.h"
 
@@ -6,7 +6,7 @@
 
 enum {
     MIN_REF_SHIFT = 2,
-    GUARD_BYTES = 4096, /* a prefetch that reads a torn ref and size may look this far too far */
+    GUARD_BYTES = 4096, /* an unlocked read of a torn ref and size may overshoot by this much */
 
     /* Below this, rounding up to a huge page would be a large part of resident memory. */
     HUGE_PAGES_FROM_BYTES = 32 << 20,
@@ -74,6 +74,7 @@ void arena_give(struct arena *arena, uint32_t first) {
     for (; last->next; count++) last = &arena->pages[last->next];
 
     pthread_mutex_lock(&arena->mutex);
+    CHECK(arena_count_free(arena) + count <= arena->capacity);
     last->next = arena->first_free;
     arena->first_free = first;
     atomic_fetch_add_explicit(&arena->free_count, count, memory_order_relaxed);

@@ -1,11 +1,13 @@
-/* One shard's allocator: pages cut into equal chunks, in many size classes.
+/* One shard's slab allocator: pages cut into equal chunks, in many size classes.
  *
  * An empty page goes back to the arena at once. A class whose free chunks add up to a page is
- * "loose": moving the chunks out of one of its pages frees that page without evicting anything. */
+ * fragmented: evacuating one of its pages, by moving the chunks to the others, frees that page
+ * without evicting anything. Calls need the shard's lock, unless they say otherwise. */
 #pragma once
 
-#include "store/deadlines.h"
+#include "store/memory/expiry_heap.h"
 
+/* A chunk holds an item, a part of a large item's value, or one of the index's hash tables. */
 enum chunk_kind { CHUNK_ITEM, CHUNK_PART, CHUNK_TABLE };
 
 enum {
@@ -35,12 +37,13 @@ struct slab_classes {
 struct slab {
     struct arena *arena;
     const struct slab_classes *classes;
-    struct deadlines deadlines;
-    atomic_uint loose_classes; /* may be read without the shard's lock */
-    uint64_t pages_given;      /* back to the arena, ever */
-    struct slab_stock {
-        uint32_t first_page, free_chunks;
-    } stock[SLAB_MAX_CLASSES];
+    struct expiry_heap expiry;
+    atomic_uint fragmented_classes; /* may be read without the shard's lock */
+    uint64_t pages_given;           /* back to the arena, ever */
+    struct slab_free_list {
+        uint32_t first_page; /* of those that have a free chunk */
+        uint32_t free_chunks;
+    } free_lists[SLAB_MAX_CLASSES];
 };
 
 /* Every class in use leaves part of a page empty, so the fewer pages, the coarser the classes. */
@@ -53,17 +56,18 @@ void slab_destroy(struct slab *slab);
 /* A chunk, or NULL if that needs a new page and would leave the arena with fewer than `spare`. */
 void *slab_take(struct slab *slab, uint32_t size_class, uint32_t spare);
 
-/* Overwrites the chunk's first four bytes. */
+/* Frees a chunk, and overwrites its first four bytes. */
 void slab_give(struct slab *slab, void *chunk);
 
-/* Chooses a page of a loose class, lists its chunks that are in use, and returns how many: 0 if
- * there is no such page. The caller moves each to a chunk from slab_take, which cannot fail or
- * come from that page, and then calls slab_finish_vacating. */
-uint32_t slab_start_vacating(struct slab *slab, void *chunks[SLAB_MAX_PAGE_CHUNKS]);
-void slab_finish_vacating(struct slab *slab, const void *chunk);
+/* Chooses a page of a fragmented class, lists its chunks that are in use, and returns how many: 0
+ * if there is no such page. The caller moves each to a chunk from slab_take, which cannot fail or
+ * come from that page, and then calls slab_finish_evacuation. */
+uint32_t slab_start_evacuation(struct slab *slab, void *chunks[SLAB_MAX_PAGE_CHUNKS]);
+void slab_finish_evacuation(struct slab *slab, const void *chunk);
 
-static inline bool slab_is_loose(const struct slab *slab) {
-    return atomic_load_explicit(&slab->loose_classes, memory_order_relaxed) != 0;
+/* Needs no lock. */
+static inline bool slab_is_fragmented(const struct slab *slab) {
+    return atomic_load_explicit(&slab->fragmented_classes, memory_order_relaxed) != 0;
 }
 
 static inline uint32_t slab_item_class(const struct slab_classes *classes, uint32_t bytes) {

@@ -1,10 +1,10 @@
-#include "store/slab.h"
+#include "store/memory/slab.h"
 
 #include "base/check.h"
 
 #include <string.h>
 
-enum { VACATE_CANDIDATES = 8 };
+enum { EVACUATION_CANDIDATES = 8 };
 
 /* Adds a class for `bytes`, widened as far as the same number of chunks still fits a page. */
 static uint32_t add_class(struct slab_classes *classes, const struct arena *arena,
@@ -42,12 +42,13 @@ void slab_plan_classes(struct slab_classes *classes, const struct arena *arena,
 
     uint32_t page_lines = arena->page_bytes / CACHE_LINE_BYTES;
     classes->max_table_lines = page_lines / (page_lines / (SLAB_MAX_TABLE_LINES + 1) + 1);
-    for (uint32_t lines = 1, held = 0; lines <= classes->max_table_lines; lines++) {
-        if (lines > held) {
-            held = MIN_OF(held + MAX_OF(1, held >> (fineness - 1)), classes->max_table_lines);
-            held =
-                add_class(classes, arena, CHUNK_TABLE, held * CACHE_LINE_BYTES, CACHE_LINE_BYTES) /
-                CACHE_LINE_BYTES;
+    for (uint32_t lines = 1, class_lines = 0; lines <= classes->max_table_lines; lines++) {
+        if (lines > class_lines) {
+            class_lines = MIN_OF(class_lines + MAX_OF(1, class_lines >> (fineness - 1)),
+                                 classes->max_table_lines);
+            class_lines = add_class(classes, arena, CHUNK_TABLE, class_lines * CACHE_LINE_BYTES,
+                                    CACHE_LINE_BYTES) /
+                          CACHE_LINE_BYTES;
         }
         classes->for_table[lines] = (uint8_t)(classes->count - 1);
     }
@@ -55,27 +56,27 @@ void slab_plan_classes(struct slab_classes *classes, const struct arena *arena,
 
 void slab_init(struct slab *slab, struct arena *arena, const struct slab_classes *classes) {
     *slab = (struct slab){.arena = arena, .classes = classes};
-    deadlines_init(&slab->deadlines, arena);
+    expiry_heap_init(&slab->expiry, arena);
 }
 
 void slab_destroy(struct slab *slab) {
-    deadlines_destroy(&slab->deadlines);
+    expiry_heap_destroy(&slab->expiry);
 }
 
 static void add_free_chunks(struct slab *slab, uint32_t size_class, int change) {
     uint32_t per_page = slab->classes->all[size_class].per_page;
-    uint32_t *free_chunks = &slab->stock[size_class].free_chunks;
-    bool was_loose = *free_chunks >= per_page;
+    uint32_t *free_chunks = &slab->free_lists[size_class].free_chunks;
+    bool was_fragmented = *free_chunks >= per_page;
     *free_chunks += (uint32_t)change;
-    if (LIKELY(was_loose == (*free_chunks >= per_page))) return;
-    unsigned loose = atomic_load_explicit(&slab->loose_classes, memory_order_relaxed);
-    atomic_store_explicit(&slab->loose_classes, was_loose ? loose - 1 : loose + 1,
-                          memory_order_relaxed);
+    if (LIKELY(was_fragmented == (*free_chunks >= per_page))) return;
+    unsigned fragmented = atomic_load_explicit(&slab->fragmented_classes, memory_order_relaxed);
+    atomic_store_explicit(&slab->fragmented_classes,
+                          was_fragmented ? fragmented - 1 : fragmented + 1, memory_order_relaxed);
 }
 
 static void link_page(struct slab *slab, uint32_t number) {
     struct page *pages = slab->arena->pages;
-    uint32_t *first = &slab->stock[pages[number].size_class].first_page;
+    uint32_t *first = &slab->free_lists[pages[number].size_class].first_page;
     pages[number].next = *first;
     pages[number].previous = 0;
     if (*first) pages[*first].previous = number;
@@ -88,11 +89,11 @@ static void unlink_page(struct slab *slab, struct page *page) {
     if (page->previous)
         pages[page->previous].next = page->next;
     else
-        slab->stock[page->size_class].first_page = page->next;
+        slab->free_lists[page->size_class].first_page = page->next;
     page->next = 0;
 }
 
-/* Takes a page that has room, and its free chunks, out of its class's stock. */
+/* Takes a partly free page, and its free chunks, out of its class's free list. */
 static void withdraw_page(struct slab *slab, struct page *page) {
     unlink_page(slab, page);
     add_free_chunks(slab, page->size_class,
@@ -100,7 +101,8 @@ static void withdraw_page(struct slab *slab, struct page *page) {
 }
 
 static void give_page(struct slab *slab, uint32_t number) {
-    deadlines_forget(&slab->deadlines, number);
+    CHECK(!slab->arena->pages[number].pins);
+    expiry_heap_remove(&slab->expiry, number);
     arena_give(slab->arena, number);
     slab->pages_given++;
 }
@@ -114,7 +116,7 @@ static uint32_t next_free_chunk(const void *chunk) {
 void *slab_take(struct slab *slab, uint32_t size_class, uint32_t spare) {
     struct arena *arena = slab->arena;
     const struct slab_class *shape = &slab->classes->all[size_class];
-    uint32_t number = slab->stock[size_class].first_page;
+    uint32_t number = slab->free_lists[size_class].first_page;
     if (UNLIKELY(!number)) {
         number = arena_take(arena, spare);
         if (!number) return NULL;
@@ -149,14 +151,15 @@ void slab_give(struct slab *slab, void *chunk) {
     give_page(slab, number);
 }
 
-/* The emptiest of a few pages of some loose class, or 0. */
-static uint32_t choose_page_to_vacate(const struct slab *slab) {
+/* The emptiest of a few pages of some fragmented class, or 0. */
+static uint32_t choose_page_to_evacuate(const struct slab *slab) {
     const struct page *pages = slab->arena->pages;
     uint32_t best = 0;
     for (uint32_t size_class = 0; size_class < slab->classes->count && !best; size_class++) {
-        if (slab->stock[size_class].free_chunks < slab->classes->all[size_class].per_page) continue;
-        uint32_t number = slab->stock[size_class].first_page;
-        for (int seen = 0; number && seen < VACATE_CANDIDATES; seen++) {
+        if (slab->free_lists[size_class].free_chunks < slab->classes->all[size_class].per_page)
+            continue;
+        uint32_t number = slab->free_lists[size_class].first_page;
+        for (int seen = 0; number && seen < EVACUATION_CANDIDATES; seen++) {
             if (!pages[number].pins && (!best || pages[number].used < pages[best].used))
                 best = number;
             number = pages[number].next;
@@ -165,11 +168,12 @@ static uint32_t choose_page_to_vacate(const struct slab *slab) {
     return best;
 }
 
-uint32_t slab_start_vacating(struct slab *slab, void *chunks[SLAB_MAX_PAGE_CHUNKS]) {
-    uint32_t number = slab_is_loose(slab) ? choose_page_to_vacate(slab) : 0;
+uint32_t slab_start_evacuation(struct slab *slab, void *chunks[SLAB_MAX_PAGE_CHUNKS]) {
+    uint32_t number = slab_is_fragmented(slab) ? choose_page_to_evacuate(slab) : 0;
     if (!number) return 0;
     struct page *page = &slab->arena->pages[number];
     withdraw_page(slab, page);
+    CHECK(slab->free_lists[page->size_class].free_chunks >= page->used);
 
     char *start = arena_page_start(slab->arena, number);
     size_t bytes = slab->classes->all[page->size_class].bytes;
@@ -182,9 +186,10 @@ uint32_t slab_start_vacating(struct slab *slab, void *chunks[SLAB_MAX_PAGE_CHUNK
     uint32_t count = 0;
     for (size_t i = 0; i < page->carved; i++)
         if (!is_free[i]) chunks[count++] = start + i * bytes;
+    CHECK(count == page->used);
     return count;
 }
 
-void slab_finish_vacating(struct slab *slab, const void *chunk) {
+void slab_finish_evacuation(struct slab *slab, const void *chunk) {
     give_page(slab, arena_page_number(slab->arena, chunk));
 }

@@ -1,0 +1,99 @@
+#include "store/alloc.h"
+
+#include "store/eviction/evict.h"
+#include "store/eviction/reclaim.h"
+#include "store/steal.h"
+
+static bool evict_anywhere(struct shard *shard, enum pool pool) {
+    return steal_if_colder(shard, pool) || evict_some(&shard->pools, pool) ||
+           steal_by_evicting(shard, pool);
+}
+
+/* Persistent items within their share are evicted too, if nothing else frees memory for another. */
+bool alloc_free_some(struct shard *shard, struct alloc_request need) {
+    if (reclaim_step(&shard->pools, shard->tick) || steal_by_reclaiming(shard)) return true;
+    if (!need.may_evict) return false;
+    enum pool pool = pools_over_share(&shard->pools);
+    if (evict_anywhere(shard, pool)) return true;
+    if (pool == POOL_PERSISTENT) return evict_anywhere(shard, POOL_EXPIRING);
+    return need.pool == POOL_PERSISTENT && evict_anywhere(shard, POOL_PERSISTENT);
+}
+
+/* Whether evicting all that may be evicted could free an extent, so that nothing is lost in vain.
+ */
+static bool could_fit(const struct shard *shard, struct alloc_request need, uint32_t extent_pages) {
+    const struct store *store = shard->store;
+    uint64_t fixed_bytes =
+        shard->pools.in_use ? item_footprint(&shard->slab, shard->pools.in_use) : 0;
+    if (need.pool == POOL_EXPIRING)
+        fixed_bytes +=
+            MIN_OF(pools_persistent_bytes(&shard->pools), store->pools.persistent_share_bytes);
+    fixed_bytes += fixed_bytes / 16; /* for free slots and partly filled pages */
+    return (fixed_bytes >> store->arena.page_shift) + extent_pages + store->spare_pages <
+           store->arena.capacity;
+}
+
+static bool take_extent(struct shard *shard, struct alloc_request need, uint32_t pages,
+                        struct item_chain *chain) {
+    struct arena *arena = &shard->store->arena;
+    if (!could_fit(shard, need, pages)) return false;
+    for (uint32_t *link = &chain->extent; pages;) {
+        *link = arena_take(arena, shard->store->spare_pages);
+        if (*link) {
+            atomic_store_explicit(&arena->pages[*link].refcount, 1, memory_order_relaxed);
+            link = &arena->pages[*link].next;
+            pages--;
+        } else if (!alloc_free_some(shard, need)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Other threads may have freed a page meanwhile, so it tries once more after alloc_free_some fails.
+ */
+static void *take_chunk(struct shard *shard, struct alloc_request need, uint32_t size_class) {
+    void *chunk = slab_take(&shard->slab, size_class, shard->store->spare_pages);
+    for (bool freed = true; !chunk && freed;) {
+        freed = alloc_free_some(shard, need);
+        chunk = slab_take(&shard->slab, size_class, shard->store->spare_pages);
+    }
+    if (chunk) arena_page_of(shard->slab.arena, chunk)->pins++;
+    return chunk;
+}
+
+static bool take_chain(struct shard *shard, struct alloc_request need,
+                       const struct item_layout *layout, struct item_chain *chain) {
+    if (layout->extent_pages && !take_extent(shard, need, layout->extent_pages, chain))
+        return false;
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++) {
+        if (!(layout->part_mask >> part & 1)) continue;
+        const void *chunk = take_chunk(shard, need, part);
+        if (!chunk) return false;
+        chain->parts[part] = arena_ref(shard->slab.arena, chunk);
+    }
+    return true;
+}
+
+void alloc_unpin(struct shard *shard, const struct item *item, const struct item_chain *chain) {
+    const struct arena *arena = shard->slab.arena;
+    if (item) arena_page_of(arena, item)->pins--;
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (chain->parts[part]) arena_page_of(arena, arena_at(arena, chain->parts[part]))->pins--;
+}
+
+struct item *alloc_item(struct shard *shard, struct alloc_request need,
+                        const struct item_layout *layout, struct item_chain *chain) {
+    const struct store *store = shard->store;
+    while (UNLIKELY(arena_count_free(&store->arena) < store->spare_pages))
+        if (!alloc_free_some(shard, need)) break;
+
+    *chain = (struct item_chain){.value_size = layout->value_size};
+    struct item *item = NULL;
+    if (LIKELY(!layout->chained) || take_chain(shard, need, layout, chain))
+        item = take_chunk(shard, need, layout->size_class);
+    if (LIKELY(item)) return item;
+    alloc_unpin(shard, NULL, chain);
+    item_free_chain(&shard->slab, chain);
+    return NULL;
+}

@@ -1,0 +1,24 @@
+/* Allocating memory for a write. If none is free it is made free, in this order: compaction;
+ * flushed and expired items, in any shard; eviction from the pool that is over its share, in the
+ * shard whose items are worth least.
+ *
+ * The caller holds its shard's lock. Any call may evict or move that shard's items and slots,
+ * except the item in `shard->pools.in_use` and chunks on pinned pages. */
+#pragma once
+
+#include "store/shard.h"
+
+struct alloc_request {
+    enum pool pool; /* of the item that is to be stored */
+    bool may_evict;
+};
+
+/* Takes one step towards more free memory. False if nothing more can be done. */
+bool alloc_free_some(struct shard *shard, struct alloc_request need);
+
+/* Memory for an item of this layout, with every chunk's page pinned; or NULL, with none taken. */
+struct item *alloc_item(struct shard *shard, struct alloc_request need,
+                        const struct item_layout *layout, struct item_chain *chain);
+
+/* Unpins the pages of what alloc_item gave. */
+void alloc_unpin(struct shard *shard, const struct item *item, const struct item_chain *chain);

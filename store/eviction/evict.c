@@ -1,0 +1,125 @@
+#include "store/eviction/evict.h"
+
+enum {
+    SMALL_ITEM_BYTES = 512,
+    SAMPLE_OF_SMALL = 32,
+    SAMPLE_OF_LARGE = 128, /* a large item costs more to store, which pays for a better choice */
+    MAX_SAMPLES = 8,       /* for one victim, while they hold only young items */
+    MAX_BUCKETS = 16384,   /* for one victim, where the pool's items are rare */
+    BATCH_VICTIMS = 8,     /* their cache misses overlap */
+    BATCH_FROM_ITEMS = 4096,
+    EVICTIONS_PER_FEEDBACK = 64,
+};
+
+struct victim_search {
+    uint32_t weights[META_KINDS]; /* 0 for slots that are not candidates */
+    uint32_t tick, in_use_ref;
+    uint64_t candidates, buckets;
+    uint32_t score;
+    struct index_place best;
+};
+
+static bool has_small_items(const struct shard_pool *own) {
+    return own->usage.bytes <= own->usage.items * SMALL_ITEM_BYTES;
+}
+
+static void start_search(const struct pools_shard *shard, enum pool pool,
+                         struct victim_search *search) {
+    const struct eviction_policy *policy = &shard->shared->policies[pool];
+    *search = (struct victim_search){.tick = policy_tick(policy)};
+    if (shard->in_use) search->in_use_ref = arena_ref(shard->slab->arena, shard->in_use);
+    for (uint32_t freq = 0; freq < FREQ_LEVELS; freq++)
+        search->weights[meta_make(pool, freq, 0) >> META_FREQ_SHIFT] =
+            atomic_load_explicit(&policy->weights[freq], memory_order_relaxed);
+}
+
+static void search_bucket(struct victim_search *search, const struct index_place *place) {
+    const struct bucket *bucket = place->slot.bucket;
+    uint32_t best = 0;
+    uint32_t candidates = 0;
+    for (uint32_t offset = 0; offset < BUCKET_SLOTS; offset++) {
+        uint16_t meta = bucket->metas[offset];
+        uint32_t weight = search->weights[meta >> META_FREQ_SHIFT];
+        weight &= -(uint32_t)(bucket->refs[offset] != search->in_use_ref);
+        uint32_t score = (meta_age(meta, search->tick) + 1) * weight;
+        best = MAX_OF(best, score * BUCKET_SLOTS + offset);
+        candidates += weight != 0;
+    }
+    search->candidates += candidates;
+    search->buckets++;
+    if (best / BUCKET_SLOTS <= search->score) return;
+    search->score = best / BUCKET_SLOTS;
+    search->best = *place;
+    search->best.slot.offset = best % BUCKET_SLOTS;
+}
+
+/* With hash tags, a vnode's items may all be young. So a sample whose best score is well below the
+ * usual victim's does not count, and the search goes on in the next vnode. */
+static void find_victim(struct pools_shard *shard, enum pool pool, struct victim_search *search) {
+    struct shard_pool *own = &shard->own[pool];
+    uint32_t vnodes = shard->index->vnode_count;
+    uint64_t sample = has_small_items(own) ? SAMPLE_OF_SMALL : SAMPLE_OF_LARGE;
+    search->candidates = search->buckets = search->score = 0;
+    for (uint32_t moves = 0, samples = 1; moves <= MAX_OF(vnodes, (uint32_t)MAX_SAMPLES); moves++) {
+        struct index_place place = {.vnode = shard->index->first_vnode + own->hand_vnode};
+        while (shard->index->index->vnodes[place.vnode].usage[pool].items &&
+               index_advance_hand(shard->index, &place)) {
+            search_bucket(search, &place);
+            if (search->candidates >= own->usage.items) return;
+            if (search->score && search->buckets >= MAX_BUCKETS) return;
+            if (search->candidates < sample * samples) continue;
+            if (search->score * 8 >= own->typical_score * 7 || samples++ == MAX_SAMPLES) return;
+            break;
+        }
+        own->hand_vnode = (own->hand_vnode + 1) & (vnodes - 1);
+    }
+}
+
+uint32_t evict_probe(struct pools_shard *shard, enum pool pool) {
+    if (!shard->own[pool].usage.items) return 0;
+    struct victim_search search;
+    start_search(shard, pool, &search);
+    find_victim(shard, pool, &search);
+    return search.score;
+}
+
+static void count_eviction(struct pools_shard *shard, enum pool pool,
+                           const struct victim_search *search) {
+    struct shard_pool *own = &shard->own[pool];
+    own->typical_score = (own->typical_score * 15 + search->score) / 16;
+    own->feedback.evicted[meta_freq(*slot_meta(search->best.slot))]++;
+    relaxed_add(&own->evictions, 1);
+    if (own->evictions % EVICTIONS_PER_FEEDBACK == 0)
+        policy_adapt(&shard->shared->policies[pool], &own->feedback);
+}
+
+bool evict_some(struct pools_shard *shard, enum pool pool) {
+    struct shard_pool *own = &shard->own[pool];
+    if (!own->usage.items) return false;
+    bool overflows = pool == POOL_PERSISTENT && pools_over_share(shard) == POOL_PERSISTENT;
+    struct victim_search search;
+    start_search(shard, pool, &search);
+
+    struct item *victims[BATCH_VICTIMS];
+    uint32_t count = 0;
+    bool in_batch = own->usage.items >= BATCH_FROM_ITEMS && has_small_items(own);
+    do {
+        find_victim(shard, pool, &search);
+        if (!search.score) break;
+        struct item *victim = arena_at(shard->slab->arena, *slot_ref(search.best.slot));
+        item_prefetch(victim); /* all of it, since a new item will take its chunk */
+        prefetch(arena_page_of(shard->slab->arena, victim));
+        victims[count++] = victim;
+        count_eviction(shard, pool, &search);
+        index_remove(shard->index, &search.best, true);
+    } while (in_batch && count < BATCH_VICTIMS);
+
+    uint64_t bytes_before = own->usage.bytes;
+    for (uint32_t i = 0; i < count; i++) {
+        pools_count_out(shard, victims[i], pool);
+        item_free(shard->slab, victims[i]);
+    }
+    shard->evicted_bytes += bytes_before - own->usage.bytes;
+    if (overflows) relaxed_add(&shard->persistent_overflows, count);
+    return count != 0;
+}

@@ -1,0 +1,54 @@
+/* The store's background work, which each thread does for its share of the shards. */
+#include "store/eviction/reclaim.h"
+#include "store/shard.h"
+#include "store/timers.h"
+
+#include <inttypes.h>
+
+enum { MAINTAIN_WORK = 256 }; /* items, in one call */
+
+/* Returns whether work remains. Compacting is of no use until pages are scarce. */
+static bool maintain_shard(struct shard *shard, uint32_t budget) {
+    hot_keys_decay(&shard->hot_keys, shard->now_ms);
+    for (uint32_t work = 0; work < budget;) {
+        uint32_t step = reclaim_dead_items(&shard->pools, shard->tick);
+        if (!step && arena_is_scarce(shard->slab.arena)) step = reclaim_compact(&shard->pools);
+        if (!step) return false;
+        work += step;
+    }
+    return true;
+}
+
+/* Writing a line can block, so the evictions only count, and this reports them with no lock held.
+ */
+static void warn_of_overflows(struct store *store, uint64_t now_ms) {
+    uint64_t overflows = 0;
+    for (uint32_t i = 0; i < store->shard_count; i++)
+        overflows += relaxed_load(&store->shards[i].pools.persistent_overflows);
+    if (overflows == store->logged_overflows || !log_is_due(&store->next_overflow_log_ms, now_ms))
+        return;
+    store->logged_overflows = overflows;
+    log_line(&store->config.logger, LOG_LEVEL_WARNING,
+             "evicting persistent items: memory is full and they exceed their %" PRIu32
+             "%% share; raise -m or --persistent-share, or give them shorter TTLs",
+             store->config.persistent_share);
+}
+
+uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
+    uint32_t threads = store->config.threads;
+    CHECK(thread < threads);
+    uint32_t budget = MAINTAIN_WORK / ((store->shard_count + threads - 1) / threads);
+    uint64_t wait_ms = MAINTAIN_IDLE_MS;
+    for (uint32_t i = thread; i < store->shard_count; i += threads) {
+        struct shard *shard = &store->shards[i];
+        shard_lock(shard);
+        shard_set_time(shard, now_ms);
+        if (maintain_shard(shard, budget)) wait_ms = 0;
+        if (expiry_heap_is_due(&shard->slab.expiry,
+                               (shard->now_ms + MAINTAIN_IDLE_MS) / EXPIRY_TICK_MS))
+            wait_ms = MIN_OF(wait_ms, MAINTAIN_SOON_MS);
+        shard_unlock(shard);
+    }
+    if (thread == 0) warn_of_overflows(store, now_ms);
+    return now_ms + wait_ms;
+}

@@ -1,0 +1,27 @@
+/* The store's durations, and how they must relate. The unit of expiry is in memory/expiry_heap.h,
+ * and the logical clock of eviction in eviction/policy.h. */
+#pragma once
+
+#include "store/memory/item.h"
+
+enum {
+    MAINTAIN_IDLE_MS = 1000, /* between calls to store_maintain */
+    MAINTAIN_SOON_MS = 250,  /* instead, if some item expires before the next idle call */
+
+    HOT_KEY_HALF_LIFE_MS = 10000,
+
+    JITTER_FROM_S = 60, /* a shorter TTL is never jittered */
+
+    /* An item's last use may seem this far ahead, to a thread that read the clock earlier. */
+    MAX_THREAD_SKEW_S = 60,
+
+    LOCK_NAP_US = 50, /* between tries for a lock, once spinning and yielding have failed */
+};
+
+_Static_assert((int)EXPIRY_TICK_MS <= MAINTAIN_SOON_MS, "each call finds a new tick");
+_Static_assert(MAINTAIN_SOON_MS < MAINTAIN_IDLE_MS, "expiry brings the next call forward");
+_Static_assert(MAINTAIN_IDLE_MS <= HOT_KEY_HALF_LIFE_MS / 10, "counts are halved about on time");
+_Static_assert(JITTER_FROM_S * 1000 / 100 >= (int)EXPIRY_TICK_MS, "1% of jitter is a tick or more");
+_Static_assert(MAX_THREAD_SKEW_S < ITEM_USED_MASK / 1000, "nearly every idle time can be told");
+_Static_assert(DEADLINE_NEVER > INT32_MAX * UINT64_C(1000) / EXPIRY_TICK_MS,
+               "the longest TTL fits");
