@@ -75,11 +75,14 @@ static bool take_chain(struct shard *shard, struct alloc_request need,
     return true;
 }
 
-void alloc_unpin(struct shard *shard, const struct item *item, const struct item_chain *chain) {
-    const struct arena *arena = shard->slab.arena;
-    if (item) arena_page_of(arena, item)->pins--;
+static void unpin_parts(const struct arena *arena, const struct item_chain *chain) {
     for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
         if (chain->parts[part]) arena_page_of(arena, arena_at(arena, chain->parts[part]))->pins--;
+}
+
+void alloc_unpin(struct shard *shard, const struct item *item, const struct item_chain *chain) {
+    arena_page_of(shard->slab.arena, item)->pins--;
+    if (UNLIKELY(item->chained)) unpin_parts(shard->slab.arena, chain);
 }
 
 struct item *alloc_item(struct shard *shard, struct alloc_request need,
@@ -93,7 +96,7 @@ struct item *alloc_item(struct shard *shard, struct alloc_request need,
     if (LIKELY(!layout->chained) || take_chain(shard, need, layout, chain))
         item = take_chunk(shard, need, layout->size_class);
     if (LIKELY(item)) return item;
-    alloc_unpin(shard, NULL, chain);
+    unpin_parts(&store->arena, chain);
     item_free_chain(&shard->slab, chain);
     return NULL;
 }

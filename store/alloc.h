@@ -20,5 +20,5 @@ bool alloc_free_some(struct shard *shard, struct alloc_request need);
 struct item *alloc_item(struct shard *shard, struct alloc_request need,
                         const struct item_layout *layout, struct item_chain *chain);
 
-/* Unpins the pages of what alloc_item gave. */
+/* Unpins the pages of what alloc_item gave, once item_fill has filled it. */
 void alloc_unpin(struct shard *shard, const struct item *item, const struct item_chain *chain);

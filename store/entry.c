@@ -137,8 +137,10 @@ APART static bool put_in_new_memory(struct store_entry *entry, const struct item
     uint32_t freq = take_inherited_freq(entry);
     struct item_layout layout = item_plan(&shard->slab, entry->key->size, draft->flags,
                                           draft->halves[0].size + draft->halves[1].size);
-    if (layout.chained && need.may_evict && !draft->halves[1].data && !draft->halves[1].blob)
-        entry_remove(entry);
+    if (!draft->halves[1].data && !draft->halves[1].blob) {
+        borrowed_value_release(&shard->borrowed); /* an earlier call's would keep its pages */
+        if (layout.chained && need.may_evict) entry_remove(entry);
+    }
 
     struct item_chain chain;
     struct item *item = allocate_beside(entry, need, &layout, &chain);
@@ -178,6 +180,7 @@ APART bool entry_extend(struct store_entry *entry, struct value added, bool at_s
         entry_amend(entry, &draft->attributes);
         return true;
     }
+    borrowed_value_release(&entry->shard->borrowed);
     struct value present = entry_value(entry);
     draft->halves[0] = at_start ? added : present;
     draft->halves[1] = at_start ? present : added;

@@ -7,11 +7,14 @@
 #include "store/shard.h"
 
 /* The index is read without its lock, on purpose. What is read may be stale or torn, but only
- * chooses addresses within memory that lasts as long as the store. That rules out spilled tables,
- * which go without. */
+ * chooses addresses within memory that lasts as long as the store. Tables in a vnode's `spill`
+ * can be reallocated, so their keys are not prefetched. */
 #define UNLOCKED_READS __attribute__((no_sanitize("thread")))
 
 enum { ITEM_LEAD_KEYS = 5 }; /* between asking for the rest of an item and using it */
+
+_Static_assert(2 * LOOKAHEAD_GROUP + ITEM_LEAD_KEYS < LOOKAHEAD_LOOKUPS,
+               "no lookup is reused before its key's turn");
 
 static struct key_lookup *lookup_at(struct lookahead *ahead, uint32_t turn) {
     return &ahead->lookups[turn % LOOKAHEAD_LOOKUPS];

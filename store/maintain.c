@@ -19,8 +19,7 @@ static bool maintain_shard(struct shard *shard, uint32_t budget) {
     return true;
 }
 
-/* Writing a line can block, so the evictions only count, and this reports them with no lock held.
- */
+/* Logging can block, so evictions only count overflows, and this reports them under no lock. */
 static void warn_of_overflows(struct store *store, uint64_t now_ms) {
     uint64_t overflows = 0;
     for (uint32_t i = 0; i < store->shard_count; i++)

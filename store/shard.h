@@ -89,10 +89,9 @@ static inline uint64_t store_time(const struct store *store, uint64_t now_ms) {
     return now_ms > store->created_ms ? now_ms - store->created_ms : 0;
 }
 
-/* Starts a call under the vnode's lock. It ends the last call's borrowing of a value. */
+/* Starts a call under the vnode's lock. */
 static inline struct shard *shard_enter(struct store *store, uint32_t vnode, uint64_t now_ms) {
     struct shard *shard = shard_of(store, vnode);
-    borrowed_value_release(&shard->borrowed);
     if (UNLIKELY(now_ms != shard->clock_ms)) shard_set_time(shard, now_ms);
     return shard;
 }

@@ -24,6 +24,8 @@ struct bucket {
 _Static_assert(sizeof(struct bucket) == CACHE_LINE_BYTES, "a bucket is a cache line");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "offset 0 is a mask's lowest byte");
 
+_Static_assert(CUCKOO_MAX_BUCKETS *BUCKET_SLOTS < 1 << 10, "a table can count its items");
+
 /* A table that has no items has no chunk either. */
 union cuckoo_table {
     struct {

@@ -37,16 +37,16 @@ void index_shard_init(struct index_shard *shard, const struct index *index, stru
     *shard = (struct index_shard){index, slab, first_vnode, vnode_count, .table_bytes = 0};
 }
 
-APART struct slot index_search(const struct arena *arena, const union cuckoo_table *table,
+APART struct slot index_search(const struct index *index, const union cuckoo_table *table,
                                const struct key *key) {
     struct slot ghost = {0};
     struct cuckoo_matches matches =
-        cuckoo_match(arena_at(arena, table->ref), table->buckets, cuckoo_tag(key->hash));
+        cuckoo_match(index_buckets_of(index, table), table->buckets, cuckoo_tag(key->hash));
     while (matches.mask) {
         struct slot slot = cuckoo_next_match(&matches);
         if (!*slot_ref(slot))
             ghost = slot;
-        else if (item_has_key(arena_at(arena, *slot_ref(slot)), key))
+        else if (item_has_key(arena_at(index->arena, *slot_ref(slot)), key))
             return slot;
     }
     return ghost;

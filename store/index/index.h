@@ -147,7 +147,7 @@ static inline bool item_has_key(const struct item *item, const struct key *key) 
 }
 
 /* The slot of the key in a live table. Otherwise that of its ghost, or one with no bucket. */
-struct slot index_search(const struct arena *arena, const union cuckoo_table *table,
+struct slot index_search(const struct index *index, const union cuckoo_table *table,
                          const struct key *key);
 
 /* The item in the slot that `key->guess` names, if the slot is in `table` and the item has the key.
@@ -173,7 +173,7 @@ static inline struct item *index_find(const struct index *index, const struct ke
     if (!index_table_is_live(index, key->vnode, table)) return NULL;
     struct item *item = index_try_guess(index, table, key, &place->slot);
     if (LIKELY(item)) return item;
-    place->slot = index_search(index->arena, table, key);
+    place->slot = index_search(index, table, key);
     uint32_t ref = place->slot.bucket ? *slot_ref(place->slot) : 0;
     return ref ? arena_at(index->arena, ref) : NULL;
 }

@@ -239,6 +239,38 @@ TEST(one_off_keys_do_not_displace_a_working_set) {
     cache_close(cache);
 }
 
+static struct value keep_value(struct cache *cache, const char *key) {
+    struct request get = {.key = cache_key(cache, key), .op = OP_GET, .options = REQUEST_VALUE};
+    struct result result;
+    store_lock(cache->store, get.key.vnode);
+    store_read(cache->store, &get, cache->now_ms, &result);
+    struct value kept = value_keep(result.value);
+    store_unlock(cache->store, get.key.vnode);
+    return kept;
+}
+
+/* The sizes are of a value in its item's chunk, one in parts, and one with an extent. */
+TEST(a_kept_value_outlives_its_item_and_pins_only_its_whole_pages) {
+    static const uint32_t sizes[] = {100, KIB(10), KIB(100)};
+    static char stored[KIB(100)];
+    static char seen[KIB(100)];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(8));
+        fill_with_pattern(stored, sizes[i], i);
+        RUN(cache, "k", .op = OP_SET, .value = stored, .value_size = sizes[i]);
+        struct value kept = keep_value(cache, "k");
+
+        cache_flush(cache, cache->now_ms);
+        cache_wait(cache, 0);
+        assert_int_equal(cache_stats(cache).allocated_bytes, sizes[i] / KIB(16) * KIB(16));
+        cache_fill(cache, (struct key_range){'c', 0, 400, KIB(40), HOUR_S});
+        assert_int_equal(value_copy(kept, seen) - seen, sizes[i]);
+        assert_memory_equal(seen, stored, sizes[i]);
+        blob_drop(kept.blob);
+        cache_close(cache);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(churn_cannot_evict_the_persistent_share),
@@ -255,6 +287,7 @@ int main(void) {
         cmocka_unit_test(jitter_only_shortens_and_spares_locks),
         cmocka_unit_test(a_queue_that_fits_is_never_missed),
         cmocka_unit_test(one_off_keys_do_not_displace_a_working_set),
+        cmocka_unit_test(a_kept_value_outlives_its_item_and_pins_only_its_whole_pages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

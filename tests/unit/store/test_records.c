@@ -19,7 +19,7 @@ static struct record export_key(struct cache *cache, const char *text) {
 }
 
 static void assert_copies_agree(struct cache *cache, const char *key) {
-    enum { COMPARED_TRAITS = 0x1f }; /* all but the standing */
+    enum { COMPARED_TRAITS = 0x1f }; /* all but the freq and the age */
     cache->copy->now_ms = cache->now_ms;
     struct record ours = export_key(cache, key);
     struct record theirs = export_key(cache->copy, key);
@@ -157,11 +157,11 @@ struct scan_counts {
 };
 
 static void count_visit(void *context, const struct record *record) {
-    struct scan_counts *census = context;
-    census->in_step++;
+    struct scan_counts *counts = context;
+    counts->in_step++;
     char key[21] = {0};
     memcpy(key, record->key.data, sizeof key - 1);
-    if (key[0] == 'l') census->visits[strtoul(key + 1, NULL, 10)]++;
+    if (key[0] == 'l') counts->visits[strtoul(key + 1, NULL, 10)]++;
 }
 
 /* Between steps the vnode grows to many times its size and shrinks again. */
@@ -170,19 +170,19 @@ TEST(a_scan_sees_every_item_that_stays) {
         struct cache *cache =
             CACHE_OPEN(.memory_bytes = MIB(seed % 2 ? 1 : 8), .vnodes = 1, .seed = seed);
         struct random random = {seed};
-        struct scan_counts census = {0};
+        struct scan_counts counts = {0};
         cache_fill(cache, (struct key_range){'l', 0, LASTING_KEYS, 1, TTL_FOREVER});
         uint64_t cursor = 0;
         do {
-            census.in_step = 0;
-            cursor = store_scan(cache->store, 0, cursor, cache->now_ms, count_visit, &census);
-            assert_true(census.in_step <= 48);
+            counts.in_step = 0;
+            cursor = store_scan(cache->store, 0, cursor, cache->now_ms, count_visit, &counts);
+            assert_true(counts.in_step <= 48);
             if (seed && !random_below(&random, 40))
                 cache_fill(cache, (struct key_range){'p', 0, random_below(&random, 8000), 1, 1});
             else if (!random_below(&random, 10))
                 cache_wait(cache, 2000);
         } while (cursor);
-        for (int i = 0; i < LASTING_KEYS; i++) assert_in_range(census.visits[i], 1, seed ? 99 : 1);
+        for (int i = 0; i < LASTING_KEYS; i++) assert_in_range(counts.visits[i], 1, seed ? 99 : 1);
         cache_close(cache);
     }
 }

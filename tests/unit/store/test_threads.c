@@ -15,7 +15,7 @@ struct store_user {
     pthread_t thread;
     uint32_t index;
     struct random random;
-    struct value held;
+    struct value kept;
     char *buffer;
 };
 
@@ -37,15 +37,15 @@ static void set_value(struct store_user *worker, const char *key) {
 }
 
 /* The value is read and dropped later, without the lock. */
-static void hold_value(struct store_user *worker, const char *key) {
+static void keep_value(struct store_user *worker, const char *key) {
     struct cache *cache = &worker->cache;
-    check_value(worker, worker->held);
-    blob_drop(worker->held.blob);
+    check_value(worker, worker->kept);
+    blob_drop(worker->kept.blob);
     struct request request = {.key = cache_key(cache, key), .op = OP_GET, .options = REQUEST_VALUE};
     struct result result;
     store_lock(cache->store, request.key.vnode);
     store_read(cache->store, &request, cache->now_ms, &result);
-    worker->held = value_keep(result.value);
+    worker->kept = value_keep(result.value);
     store_unlock(cache->store, request.key.vnode);
 }
 
@@ -71,11 +71,11 @@ static void *work(void *context) {
         if (step % 2)
             set_value(worker, key);
         else
-            hold_value(worker, key);
+            keep_value(worker, key);
         if (step % 200 == 0) look_after(worker);
         cache->now_ms += 3;
     }
-    blob_drop(worker->held.blob);
+    blob_drop(worker->kept.blob);
     return NULL;
 }
 
