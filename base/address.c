@@ -6,7 +6,11 @@
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
 bool address_equal(const struct address *a, const struct address *b) {
-    return a->port == b->port && memcmp(a->ip, b->ip, sizeof a->ip) == 0;
+    return a->port == b->port && address_same_ip(a, b);
+}
+
+bool address_same_ip(const struct address *a, const struct address *b) {
+    return memcmp(a->ip, b->ip, sizeof a->ip) == 0;
 }
 
 bool address_is_ipv4(const struct address *address) {
@@ -21,6 +25,16 @@ bool address_is_loopback(const struct address *address) {
 bool address_is_wildcard(const struct address *address) {
     size_t skip = address_is_ipv4(address) ? sizeof ipv4_prefix : 0;
     return memcmp(address->ip + skip, &in6addr_any, sizeof address->ip - skip) == 0;
+}
+
+bool address_is_link_local(const struct address *address) {
+    if (address_is_ipv4(address)) return memcmp(address_ipv4_bytes(address), "\xa9\xfe", 2) == 0;
+    return address->ip[0] == 0xfe && (address->ip[1] & 0xc0) == 0x80;
+}
+
+bool address_is_routable(const struct address *address) {
+    return !address_is_wildcard(address) &&
+           (address_is_ipv4(address) || !address_is_link_local(address));
 }
 
 struct address address_from_ipv4(const void *bytes, uint16_t port) {

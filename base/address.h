@@ -13,9 +13,14 @@ struct address_text {
 };
 
 bool address_equal(const struct address *a, const struct address *b);
+bool address_same_ip(const struct address *a, const struct address *b);
 bool address_is_ipv4(const struct address *address);
 bool address_is_loopback(const struct address *address);
 bool address_is_wildcard(const struct address *address);
+bool address_is_link_local(const struct address *address); /* 169.254/16 or fe80::/10 */
+
+/* False for a wildcard, and for an IPv6 link-local address, which needs its interface as well. */
+bool address_is_routable(const struct address *address);
 
 /* To and from the four bytes of an IPv4 address, in network order. */
 struct address address_from_ipv4(const void *bytes, uint16_t port);

@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -55,6 +56,26 @@ static void keep_http_fd(void *context, int fd, enum listen_security security) {
     node->http_fds[node->http_count++] = fd;
 }
 
+static void exit_unstarted(int number) {
+    (void)number;
+    _exit(EXIT_SUCCESS);
+}
+
+/* Runs a step of the start that may wait for a name in -l, or for the disk. A signal to stop ends
+ * the process at once meanwhile, since it has nothing to hand over. The step starts no thread. */
+static bool run_interruptibly(bool (*step)(struct node *), struct node *node) {
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    (void)signal(SIGTERM, exit_unstarted);
+    (void)signal(SIGINT, exit_unstarted);
+    pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
+    bool ok = step(node);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    return ok;
+}
+
 /* Secrets and low ports may be root's alone. */
 static bool open_as_root(struct node *node) {
     const struct options *options = node->server.options;
@@ -96,7 +117,6 @@ static bool create_store(struct node *node) {
 
 static bool create_cluster(struct node *node) {
     struct server *server = &node->server;
-    if (!options_is_clustered(server->options)) return true;
     struct cluster_config config = {.options = server->options,
                                     .keyring = &node->keyring,
                                     .logger = server->logger,
@@ -170,9 +190,11 @@ static bool start(struct node *node) {
     if (!process_begin(&node->process, &node->failure)) return false;
     server->admin = admin_create(server);
     logging_set_listener((struct logger){note_event, server->admin});
-    if (!open_as_root(node) || !process_drop_root(&node->process, &node->failure) ||
+    if (!run_interruptibly(open_as_root, node) ||
+        !process_drop_root(&node->process, &node->failure) ||
         !clients_bind_unix(server->clients, &node->failure) || !create_store(node) ||
-        !create_cluster(node) || !create_workers(node) || !start_threads(node))
+        (options_is_clustered(server->options) && !run_interruptibly(create_cluster, node)) ||
+        !create_workers(node) || !start_threads(node))
         return false;
     log_start(server);
     process_announce_ready(&node->process);

@@ -1,5 +1,6 @@
 #include "node/net/socket.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <netdb.h>
@@ -88,6 +89,15 @@ bool endpoint_parse(const char *text, size_t size, uint16_t default_port, struct
     if (rest < end && !parse_port(rest + 1, end, &endpoint->port))
         return failure_set(failure, "the port in '%.*s' is not from 1 to 65535", shown, text);
     memcpy(endpoint->host, host, (size_t)(host_end - host));
+    return true;
+}
+
+bool endpoint_read_ip(const struct endpoint *endpoint, struct address *address) {
+    struct in_addr ipv4;
+    *address = (struct address){.port = endpoint->port};
+    if (inet_pton(AF_INET, endpoint->host, &ipv4) != 1)
+        return inet_pton(AF_INET6, endpoint->host, address->ip) == 1;
+    *address = address_from_ipv4(&ipv4, endpoint->port);
     return true;
 }
 

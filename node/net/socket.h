@@ -36,6 +36,9 @@ struct endpoint {
 bool endpoint_parse(const char *text, size_t size, uint16_t default_port, struct endpoint *endpoint,
                     struct failure *failure);
 
+/* Whether the host is an IP address, which needs no look-up. If so, it is stored with the port. */
+bool endpoint_read_ip(const struct endpoint *endpoint, struct address *address);
+
 /* Looks the host up, which may block, and stores up to `most` distinct addresses. Returns how many;
  * 0 is a failure. */
 size_t endpoint_resolve(const struct endpoint *endpoint, struct address *addresses, size_t most,

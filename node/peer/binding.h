@@ -1,24 +1,20 @@
-/* Where the peer port listens, and the address and name that this node gives its peers.
- *
- * The port follows -l, taking the widest of its addresses. If that is a wildcard, the node
- * advertises the address from which it reaches a seed. With --advertise the port listens on that
- * address if this host has it, so that clients can stay on loopback; if not, as behind NAT, it
- * listens where -l does, or everywhere if that is loopback. */
+/* The peer port's two sockets. */
 #pragma once
 
-#include "node/peer/resolver.h"
+#include "base/address.h"
+#include "node/net/failure.h"
 
 struct binding {
-    struct address bound, advertised;
-    int tcp_fd, udp_fd; /* -1 if not open */
-    char default_name[NODE_NAME_BYTES];
+    struct address bound; /* port 0 while closed */
+    int tcp_fd, udp_fd;
 };
 
-/* It may wait for name servers. Without `has_key` it refuses to listen beyond loopback. Call
- * binding_close whatever the outcome. */
-bool binding_open(struct binding *binding, const struct options *options, struct resolver *resolver,
-                  bool has_key, struct failure *failure);
-void binding_close(struct binding *binding);
+/* Without a key, the port may listen only on loopback. */
+bool binding_is_allowed(const struct address *address, bool has_key, struct failure *failure);
+
+/* Opens both sockets, or neither. */
+bool binding_open(struct binding *binding, const struct address *address, struct failure *failure);
+void binding_close(struct binding *binding); /* also of a closed or zeroed one */
 
 /* Whether packets from this port could get to `address`. */
 bool binding_can_reach(const struct binding *binding, const struct address *address);

@@ -25,12 +25,14 @@ static struct agent_config describe_node(const struct cluster *cluster) {
                      .copies = options->copies,
                      .max_value_bytes = options->max_value_bytes,
                      .hash_tag = options->hash_tag},
-        .address = cluster->binding.advertised,
+        .address = cluster->advertised,
         .expect = options->expect,
         .logger = cluster->config.logger,
     };
-    (void)snprintf(config.profile.name, NODE_NAME_BYTES, "%s",
-                   options->name ? options->name : cluster->binding.default_name);
+    if (options->name)
+        (void)snprintf(config.profile.name, NODE_NAME_BYTES, "%s", options->name);
+    else
+        locator_make_name(cluster->locator, config.profile.name);
     (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "%s", options->zone ? options->zone : "");
     CHECK(uv_random(NULL, NULL, config.entropy, sizeof config.entropy, 0, NULL) == 0);
     return config;
@@ -53,11 +55,13 @@ static bool create_agent(struct cluster *cluster, struct failure *failure) {
 static bool set_up(struct cluster *cluster, struct failure *failure) {
     const struct options *options = cluster->config.options;
     const struct keyring *keyring = cluster->config.keyring;
-    cluster->resolver = resolver_create(&options->join, (uint16_t)options->peer_port,
-                                        cluster->config.logger, failure);
-    if (!cluster->resolver ||
-        !binding_open(&cluster->binding, options, cluster->resolver, keyring->count > 0, failure))
+    bool has_key = keyring->count > 0;
+    struct own_address own;
+    cluster->locator = locator_create(options, has_key, cluster->config.logger, &own, failure);
+    if (!cluster->locator || !binding_is_allowed(&own.bound, has_key, failure) ||
+        (!binding_open(&cluster->binding, &own.bound, failure) && !own.is_stopgap))
         return false;
+    cluster->advertised = own.advertised;
     cluster->dir = data_dir_open(options->data_dir, (uint16_t)options->peer_port, failure);
     if (!cluster->dir || !create_agent(cluster, failure)) return false;
     cluster->status = agent_read_status(cluster->agent, clock_now_ms());
@@ -66,7 +70,7 @@ static bool set_up(struct cluster *cluster, struct failure *failure) {
                                         .tls = keyring->count ? link_tls_create(keyring) : NULL,
                                         .log.logger = cluster->config.logger};
     log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s, %s",
-             address_format(&cluster->binding.advertised).text,
+             address_format(&cluster->advertised).text,
              keyring->count ? "encrypted" : "without a key");
     return true;
 }
@@ -80,7 +84,6 @@ struct cluster *cluster_create(const struct cluster_config *config, struct failu
         return NULL;
     }
     cluster->config = *config;
-    cluster->binding.tcp_fd = cluster->binding.udp_fd = -1;
     pthread_mutex_init(&cluster->view_lock, NULL);
     mailbox_open(&cluster->mailbox, &cluster->loop);
     if (set_up(cluster, failure)) return cluster;
@@ -113,7 +116,6 @@ void cluster_stop(struct cluster *cluster) {
         mailbox_close(&cluster->mailbox);
         uv_run(&cluster->loop, UV_RUN_DEFAULT);
     }
-    resolver_destroy(cluster->resolver);
     for (size_t i = 0; i < LANES_MAX; i++)
         if (cluster->workers[i]) data_links_stop(cluster->workers[i]);
 }
@@ -122,6 +124,8 @@ void cluster_destroy(struct cluster *cluster) {
     for (size_t i = 0; i < LANES_MAX; i++)
         if (cluster->workers[i]) data_links_destroy(cluster->workers[i]);
     if (cluster->agent) agent_destroy(cluster->agent);
+    locator_destroy(cluster->locator);
+    buffer_free(&cluster->seeds);
     binding_close(&cluster->binding);
     data_dir_close(cluster->dir);
     SSL_CTX_free(cluster->greeter.tls);

@@ -14,7 +14,7 @@ _Static_assert((int)AGENT_MESSAGE_BYTES <= FRAME_BYTES && (int)CLUSTER_REPLY_BYT
 
 static void send_packet(void *context, const struct address *to, const void *data, size_t size) {
     const struct cluster *cluster = context;
-    packets_send(cluster->packets, to, data, size);
+    if (cluster->packets) packets_send(cluster->packets, to, data, size);
 }
 
 static void send_message(void *context, const struct address *to, const void *data, size_t size) {
@@ -93,22 +93,56 @@ static void on_save_ended(void *context) {
     mailbox_post(&cluster->mailbox, NULL);
 }
 
-static void on_seeds_changed(void *context) {
-    struct cluster *cluster = context;
-    cluster->seeds_waiting = true;
-    mailbox_post(&cluster->mailbox, NULL);
+/* --- From the locator --- */
+
+static void list_members(void *context, struct buffer *addresses) {
+    const struct cluster_status *status = ((const struct cluster *)context)->status;
+    for (const struct node_status *node = status->nodes; node < status->nodes + status->node_count;
+         node++)
+        if (!node->is_self && node->state != NODE_DOWN && node->address.port)
+            buffer_append(addresses, &node->address, sizeof node->address);
 }
 
-/* --- Each turn of the loop --- */
+static void start_listening(struct cluster *cluster) {
+    if (!cluster->binding.bound.port) return;
+    cluster->packets =
+        packets_open(&cluster->loop, &(struct packets_config){.fd = cluster->binding.udp_fd,
+                                                              .keyring = cluster->config.keyring,
+                                                              .log = &cluster->greeter.log,
+                                                              .received = on_packet,
+                                                              .context = cluster});
+    port_listen(cluster->port, cluster->binding.tcp_fd);
+}
 
-static void take_seeds(struct cluster *cluster) {
-    struct buffer found = {0};
-    bool all_tried = resolver_read(cluster->resolver, &found);
-    struct address *addresses = (void *)buffer_data(&found);
-    size_t count = buffer_size(&found) / sizeof *addresses;
-    size_t usable = 0;
+static void stop_listening(struct cluster *cluster) {
+    if (cluster->packets) packets_close(cluster->packets);
+    cluster->packets = NULL;
+    port_listen(cluster->port, -1);
+    binding_close(&cluster->binding);
+}
+
+/* The old sockets close first, since a wildcard clashes with any other address. */
+static bool move_port(struct cluster *cluster, const struct address *to) {
+    if (!binding_is_allowed(to, cluster->config.keyring->count > 0, &cluster->fatal)) return false;
+    struct address from = cluster->binding.bound;
+    struct failure failure;
+    stop_listening(cluster);
+    bool moved = binding_open(&cluster->binding, to, &failure);
+    if (!moved && log_is_due(&cluster->next_bind_log_ms, clock_now_ms()))
+        log_line(&cluster->config.logger, LOG_LEVEL_ERROR, "%s; will keep trying", failure.text);
+    if (!moved && from.port) (void)binding_open(&cluster->binding, &from, &failure);
+    start_listening(cluster);
+    return moved;
+}
+
+static void take_seeds(struct cluster *cluster, const struct location *location) {
+    const struct address *addresses = location->seeds;
+    size_t count = location->seed_count;
+    buffer_clear(&cluster->seeds);
     for (size_t i = 0; i < count; i++)
-        if (binding_can_reach(&cluster->binding, &addresses[i])) addresses[usable++] = addresses[i];
+        if (binding_can_reach(&cluster->binding, &addresses[i]))
+            buffer_append(&cluster->seeds, &addresses[i], sizeof *addresses);
+    size_t usable = buffer_size(&cluster->seeds) / sizeof *addresses;
     if (count && !usable && !cluster->warned_of_seeds) {
         cluster->warned_of_seeds = true;
         log_line(&cluster->config.logger, LOG_LEVEL_WARNING,
@@ -116,15 +150,30 @@ static void take_seeds(struct cluster *cluster) {
                  "reached; see -l and --advertise",
                  address_format(&cluster->binding.bound).text, address_format(addresses).text);
     }
-    agent_set_seeds(cluster->agent, addresses, usable, all_tried);
-    buffer_free(&found);
+    agent_set_seeds(cluster->agent, (const void *)buffer_data(&cluster->seeds), usable,
+                    location->all_tried);
 }
+
+static void on_located(void *context, const struct location *location) {
+    struct cluster *cluster = context;
+    const struct own_address *own = &location->own;
+    bool must_move = !address_equal(&own->bound, &cluster->binding.bound);
+    bool is_in_place = !must_move || move_port(cluster, &own->bound);
+    if (is_in_place && !address_equal(&own->advertised, &cluster->advertised)) {
+        cluster->advertised = own->advertised;
+        log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s from now on",
+                 address_format(&own->advertised).text);
+        agent_set_address(cluster->agent, &own->advertised, clock_now_ms());
+    }
+    if (must_move || location->seeds_are_new) take_seeds(cluster, location);
+}
+
+/* --- Each turn of the loop --- */
 
 static void take_news(struct cluster *cluster) {
     bool saved = false;
     if (saver_take_result(cluster->saver, &saved))
         agent_saved(cluster->agent, saved, clock_now_ms());
-    if (atomic_exchange(&cluster->seeds_waiting, false)) take_seeds(cluster);
     if (atomic_exchange(&cluster->report_waiting, false)) {
         struct data_report report = lanes_take_report(cluster->lanes);
         agent_report_data(cluster->agent, &report, clock_now_ms());
@@ -142,7 +191,7 @@ static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
     cluster->status = status;
     pthread_mutex_unlock(&cluster->view_lock);
     if (status->state != old->state)
-        resolver_set_settled(cluster->resolver, status->state == CLUSTER_OK);
+        locator_set_settled(cluster->locator, status->state == CLUSTER_OK);
     free(old);
     return UINT64_MAX;
 }
@@ -150,7 +199,8 @@ static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
 /* Returns when to call again. */
 static uint64_t check_for_end(struct cluster *cluster, uint64_t now_ms) {
     if (cluster->ended) return UINT64_MAX;
-    const char *error = agent_fatal_error(cluster->agent);
+    const char *error =
+        *cluster->fatal.text ? cluster->fatal.text : agent_fatal_error(cluster->agent);
     if (!cluster->end_ms && agent_has_left(cluster->agent)) cluster->end_ms = now_ms + LINGER_MS;
     if (!error && !cluster->end_ms) return UINT64_MAX;
     if (!error && now_ms < cluster->end_ms) return cluster->end_ms;
@@ -176,10 +226,10 @@ static uint64_t turn(struct cluster *cluster) {
 static void shut_down(struct cluster *cluster) {
     mailbox_close(&cluster->mailbox);
     surveys_end_all(&cluster->surveys);
+    locator_stop(cluster->locator);
+    stop_listening(cluster);
     port_close(cluster->port);
-    packets_close(cluster->packets);
     streams_destroy(cluster->streams);
-    binding_close(&cluster->binding);
     uv_close((uv_handle_t *)&cluster->before_wait, NULL);
     uv_close((uv_handle_t *)&cluster->alarm, NULL);
 }
@@ -205,19 +255,14 @@ void *control_run(void *argument) {
     uv_update_time(loop);
     cluster->saver = saver_create(cluster->dir, cluster->config.logger, on_save_ended, cluster);
     cluster->dir = NULL;
-    cluster->packets =
-        packets_open(loop, &(struct packets_config){.fd = cluster->binding.udp_fd,
-                                                    .keyring = cluster->config.keyring,
-                                                    .log = &cluster->greeter.log,
-                                                    .received = on_packet,
-                                                    .context = cluster});
-    cluster->port = port_open(&cluster->greeter, cluster->binding.tcp_fd,
+    cluster->port = port_open(&cluster->greeter, -1,
                               &(struct port_host){on_message, on_question, on_data_link, cluster});
     cluster->streams = streams_create(&cluster->greeter,
                                       &(struct streams_host){on_answer, on_stream_lost, cluster});
     cluster->surveys = (struct surveys){.loop = loop, .streams = cluster->streams};
-    resolver_start(cluster->resolver, on_seeds_changed, cluster);
-    cluster->seeds_waiting = true;
+    start_listening(cluster);
+    locator_start(cluster->locator, loop,
+                  &(struct locator_host){list_members, on_located, cluster});
     uv_timer_init(loop, &cluster->alarm);
     uv_prepare_init(loop, &cluster->before_wait);
     uv_prepare_start(&cluster->before_wait, before_wait);

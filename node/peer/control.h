@@ -4,6 +4,7 @@
 
 #include "node/peer/binding.h"
 #include "node/peer/data_links.h"
+#include "node/peer/locator.h"
 #include "node/peer/mailbox.h"
 #include "node/peer/packets.h"
 #include "node/peer/port.h"
@@ -19,7 +20,7 @@ struct cluster {
 
     /* Between threads. Whoever sets a flag then rings the mailbox. */
     struct mailbox mailbox;
-    atomic_bool report_waiting, seeds_waiting, leave_wanted, stop_wanted;
+    atomic_bool report_waiting, leave_wanted, stop_wanted;
     pthread_mutex_t view_lock; /* for the next two, which only the control thread changes */
     struct cluster_status *status;
     struct ring *ring;
@@ -30,15 +31,18 @@ struct cluster {
     uv_timer_t alarm;
     struct agent *agent;
     struct binding binding;
-    struct resolver *resolver;
+    struct address advertised;
+    struct locator *locator;
+    struct buffer seeds; /* an array of struct address */
     struct greeter greeter;
     struct data_dir *dir; /* until the saver takes it over */
     struct saver *saver;
-    struct packets *packets;
+    struct packets *packets; /* NULL while the binding is closed */
     struct port *port;
     struct streams *streams;
     struct surveys surveys;
-    uint64_t due_ms, next_status_ms, end_ms;
+    uint64_t due_ms, next_status_ms, end_ms, next_bind_log_ms;
+    struct failure fatal; /* empty: none */
     bool warned_of_seeds, ended;
 };
 

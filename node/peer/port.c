@@ -91,6 +91,13 @@ static void on_accepted(void *context, int fd) {
     greeting_accept(port->greeter, fd, on_greeted, port);
 }
 
+void port_listen(struct port *port, int fd) {
+    if (port->listener) listener_close(port->listener);
+    struct listener_config config = {
+        .fd = fd, .accepted = on_accepted, .context = port, .logger = port->greeter->log.logger};
+    port->listener = fd < 0 ? NULL : listener_open(port->greeter->loop, &config);
+}
+
 struct port *port_open(struct greeter *greeter, int fd, const struct port_host *host) {
     struct port *port = must_calloc(1, sizeof *port);
     *port = (struct port){.greeter = greeter,
@@ -99,10 +106,7 @@ struct port *port_open(struct greeter *greeter, int fd, const struct port_host *
                           .admins.most = PORT_ADMIN_LINKS};
     TAILQ_INIT(&port->peers.list);
     TAILQ_INIT(&port->admins.list);
-    port->listener = listener_open(
-        greeter->loop,
-        &(struct listener_config){
-            .fd = fd, .accepted = on_accepted, .context = port, .logger = greeter->log.logger});
+    port_listen(port, fd);
     return port;
 }
 
@@ -114,7 +118,7 @@ static void hang_up_all(struct callers *group) {
 }
 
 void port_close(struct port *port) {
-    listener_close(port->listener);
+    port_listen(port, -1);
     greeter_drop_strangers(port->greeter);
     hang_up_all(&port->peers);
     hang_up_all(&port->admins);

@@ -30,8 +30,11 @@ struct port_host {
 
 struct port;
 
-/* `fd` is a listening socket, which stays the caller's. */
+/* `fd` is a listening socket, which stays the caller's, or -1. */
 struct port *port_open(struct greeter *greeter, int fd, const struct port_host *host);
+
+/* Accepts from `fd` instead, or from nowhere if it is -1. Open links stay. */
+void port_listen(struct port *port, int fd);
 
 /* No callback follows. The loop finishes the closing. */
 void port_close(struct port *port);

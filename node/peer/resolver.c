@@ -2,7 +2,6 @@
 
 #include "node/net/socket.h"
 
-#include <arpa/inet.h>
 #include <pthread.h>
 #include <time.h>
 
@@ -23,7 +22,8 @@ struct resolver {
     struct logger logger;
     void (*changed)(void *context);
     void *context;
-    uint16_t peer_port;
+    const char *option;
+    uint16_t port, other_port;
     size_t holders;
     bool stopped, settled;
     size_t count;
@@ -54,7 +54,7 @@ static void look_up(struct name *name) {
     pthread_mutex_lock(&resolver->lock);
     if (resolver->stopped) return;
     if (!count && !name->failing)
-        log_line(&resolver->logger, LOG_LEVEL_WARNING, "--join: %s; will keep trying",
+        log_line(&resolver->logger, LOG_LEVEL_WARNING, "%s: %s; will keep trying", resolver->option,
                  failure.text);
     name->failing = !count;
     size_t size = count * sizeof *found;
@@ -63,7 +63,7 @@ static void look_up(struct name *name) {
         memcpy(name->addresses, found, size);
         name->count = count;
     }
-    if ((differs || !name->tried) && resolver->changed) resolver->changed(resolver->context);
+    if (differs || !name->tried) resolver->changed(resolver->context);
     name->tried = true;
 }
 
@@ -83,31 +83,29 @@ static void *keep_looking_up(void *argument) {
     return NULL;
 }
 
-static bool is_numeric(const struct endpoint *endpoint) {
-    struct in6_addr ip;
-    return inet_pton(AF_INET, endpoint->host, &ip) == 1 ||
-           inet_pton(AF_INET6, endpoint->host, &ip) == 1;
-}
-
-struct resolver *resolver_create(const struct text_list *join, uint16_t peer_port,
-                                 struct logger logger, struct failure *failure) {
+struct resolver *resolver_create(const struct resolver_config *config, struct failure *failure) {
+    const struct text_list *hosts = &config->hosts;
     struct resolver *resolver =
-        must_calloc(1, sizeof *resolver + join->count * sizeof *resolver->names);
+        must_calloc(1, sizeof *resolver + hosts->count * sizeof *resolver->names);
     pthread_mutex_init(&resolver->lock, NULL);
     pthread_cond_init(&resolver->hurry, NULL);
-    resolver->logger = logger;
-    resolver->peer_port = peer_port;
+    resolver->logger = config->logger;
+    resolver->option = config->option;
+    resolver->port = config->port;
+    resolver->other_port = config->other_port;
     resolver->holders = 1;
-    for (; resolver->count < join->count; resolver->count++) {
+    for (; resolver->count < hosts->count; resolver->count++) {
         struct name *name = &resolver->names[resolver->count];
-        const char *text = join->items[resolver->count];
+        const char *text = hosts->items[resolver->count];
         struct failure cause;
         name->resolver = resolver;
         if (!endpoint_parse(text, strlen(text), 0, &name->endpoint, &cause)) {
-            failure_set(failure, "--join: %s", cause.text);
+            failure_set(failure, "%s: %s", config->option, cause.text);
             resolver_destroy(resolver);
             return NULL;
         }
+        name->tried = endpoint_read_ip(&name->endpoint, name->addresses);
+        name->count = name->tried;
     }
     return resolver;
 }
@@ -120,26 +118,12 @@ void resolver_destroy(struct resolver *resolver) {
     unlock_and_drop(resolver);
 }
 
-bool resolver_resolve_now(struct resolver *resolver) {
-    pthread_mutex_lock(&resolver->lock);
-    bool all_resolved = true;
-    for (size_t i = 0; i < resolver->count; i++) {
-        look_up(&resolver->names[i]);
-        all_resolved &= !resolver->names[i].failing;
-    }
-    pthread_mutex_unlock(&resolver->lock);
-    return all_resolved;
-}
-
 void resolver_start(struct resolver *resolver, void (*changed)(void *context), void *context) {
     pthread_mutex_lock(&resolver->lock);
     resolver->changed = changed;
     resolver->context = context;
     for (struct name *name = resolver->names; name < resolver->names + resolver->count; name++) {
-        if (is_numeric(&name->endpoint)) {
-            look_up(name);
-            continue;
-        }
+        if (name->tried) continue; /* an IP address */
         pthread_t thread;
         CHECK(pthread_create(&thread, NULL, keep_looking_up, name) == 0);
         pthread_detach(thread);
@@ -169,9 +153,9 @@ bool resolver_read(struct resolver *resolver, struct buffer *addresses) {
     for (size_t i = 0; i < resolver->count; i++) {
         const struct name *name = &resolver->names[i];
         uint16_t port = name->endpoint.port;
-        put_addresses(addresses, name, port ? port : resolver->peer_port);
-        if (!port && resolver->peer_port != DEFAULT_PEER_PORT)
-            put_addresses(addresses, name, DEFAULT_PEER_PORT);
+        put_addresses(addresses, name, port ? port : resolver->port);
+        if (!port && resolver->other_port != resolver->port)
+            put_addresses(addresses, name, resolver->other_port);
         all_tried &= name->tried;
     }
     pthread_mutex_unlock(&resolver->lock);

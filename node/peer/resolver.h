@@ -1,4 +1,4 @@
-/* The --join list, and what its names resolve to now.
+/* An option's list of hosts, and what its names resolve to now.
  *
  * Each name has a thread that looks it up again and again, so a slow name server delays neither the
  * caller, nor another name, nor the process's exit. A name that stops resolving keeps its last
@@ -11,16 +11,18 @@
 
 struct resolver;
 
-/* Only parses. NULL is a failure. An entry without a port stands for two: `peer_port`, as in a
- * cluster that has one everywhere, and the default, as for a second node on a host. */
-struct resolver *resolver_create(const struct text_list *join, uint16_t peer_port,
-                                 struct logger logger, struct failure *failure);
+struct resolver_config {
+    const char *option; /* for messages; it must outlive the resolver */
+    struct text_list hosts;
+    uint16_t port, other_port; /* an entry without a port stands for both, if they differ */
+    struct logger logger;
+};
+
+/* Only parses, so that at first it knows just the IP addresses in the list. NULL is a failure. */
+struct resolver *resolver_create(const struct resolver_config *config, struct failure *failure);
 
 /* Neither `changed` nor the logger is called once this returns. NULL is allowed. */
 void resolver_destroy(struct resolver *resolver);
-
-/* Before resolver_start: looks every name up once, and waits. Returns whether all resolved. */
-bool resolver_resolve_now(struct resolver *resolver);
 
 /* `changed` is called, from any thread, when resolver_read has something new. */
 void resolver_start(struct resolver *resolver, void (*changed)(void *context), void *context);

@@ -6,7 +6,8 @@ import socket
 
 import pytest
 
-from isolation import needs_namespaces, with_mounts
+from isolation import needs_namespaces
+from names import with_name_service
 from programs import refusal
 from rig import wait_for
 from warmth import assert_copies, assert_warm, fill
@@ -14,12 +15,6 @@ from warmth import assert_copies, assert_warm, fill
 
 def check_serving(cluster):
     assert_warm(cluster, fill(cluster[0], 200))
-
-
-def with_name_service(rig, hosts, sources):
-    files = {"hosts": hosts, "nsswitch.conf": f"passwd: files\nhosts: {sources}\n"}
-    files["resolv.conf"] = "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n"
-    rig.prefix = with_mounts(*(("--bind", rig.file(n, t), f"/etc/{n}") for n, t in files.items()))
 
 
 def rejoin(cluster, **flags):

@@ -70,12 +70,18 @@ class Cluster:
     def __getitem__(self, index: int) -> Node:
         return self.nodes[index]
 
-    def add(self, *flags: object, host: str = "127.0.0.1", peer_port: int | None = None) -> Node:
-        """Starts one more node, which joins."""
+    def add(
+        self,
+        *flags: object,
+        host: str = "127.0.0.1",
+        peer_port: int | None = None,
+        listen: str | None = None,
+    ) -> Node:
+        """Starts one more node, which joins. `listen` is its -l, if that is not `host`."""
         port, peer_port = self.rig.port(), peer_port or self.rig.port()
         name = self.rig.unique_name("node")
         data_dir = self.rig.dir / name
-        command = self.rig.command(self.rig.binary, host, port)
+        command = self.rig.command(self.rig.binary, host, port, listen)
         command += ["--name", name, "--peer-port", peer_port, "--data-dir", data_dir]
         command += ["--join", self.join, *self.flags, *flags]
         node = self.rig.own(Node(command, self.rig.dir / f"{name}.log", host, port))

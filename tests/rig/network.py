@@ -53,6 +53,10 @@ class Network:
         script = f"address add {host}/24 dev eth0\nlink set eth0 up\nlink set lo up\n"
         _run(*enter, "ip", "-batch", "-", script=script)
 
+    def ip(self, host: str, *commands: str) -> None:
+        """Runs commands of ip(8) on the host that was made with this address."""
+        _run(*self.rig.prefix_at[host], "ip", "-batch", "-", script="\n".join([*commands, ""]))
+
     def _nft(self, host: str, script: str) -> None:
         _run(*self.rig.prefix_at[host], "nft", "-f", "-", script=script)
 
@@ -63,6 +67,10 @@ class Network:
     def deafen(self, host: str, to: Iterable[str]) -> None:
         """Drops the packets that reach `host` from these others."""
         self._add_rule(host, f"ip saddr {{ {', '.join(to)} }} drop")
+
+    def block_udp(self, host: str) -> None:
+        """Drops the datagrams that reach `host`."""
+        self._add_rule(host, "meta l4proto udp drop")
 
     def reset_links(self, host: str, one_in: int) -> None:
         """Answers one in so many of the large TCP packets from other hosts with a reset."""

@@ -105,10 +105,11 @@ class Rig:
     def _log_path(self, program: object) -> Path:
         return self.dir / f"{self.unique_name(Path(str(program)).name)}.log"
 
-    def command(self, binary: str, host: str, port: int) -> list[object]:
+    def command(self, binary: str, host: str, port: int, listen: str | None = None) -> list[object]:
         """The start of a command line that warmring and memcached both take."""
         user = ["-u", "root"] if os.geteuid() == 0 else []
-        return [*self.prefix_at.get(host, ()), *self.prefix, binary, "-l", host, "-p", port, *user]
+        prefix = [*self.prefix_at.get(host, ()), *self.prefix]
+        return [*prefix, binary, "-l", listen or host, "-p", port, *user]
 
     def spawn(self, *command: object, env: Mapping[str, str] | None = None) -> Process:
         """Starts any program, with exactly this command line."""
