@@ -26,6 +26,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A node of {{ $labels.job }} was taken out after a stall."
+      - alert: WarmringDiskFailing
+        expr: warmring_disk_failing == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its state, and so cannot vote."
+      - alert: WarmringPeerMismatch
+        expr: max by (job, cause) (warmring_cluster_obstacle) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.job }} runs but cannot be talked to: {{ $labels.cause }}."
       - alert: WarmringCopiesMissing
         expr: min by (job) (warmring_cluster_vnodes_short) > 0
         for: 10m

@@ -21,6 +21,10 @@ tests:
       - {series: 'up{job="warmring",instance="c"}', values: 0x20}
       - {series: 'up{job="other",instance="d"}', values: 0x20}
       - {series: 'warmring_cluster_nodes{job="warmring",instance="a",state="benched"}', values: 0x14 1 0x5}
+      - {series: 'warmring_disk_failing{job="warmring",instance="a"}', values: 1x20}
+      - {series: 'warmring_disk_failing{job="warmring",instance="b"}', values: 0x20}
+      - {series: 'warmring_cluster_obstacle{job="warmring",instance="a",cause="key"}', values: 1x20}
+      - {series: 'warmring_cluster_obstacle{job="warmring",instance="a",cause="udp"}', values: 0x20}
       - {series: 'warmring_cluster_vnodes_short{job="warmring",instance="a"}', values: 12x20}
       - {series: 'warmring_request_timeouts_total{job="warmring",instance="a"}', values: 0+10x20}
       - {series: 'warmring_request_duration_seconds_bucket{instance="a",kind="read",le="0.032768"}', values: 0+90x20}
@@ -37,6 +41,8 @@ tests:
           - {labels: '{alertname="WarmringNotForming"}', value: 1}
           - {labels: '{alertname="WarmringNodeDown"}', value: 1}
           - {labels: '{alertname="WarmringNodeBenched"}', value: 1}
+          - {labels: '{alertname="WarmringDiskFailing"}', value: 1}
+          - {labels: '{alertname="WarmringPeerMismatch"}', value: 1}
           - {labels: '{alertname="WarmringCopiesMissing"}', value: 1}
           - {labels: '{alertname="WarmringRequestsFailing"}', value: 1}
           - {labels: '{alertname="WarmringSlowReads"}', value: 1}

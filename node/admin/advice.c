@@ -10,7 +10,8 @@ struct group {
 
 struct census {
     struct group by_state[NODE_BENCHED + 1];
-    struct group lost_voters, unsurveyed;
+    struct group lost_voters, unsurveyed, failing_disks;
+    struct group obstructed; /* by the obstacle that the status names */
     uint32_t voters, live, holders;
 };
 
@@ -29,6 +30,9 @@ static struct census take_census(const struct view *view) {
             add(&census.lost_voters, node);
         if (view->figure_count && !doubtful && !view_figures(view, node))
             add(&census.unsurveyed, node);
+        if (node->disk_failing && node->state != NODE_DOWN) add(&census.failing_disks, node);
+        if (node->obstacle && node->obstacle == view->status->obstacle)
+            add(&census.obstructed, node);
         census.voters += node->is_voter;
         census.live += node->state != NODE_DOWN;
         census.holders += node->planned > 0;
@@ -56,8 +60,30 @@ static bool advise_on(struct buffer *line, const struct group *group, const char
     return true;
 }
 
+/* Such peers are not lost, and may be serving, so this must come before any talk of recovery. */
+static void advise_on_obstacle(struct buffer *line, const struct cluster_status *status,
+                               const struct census *census) {
+    static const char *const predicates[] = {
+        [OBSTACLE_VERSION] = "running with another version of the peer protocol. Run one release "
+                             "on every node.",
+        [OBSTACLE_KEY] = "running without this node's cluster key. Give every node the same "
+                         "--key-file.",
+        [OBSTACLE_UDP] = "running, and within reach of TCP but not of UDP. Let UDP pass both ways "
+                         "on the peer port."};
+    if (!advise_on(line, &census->obstructed, predicates[status->obstacle]))
+        buffer_printf(line, "The node at %s is %s", address_format(&status->obstacle_address).text,
+                      predicates[status->obstacle]);
+}
+
+static bool advise_on_disks(struct buffer *line, const struct census *census) {
+    return advise_on(line, &census->failing_disks,
+                     "unable to save to disk, and so to vote. Check the data directory; the log "
+                     "there has the cause.");
+}
+
 static void advise_on_quorum(struct buffer *line, const struct census *census) {
     if (2 * census->lost_voters.count < census->voters || !census->voters) {
+        if (advise_on_disks(line, census)) return;
         buffer_printf(line, "This node has no lease from a majority of the voters. If that lasts, "
                             "check TCP on the peer port, and the voters' disks and logs.");
         return;
@@ -73,7 +99,8 @@ static bool advise_on_nodes(struct buffer *line, const struct view *view,
                             const struct census *census) {
     const struct group *in = census->by_state;
     bool healing = view->status->state == CLUSTER_HEALING;
-    return advise_on(line, &in[NODE_BENCHED],
+    return advise_on_disks(line, census) ||
+           advise_on(line, &in[NODE_BENCHED],
                      "alive but taken out after a stall. Check CPU, swap and TCP between the "
                      "nodes on the peer port; the leader's log has the reason.") ||
            advise_on(line, &in[NODE_DOWN],
@@ -93,7 +120,11 @@ void advice_put(struct buffer *line, const struct view *view) {
     const struct cluster_status *status = view->status;
     struct census census = take_census(view);
     if (status->state == CLUSTER_STANDALONE) return;
-    if (status->state == CLUSTER_FORMING)
+    if (status->state == CLUSTER_FORMING && !status->obstacle && advise_on_disks(line, &census))
+        return;
+    if (status->obstacle)
+        advise_on_obstacle(line, status, &census);
+    else if (status->state == CLUSTER_FORMING)
         buffer_printf(line,
                       "Not in a cluster yet, with %u %s in sight. Start the others, and check "
                       "--join, --expect, the key, and UDP and TCP on the peer port.",

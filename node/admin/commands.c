@@ -124,7 +124,8 @@ static void print_help(const struct subcommand *subcommand) {
     printf("\nExit codes:\n  %d  success\n  %d  %s\n  %d  bad arguments\n", OUTCOME_OK, OUTCOME_NO,
            subcommand->failure, OUTCOME_USAGE);
     if (remote)
-        printf("  %d  the node cannot be reached\n  %d  the key is wrong, missing or unreadable\n",
+        printf("  %d  the node cannot be reached\n  %d  the key is wrong, missing or unreadable, "
+               "or the versions differ\n",
                OUTCOME_UNREACHABLE, OUTCOME_WRONG_KEY);
     if (has_flag(subcommand, FLAG_TIMEOUT)) printf("  %d  not done in time\n", OUTCOME_TIMEOUT);
 }

@@ -1,6 +1,6 @@
 #include "node/admin/metrics.h"
 
-#include "node/admin/json.h"
+#include "node/admin/report.h"
 #include "node/survey.h"
 
 #include <inttypes.h>
@@ -71,6 +71,8 @@ static void put_node(struct buffer *out, const struct view *view) {
                view->status->ready);
     put_single(out, "voter", "gauge", "1 if this node votes", self->is_voter);
     put_single(out, "leader", "gauge", "1 if this node leads", self->is_leader);
+    put_single(out, "disk_failing", "gauge", "1 if this node cannot save its state",
+               self->disk_failing);
     put_single(out, "vnodes_planned", "gauge", "Vnodes that this node should hold", self->planned);
     put_single(out, "vnodes_in_sync", "gauge", "Vnodes that it holds in sync", self->in_sync);
     put_single(out, "vnodes_filling", "gauge", "Vnodes that it is being sent", self->filling);
@@ -92,6 +94,11 @@ static void put_cluster(struct buffer *out, const struct view *view) {
         buffer_printf(out, "warmring_cluster_nodes{state=\"%s\"} %u\n", node_state_name(state),
                       count);
     }
+    put_heading(out, "cluster_obstacle", "gauge",
+                "1 for why a peer that answers cannot be talked to");
+    for (enum obstacle obstacle = OBSTACLE_VERSION; obstacle <= OBSTACLE_UDP; obstacle++)
+        buffer_printf(out, "warmring_cluster_obstacle{cause=\"%s\"} %d\n",
+                      report_obstacle_name(obstacle), obstacle == status->obstacle);
     put_single(out, "cluster_epoch", "gauge", "The ring's epoch", status->epoch);
     put_single(out, "cluster_copies", "gauge", "Copies wanted of each item",
                status->settings.copies);

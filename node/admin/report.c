@@ -29,14 +29,23 @@ static void set(json_t *object, const char *name, json_t *value) {
     CHECK(json_object_set_new(object, name, value) == 0);
 }
 
+static json_t *address_or_null(const struct address *address) {
+    return text_or_null(address->port ? address_format(address).text : NULL);
+}
+
+const char *report_obstacle_name(enum obstacle obstacle) {
+    static const char *const names[] = {
+        [OBSTACLE_VERSION] = "version", [OBSTACLE_KEY] = "key", [OBSTACLE_UDP] = "udp"};
+    return names[obstacle];
+}
+
 static json_t *identify(const struct node_status *node) {
     json_t *object = json_object();
     set(object, "name", name_of(node));
     set(object, "id", identifier(node->node_id));
     set(object, "state", json_string(node_state_name(node->state)));
     set(object, "zone", text_or_null(node->profile.zone));
-    set(object, "address",
-        text_or_null(node->address.port ? address_format(&node->address).text : NULL));
+    set(object, "address", address_or_null(&node->address));
     set(object, "client_port", integer(node->profile.client_port));
     return object;
 }
@@ -74,6 +83,8 @@ static json_t *report_node(const struct view *view, const struct node_status *no
     bool has_role = node->member != RING_NOBODY && (!is_down || node->is_voter);
     json_t *object = identify(node);
     set(object, "role", text_or_null(has_role ? role : NULL));
+    set(object, "obstacle", text_or_null(report_obstacle_name(node->obstacle)));
+    set(object, "disk_failing", json_boolean(node->disk_failing && !is_down));
     set(object, "weight", integer(node->profile.weight));
     set(object, "share", ratio(node->planned, all_planned));
     set(object, "refill", ratio(MIN_OF(node->in_sync, node->planned), is_down ? 0 : node->planned));
@@ -100,6 +111,8 @@ json_t *report_status(const struct view *view) {
     json_t *report = json_object();
     set(report, "state", json_string(cluster_state_name(status->state)));
     set(report, "advice", report_advice(view));
+    set(report, "obstacle", text_or_null(report_obstacle_name(status->obstacle)));
+    set(report, "obstacle_address", address_or_null(&status->obstacle_address));
     set(report, "node", name_of(view_self(view)));
     set(report, "version", json_string(WARMRING_VERSION));
     set(report, "ready", json_boolean(status->ready));

@@ -6,6 +6,9 @@
 
 enum { REPORT_SURVEY_MS = 400 }; /* how long a report waits for other nodes' figures */
 
+/* "version", "key" or "udp"; NULL for none. */
+const char *report_obstacle_name(enum obstacle obstacle);
+
 json_t *report_status(const struct view *view);
 
 /* For each vnode, its copies on live nodes, the primary first: an index into the status's `nodes`,

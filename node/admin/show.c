@@ -52,10 +52,18 @@ static double hit_ratio(const json_t *node, const json_t *earlier) {
     return field_number(node, "hit_ratio");
 }
 
+static void add_state(struct table *table, const json_t *node) {
+    const char *state = field_text(node, "state");
+    if (field_text(node, "obstacle")[0])
+        table_add(table, "%s (%s)", state, field_text(node, "obstacle"));
+    else
+        table_add(table, "%s%s", state,
+                  json_is_true(json_object_get(node, "disk_failing")) ? " (disk)" : "");
+}
+
 static void print_status(const json_t *status, const json_t *earlier) {
     static const char *const headings[] = {"NAME",  "ADDRESS", "STATE", "ZONE",   "ROLE",
                                            "SHARE", "MEMORY",  "HITS",  "REFILL", NULL};
-    static const char *const texts[] = {"name", "address", "state", "zone", "role"};
     const json_t *nodes = json_object_get(status, "nodes");
     print_plain(stdout, field_text(status, "state"));
     printf(": %lld of %zu nodes up, copies %lld, epoch %lld", field_integer(status, "nodes_up"),
@@ -70,8 +78,11 @@ static void print_status(const json_t *status, const json_t *earlier) {
     table_start(&table, headings);
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
-        for (size_t t = 0; t < COUNT_OF(texts); t++)
-            table_add(&table, "%s", field_text(node, texts[t]));
+        table_add(&table, "%s", field_text(node, "name"));
+        table_add(&table, "%s", field_text(node, "address"));
+        add_state(&table, node);
+        table_add(&table, "%s", field_text(node, "zone"));
+        table_add(&table, "%s", field_text(node, "role"));
         add_percent(&table, field_number(node, "share"));
         add_memory(&table, node);
         add_percent(&table, hit_ratio(node, earlier));

@@ -88,6 +88,17 @@ static void on_stream_lost(void *context, const struct address *to, enum stream_
     if (loss == STREAM_REFUSED) agent_stream_refused(cluster->agent, to, clock_now_ms());
 }
 
+static void on_mismatch(void *context, const struct address *peer, enum mismatch mismatch) {
+    const struct cluster *cluster = context;
+    enum obstacle obstacle = mismatch == MISMATCH_VERSION ? OBSTACLE_VERSION : OBSTACLE_KEY;
+    struct buffer blamed = {0};
+    mismatch_blame(peer, cluster->status, &cluster->seeds, &blamed);
+    const struct address *addresses = (const void *)buffer_data(&blamed);
+    for (size_t i = 0; i < buffer_size(&blamed) / sizeof *addresses; i++)
+        agent_note_obstacle(cluster->agent, &addresses[i], obstacle, clock_now_ms());
+    buffer_free(&blamed);
+}
+
 static void on_save_ended(void *context) {
     struct cluster *cluster = context;
     mailbox_post(&cluster->mailbox, NULL);
@@ -163,6 +174,7 @@ static void on_located(void *context, const struct location *location) {
         cluster->advertised = own->advertised;
         log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s from now on",
                  address_format(&own->advertised).text);
+        streams_hang_up(cluster->streams); /* their own end may be an address that has gone */
         agent_set_address(cluster->agent, &own->advertised, clock_now_ms());
     }
     if (must_move || location->seeds_are_new) take_seeds(cluster, location);
@@ -255,6 +267,8 @@ void *control_run(void *argument) {
     uv_update_time(loop);
     cluster->saver = saver_create(cluster->dir, cluster->config.logger, on_save_ended, cluster);
     cluster->dir = NULL;
+    cluster->greeter.log.seen = on_mismatch;
+    cluster->greeter.log.context = cluster;
     cluster->port = port_open(&cluster->greeter, -1,
                               &(struct port_host){on_message, on_question, on_data_link, cluster});
     cluster->streams = streams_create(&cluster->greeter,

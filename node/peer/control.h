@@ -6,6 +6,7 @@
 #include "node/peer/data_links.h"
 #include "node/peer/locator.h"
 #include "node/peer/mailbox.h"
+#include "node/peer/mismatch_blame.h"
 #include "node/peer/packets.h"
 #include "node/peer/port.h"
 #include "node/peer/saver.h"

@@ -223,7 +223,7 @@ static void take_authentic(struct envelopes *envelopes, const struct address *fr
 
 static void refuse(struct envelopes *envelopes, const struct address *from, enum mismatch mismatch,
                    uint64_t now_ms) {
-    mismatch_report(envelopes->log, from, mismatch, now_ms);
+    mismatch_report(envelopes->log, from, MISMATCH_AT_PEER_PORT, mismatch, now_ms);
     if (now_ms < envelopes->next_refusal_ms) return;
     envelopes->next_refusal_ms = now_ms + REFUSAL_GAP_MS;
     struct refusal refusal = {prefix_of(FORM_REFUSAL), envelopes->keyring->count > 0};
@@ -266,8 +266,8 @@ void envelopes_receive(struct envelopes *envelopes, const struct address *from, 
     if (prefix.magic != PEER_MAGIC) return;
     bool sealed = prefix.form != FORM_PLAIN;
     if (prefix.form == FORM_REFUSAL)
-        mismatch_report(envelopes->log, from, mismatch_with(envelopes, prefix, start.has_key),
-                        now_ms);
+        mismatch_report(envelopes->log, from, MISMATCH_AT_PEER_PORT,
+                        mismatch_with(envelopes, prefix, start.has_key), now_ms);
     else if (prefix.version != PEER_WIRE_VERSION || sealed != (envelopes->keyring->count > 0))
         refuse(envelopes, from, mismatch_with(envelopes, prefix, sealed), now_ms);
     else if (sealed)

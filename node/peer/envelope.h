@@ -13,7 +13,7 @@
  *
  * A node with two keys sends each packet under both. A packet that fails for its key or version is
  * answered with a short *refusal*, so that both operators are told. A refusal is not authenticated,
- * and its only effect is a log line. */
+ * and its only effect is a report to the mismatch log. */
 #pragma once
 
 #include "node/agent/agent.h"

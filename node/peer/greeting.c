@@ -60,7 +60,10 @@ static void fail(struct greeting *greeting, enum greeting_outcome outcome, const
 }
 
 static void fail_for(struct greeting *greeting, enum mismatch mismatch) {
-    mismatch_report(&greeting->greeter->log, &greeting->peer, mismatch, clock_now_ms());
+    bool is_tool = greeting->heard.magic == PEER_MAGIC && greeting->heard.kind == LINK_ADMIN;
+    enum mismatch_source source = MISMATCH_AT_PEER_PORT;
+    if (greeting->accepted) source = is_tool ? MISMATCH_FROM_TOOL : MISMATCH_FROM_CALLER;
+    mismatch_report(&greeting->greeter->log, &greeting->peer, source, mismatch, clock_now_ms());
     fail(greeting, GREETING_MISMATCH, mismatch_text(mismatch));
 }
 
@@ -107,7 +110,9 @@ static void handle_failed_handshake(struct greeting *greeting) {
 static void on_failed(struct channel *channel) {
     struct greeting *greeting = CONTAINER_OF(channel, struct greeting, channel);
     int error = channel->error;
-    if (error == EPROTO)
+    /* A peer without a key hangs up on TLS, perhaps before this end has said what is wrong. */
+    const struct tls_stream *tls = channel->socket.tls;
+    if (error == EPROTO || (tls && tls->first_byte == PEER_MAGIC))
         handle_failed_handshake(greeting);
     else if (error == ECONNREFUSED)
         fail(greeting, GREETING_REFUSED, channel_error_text(channel));

@@ -10,9 +10,12 @@ const char *mismatch_text(enum mismatch mismatch) {
     return texts[mismatch];
 }
 
-void mismatch_report(struct mismatch_log *log, const struct address *peer, enum mismatch mismatch,
-                     uint64_t now_ms) {
+void mismatch_report(struct mismatch_log *log, const struct address *peer,
+                     enum mismatch_source source, enum mismatch mismatch, uint64_t now_ms) {
     if (log_is_due(&log->next_ms, now_ms))
         log_line(&log->logger, LOG_LEVEL_WARNING, "not talking to %s: it %s",
                  address_format(peer).text, mismatch_text(mismatch));
+    struct address known = *peer;
+    if (source == MISMATCH_FROM_CALLER) known.port = 0;
+    if (log->seen && source != MISMATCH_FROM_TOOL) log->seen(log->context, &known, mismatch);
 }

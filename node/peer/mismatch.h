@@ -6,7 +6,7 @@
 
 enum {
     PEER_MAGIC = 'W', /* no TLS or SSLv2 record starts with it */
-    PEER_WIRE_VERSION = 2,
+    PEER_WIRE_VERSION = 3,
 };
 
 /* Why two ends cannot talk, from the side that says it. */
@@ -20,11 +20,24 @@ enum mismatch {
 /* Completes a sentence that starts with the other end's address. */
 const char *mismatch_text(enum mismatch mismatch);
 
-/* Tells the operator about mismatches, at a limited rate. One thread at a time. */
+/* Tells the operator about mismatches, at a limited rate, and `seen` about each. One thread at a
+ * time. */
 struct mismatch_log {
     struct logger logger;
+
+    /* May be NULL. The port is a peer port, or 0 for a caller, whose peer port is not known. */
+    void (*seen)(void *context, const struct address *peer, enum mismatch mismatch);
+    void *context;
+
     uint64_t next_ms;
 };
 
-void mismatch_report(struct mismatch_log *log, const struct address *peer, enum mismatch mismatch,
-                     uint64_t now_ms);
+/* What the other end's address is. */
+enum mismatch_source {
+    MISMATCH_AT_PEER_PORT,
+    MISMATCH_FROM_CALLER, /* it dialled this node, from any port */
+    MISMATCH_FROM_TOOL,   /* likewise, and it is known to be no node */
+};
+
+void mismatch_report(struct mismatch_log *log, const struct address *peer,
+                     enum mismatch_source source, enum mismatch mismatch, uint64_t now_ms);

@@ -147,7 +147,8 @@ struct own_address own_address_choose(const struct address_clues *clues) {
     if (address_is_wildcard(&bound) && !address_is_ipv4(&advertised)) bound = (struct address){0};
     bound.port = clues->listen.port;
     bool is_unresolved = clues->has_advertise && !count_of(&clues->advertise);
-    return (struct own_address){advertised, bound, is_unresolved && !address_is_wildcard(&clues->listen)};
+    return (struct own_address){advertised, bound,
+                                is_unresolved && !address_is_wildcard(&clues->listen)};
 }
 
 struct address own_address_widest(const struct address *addresses, size_t count) {

@@ -148,8 +148,12 @@ struct streams *streams_create(struct greeter *greeter, const struct streams_hos
     return streams;
 }
 
-void streams_destroy(struct streams *streams) {
+void streams_hang_up(struct streams *streams) {
     for (size_t i = 0; i < BUCKETS; i++)
         while (!LIST_EMPTY(&streams->buckets[i])) forget(LIST_FIRST(&streams->buckets[i]));
+}
+
+void streams_destroy(struct streams *streams) {
+    streams_hang_up(streams);
     free(streams);
 }

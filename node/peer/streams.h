@@ -28,5 +28,8 @@ struct streams *streams_create(struct greeter *greeter, const struct streams_hos
 /* No callback follows. The loop finishes the closing. */
 void streams_destroy(struct streams *streams);
 
+/* Closes every stream, without a callback. Each is dialled again when next needed. */
+void streams_hang_up(struct streams *streams);
+
 /* False if the stream's queue is full. */
 bool streams_send(struct streams *streams, const struct address *to, const struct frame *frame);

@@ -1,7 +1,10 @@
 """A data directory that is locked, read-only, full, hung or damaged."""
 
+import contextlib
 import errno
+import fcntl
 import os
+import signal
 import struct
 from pathlib import Path
 
@@ -9,8 +12,9 @@ import pytest
 
 from isolation import needs_namespaces, with_mounts
 from programs import run
-from rig import holds_for
+from rig import holds_for, wait_for
 from warmth import assert_warm, fill
+from web import fetch
 
 
 def refusal(node):
@@ -135,3 +139,35 @@ def test_a_node_whose_directory_has_gone_casts_no_vote_until_it_is_back(rig):
     away.rename(homeless.data_dir)
     cluster.settle()
     homeless.wait_for_log("can be saved again")
+
+
+@contextlib.contextmanager
+def hung_saves(node):
+    """Holds leases on a node's state files, so that opening either waits. Yields a condition: that
+    the node is waiting."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGIO, signal.signal(signal.SIGIO, signal.SIG_IGN))
+        files = []
+
+        def has_both():
+            for name in "state", "state.new":
+                with contextlib.suppress(BlockingIOError):  # a save has it open
+                    file = stack.enter_context(open(node.data_dir / name))
+                    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                    files.append(file)
+            return len({os.fstat(file.fileno()).st_ino for file in files}) == 2
+
+        wait_for("both files are leased", has_both)
+        yield lambda: any(fcntl.fcntl(f, fcntl.F_GETLEASE) == fcntl.F_UNLCK for f in files)
+
+
+def test_a_hung_disk_holds_up_neither_the_health_check_nor_the_exit(rig):
+    port = rig.port()
+    cluster = rig.cluster(3, each=[("--http-port", port), (), ()])
+    node = cluster[0]
+    with hung_saves(node) as is_waiting:
+        cluster.add()
+        wait_for("a save hangs", is_waiting)
+        assert fetch(port, "/healthz") == (200, "ok\n")
+        assert node.stop(seconds=35) == 0
+    assert "not waiting for the disk" in node.log()

@@ -133,8 +133,9 @@ def test_a_running_node_that_is_renumbered_stays_in_its_cluster(network, cluster
     expected = {node.peer_address for node in cluster}
     for node in cluster:
         wait_for("the move is known", lambda n=node: addresses_seen_by(n, cluster) == expected)
+        with node.client() as client:
+            wait_for(f"{node} finds every item", lambda c=client: c.get_many(list(items)) == items)
     cluster.settle()
-    assert_warm(cluster, items)
     assert_warm(cluster, fill(moved, 300))
 
 

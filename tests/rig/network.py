@@ -72,6 +72,10 @@ class Network:
         """Drops the datagrams that reach `host`."""
         self._add_rule(host, "meta l4proto udp drop")
 
+    def block_dials(self, host: str) -> None:
+        """Drops the other hosts' attempts to connect to `host`, but not their answers."""
+        self._add_rule(host, f"ip saddr != {SUBNET}.254 tcp flags & (syn | ack) == syn drop")
+
     def reset_links(self, host: str, one_in: int) -> None:
         """Answers one in so many of the large TCP packets from other hosts with a reset."""
         large = f"ip saddr != {SUBNET}.254 meta l4proto tcp meta length > 1000"

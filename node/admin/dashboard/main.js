@@ -12,6 +12,7 @@ const TONES = {
   forming: "warn", healing: "warn", joining: "warn", leaving: "warn", suspect: "warn", warning: "warn",
   no_quorum: "bad", down: "bad", benched: "bad", error: "bad",
 };
+const OBSTACLES = { version: "other version", key: "other key", udp: "UDP blocked" };
 
 const toneOf = (word) => TONES[word] ?? "quiet";
 const sum = (list, pick) => list.reduce((total, each) => total + pick(each), 0);
@@ -102,6 +103,11 @@ function refillCell({ refill, rates }) {
   return [bar([refill < 1 ? "warn" : "good", refill]), html("small", "", percent(refill, 0) + speed)];
 }
 
+function stateCell({ state, obstacle, disk_failing }) {
+  const fault = OBSTACLES[obstacle] ?? (disk_failing ? "disk failing" : null);
+  return [html("span", `pill ${toneOf(state)}`, state), ...(fault ? [html("small", "fault", fault)] : [])];
+}
+
 function nodeRow(node) {
   const swatch = html("i", "swatch");
   swatch.style.background = colourOf(node.name);
@@ -113,7 +119,7 @@ function nodeRow(node) {
     "tr",
     node.state,
     html("td", "", html("span", "name", swatch, node.name), html("small", "", place)),
-    html("td", "", html("span", `pill ${toneOf(node.state)}`, node.state)),
+    html("td", "", ...stateCell(node)),
     html("td", "", node.role ?? "–"),
     html("td", "number", percent(node.share)),
     html("td", "", ...memory),

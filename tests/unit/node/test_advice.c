@@ -61,6 +61,31 @@ TEST(the_gravest_fault_gets_the_line) {
         check_advice(describe(cases[i].state, cases[i].nodes), cases[i].start);
 }
 
+TEST(a_peer_that_answers_is_not_called_lost) {
+    static const char *const starts[] = {
+        [OBSTACLE_VERSION] = "n1 and n2 are running with another version",
+        [OBSTACLE_KEY] = "n1 and n2 are running without this node's cluster key",
+        [OBSTACLE_UDP] = "n1 and n2 are running, and within reach of TCP but not of UDP"};
+    for (enum obstacle obstacle = OBSTACLE_VERSION; obstacle <= OBSTACLE_UDP; obstacle++) {
+        struct view *view = describe(CLUSTER_NO_QUORUM, "UDDD");
+        struct cluster_status *status = view->status;
+        status->obstacle = status->nodes[1].obstacle = status->nodes[2].obstacle = obstacle;
+        check_advice(view, starts[obstacle]);
+    }
+    struct view *view = describe(CLUSTER_NO_QUORUM, "UDD");
+    view->status->obstacle = OBSTACLE_VERSION;
+    view->status->obstacle_address = address_from_ipv4("\x0a\0\0\x07", 11212);
+    check_advice(view, "The node at 10.0.0.7:11212 is running with another version");
+}
+
+TEST(a_failing_disk_is_named_in_any_state_while_its_node_runs) {
+    for (enum cluster_state each = CLUSTER_FORMING; each <= CLUSTER_OK; each++) {
+        struct view *view = describe(each, "UUD");
+        view->status->nodes[1].disk_failing = view->status->nodes[2].disk_failing = true;
+        check_advice(view, "n1 is unable to save");
+    }
+}
+
 TEST(a_node_that_misses_a_survey_is_named) {
     struct view *view = describe(CLUSTER_OK, "UUU");
     view->figures = must_calloc(view->figure_count = 2, sizeof *view->figures);
@@ -90,6 +115,8 @@ TEST(a_name_that_is_not_utf8_is_still_shown) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_gravest_fault_gets_the_line),
+        cmocka_unit_test(a_peer_that_answers_is_not_called_lost),
+        cmocka_unit_test(a_failing_disk_is_named_in_any_state_while_its_node_runs),
         cmocka_unit_test(a_node_that_misses_a_survey_is_named),
         cmocka_unit_test(copies_that_fill_or_are_on_dead_nodes_do_not_count),
         cmocka_unit_test(a_name_that_is_not_utf8_is_still_shown),

@@ -23,6 +23,8 @@ struct side {
     size_t questions, losses[STREAM_FAILED + 1];
     uint32_t data_number;
     bool mute;
+    size_t mismatches;
+    struct address mismatched;
 };
 
 static struct side near, far;
@@ -52,13 +54,20 @@ static void on_lost(void *context, const struct address *to, enum stream_loss lo
     surveys_lose(&side->surveys, to);
 }
 
+static void on_mismatch(void *context, const struct address *peer, enum mismatch mismatch) {
+    (void)mismatch;
+    struct side *side = context;
+    side->mismatches++;
+    side->mismatched = *peer;
+}
+
 static void start(struct side *side, const char *keys) {
     *side = (struct side){.keyring = sandbox_keyring(keys)};
     uv_loop_init(&side->loop);
     side->greeter = (struct greeter){.loop = &side->loop,
                                      .keyring = &side->keyring,
                                      .tls = keys ? link_tls_create(&side->keyring) : NULL,
-                                     .log.logger = sandbox_logger(&side->log)};
+                                     .log = {sandbox_logger(&side->log), on_mismatch, side}};
     side->fd = sandbox_listen(&side->address);
     side->port = port_open(&side->greeter, side->fd,
                            &(struct port_host){on_message, on_question, on_data_link, side});
@@ -124,7 +133,7 @@ TEST(ends_that_share_any_key_connect_quietly) {
         start(&near, pairs[i][0]);
         start(&far, pairs[i][1]);
         expect_delivery();
-        assert_int_equal(near.log.count + far.log.count, 0);
+        assert_int_equal(near.log.count + far.log.count + near.mismatches + far.mismatches, 0);
         stop_both(NULL);
     }
 }
@@ -144,6 +153,9 @@ TEST(a_mismatch_delivers_nothing_and_gives_one_line_at_each_end) {
             RUN_BOTH_UNTIL(near.losses[STREAM_FAILED] == attempt);
         }
         assert_int_equal(buffer_size(&far.heard), 0);
+        assert_true(near.mismatches == 2 && far.mismatches >= 2);
+        assert_true(address_equal(&near.mismatched, &far.address));
+        assert_true(address_is_loopback(&far.mismatched) && !far.mismatched.port);
         assert_true(near.log.count == 1 && far.log.count == 1);
         ASSERT_CONTAINS(near.log.last, cases[i][2]);
         ASSERT_CONTAINS(far.log.last, cases[i][3]);
