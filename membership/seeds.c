@@ -30,15 +30,18 @@ void seeds_set(struct seeds *seeds, const struct address *addresses, size_t coun
     seeds_free(&old);
 }
 
-/* The live member at a seed. It may advertise another address than the one where it answered. */
+/* The live member at a seed. It may advertise another address than the one where it answered. A
+ * node that is in no cluster takes only an answer for that: the rumour of a member at the address
+ * may come from a cluster that it must not join, and be out of date. */
 static const struct swim_member *find_member(const struct seed *seed, const struct roster *roster) {
     if (address_equal(&seed->address, &roster->self->member.address)) return &roster->self->member;
     const struct swim_member *newest = NULL;
     for (size_t i = 0; i < roster->listed.count; i++) {
         const struct swim_member *member = &roster->listed.at[i]->member;
         if (member->state == SWIM_DEAD) continue;
-        if (member->node_id != seed->node_id && !address_equal(&member->address, &seed->address))
-            continue;
+        bool is_rumoured =
+            roster->self->member.cluster_id && address_equal(&member->address, &seed->address);
+        if (member->node_id != seed->node_id && !is_rumoured) continue;
         if (!newest || member->state < newest->state ||
             (member->state == newest->state && member->since_ms > newest->since_ms))
             newest = member;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Other versions are dropped silently. Raise PEER_WIRE_VERSION with it, which is logged. */
-enum { CARD_VERSION = 1 };
+enum { CARD_VERSION = 2 };
 
 bool lineage_succeeds(const struct lineage *later, const struct lineage *earlier) {
     if (later->family != earlier->family) return false;
@@ -27,6 +27,17 @@ struct lineage lineage_get(struct wire_reader *reader) {
     return lineage;
 }
 
+static void put_position(struct buffer *buffer, struct log_position position) {
+    wire_put_uint(buffer, position.term);
+    wire_put_uint(buffer, position.index);
+}
+
+static struct log_position get_position(struct wire_reader *reader) {
+    struct log_position position = {.term = wire_get_uint(reader, UINT64_MAX)};
+    position.index = wire_get_uint(reader, UINT64_MAX);
+    return position;
+}
+
 void card_put(struct buffer *buffer, const struct card *card) {
     wire_put_uint(buffer, CARD_VERSION);
     lineage_put(buffer, &card->lineage);
@@ -36,8 +47,11 @@ void card_put(struct buffer *buffer, const struct card *card) {
     wire_put_uint(buffer, card->blank);
     wire_put_uint(buffer, card->leaving);
     wire_put_uint(buffer, card->adrift);
-    wire_put_uint(buffer, card->last_term);
-    wire_put_uint(buffer, card->last_index);
+    wire_put_uint(buffer, card->leaderless);
+    wire_put_uint(buffer, card->disk_failing);
+    put_position(buffer, card->last);
+    put_position(buffer, card->committed);
+    timelines_put(buffer, &card->timelines, TIMELINES_KEPT);
 }
 
 bool card_decode(const void *data, size_t size, struct card *card) {
@@ -50,8 +64,11 @@ bool card_decode(const void *data, size_t size, struct card *card) {
     card->blank = wire_get_uint(&reader, 1);
     card->leaving = wire_get_uint(&reader, 1);
     card->adrift = wire_get_uint(&reader, 1);
-    card->last_term = wire_get_uint(&reader, UINT64_MAX);
-    card->last_index = wire_get_uint(&reader, UINT64_MAX);
+    card->leaderless = wire_get_uint(&reader, 1);
+    card->disk_failing = wire_get_uint(&reader, 1);
+    card->last = get_position(&reader);
+    card->committed = get_position(&reader);
+    card->timelines = timelines_get(&reader);
     return wire_done(&reader) && (card->blank || card->lineage.family);
 }
 
@@ -86,11 +103,14 @@ void census_remove(struct census *census, uint64_t node_id) {
         memmove(peer, peer + 1, (size_t)(census->peers + --census->count - peer) * sizeof *peer);
 }
 
-bool census_has_replaced(const struct census *census, uint64_t node_id, const char *name) {
+bool census_has_replaced(const struct census *census, uint64_t family, uint64_t node_id,
+                         const char *name) {
     if (peer_is_live(census_find(census, node_id))) return false;
     for (uint32_t i = 0; i < census->count; i++) {
         const struct peer *peer = &census->peers[i];
-        if (peer_is_live(peer) && strcmp(peer->card.profile.name, name) == 0) return true;
+        if (peer_is_live(peer) && peer->card.lineage.family == family &&
+            strcmp(peer->card.profile.name, name) == 0)
+            return true;
     }
     return false;
 }

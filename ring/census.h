@@ -1,7 +1,9 @@
 /* The nodes that gossip knows, each with the card that it shows to the others. */
 #pragma once
 
+#include "ring/journal.h"
 #include "ring/settings.h"
+#include "ring/timelines.h"
 
 /* Which cluster a node is in. Re-forming keeps the family, and gives a new cluster id and a higher
  * generation. Within a family, every node follows the highest lineage that it hears of. */
@@ -22,8 +24,11 @@ struct card {
     uint32_t expect;
     bool blank; /* it has no Raft state yet */
     bool leaving;
-    bool adrift;                    /* it has been without a quorum for a while */
-    uint64_t last_term, last_index; /* of its log, while it is adrift */
+    bool disk_failing;
+    bool adrift;                         /* it has been without a quorum for a while */
+    bool leaderless;                     /* that, or it has had no leader since it started */
+    struct log_position last, committed; /* of its log; only while it is leaderless */
+    struct timelines timelines;
 };
 
 void card_put(struct buffer *buffer, const struct card *card);
@@ -45,6 +50,7 @@ struct peer {
         uint64_t retry_ms;   /* when to send again, while it seems dead */
         uint64_t pledged_to; /* a cluster id */
         uint32_t floor;
+        bool told_of_disk;
     } contact;
 };
 
@@ -63,5 +69,6 @@ static inline bool peer_is_live(const struct peer *peer) {
     return peer && peer->state != PEER_DEAD;
 }
 
-/* Whether the node is not live, and another that is has taken its name. */
-bool census_has_replaced(const struct census *census, uint64_t node_id, const char *name);
+/* Whether the node is not live, and a live one of that family has taken its name. */
+bool census_has_replaced(const struct census *census, uint64_t family, uint64_t node_id,
+                         const char *name);

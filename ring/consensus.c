@@ -173,24 +173,17 @@ void consensus_follow_up(struct consensus *c) {
     consensus_compact_if_due(c);
 }
 
-static bool is_sole_voter(const struct journal *journal, uint64_t id) {
-    struct servers servers = {0};
-    const struct buffer *first = &journal->snapshot.servers;
-    servers_decode(buffer_data(first), buffer_size(first), &servers);
-    for (uint32_t i = 0; i < journal->count; i++)
-        if (journal->entries[i].kind == ENTRY_SERVERS)
-            servers_decode(journal->entries[i].data, journal->entries[i].size, &servers);
-    return servers.voters.count == 1 && servers.voters.ids[0] == id;
+void consensus_step_down(struct consensus *c) {
+    struct raft_message later = {
+        .type = RAFT_APPEND_ENTRIES_RESULT, .server_id = c->raft.id, .server_address = ""};
+    later.append_entries_result.term = c->journal.term + 1;
+    struct raft_event event = {.type = RAFT_RECEIVE};
+    event.receive.message = &later;
+    consensus_step(c, event, NULL);
 }
 
 static void start(struct consensus *c) {
     struct journal *journal = &c->journal;
-    /* Guard: a sole voter leads again in its old term, in which it may have sent entries that it
-     * had not saved. */
-    if (is_sole_voter(journal, c->raft.id)) {
-        journal->term++;
-        journal->voted_for = c->raft.id;
-    }
     struct raft_entry *entries = must_calloc(journal->count + 1, sizeof *entries);
     for (uint32_t i = 0; i < journal->count; i++) entries[i] = codec_entry(&journal->entries[i]);
     struct raft_event event = {.type = RAFT_START};
@@ -209,9 +202,23 @@ static void start(struct consensus *c) {
     consensus_step(c, event, NULL);
     for (uint32_t i = 0; i < event.start.n_entries; i++) raft_free(entries[i].batch);
     free(entries);
+    /* Guard: a sole voter leads at once, and in its old term, in which it may have sent entries
+     * that it had not saved. */
+    if (consensus_leads(c)) consensus_step_down(c);
+    buffer_clear(&c->held);
     uint64_t committed = journal->applied;
     journal->applied = journal->snapshot.index;
     consensus_apply_up_to(c, committed);
+}
+
+/* Guard: libraft elects a sole voter without raising the term. */
+static void lead_if_sole_voter(struct consensus *c) {
+    struct voters voters = consensus_voters(c);
+    if (consensus_leads(c) || voters.count != 1 || voters.ids[0] != c->raft.id) return;
+    c->raft.current_term++;
+    c->raft.voted_for = c->raft.id;
+    c->raft.follower_state.randomized_election_timeout = 0;
+    consensus_step(c, (struct raft_event){.type = RAFT_TIMEOUT}, NULL);
 }
 
 struct consensus *consensus_create(uint64_t id, struct journal journal, uint32_t seed,
@@ -232,6 +239,7 @@ struct consensus *consensus_create(uint64_t id, struct journal journal, uint32_t
     raft_set_snapshot_trailing(&c->raft, CONSENSUS_TRAILING); /* Guard: the event's is ignored. */
 #endif
     start(c);
+    if (host->may_elect(host->context, journal_last(&c->journal))) lead_if_sole_voter(c);
     consensus_follow_up(c);
     return c;
 }
@@ -251,6 +259,11 @@ void consensus_beat(struct consensus *c, uint64_t now_ms) {
     c->now_ms = now_ms;
     if (c->promises != c->promises_saved) return; /* nobody would hear the outcome */
     if (c->raft.state == RAFT_CANDIDATE && now_ms < c->patient_until_ms) return;
+    if (!consensus_leads(c) && !c->host.may_elect(c->host.context, journal_last(&c->journal))) {
+        c->raft.election_timer_start = now_ms; /* or all would stand at the same moment */
+        return;
+    }
+    lead_if_sole_voter(c);
     consensus_step(c, (struct raft_event){.type = RAFT_TIMEOUT}, NULL);
     consensus_follow_up(c);
 }
@@ -261,6 +274,11 @@ const struct journal *consensus_journal(const struct consensus *c) {
 
 bool consensus_needs_save(const struct consensus *c) {
     return c->unsaved;
+}
+
+bool consensus_needs_acknowledgement(const struct consensus *c) {
+    return c->promises != c->promises_saved ||
+           journal_last_index(&c->journal) > c->raft.last_stored;
 }
 
 void consensus_begin_save(struct consensus *c, uint64_t now_ms) {
@@ -300,6 +318,10 @@ uint64_t consensus_leader(const struct consensus *c, uint64_t now_ms) {
     bool is_recent = now_ms - c->leader_heard_ms < 2 * CONSENSUS_ELECTION_MS;
     return c->raft.state == RAFT_FOLLOWER && is_recent ? c->raft.follower_state.current_leader.id
                                                        : 0;
+}
+
+bool consensus_has_diverged(const struct consensus *c) {
+    return c->has_diverged;
 }
 
 struct voters consensus_voters(const struct consensus *c) {

@@ -24,6 +24,9 @@ struct consensus_host {
     bool (*is_state)(const void *data, size_t size);
     void (*restore)(void *context, const void *state, size_t size); /* only after is_state */
 
+    /* Whether this node may help to elect a candidate whose log ends there, itself included. */
+    bool (*may_elect)(void *context, struct log_position last);
+
     void *context;
 };
 
@@ -45,11 +48,16 @@ bool consensus_receive(struct consensus *consensus, uint64_t from, struct wire_r
  * failure just start again. */
 const struct journal *consensus_journal(const struct consensus *consensus);
 bool consensus_needs_save(const struct consensus *consensus);
+bool consensus_needs_acknowledgement(
+    const struct consensus *consensus); /* of a save under way too */
 void consensus_begin_save(struct consensus *consensus, uint64_t now_ms);
 void consensus_saved(struct consensus *consensus, uint64_t now_ms);
 
 /* This node if it leads, or a leader heard from lately, or 0. */
 uint64_t consensus_leader(const struct consensus *consensus, uint64_t now_ms);
+
+/* Whether a leader has contradicted a committed entry, which only lost saves can bring about. */
+bool consensus_has_diverged(const struct consensus *consensus);
 
 /* By the newest entry, committed or not. */
 struct voters consensus_voters(const struct consensus *consensus);

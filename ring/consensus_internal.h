@@ -22,6 +22,7 @@ struct consensus {
     struct buffer servers;
     uint64_t servers_index;
 
+    bool has_diverged;
     bool unsaved;
     uint64_t promises, promises_saved; /* terms, votes and snapshots: made, and durable */
     struct buffer held;                /* messages, each with the promises that it waits for */
@@ -42,6 +43,9 @@ void consensus_send(struct consensus *c, struct raft_message message);
  * event's entry, if it has one; any other that comes back is libraft's own barrier. */
 struct raft_update consensus_step(struct consensus *c, struct raft_event event,
                                   const struct log_entry *offered);
+
+/* Makes a leader a follower, in the next term. */
+void consensus_step_down(struct consensus *c);
 
 /* Ends every event. */
 void consensus_follow_up(struct consensus *c);

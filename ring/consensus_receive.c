@@ -23,10 +23,13 @@ static bool accept_leader(struct consensus *c, const struct raft_message *messag
     return true;
 }
 
-/* No correct leader does this, and libraft would stop. */
-static bool contradicts_commit(const struct consensus *c, uint64_t index, uint64_t term) {
+/* For an accepted leader's entry. One that does this has another history, and libraft would stop.
+ */
+static bool contradicts_commit(struct consensus *c, uint64_t index, uint64_t term) {
     uint64_t own = journal_term_of(&c->journal, index);
-    return index <= c->journal.applied && own && own != term;
+    bool contradicts = index <= c->journal.applied && own && own != term;
+    c->has_diverged |= contradicts;
+    return contradicts;
 }
 
 /* Steps the message with one entry, or none. Returns whether the next could follow it. */
@@ -77,9 +80,14 @@ static void receive_append(struct consensus *c, struct received *received) {
 static void receive_result(struct consensus *c, struct raft_message *message) {
     struct raft_append_entries_result *result = &message->append_entries_result;
     uint64_t match = consensus_match_of(c, message->server_id);
-    /* Guard: a late refusal would move the next index below the match. */
+    /* Guard: libraft cannot lower a match. A follower that refuses what it has acknowledged has
+     * lost it, so the matches start afresh in a new term. A late refusal only costs that election.
+     */
     if (result->rejected && result->term == c->journal.term) {
-        if (result->rejected <= match) return;
+        if (result->rejected <= match) {
+            consensus_step_down(c);
+            return;
+        }
         result->last_log_index = MAX_OF(result->last_log_index, match);
     }
     step_message(c, message, NULL);
@@ -92,6 +100,9 @@ static void receive_result(struct consensus *c, struct raft_message *message) {
 /* Guard: a non-voter refuses to vote and never forgets a leader, so a promotion that has not
  * reached it would block elections for ever. Only a candidate that counts us as a voter asks. */
 static void receive_vote_request(struct consensus *c, struct raft_message *message) {
+    struct log_position last = {message->request_vote.last_log_term,
+                                message->request_vote.last_log_index};
+    if (!c->host.may_elect(c->host.context, last)) return;
     message->request_vote.candidate_id = message->server_id;
     if (!consensus_leads(c) && c->now_ms - c->leader_heard_ms >= CONSENSUS_ELECTION_MS)
         message->request_vote.disrupt_leader = true;
@@ -117,8 +128,8 @@ static void receive_snapshot(struct consensus *c, struct received *received) {
     struct raft_install_snapshot *install = &received->message.install_snapshot;
     struct snapshot *snapshot = &received->snapshot;
     if (!c->host.is_state(buffer_data(&snapshot->state), buffer_size(&snapshot->state)) ||
-        contradicts_commit(c, snapshot->index, snapshot->term) ||
-        !accept_leader(c, &received->message, install->term))
+        !accept_leader(c, &received->message, install->term) ||
+        contradicts_commit(c, snapshot->index, snapshot->term))
         return;
     install->last_index = snapshot->index;
     install->last_term = snapshot->term;

@@ -1,7 +1,7 @@
 /* The control plane's life cycle, its messages' envelope, saving, and the order of a tick. */
 #include "ring/control_state.h"
-#include "ring/policy.h"
 #include "ring/seal.h"
+#include "ring/voter_choice.h"
 
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@ enum {
     PAUSE_MS = 1000,     /* a beat that is so late means that this node was stopped */
     DISTRUST_MS = 3000,  /* for the living to refute verdicts that an outage or a pause caused */
     DEAD_RETRY_MS = 250,
-    SAVE_RETRY_MS = 500,
+    HEADER_TIMELINES = 2, /* enough for a follower that has yet to apply the latest */
 };
 
 uint64_t control_random_id(struct control *control) {
@@ -26,6 +26,9 @@ struct buffer *control_begin(struct control *control, enum message_kind kind, ui
     wire_put_uint(message, control->identity.node_id);
     wire_put_uint(message, control->config.boot_id);
     wire_put_uint(message, to);
+    const struct ledger *ledger = &control->era.ledger;
+    timelines_put(message, &ledger->timelines, HEADER_TIMELINES);
+    wire_put_uint(message, ledger->current ? ledger->current->epoch : 0);
     return message;
 }
 
@@ -54,6 +57,20 @@ static void send_raft(void *context, uint64_t to, const void *data, size_t size)
     control_send(control, MESSAGE_RAFT, to);
 }
 
+static void choose_voters(struct control *control) {
+    struct era *era = &control->era;
+    const struct layout *layout = era->ledger.current;
+    bool cannot_save[RING_MAX_MEMBERS];
+    for (uint16_t i = 0; i < layout->member_count; i++) {
+        const struct peer *peer = census_find(&control->census, layout->members[i].node_id);
+        cannot_save[i] = peer && peer->card.disk_failing;
+    }
+    struct voters wanted = voter_choice(layout, cannot_save, control->identity.node_id);
+    if (!voters_equal(&wanted, &era->wanted)) era->wanted_ms = control->now_ms;
+    era->wanted = wanted;
+    era->wanted_is_stale = false;
+}
+
 static void note_layout(struct control *control) {
     struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
@@ -62,7 +79,7 @@ static void note_layout(struct control *control) {
         era->self = RING_NOBODY;
     /* An entry that names this boot comes after all that an earlier boot had applied. */
     era->lease.may_grant |= era->self != RING_NOBODY;
-    era->wanted = policy_voters(layout, control->identity.node_id);
+    choose_voters(control);
     era->watches = must_realloc(era->watches, layout->member_count + 1U, sizeof *era->watches);
     for (uint16_t i = 0; i < layout->member_count; i++) {
         const struct member *member = &layout->members[i];
@@ -82,9 +99,10 @@ static void note_layout(struct control *control) {
 
 static void apply_command(void *context, const void *command, size_t size) {
     struct control *control = context;
+    const struct layout *before = control->era.ledger.current;
     if (!ledger_apply(&control->era.ledger, command, size)) return;
     control->era.ring_is_stale = control->has_news = true;
-    if (!control->era.ledger.previous) return;
+    if (control->era.ledger.current == before) return;
     note_layout(control);
     events_tell_epoch(control);
 }
@@ -101,6 +119,12 @@ static void restore_state(void *context, const void *state, size_t size) {
     control->identity.pledge = (struct pledge){0};
     control->has_news = true;
     note_layout(control);
+}
+
+static bool may_elect(void *context, struct log_position last) {
+    const struct control *control = context;
+    return !disk_watch_is_failing(&control->save.disk, control->now_ms) &&
+           rollback_may_elect(control, last);
 }
 
 static void free_era(struct era *era) {
@@ -128,8 +152,8 @@ void control_enter(struct control *control, struct lineage lineage, struct journ
     control->identity.lineage = lineage;
     control->founding.attempt = 0;
     control->save.is_needed = control->has_news = true;
-    struct consensus_host host = {send_raft,          apply_command, put_state,
-                                  ledger_is_snapshot, restore_state, control};
+    struct consensus_host host = {send_raft,     apply_command, put_state, ledger_is_snapshot,
+                                  restore_state, may_elect,     control};
     era->consensus =
         consensus_create(control->identity.node_id, journal,
                          (uint32_t)random_next(&control->random), &host, control->now_ms);
@@ -200,6 +224,7 @@ void control_note_peer(struct control *control, const struct peer *news) {
     const struct layout *layout = control->era.ledger.current;
     if (layout && !address_equal(&peer->address, &news->address))
         control->era.ring_is_stale |= layout_find(layout, news->node_id) != RING_NOBODY;
+    control->era.wanted_is_stale |= peer->card.disk_failing != news->card.disk_failing;
     struct contact contact = peer->contact;
     *peer = *news;
     peer->contact = contact;
@@ -210,6 +235,7 @@ void control_note_peer(struct control *control, const struct peer *news) {
 
 void control_forget_peer(struct control *control, uint64_t node_id) {
     if (node_id != control->identity.node_id) census_remove(&control->census, node_id);
+    control->era.wanted_is_stale = true;
 }
 
 static void dispatch(struct control *control, enum message_kind kind, struct peer *from,
@@ -240,11 +266,14 @@ void control_receive(struct control *control, const void *data, size_t size, uin
     struct peer *from = census_find(&control->census, wire_get_uint(&reader, UINT64_MAX));
     uint64_t boot_id = wire_get_uint(&reader, UINT64_MAX);
     if (wire_get_uint(&reader, UINT64_MAX) != control->identity.node_id || !from) return;
+    struct timelines timelines = timelines_get(&reader);
+    uint32_t epoch = (uint32_t)wire_get_uint(&reader, UINT32_MAX);
     if (kind >= MESSAGE_INVITE) {
         founding_receive(control, kind, from, &reader);
-    } else if (cluster_id && cluster_id == control->identity.lineage.cluster_id) {
+    } else if (cluster_id && cluster_id == control->identity.lineage.cluster_id &&
+               !rollback_diverges_from(control, &timelines, epoch) &&
+               !rollback_diverges_from(control, &from->card.timelines, 0)) {
         from->contact.boot_id = boot_id;
-
         dispatch(control, kind, from, &reader);
     }
 }
@@ -261,12 +290,26 @@ static void deliver_loopback(struct control *control) {
     buffer_free(&batch);
 }
 
+/* No commit counts on what a node without a vote acknowledges. So if its disk fails, it goes on
+ * following the log from memory, and keeps its lease and its copies. */
+static void follow_without_disk(struct control *control) {
+    struct consensus *consensus = control->era.consensus;
+    if (!disk_watch_is_failing(&control->save.disk, control->now_ms) ||
+        !consensus_needs_acknowledgement(consensus))
+        return;
+    struct voters voters = consensus_voters(consensus);
+    if (voters_include(&voters, control->identity.node_id)) return;
+    consensus_begin_save(consensus, control->now_ms);
+    consensus_saved(consensus, control->now_ms);
+    control->save.is_needed = true;
+}
+
 static void save_if_due(struct control *control) {
     struct consensus *consensus = control->era.consensus;
-    if (control->save.is_running || control->now_ms < control->save.retry_ms) return;
-    if (!control->save.is_needed && !consensus_needs_save(consensus)) return;
+    bool has_changes = control->save.is_needed || consensus_needs_save(consensus);
+    if (!disk_watch_is_due(&control->save.disk, has_changes, control->now_ms)) return;
+    disk_watch_begin(&control->save.disk, control->now_ms);
     control->save.is_needed = false;
-    control->save.is_running = true;
     control->save.running = control->identity;
     struct buffer state = {0};
     saved_encode(&state, &control->identity, consensus_journal(consensus));
@@ -277,16 +320,13 @@ static void save_if_due(struct control *control) {
 
 void control_saved(struct control *control, bool ok, uint64_t now_ms) {
     control->now_ms = now_ms;
-    control->save.is_running = false;
     control->has_news = true;
-    if (ok) {
-        control->save.durable = control->save.running;
-        consensus_saved(control->era.consensus, now_ms);
-    } else {
-        control->save.is_needed = true;
-        control->save.retry_ms = now_ms + SAVE_RETRY_MS;
-    }
-    control->save.has_failed = !ok;
+    if (now_ms >= control->next_beat_ms + PAUSE_MS)
+        disk_watch_excuse_pause(&control->save.disk, now_ms);
+    disk_watch_end(&control->save.disk, ok, now_ms);
+    if (!ok) return;
+    control->save.durable = control->save.running;
+    consensus_saved(control->era.consensus, now_ms);
 }
 
 static void note_leader(struct control *control) {
@@ -299,6 +339,7 @@ static void note_leader(struct control *control) {
     *(leader_id ? &era->led_ms : &era->leaderless_ms) = now_ms;
     if (leader_id == era->leader_id) return;
     era->leader_id = leader_id;
+    era->has_had_leader = true;
     era->lease.floor_told = 0;
     control->has_news = true;
     if (control_leads(control)) leader_begin(control);
@@ -311,6 +352,7 @@ static void beat(struct control *control) {
         era->trusted_ms = now_ms + DISTRUST_MS;
         era->led_ms = era->leaderless_ms = era->settled_ms = era->fated_ms = now_ms;
         era->clash_ms = 0;
+        disk_watch_excuse_pause(&control->save.disk, now_ms);
     }
     control->next_beat_ms = now_ms + CONSENSUS_BEAT_MS;
     control->has_news = true;
@@ -322,6 +364,7 @@ static void review(struct control *control) {
     founding_review(control);
     presence_review(control);
     if (!control->era.ledger.current || *control->fatal) return;
+    if (control->era.wanted_is_stale) choose_voters(control);
     if (control_leads(control)) leader_review(control);
     orders_repeat(control);
     events_review(control);
@@ -333,6 +376,7 @@ uint64_t control_tick(struct control *control, uint64_t now_ms) {
     if (is_beat) beat(control);
     do {
         deliver_loopback(control);
+        follow_without_disk(control);
         note_leader(control);
         if (control->has_news) review(control);
         if (control->era.ledger.current && !*control->fatal && !control->leave.is_released) {

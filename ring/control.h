@@ -13,7 +13,7 @@
 #include "ring/status.h"
 
 /* Other versions are dropped silently. Raise PEER_WIRE_VERSION with it, which is logged. */
-enum { CONTROL_WIRE_VERSION = 1 };
+enum { CONTROL_WIRE_VERSION = 2 };
 
 struct control_config {
     struct node_profile profile;
@@ -40,9 +40,10 @@ struct control_host {
     /* This node's card, which may be unchanged. Gossip is among one `family`, or with all if 0. */
     void (*announce)(void *context, uint64_t family, const void *card, size_t size);
 
-    /* Whether every --join address has been tried, and none is in a cluster. */
+    /* Whether every --join address has been tried; and whether, on top, none is in a cluster. */
+    bool (*seeds_are_tried)(void *context);
     bool (*seeds_are_new)(void *context);
-    bool (*is_seed)(void *context, uint64_t node_id);
+    bool (*is_seed)(void *context, uint64_t node_id); /* it has answered at a --join address */
 
     void *context;
 };

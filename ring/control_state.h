@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "ring/consensus.h"
 #include "ring/control.h"
+#include "ring/disk_watch.h"
 #include "ring/lease.h"
 #include "ring/ledger.h"
 #include "ring/saved.h"
@@ -50,9 +51,13 @@ struct watch {
 /* What a member should do about its cluster, if nothing changes for a while. */
 enum fate {
     FATE_STAY,
-    FATE_MOVE,   /* to the cluster that its voters' names now belong to */
-    FATE_REFORM, /* with the nodes that have replaced its voters */
+    FATE_MOVE,               /* to the cluster that its voters' names now belong to */
+    FATE_REFORM,             /* with the nodes that have replaced its voters */
+    FATE_REFORM_ROLLED_BACK, /* since no history that the voters have can go on */
 };
+
+/* Who is in this node's cluster, but on another history. */
+enum divergence { DIVERGED_FROM_NOBODY, DIVERGED_FROM_PEER, DIVERGED_FROM_LEADER };
 
 struct control {
     struct control_config config;
@@ -67,8 +72,8 @@ struct control {
 
     struct identity identity;
     struct {
-        bool is_needed, is_running, has_failed;
-        uint64_t retry_ms;
+        bool is_needed;
+        struct disk_watch disk;
         struct identity running, durable;
     } save;
 
@@ -89,14 +94,17 @@ struct control {
     struct era {
         struct consensus *consensus;
         struct ledger ledger;
-        uint16_t self;         /* this boot's member index, up or down, or RING_NOBODY */
-        struct voters wanted;  /* by the current layout */
+        uint16_t self;        /* this boot's member index, up or down, or RING_NOBODY */
+        struct voters wanted; /* by the current layout, and the members' disks */
+        uint64_t wanted_ms;   /* when that last changed */
+        bool wanted_is_stale;
         struct watch *watches; /* by member */
         uint16_t watch_count;
         bool ring_is_stale;
         uint32_t warm_since; /* this boot's `up_since`, once it has been refilled after that */
 
         uint64_t leader_id;
+        bool has_had_leader;
         uint64_t led_ms;        /* when there last was a leader */
         uint64_t leaderless_ms; /* when there last was none */
         uint64_t settled_ms;    /* when the epoch last was settled */
@@ -121,6 +129,7 @@ struct control {
         struct {
             uint64_t since_ms, next_step_ms;
             bool may_step;        /* policy_place may have more to do */
+            bool has_timeline;    /* for the restarted voters that it now depends on */
             struct layout *draft; /* the next epoch, during a review */
             struct buffer fills, stalls;
             uint64_t first_stall_ms, last_stall_ms, deaf_until_ms;
@@ -169,6 +178,18 @@ void founding_receive(struct control *control, enum message_kind kind, struct pe
 /* Re-forms the cluster on an operator's word. Returns NULL, or why that is refused. */
 const char *founding_recover(struct control *control);
 
+/* Whether this node may help to elect a candidate whose log ends there. */
+bool rollback_may_elect(const struct control *control, struct log_position candidate);
+
+/* Whether the leader's majority needs a voter that has restarted and is not yet admitted again. */
+bool rollback_needs_timeline(const struct control *control, const struct voters *voters);
+
+/* Whether the voter runs, and lacks an entry that this node knows to be committed. */
+bool rollback_has_lost_commits(const struct control *control, uint64_t voter_id);
+bool rollback_diverges_from(const struct control *control, const struct timelines *timelines,
+                            uint32_t epoch);
+enum divergence rollback_find_divergence(const struct control *control);
+
 void leasing_publish_ring(struct control *control);
 void leasing_tick(struct control *control, bool is_beat);
 void leasing_receive(struct control *control, enum message_kind kind, struct peer *from,
@@ -190,6 +211,9 @@ struct layout *leader_draft(struct control *control);
 bool votes_update_followers(struct control *control, const struct servers *servers);
 bool votes_move(struct control *control, struct servers *servers); /* towards the wanted voters */
 bool votes_hand_over(struct control *control, const struct voters *voters); /* the leadership */
+
+/* Whether the node is live, staying, and able to save. */
+bool votes_is_dependable(const struct control *control, uint64_t id);
 
 /* Whether the node answers the leader, and has its whole log. */
 bool votes_is_caught_up(const struct control *control, uint64_t id);

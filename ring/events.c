@@ -10,6 +10,7 @@ static const char *const fault_texts[] = {
     [FAULT_STALLED] = "a stream of copies between it and another node has stalled",
     [FAULT_UNREACHABLE] = "the leader cannot reach it, though others can",
     [FAULT_NO_LEASE] = "it cannot get a lease from the voters",
+    [FAULT_LEFT] = "it exited before its hand-over was complete",
 };
 
 static void tell_down(const struct logger *logger, const struct member *old,
@@ -52,9 +53,9 @@ static void tell_member(const struct control *control, uint16_t index) {
     else if (new->up_since)
         log_line(logger, LOG_LEVEL_INFO, "node %s %s", new->profile.name,
                  old->node_id ? "is back, and will be refilled" : "has joined");
-    else if (old->node_id && new->leaving && !old->leaving)
+    else if (old->node_id && member_is_retired(new) && !member_is_retired(old))
         log_line(logger, LOG_LEVEL_INFO,
-                 "forgetting node %s: it has left, or was replaced, removed or down for an hour",
+                 "forgetting node %s: it was replaced, removed or down for an hour",
                  old->profile.name);
 }
 
@@ -128,6 +129,18 @@ static void tell_quorum(struct control *control) {
     era->told.was_adrift = is_adrift;
 }
 
+static void tell_disks(struct control *control) {
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        struct peer *peer = &control->census.peers[i];
+        bool is_failing = peer_is_live(peer) && peer->card.disk_failing;
+        if (is_failing && !peer->contact.told_of_disk)
+            log_line(&control->config.logger, LOG_LEVEL_WARNING,
+                     "node %s cannot save its state, so it cannot vote: mend its disk",
+                     peer->card.profile.name);
+        peer->contact.told_of_disk = is_failing;
+    }
+}
+
 static void tell_health(struct control *control) {
     struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
@@ -168,5 +181,6 @@ void events_review(struct control *control) {
         log_line(logger, LOG_LEVEL_INFO, "%s leads the cluster", name_of(control, era->leader_id));
     }
     tell_quorum(control);
+    tell_disks(control);
     tell_health(control);
 }

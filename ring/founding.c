@@ -19,7 +19,9 @@ enum {
 
 static void found(struct control *control, uint64_t cluster_id) {
     const struct layout *old = control->era.ledger.current;
-    struct ledger ledger = {layout_create(old ? &old->settings : &control->config.settings), NULL};
+    struct ledger ledger = {
+        .current = layout_create(old ? &old->settings : &control->config.settings),
+    };
     struct layout *layout = ledger.current;
     uint64_t node_id = control->identity.node_id;
     layout->copies_ordered = old && old->copies_ordered;
@@ -56,18 +58,37 @@ static void join(struct control *control, struct lineage lineage) {
     control_enter(control, lineage, (struct journal){0});
 }
 
-/* A live member of some cluster: of this node's family if there is one, else at a --join address.
- */
+static bool is_in_a_cluster(const struct control *control, const struct peer *peer) {
+    return peer_is_live(peer) && !peer->card.blank && peer->node_id != control->identity.node_id &&
+           peer->card.lineage.family != control->identity.forsaken;
+}
+
+/* Whether a node at a --join address is in that family, or is joining it. */
+static bool seeds_lead_to(const struct control *control, uint64_t family) {
+    for (uint32_t i = 0; i < control->census.count; i++) {
+        const struct peer *peer = &control->census.peers[i];
+        if (peer_is_live(peer) && peer->card.lineage.family == family &&
+            control->host.is_seed(control->host.context, peer->node_id))
+            return true;
+    }
+    return false;
+}
+
+/* A live member of the family that this node has begun to join, or else of one that --join leads
+ * to. Any other cluster is calling an address that one of its nodes once had. */
 static const struct peer *find_member(const struct control *control) {
     const struct peer *best = NULL;
+    uint64_t passed_over = 0;
     for (uint32_t i = 0; i < control->census.count; i++) {
         const struct peer *peer = &control->census.peers[i];
         uint64_t family = peer->card.lineage.family;
-        if (!peer_is_live(peer) || peer->card.blank || family == control->identity.forsaken ||
-            peer->node_id == control->identity.node_id)
-            continue;
+        if (!is_in_a_cluster(control, peer) || family == passed_over) continue;
         if (family == control->identity.lineage.family) return peer;
-        if (!best || control->host.is_seed(control->host.context, peer->node_id)) best = peer;
+        if (best) continue;
+        if (seeds_lead_to(control, family))
+            best = peer;
+        else
+            passed_over = family;
     }
     return best;
 }
@@ -117,7 +138,8 @@ static bool send_is_due(struct control *control) {
 
 static void keep_pledge(struct control *control) {
     const struct pledge *pledge = &control->identity.pledge;
-    if (census_has_replaced(&control->census, pledge->founder_id, pledge->founder_name))
+    if (census_has_replaced(&control->census, control->identity.lineage.family, pledge->founder_id,
+                            pledge->founder_name))
         set_pledge(control, (struct pledge){0});
     else if (control->save.durable.pledge.cluster_id == pledge->cluster_id && send_is_due(control))
         send_id(control, MESSAGE_PLEDGE, pledge->founder_id, pledge->cluster_id);
@@ -212,7 +234,8 @@ typedef bool member_test(const struct control *control, uint16_t index);
 
 static bool is_replaced(const struct control *control, uint16_t index) {
     const struct member *member = &control->era.ledger.current->members[index];
-    return census_has_replaced(&control->census, member->node_id, member->profile.name);
+    return census_has_replaced(&control->census, control->identity.lineage.family, member->node_id,
+                               member->profile.name);
 }
 
 static bool is_dead(const struct control *control, uint16_t index) {
@@ -255,10 +278,8 @@ static bool knows_best(const struct control *control) {
         const struct peer *peer = &control->census.peers[i];
         const struct card *card = &peer->card;
         if (!peer_is_live(peer) || card->lineage.family != self->card.lineage.family) continue;
-        bool is_ahead =
-            card->last_term != self->card.last_term     ? card->last_term > self->card.last_term
-            : card->last_index != self->card.last_index ? card->last_index > self->card.last_index
-                                                        : peer < self;
+        bool is_ahead = log_position_precedes(self->card.last, card->last) ||
+                        (!log_position_precedes(card->last, self->card.last) && peer < self);
         if (!card->adrift || is_ahead) return false;
     }
     const struct layout *layout = control->era.ledger.current;
@@ -275,18 +296,46 @@ static bool knows_best(const struct control *control) {
     return accounted > missing;
 }
 
-static enum fate fate_of(const struct control *control) {
+static bool has_forgotten(const struct control *control, uint16_t index) {
+    return is_replaced(control, index) ||
+           rollback_has_lost_commits(control, control->era.ledger.current->members[index].node_id);
+}
+
+/* A committed entry was on a majority of the voters, so it is no mere lag if a majority lack it. */
+static bool was_rolled_back(const struct control *control) {
+    struct voters voters = consensus_voters(control->era.consensus);
+    return count_left(control, &voters, has_forgotten) < voters_blocking(&voters);
+}
+
+static enum fate fate_of(const struct control *control, enum divergence divergence) {
     if (!control_is_adrift(control) || control->leave.is_wanted) return FATE_STAY;
     /* The replacements founded a cluster before they heard of this node. If that has a node of this
      * one's name as well, it is some other cluster that merely uses the same names. */
     if (is_doomed(control, is_estranged) && !was_seen_lately(control, control->era.namesake_ms))
         return FATE_MOVE;
-    return is_doomed(control, is_replaced) && knows_best(control) ? FATE_REFORM : FATE_STAY;
+    if (divergence) return FATE_REFORM_ROLLED_BACK;
+    if (is_doomed(control, is_replaced) && knows_best(control)) return FATE_REFORM;
+    return was_rolled_back(control) && knows_best(control) ? FATE_REFORM_ROLLED_BACK : FATE_STAY;
 }
 
 static void review_member(struct control *control) {
     struct era *era = &control->era;
-    enum fate fate = fate_of(control);
+    /* If this boot has served, each history may hold values that the other has replaced. If not,
+     * it holds nothing, and its saved history can give way to the one that is running. */
+    enum divergence divergence = rollback_find_divergence(control);
+    if (divergence && era->lease.may_grant) {
+        reform(control, "some voters started from older copies of their data directories, and the "
+                        "cluster had two histories");
+        return;
+    }
+    if (divergence == DIVERGED_FROM_LEADER) {
+        log_line(&control->config.logger, LOG_LEVEL_WARNING,
+                 "the cluster went on from older copies of its data directories: dropping this "
+                 "node's saved history, and joining it again");
+        control_enter(control, control->identity.lineage, (struct journal){0});
+        return;
+    }
+    enum fate fate = fate_of(control, divergence);
     if (fate != era->fate) era->fated_ms = control->now_ms;
     era->fate = fate;
     if (control->now_ms < era->fated_ms + DOOM_MS) return;
@@ -295,6 +344,8 @@ static void review_member(struct control *control) {
         join(control, control->founding.stranger);
     } else if (fate == FATE_REFORM) {
         reform(control, "most voters came back with empty data directories");
+    } else if (fate == FATE_REFORM_ROLLED_BACK) {
+        reform(control, "most voters came back with older copies of their data directories");
     }
 }
 
@@ -350,13 +401,15 @@ void control_note_stranger(struct control *control, const struct peer *stranger)
     const struct layout *layout = control->era.ledger.current;
     if (!layout || !peer_is_live(stranger) || stranger->card.blank) return;
     uint16_t index = layout_find_name(layout, stranger->card.profile.name);
-    if (strcmp(stranger->card.profile.name, control->config.profile.name) == 0) {
+    const struct lineage *lineage = &stranger->card.lineage;
+    /* A node may move only to a cluster that its own --join leads to. */
+    if (lineage->family != control->identity.forsaken &&
+        control->host.is_seed(control->host.context, stranger->node_id))
+        control->founding.stranger = *lineage;
+    if (strcmp(stranger->card.profile.name, control->config.profile.name) == 0)
         control->era.namesake_ms = control->now_ms;
-    } else if (index != RING_NOBODY &&
-               stranger->card.lineage.family != control->identity.forsaken) {
+    else if (index != RING_NOBODY && lineage->family == control->founding.stranger.family)
         control->era.watches[index].estranged_ms = control->now_ms;
-        control->founding.stranger = stranger->card.lineage;
-    }
     if (log_is_due(&control->founding.next_stranger_log_ms, control->now_ms))
         log_line(&control->config.logger, LOG_LEVEL_WARNING,
                  "ignoring %s at %s: it is in another cluster (to move a node between clusters, "

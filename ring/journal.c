@@ -106,6 +106,15 @@ uint64_t journal_term_of(const struct journal *journal, uint64_t index) {
     return index == journal->snapshot.index ? journal->snapshot.term : 0;
 }
 
+struct log_position journal_last(const struct journal *journal) {
+    uint64_t index = journal_last_index(journal);
+    return (struct log_position){journal_term_of(journal, index), index};
+}
+
+struct log_position journal_committed(const struct journal *journal) {
+    return (struct log_position){journal_term_of(journal, journal->applied), journal->applied};
+}
+
 void journal_write(struct journal *journal, uint64_t index, const struct log_entry *entry) {
     CHECK(index > journal->applied && index <= journal_last_index(journal) + 1);
     truncate_to(journal, (uint32_t)(index - journal->offset - 1));

@@ -66,6 +66,18 @@ static inline uint64_t journal_last_index(const struct journal *journal) {
 const struct log_entry *journal_entry(const struct journal *journal, uint64_t index); /* or NULL */
 uint64_t journal_term_of(const struct journal *journal, uint64_t index);              /* or 0 */
 
+/* An entry's place. Raft calls a log more up to date if its last entry has the later one. */
+struct log_position {
+    uint64_t term, index;
+};
+
+static inline bool log_position_precedes(struct log_position a, struct log_position b) {
+    return a.term != b.term ? a.term < b.term : a.index < b.index;
+}
+
+struct log_position journal_last(const struct journal *journal);
+struct log_position journal_committed(const struct journal *journal);
+
 /* Drops the entries from `index` on, and puts a copy of `entry` there. */
 void journal_write(struct journal *journal, uint64_t index, const struct log_entry *entry);
 

@@ -107,7 +107,7 @@ static struct member get_member(struct wire_reader *reader, uint32_t epoch) {
     member.leaving = wire_get_uint(reader, 1);
     member.drained = wire_get_uint(reader, 1);
     member.benched = wire_get_uint(reader, 1);
-    member.fault = (enum member_fault)wire_get_uint(reader, FAULT_NO_LEASE);
+    member.fault = (enum member_fault)wire_get_uint(reader, FAULT_LEFT);
     return member;
 }
 

@@ -15,6 +15,7 @@ enum member_fault {
     FAULT_STALLED,     /* a copy stream to or from it does not move */
     FAULT_UNREACHABLE, /* gossip hears it, and the leader does not */
     FAULT_NO_LEASE,
+    FAULT_LEFT, /* it was told to stop, which may be for a restart */
 };
 
 /* A node keeps its index for as long as it is known. It must be down for a whole epoch before that
@@ -24,7 +25,7 @@ struct member {
     uint64_t boot_id;
     struct node_profile profile;
     uint32_t up_since; /* 0 while it is down, and so holds nothing */
-    bool leaving;      /* up: handing over; down: to be forgotten */
+    bool leaving;      /* up: handing over; down: to be forgotten once it has no vote */
     bool drained, benched;
     enum member_fault fault;
 };
@@ -64,10 +65,24 @@ uint16_t layout_find_name(const struct layout *layout, const char *name);
 /* Appends an unused member, and returns its index; RING_NOBODY if there is no room. */
 uint16_t layout_grow(struct layout *layout);
 
+static inline bool members_share_zone(const struct member *a, const struct member *b) {
+    return a->profile.zone[0] && strcmp(a->profile.zone, b->profile.zone) == 0;
+}
+
 /* What the planner may give the member. */
 static inline uint64_t member_weight(const struct member *member) {
     bool holds = member->up_since && !member->leaving && !member->drained && !member->benched;
     return holds ? member->profile.weight : 0;
+}
+
+/* Whether it is down for good: removed, replaced, or silent for too long. */
+static inline bool member_is_retired(const struct member *member) {
+    return !member->up_since && member->leaving && member->fault != FAULT_LEFT;
+}
+
+static inline void member_retire(struct member *member) {
+    member->leaving = true;
+    member->fault = FAULT_NONE;
 }
 
 /* One that only the leader cannot reach still takes the streams of the primaries that it knows, and

@@ -18,6 +18,7 @@ void leader_begin(struct control *control) {
     struct era *era = &control->era;
     era->lead.since_ms = control->now_ms;
     era->lead.may_step = true;
+    era->lead.has_timeline = false;
     era->lead.errands.count = 0;
     era->lead.orderer_id = 0;
     era->lead.ordered_epoch = era->ledger.current->epoch;
@@ -82,6 +83,16 @@ static bool settle(struct control *control) {
     return true;
 }
 
+static bool begin_timeline(struct control *control, const struct voters *voters) {
+    bool had_timeline = control->era.lead.has_timeline;
+    control->era.lead.has_timeline = rollback_needs_timeline(control, voters);
+    if (had_timeline || !control->era.lead.has_timeline) return false;
+    struct buffer command = {0};
+    ledger_put_timeline(&command, (uint32_t)control_random_id(control));
+    submit(control, &command);
+    return true;
+}
+
 static void open_epoch(struct control *control) {
     struct era *era = &control->era;
     struct layout *next = leader_draft(control);
@@ -119,10 +130,13 @@ static bool is_gathering(const struct control *control) {
 void leader_review(struct control *control) {
     struct era *era = &control->era;
     if (!consensus_is_idle(era->consensus)) return;
-    if (era->ledger.previous && settle(control)) return;
     struct servers servers;
     consensus_servers(era->consensus, &servers);
-    if (control->save.has_failed && votes_hand_over(control, &servers.voters)) return;
+    if (begin_timeline(control, &servers.voters)) return;
+    if (era->ledger.previous && settle(control)) return;
+    if (!votes_is_dependable(control, control->identity.node_id) &&
+        votes_hand_over(control, &servers.voters))
+        return;
     bool may_open = !era->ledger.previous && !is_gathering(control);
     if (may_open) {
         /* The voters of leases follow Raft's, and catch up before those change again. */

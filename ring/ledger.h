@@ -7,10 +7,12 @@
 #pragma once
 
 #include "ring/layout.h"
+#include "ring/timelines.h"
 
 struct ledger {
     struct layout *current;
     struct layout *previous; /* NULL once `current` has settled */
+    struct timelines timelines;
 };
 
 void ledger_free(struct ledger *ledger);
@@ -20,10 +22,11 @@ static inline const struct layout *ledger_settled(const struct ledger *ledger) {
     return ledger->previous ? ledger->previous : ledger->current;
 }
 
-/* The two commands. `next` is the current layout, edited, with its epoch one higher. */
+/* The commands. `next` is the current layout, edited, with its epoch one higher. */
 void ledger_put_open(struct buffer *command, const struct ledger *ledger,
                      const struct layout *next);
 void ledger_put_settle(struct buffer *command, const struct ledger *ledger);
+void ledger_put_timeline(struct buffer *command, uint32_t id);
 
 /* Returns whether it had an effect. */
 bool ledger_apply(struct ledger *ledger, const void *command, size_t size);

@@ -14,7 +14,7 @@ static bool is_over(const struct layout *layout, const struct errand *errand) {
         return layout->copies_ordered && layout->settings.copies == errand->subject;
     const struct member *member = subject_of(layout, errand);
     if (!member) return true;
-    if (errand->kind == ORDER_REMOVE) return member->up_since || member->leaving;
+    if (errand->kind == ORDER_REMOVE) return member->up_since || member_is_retired(member);
     return member->drained == (errand->kind == ORDER_DRAIN);
 }
 
@@ -118,7 +118,7 @@ void orders_carry_out(struct control *control) {
             draft->settings.copies = (uint32_t)errand->subject;
             draft->copies_ordered = true;
         } else if (errand->kind == ORDER_REMOVE) {
-            draft->members[index].leaving = true;
+            member_retire(&draft->members[index]);
         } else {
             draft->members[index].drained = errand->kind == ORDER_DRAIN;
         }

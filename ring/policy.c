@@ -2,16 +2,12 @@
 
 #include <stdlib.h>
 
-static bool same_zone(const struct member *a, const struct member *b) {
-    return a->profile.zone[0] && strcmp(a->profile.zone, b->profile.zone) == 0;
-}
-
 void policy_plan(struct layout *layout) {
     struct plan_member *members = must_calloc(layout->member_count + 1U, sizeof *members);
     for (uint16_t i = 0; i < layout->member_count; i++) {
         members[i].weight = member_weight(&layout->members[i]);
         for (uint16_t first = 0; first <= i && !members[i].zone; first++)
-            if (same_zone(&layout->members[i], &layout->members[first]))
+            if (members_share_zone(&layout->members[i], &layout->members[first]))
                 members[i].zone = first + 1U;
     }
     planner_plan(members, layout->member_count, layout->settings.copies, layout->plan,
@@ -138,70 +134,4 @@ bool policy_place(const struct layout *old, struct layout *next) {
         changed |= !placement_equal(move.old, move.new);
     }
     return changed;
-}
-
-/* A member that leaves keeps its vote for as long as its copies take to move. */
-static bool can_vote(const struct layout *layout, uint16_t index) {
-    const struct member *member = &layout->members[index];
-    if (!member->up_since || member->benched) return false;
-    return !member->leaving || (layout->tallies[index].in_sync && layout->plan[0].count);
-}
-
-struct seats {
-    uint32_t count;
-    uint32_t fullest_zone; /* how many of them it has */
-    const struct member *members[VOTERS_MAX];
-};
-
-static uint32_t seats_in_zone(const struct seats *seats, const struct member *member) {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < seats->count; i++) count += same_zone(member, seats->members[i]);
-    return count;
-}
-
-/* Lower is better; UINT32_MAX if the member cannot have the next seat. */
-static uint32_t seat_cost(const struct layout *layout, const struct seats *seats, uint16_t index,
-                          uint64_t favourite) {
-    const struct member *member = &layout->members[index];
-    for (uint32_t i = 0; i < seats->count; i++)
-        if (seats->members[i] == member) return UINT32_MAX;
-    bool votes = voters_include(&layout->voters, member->node_id);
-    if (!can_vote(layout, index))
-        return votes && !member->leaving && seats->count < 3 ? 100U + !member->up_since
-                                                             : UINT32_MAX;
-    uint32_t standing = !votes ? 2U + member->leaving : member->node_id != favourite;
-    return 4 * seats_in_zone(seats, member) + standing;
-}
-
-static bool fill_seats(const struct layout *layout, struct seats *seats, uint32_t count,
-                       uint64_t favourite) {
-    while (seats->count < count) {
-        const struct member *best = NULL;
-        uint32_t best_cost = UINT32_MAX;
-        for (uint16_t i = 0; i < layout->member_count; i++) {
-            uint32_t cost = seat_cost(layout, seats, i, favourite);
-            if (cost >= best_cost) continue;
-            best = &layout->members[i];
-            best_cost = cost;
-        }
-        if (!best) return false;
-        uint32_t in_zone = seats_in_zone(seats, best) + 1;
-        seats->fullest_zone = MAX_OF(seats->fullest_zone, in_zone);
-        seats->members[seats->count++] = best;
-    }
-    return true;
-}
-
-struct voters policy_voters(const struct layout *layout, uint64_t favourite) {
-    struct seats seats = {0};
-    if (!fill_seats(layout, &seats, 1, favourite) || !seats.members[0]->up_since)
-        return layout->voters;
-    uint32_t count = fill_seats(layout, &seats, 3, favourite) ? 3 : 1;
-    bool three_survive_a_zone = seats.fullest_zone == 1;
-    if (count == 3 && fill_seats(layout, &seats, 5, favourite) &&
-        (seats.fullest_zone <= 2 || !three_survive_a_zone))
-        count = 5;
-    struct voters voters = {0};
-    for (uint32_t i = 0; i < count; i++) voters_toggle(&voters, seats.members[i]->node_id);
-    return voters;
 }

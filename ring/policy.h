@@ -16,7 +16,3 @@ void policy_accept_fill(struct layout *next, const struct fill_report *fill, uin
  * Copies on members that are down go at once, and so do those on benched ones, except a last copy.
  * Otherwise a move makes before it breaks: add, fill, mark in sync, then switch and drop. */
 bool policy_place(const struct layout *old, struct layout *next);
-
-/* Who should vote: one, three or five members, spread over zones, changing as few as can be. Among
- * equals `favourite` stays. A voter that failed keeps its seat only if three need it. */
-struct voters policy_voters(const struct layout *layout, uint64_t favourite);

@@ -65,11 +65,16 @@ static void show_card(struct control *control) {
     if (control->save.durable.lineage.cluster_id == control->identity.lineage.cluster_id) {
         card->lineage = control->identity.lineage;
         card->blank = !control->era.ledger.current;
+        card->timelines = control->era.ledger.timelines;
     }
     card->leaving = control->leave.is_wanted;
     card->adrift = card->lineage.family && control_is_adrift(control);
-    card->last_index = card->adrift ? journal_last_index(journal) : 0;
-    card->last_term = journal_term_of(journal, card->last_index);
+    card->leaderless = card->adrift || !control->era.has_had_leader;
+    card->last = card->leaderless ? journal_last(journal) : (struct log_position){0};
+    card->committed = card->leaderless ? journal_committed(journal) : (struct log_position){0};
+    bool disk_failing = disk_watch_is_distrusted(&control->save.disk, control->now_ms);
+    control->era.wanted_is_stale |= card->disk_failing != disk_failing;
+    card->disk_failing = disk_failing;
     struct buffer *encoded = &control->message;
     buffer_clear(encoded);
     card_put(encoded, card);
@@ -89,10 +94,23 @@ static bool has_heir(const struct control *control, bool for_copies) {
     return false;
 }
 
-static bool votes(const struct control *control) {
+/* One of three voters keeps its vote while it is away, if the other two can do without it. */
+static bool may_keep_vote(const struct control *control, const struct voters *voters) {
+    const struct era *era = &control->era;
+    uint32_t dependable = 0;
+    for (uint32_t i = 0; i < voters->count; i++)
+        dependable += votes_is_dependable(control, voters->ids[i]);
+    return dependable >= voters_majority(voters) && era->leader_id && !control_leads(control) &&
+           voters_equal(voters, &era->wanted) &&
+           voters_equal(voters, &era->ledger.current->voters) &&
+           voters_equal(voters, &ledger_settled(&era->ledger)->voters);
+}
+
+static bool has_vote_to_hand_over(const struct control *control) {
     const struct era *era = &control->era;
     struct voters voters = consensus_voters(era->consensus);
     uint64_t id = control->identity.node_id;
+    if (may_keep_vote(control, &voters)) return false;
     return voters_include(&voters, id) || voters_include(&era->ledger.current->voters, id) ||
            voters_include(&ledger_settled(&era->ledger)->voters, id);
 }
@@ -102,7 +120,7 @@ static const char *reason_to_go(struct control *control, bool *gives_up) {
     const struct era *era = &control->era;
     const struct layout *layout = era->ledger.current;
     const struct member *self = control_self(control);
-    if (!layout || (!self && !votes(control))) return "this node holds nothing";
+    if (!layout || (!self && !has_vote_to_hand_over(control))) return "this node holds nothing";
     if (!has_heir(control, false)) return "no other node is staying";
     uint32_t copies =
         self ? layout->tallies[era->self].in_sync + layout->tallies[era->self].filling : 0;
@@ -114,7 +132,8 @@ static const char *reason_to_go(struct control *control, bool *gives_up) {
     if (*gives_up)
         return is_stranded ? "there is no quorum to hand over to"
                            : "the hand-over makes no progress";
-    if (!self || !self->leaving || era->ledger.previous || votes(control)) return NULL;
+    if (!self || !self->leaving || era->ledger.previous || has_vote_to_hand_over(control))
+        return NULL;
     if (copies) return has_heir(control, true) ? NULL : "no other node can take its copies";
     if (era->ring_is_stale || era->lease.own.held.epoch != layout->epoch) return NULL;
     if (!control->leave.farewell_ms) control->leave.farewell_ms = control->now_ms + FAREWELL_MS;

@@ -19,6 +19,15 @@ void saved_encode(struct buffer *buffer, const struct identity *identity,
     seal_end(buffer);
 }
 
+/* Format 1 differs only in that its snapshot does not start with timelines. */
+static void migrate_from_format_1(struct snapshot *snapshot) {
+    struct buffer state = {0};
+    timelines_put(&state, &(struct timelines){0}, 0);
+    buffer_append(&state, buffer_data(&snapshot->state), buffer_size(&snapshot->state));
+    buffer_free(&snapshot->state);
+    snapshot->state = state;
+}
+
 const char *saved_decode(const void *data, size_t size, struct identity *identity,
                          struct journal *journal) {
     static const char damaged[] = "the saved state is damaged: " START_AFRESH;
@@ -26,7 +35,8 @@ const char *saved_decode(const void *data, size_t size, struct identity *identit
     struct wire_reader reader;
     enum seal_verdict verdict = seal_open(data, size, SAVED_VERSION, &reader);
     if (verdict == SEAL_DAMAGED) return damaged;
-    if (verdict == SEAL_OTHER_VERSION)
+    bool is_format_1 = verdict == SEAL_OTHER_VERSION;
+    if (is_format_1 && seal_open(data, size, 1, &reader) != SEAL_GOOD)
         return "the saved state has another release's format: run that release, or " START_AFRESH;
     identity->node_id = wire_get_uint(&reader, UINT64_MAX);
     identity->boot_count = (uint32_t)wire_get_uint(&reader, UINT32_MAX);
@@ -36,6 +46,7 @@ const char *saved_decode(const void *data, size_t size, struct identity *identit
     identity->pledge.founder_id = wire_get_uint(&reader, UINT64_MAX);
     wire_get_text(&reader, identity->pledge.founder_name, sizeof identity->pledge.founder_name);
     *journal = journal_get(&reader);
+    if (is_format_1) migrate_from_format_1(&journal->snapshot);
     const struct buffer *state = &journal->snapshot.state;
     bool is_blank = !journal->snapshot.index;
     if (wire_done(&reader) && identity->node_id &&

@@ -4,7 +4,7 @@
 #include "ring/census.h"
 #include "ring/journal.h"
 
-enum { SAVED_VERSION = 1 };
+enum { SAVED_VERSION = 2 };
 
 /* A new node's promise to found no cluster but this one. */
 struct pledge {

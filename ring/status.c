@@ -48,6 +48,7 @@ static bool add_member(const struct control *control, struct cluster_status *sta
                              .state = state,
                              .member = index,
                              .is_voter = voters_include(voters, member->node_id),
+                             .disk_failing = peer_is_live(peer) && peer->card.disk_failing,
                              .primaries = tally->primaries,
                              .in_sync = tally->in_sync,
                              .filling = tally->filling,
@@ -63,11 +64,13 @@ static void add_newcomers(const struct control *control, struct cluster_status *
         const struct peer *peer = &control->census.peers[i];
         if (!peer_is_live(peer) || (layout && layout_find(layout, peer->node_id) != RING_NOBODY))
             continue;
-        status->nodes[status->node_count++] = (struct node_status){.node_id = peer->node_id,
-                                                                   .profile = peer->card.profile,
-                                                                   .address = peer->address,
-                                                                   .state = NODE_JOINING,
-                                                                   .member = RING_NOBODY};
+        status->nodes[status->node_count++] =
+            (struct node_status){.node_id = peer->node_id,
+                                 .profile = peer->card.profile,
+                                 .address = peer->address,
+                                 .state = NODE_JOINING,
+                                 .member = RING_NOBODY,
+                                 .disk_failing = peer->card.disk_failing};
     }
 }
 

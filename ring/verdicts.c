@@ -95,7 +95,7 @@ static void judge_up(struct control *control, uint16_t index) {
         struct member *next = &leader_draft(control)->members[index];
         next->up_since = 0;
         next->benched = false;
-        next->fault = death;
+        next->fault = next->leaving ? FAULT_LEFT : death;
     } else if (ailment && !member->benched) {
         bench(control, index, ailment);
     } else if (member->benched && !ailment && verdicts_hears(control, member->node_id) &&
@@ -139,14 +139,15 @@ static void judge_down(struct control *control, uint16_t index) {
     const struct peer *peer = census_find(&control->census, member->node_id);
     if (peer && may_admit(control, peer)) {
         admit(control, index, peer);
-    } else if (member->leaving) {
-        if (!voters_include(&layout->voters, member->node_id) &&
-            !voters_include(&newest(control)->voters, member->node_id))
-            leader_draft(control)->members[index] = (struct member){0};
-    } else if ((peer_is_live(peer) && peer->card.leaving) ||
-               is_name_taken(layout, member->profile.name) ||
+    } else if (member->leaving && !voters_include(&layout->voters, member->node_id) &&
+               !voters_include(&newest(control)->voters, member->node_id)) {
+        leader_draft(control)->members[index] = (struct member){0};
+    } else if (is_name_taken(layout, member->profile.name) ||
                control->now_ms >= control->era.watches[index].since_ms + FORGET_MS) {
+        if (!member_is_retired(member)) member_retire(&leader_draft(control)->members[index]);
+    } else if (!member->leaving && peer_is_live(peer) && peer->card.leaving) {
         leader_draft(control)->members[index].leaving = true;
+        leader_draft(control)->members[index].fault = FAULT_LEFT;
     }
 }
 

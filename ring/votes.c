@@ -2,6 +2,10 @@
  * makes at most one change, and needs consensus_is_idle. */
 #include "ring/control_state.h"
 
+/* Nodes that are all being stopped do not hear of it at the same instant. They should not hand
+ * every vote to the last of them, without which the cluster could then not start again. */
+enum { SOLE_VOTER_DELAY_MS = 250 };
+
 /* Has every candidate follow the log: a node must do so before it can be admitted. */
 static bool add_followers(struct control *control, const struct servers *old) {
     struct servers servers = {.voters = old->voters};
@@ -38,6 +42,11 @@ bool votes_update_followers(struct control *control, const struct servers *serve
     return add_followers(control, servers) || remove_followers(control, servers);
 }
 
+bool votes_is_dependable(const struct control *control, uint64_t id) {
+    const struct peer *peer = census_find(&control->census, id);
+    return verdicts_is_candidate(control, peer) && !peer->card.disk_failing;
+}
+
 bool votes_is_caught_up(const struct control *control, uint64_t id) {
     return verdicts_hears(control, id) && consensus_lag(control->era.consensus, id) == 0;
 }
@@ -60,6 +69,7 @@ static enum standing standing_of(const struct control *control, uint64_t id) {
     const struct layout *layout = control->era.ledger.current;
     uint16_t index = layout_find(layout, id);
     if (index == RING_NOBODY || !verdicts_hears(control, id)) return STANDING_SILENT;
+    if (census_find(&control->census, id)->card.disk_failing) return STANDING_SILENT;
     const struct member *member = &layout->members[index];
     return member->up_since && !member->leaving && !member->benched ? STANDING_GOOD
                                                                     : STANDING_GOING;
@@ -98,7 +108,7 @@ bool votes_hand_over(struct control *control, const struct voters *voters) {
     for (uint32_t i = 0; i < wanted->count; i++) {
         uint64_t id = wanted->ids[i];
         if (id == control->identity.node_id || !voters_include(voters, id) ||
-            !votes_is_caught_up(control, id))
+            !votes_is_caught_up(control, id) || !votes_is_dependable(control, id))
             continue;
         consensus_transfer(control->era.consensus, id, control->now_ms);
         return true;
@@ -109,6 +119,8 @@ bool votes_hand_over(struct control *control, const struct voters *voters) {
 /* The dead go first, and the living only once replaced. */
 bool votes_move(struct control *control, struct servers *servers) {
     const struct voters *wanted = &control->era.wanted;
+    if (wanted->count == 1 && control->now_ms < control->era.wanted_ms + SOLE_VOTER_DELAY_MS)
+        return false;
     if (demote(control, servers, STANDING_SILENT)) return true;
     if (servers->voters.count <= wanted->count) return promote(control, servers);
     bool has_successor = false;

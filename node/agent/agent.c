@@ -30,6 +30,7 @@ struct agent {
     uint64_t now_ms, started_ms, next_watch_ms;
     uint32_t knock_rounds_skipped;
     bool has_ticked, has_tried_names;
+    bool was_called; /* by a member of some cluster */
     struct buffer outgoing;
     char twin_error[192], refusal[256];
 };
@@ -78,18 +79,22 @@ static void announce(void *context, uint64_t family, const void *card, size_t si
     swim_set_self(agent->swim, family, card, size, agent->now_ms);
 }
 
+static bool seeds_are_tried(void *context) {
+    const struct agent *agent = context;
+    for (size_t i = 0; i < swim_seed_count(agent->swim); i++)
+        if (!swim_seed_at(agent->swim, i).settled) return false;
+    return agent->has_tried_names || agent->now_ms >= agent->started_ms + LOOK_UP_MS;
+}
+
+/* Names that do not resolve may be those of any cluster that calls. */
 static bool seeds_are_new(void *context) {
     const struct agent *agent = context;
-    size_t count = swim_seed_count(agent->swim);
-    for (size_t i = 0; i < count; i++) {
-        struct swim_seed seed = swim_seed_at(agent->swim, i);
-        if (!seed.settled || seed.cluster_id) return false;
-    }
     enum obstacle obstacle;
-    if (obstacles_find(&agent->obstacles, &obstacle)) return false;
-    uint64_t waited_ms = agent->now_ms - agent->started_ms;
-    if (!agent->has_tried_names) return waited_ms >= LOOK_UP_MS;
-    return count || waited_ms >= SEEDLESS_MS;
+    if (!seeds_are_tried(context) || obstacles_find(&agent->obstacles, &obstacle)) return false;
+    size_t count = swim_seed_count(agent->swim);
+    for (size_t i = 0; i < count; i++)
+        if (swim_seed_at(agent->swim, i).cluster_id) return false;
+    return count || (!agent->was_called && agent->now_ms >= agent->started_ms + SEEDLESS_MS);
 }
 
 static bool is_seed(void *context, uint64_t node_id) {
@@ -113,6 +118,9 @@ static bool read_peer(const struct swim_member *member, struct peer *peer) {
 static void note_member(void *context, const struct swim_member *member, const char *reason) {
     struct agent *agent = context;
     struct peer peer;
+    if (member->state == SWIM_ALIVE)
+        obstacles_note(&agent->obstacles, &member->address, OBSTACLE_NONE, agent->now_ms);
+    agent->was_called |= member->cluster_id != 0;
     if (read_peer(member, &peer))
         control_note_peer(agent->control, &peer);
     else
@@ -147,15 +155,9 @@ struct agent *agent_create(const struct agent_config *config, const struct agent
                                             .boot_id = MAX_OF(config->entropy[1], 1),
                                             .random_seed = config->entropy[2],
                                             .logger = config->logger};
-    struct control_host control_host = {send_control_packet,
-                                        send_control_message,
-                                        save,
-                                        publish_ring,
-                                        publish_lease,
-                                        announce,
-                                        seeds_are_new,
-                                        is_seed,
-                                        agent};
+    struct control_host control_host = {
+        send_control_packet, send_control_message, save,    publish_ring, publish_lease, announce,
+        seeds_are_tried,     seeds_are_new,        is_seed, agent};
     agent->control =
         control_create(&control_config, &control_host, saved, saved_size, now_ms, error);
     if (!agent->control) {

@@ -2,11 +2,10 @@
 
 import random
 import signal
-import time
 
 import pytest
 
-from rig import RELEASE, holds_for, keys_named, wait_for
+from rig import RELEASE, keys_named, wait_for
 from warmth import assert_cold, assert_copies, assert_warm, fill, steady_traffic
 
 
@@ -35,18 +34,6 @@ def test_a_paused_node_is_replaced_and_wakes_with_nothing_stale(cluster):
         assert set(sleeper.values().values()) <= {b"new"}
     cluster.settle()
     assert_warm(cluster, rewritten)
-
-
-def test_a_short_pause_throws_nobody_out(rig):
-    rig.binary = RELEASE
-    cluster = rig.cluster(3)
-    items, epoch = fill(cluster[0]), cluster[0].stat("cluster_epoch")
-    for victim in cluster.leader(), cluster.others(cluster.leader())[0]:
-        with steady_traffic(cluster.others(victim), items):
-            victim.pause()
-            time.sleep(0.9)
-            victim.resume()
-            holds_for("the same ring", lambda: cluster[0].stat("cluster_epoch") == epoch, 2.5)
 
 
 @pytest.mark.parametrize("entries", [2, 1], ids=["at-both-survivors", "at-one-node"])

@@ -1,5 +1,6 @@
 #include "tests/sim/faults.h"
 
+#include "tests/sim/host.h"
 #include "tests/sim/network.h"
 #include "tests/sim/tcp.h"
 
@@ -101,8 +102,47 @@ void fault_fail_disk(struct node *node, uint64_t duration_ns) {
     world_note_delay(node->world, duration_ns + SECONDS(1)); /* the save is retried */
 }
 
+void fault_hang_disk(struct node *node, uint64_t duration_ns) {
+    TRACE(node->world, "n%u's DISK HANGS for %.3f", node->index, seconds(duration_ns));
+    node->disk_hung_until_ns = MAX_OF(node->disk_hung_until_ns, node->world->now_ns + duration_ns);
+    world_note_delay(node->world, duration_ns);
+}
+
+void fault_block_udp(struct node *node, uint64_t duration_ns) {
+    TRACE(node->world, "n%u's UDP IS BLOCKED for %.3f", node->index, seconds(duration_ns));
+    node->trusted = false;
+    node->udp_blocked_until_ns =
+        MAX_OF(node->udp_blocked_until_ns, node->world->now_ns + duration_ns);
+    world_note_delay(node->world, duration_ns);
+}
+
+void fault_move(struct node *node) {
+    node->trusted = false;
+    network_move(node);
+    fault_reset_links(node, 100);
+    host_follow_move(node);
+    world_note_delay(node->world, SECONDS(3));
+}
+
+static void copy_disk(struct buffer *to, const struct buffer *from) {
+    buffer_clear(to);
+    buffer_append(to, buffer_data(from), buffer_size(from));
+}
+
+void fault_back_up_disk(struct node *node) {
+    TRACE(node->world, "n%u's DISK IS BACKED UP", node->index);
+    copy_disk(&node->disk_backup, &node->disk);
+}
+
+void fault_restore_disk(struct node *node) {
+    CHECK(!node->process);
+    TRACE(node->world, "n%u's DISK IS RESTORED from its backup", node->index);
+    copy_disk(&node->disk, &node->disk_backup);
+}
+
 void fault_lose_disk(struct node *node) {
     CHECK(!node->process);
     TRACE(node->world, "n%u LOSES ITS DISK", node->index);
     buffer_clear(&node->disk);
+    buffer_clear(&node->disk_backup);
 }

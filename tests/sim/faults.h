@@ -29,6 +29,17 @@ void fault_degrade_network(struct world *world, uint32_t loss_percent, uint64_t 
                            uint64_t duration_ns);
 void fault_slow_disk(struct node *node, uint64_t duration_ns);
 void fault_fail_disk(struct node *node, uint64_t duration_ns);
+void fault_hang_disk(struct node *node, uint64_t duration_ns);
+
+/* Its datagrams pass neither way. Its clients are no longer trusted. */
+void fault_block_udp(struct node *node, uint64_t duration_ns);
+
+/* The running machine gets another address, and so loses its connections. */
+void fault_move(struct node *node);
+
+/* Copies the data directory as it is now, for fault_restore_disk. */
+void fault_back_up_disk(struct node *node);
 
 /* Only while it is stopped. */
 void fault_lose_disk(struct node *node);
+void fault_restore_disk(struct node *node);

@@ -83,10 +83,31 @@ static void count_traffic(struct process *process, const void *data, size_t size
     world_mix(process->world, data, size);
 }
 
+struct mismatch {
+    struct process *dialler;
+    struct address peer;
+};
+
+static void fail_handshake(void *subject) {
+    const struct mismatch *mismatch = subject;
+    struct process *process = mismatch->dialler;
+    if (thread_enter(&process->control, fail_handshake, subject))
+        agent_note_obstacle(process->agent, &mismatch->peer, OBSTACLE_VERSION,
+                            process_now_ms(process));
+}
+
 static void send_message(void *context, const struct address *to, const void *data, size_t size) {
     CHECK(size <= AGENT_MESSAGE_BYTES);
     count_traffic(context, data, size);
-    struct socket *socket = stream_to(context, to);
+    struct process *process = context;
+    const struct node *peer = network_find(process->world, network_address_number(to));
+    if (peer && peer->process && peer->dialect != process->node->dialect) {
+        struct mismatch *mismatch = world_alloc(process->world, 1, sizeof *mismatch);
+        *mismatch = (struct mismatch){process, *to};
+        world_post(process->world, process->world->now_ns + MS(1), fail_handshake, mismatch);
+        return;
+    }
+    struct socket *socket = stream_to(process, to);
     struct outbox *outbox = find_outbox(socket);
     if (outbox_size(outbox) > STREAM_BACKLOG_BYTES) return;
     uint32_t message_size = (uint32_t)size;
@@ -132,7 +153,8 @@ static void save(void *context, const void *data, size_t size) {
     buffer_clear(&process->saving);
     buffer_append(&process->saving, data, size);
     uint64_t most_ns = world->now_ns < process->node->disk_slow_until_ns ? MS(900) : MS(6);
-    world_post(world, world->now_ns + world_between(world, US(300), most_ns), finish_save, process);
+    uint64_t start_ns = MAX_OF(world->now_ns, process->node->disk_hung_until_ns);
+    world_post(world, start_ns + world_between(world, US(300), most_ns), finish_save, process);
 }
 
 static void publish_ring(void *context, struct ring *ring) {
@@ -200,7 +222,8 @@ static void resolve_seeds(struct process *process) {
     struct address seeds[MOST_SEEDS];
     size_t count = 0;
     FOR_EACH_NODE (node, process->world)
-        if (node->deployed && count < MOST_SEEDS) seeds[count++] = network_address(node->address);
+        if (node->deployed && node->join_list == process->node->join_list && count < MOST_SEEDS)
+            seeds[count++] = network_address(node->address);
     agent_set_seeds(process->agent, seeds, count, true);
 }
 
@@ -249,6 +272,11 @@ static struct agent_config configure(struct process *process) {
     return config;
 }
 
+static void renew_seeds(struct world *world) {
+    FOR_EACH_NODE (node, world)
+        if (node->process) node->process->seeds_changed = true;
+}
+
 void host_start(struct process *process) {
     struct world *world = process->world;
     process->control = (struct thread){.process = process, .turn = take_turn};
@@ -267,9 +295,16 @@ void host_start(struct process *process) {
                                   process_now_ms(process), &error);
     if (!process->agent) (void)fprintf(stderr, "the agent refuses its own state: %s\n", error);
     CHECK(process->agent);
-    FOR_EACH_NODE (node, world)
-        if (node->process) node->process->seeds_changed = true;
+    renew_seeds(world);
     thread_wake(&process->control);
+}
+
+void host_follow_move(struct node *node) {
+    struct address address = network_address(node->address);
+    TRACE(node->world, "n%u MOVES to address %u", node->index, node->address);
+    agent_set_address(node->process->agent, &address, process_now_ms(node->process));
+    thread_wake(&node->process->control);
+    renew_seeds(node->world);
 }
 
 void host_stop(struct process *process) {

@@ -6,6 +6,9 @@
 void host_start(struct process *process);
 void host_stop(struct process *process);
 
+/* Tells a running node that network_move has given it another address. */
+void host_follow_move(struct node *node);
+
 void host_receive_packet(struct process *process, const void *data, size_t size);
 
 /* Returns NULL, or why the agent refused. `about` may be NULL. */

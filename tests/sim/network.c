@@ -135,6 +135,9 @@ void network_send(struct node *from, const struct address *to, const void *data,
     CHECK(size <= AGENT_PACKET_BYTES);
     struct node *node = network_find(world, network_address_number(to));
     if (!node || !node->process || network_is_cut(from, node) || network_draw_loss(world)) return;
+    if (MAX_OF(from->udp_blocked_until_ns, node->udp_blocked_until_ns) > world->now_ns ||
+        from->dialect != node->dialect)
+        return;
     launch(from, node->process, data, size);
     bool repeated = network_draw_loss(world);
     if (repeated) launch(from, node->process, data, size);

@@ -13,7 +13,7 @@ uint32_t network_address_number(const struct address *address);
 /* The machine that has the address and has power, or NULL. */
 struct node *network_find(const struct world *world, uint32_t address);
 
-/* Gives a stopped machine an address that is free now, though another may have had it before. */
+/* Gives a machine an address that is free now, though another may have had it before. */
 void network_move(struct node *node);
 
 /* Two stopped machines exchange addresses. */

@@ -36,7 +36,8 @@ void rings_destroy(struct rings *rings) {
 
 bool rings_emptied_since(const struct rings *rings, uint32_t vnode, uint64_t cluster_id,
                          uint32_t epoch) {
-    return cluster_id != rings->cluster_id || rings->emptied_in[vnode] > epoch;
+    return rings->world->may_fork || cluster_id != rings->cluster_id ||
+           rings->emptied_in[vnode] > epoch;
 }
 
 bool rings_emptied_after(const struct rings *rings, uint64_t at_ns) {
@@ -242,7 +243,7 @@ static bool holds_a_copy(const struct ring *ring) {
 
 void rings_check_lease(const struct process *process) {
     const struct rings *rings = process->world->rings;
-    if (process->lease_until_ms <= process_now_ms(process)) return;
+    if (process->lease_until_ms <= process_now_ms(process) || process->world->may_fork) return;
     /* A node that has handed everything over tells the voters not to wait for it. */
     if (process->leaving && !holds_a_copy(process->ring)) return;
     for (uint32_t i = 0; i < process->worker_count; i++) {
@@ -270,6 +271,10 @@ void rings_check(struct process *process, struct ring *ring) {
     TRACE(world, "n%u applies epoch %u%s of cluster %04" PRIx64 "%s", index, ring->epoch,
           ring->previous == ring->current ? " (settled)" : "", ring->cluster_id & 0xffff,
           ring->self == RING_NOBODY ? ", as no member" : "");
+    if (world->may_fork) {
+        check_self(rings, process, ring);
+        return;
+    }
     const char *fault = judge_succession(process->ring, ring);
     if (fault) {
         world_fail(world, "bad ring: n%u, epoch %u: %s", index, ring->epoch, fault);

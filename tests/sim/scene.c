@@ -161,6 +161,10 @@ bool scene_has_settled(const struct node *node, uint32_t epoch) {
     return ring && ring->epoch >= epoch + (ring->previous != ring->current);
 }
 
+bool scene_has_lease(const struct node *node) {
+    return node->process->lease_until_ms > process_now_ms(node->process);
+}
+
 bool scene_logged(const struct world *world, const char *text) {
     return buffer_size(&world->log) &&
            memmem(buffer_data(&world->log), buffer_size(&world->log), text, strlen(text));

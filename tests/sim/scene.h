@@ -65,6 +65,7 @@ uint32_t scene_epoch(const struct node *node);
 /* Whether that ring has this epoch settled, or a later epoch. */
 bool scene_has_settled(const struct node *node, uint32_t epoch);
 
+bool scene_has_lease(const struct node *node);
 bool scene_logged(const struct world *world, const char *text);
 
 #define SCENE_REPEAT_UNTIL(world, condition, limit_ns, step)                                       \

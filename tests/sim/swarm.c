@@ -75,14 +75,17 @@ static void found(struct world *world) {
 static void play_round(struct trouble *trouble) {
     struct world *world = trouble->world;
     world_run(world, MS(100 + world_below(world, 600)));
+    if (world_chance(world, 50)) trouble_plan_backups(trouble);
     uint32_t draw = world_below(world, 100);
     if (world_failed(world)) return;
     if (draw < 20)
         trouble_planned(trouble);
     else if (draw < 60)
         trouble_bounded(trouble);
-    else if (draw < 94)
+    else if (draw < 88)
         trouble_wild(trouble);
+    else if (draw < 95)
+        trouble_restore(trouble);
     else
         trouble_disaster(trouble);
     cluster_heal(world);
@@ -101,6 +104,7 @@ struct outcome swarm_run(uint64_t seed, FILE *trace) {
     struct trouble trouble = {.world = world, .workload = draw_workload(world)};
     trouble.kinds = (uint32_t)random_next(&world->random);
     trouble.moves = world_chance(world, 40);
+    trouble_plan_backups(&trouble);
     found(world);
     if (config.keys == CROWDED_KEYS) workload_preload(trouble.workload, world->nodes);
     for (uint32_t left = 1 + world_below(world, 3); left; left--) play_round(&trouble);

@@ -7,6 +7,7 @@
  * - bounded: faults on fewer nodes than there are copies, or on one zone, sparing most voters.
  *   Nothing may be lost, and after one simple fault no read may fail.
  * - wild: anything, anywhere, at once. Only the promises without conditions hold.
+ * - restore: nodes start again from older copies of their directories, while one runs on.
  * - disaster: every node restarts, most lose their disks, or quorum is lost for good. */
 #pragma once
 

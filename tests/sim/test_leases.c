@@ -4,10 +4,6 @@
 #include "ring/lease.h"
 #include "tests/sim/scene.h"
 
-static bool has_lease(const struct node *node) {
-    return node->process->lease_until_ms > process_now_ms(node->process);
-}
-
 /* Runs until a grant that was given just now is forgotten. */
 static void outlast_grants(struct world *world) {
     world_run(world, MS(LEASE_MEMORY_MS + LEASE_ASK_MS));
@@ -60,9 +56,9 @@ TEST(a_restarted_voter_settles_no_epoch_while_its_old_grants_may_count) {
     process_end(voter, END_KILLED);
     process_start(voter);
     SCENE_AWAIT(world, scene_epoch(voter) == next, SECONDS(1));
-    assert_true(has_lease(straggler));
+    assert_true(scene_has_lease(straggler));
     SCENE_AWAIT(world, scene_has_settled(leader, next), SECONDS(2));
-    assert_false(has_lease(straggler));
+    assert_false(scene_has_lease(straggler));
     scene_heal(world);
 }
 
@@ -89,9 +85,9 @@ TEST(a_change_of_voters_settles_on_the_floors_of_the_old_ones) {
         SCENE_CATCH(world, scene_epoch(straggler) == admission, SECONDS(2));
         fault_cut_one_way(leader, straggler, SECONDS(4));
         SCENE_CATCH(world, scene_epoch(leader) > admission, SECONDS(2));
-        assert_true(has_lease(straggler));
+        assert_true(scene_has_lease(straggler));
         SCENE_CATCH(world, scene_has_settled(leader, admission + 1), SECONDS(2));
-        assert_false(has_lease(straggler));
+        assert_false(scene_has_lease(straggler));
         assert_true(scene_status_of(leader, witness).is_voter ||
                     !scene_status_of(leader, straggler).is_voter);
         scene_heal(world);

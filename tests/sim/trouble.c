@@ -125,6 +125,14 @@ static void lose_disk(struct blow *blow) {
     fault_lose_disk(blow->node);
 }
 
+/* Now and then for long enough that a probe finds it. */
+static void spoil_disk(struct node *node, uint64_t duration_ns) {
+    static void (*const faults[])(struct node *, uint64_t) = {fault_slow_disk, fault_fail_disk,
+                                                              fault_hang_disk};
+    if (world_chance(node->world, 15)) duration_ns += SECONDS(12);
+    faults[world_below(node->world, COUNT_OF(faults))](node, duration_ns);
+}
+
 static void strike(void *subject) {
     struct blow *blow = subject;
     struct node *node = blow->node;
@@ -160,8 +168,14 @@ static void strike(void *subject) {
     case TROUBLE_STALL_LINKS:
         fault_stall_links(node, 10 + world_below(world, 91), duration_ns);
         break;
+    case TROUBLE_BLOCK_UDP:
+        fault_block_udp(node, duration_ns);
+        break;
+    case TROUBLE_MOVE:
+        fault_move(node);
+        break;
     case TROUBLE_BAD_DISK:
-        (world_chance(world, 50) ? fault_slow_disk : fault_fail_disk)(node, duration_ns);
+        spoil_disk(node, duration_ns);
         break;
     case TROUBLE_SPLIT:
         split(world, duration_ns);
@@ -389,4 +403,36 @@ void trouble_disaster(struct trouble *trouble) {
         }
     }
     recover_if_needed(world);
+}
+
+static void back_up(void *subject) {
+    struct node *node = subject;
+    if (node->process) fault_back_up_disk(node);
+}
+
+void trouble_plan_backups(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    bool together = world_chance(world, 50);
+    uint64_t delay_ns = pick_duration(world);
+    FOR_EACH_NODE (node, world)
+        world_post(world, world->now_ns + (together ? delay_ns : pick_duration(world)), back_up,
+                   node);
+}
+
+/* The node that runs on knows the one true history, so the checker of rings allows no other. */
+void trouble_restore(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    begin_round(trouble, "restore");
+    uint32_t victims = 0;
+    uint32_t percent = world_chance(world, 50) ? 100 : 40;
+    FOR_EACH_NODE (node, world)
+        if (node->process && node != trouble->anchor && buffer_size(&node->disk_backup) &&
+            world_chance(world, percent))
+            victims |= 1U << node->index;
+    world->service = is_survivable(world, victims) ? SERVICE_DATA : SERVICE_NONE;
+    FOR_EACH_NODE (node, world) {
+        if (!(victims >> node->index & 1)) continue;
+        crash(plan_blow(trouble, node, TROUBLE_KILL), END_KILLED);
+        fault_restore_disk(node);
+    }
 }

@@ -15,6 +15,8 @@ enum trouble_kind {
     TROUBLE_CUT_SOME,
     TROUBLE_RESET_LINKS,
     TROUBLE_STALL_LINKS,
+    TROUBLE_BLOCK_UDP,
+    TROUBLE_MOVE,
     TROUBLE_BAD_DISK, /* the last of those that strike one node */
     TROUBLE_SPLIT,
     TROUBLE_DEGRADE,
@@ -42,3 +44,9 @@ void trouble_planned(struct trouble *trouble);
 void trouble_bounded(struct trouble *trouble);
 void trouble_wild(struct trouble *trouble);
 void trouble_disaster(struct trouble *trouble);
+
+/* Each node's directory is backed up at some moment of the rounds to come. */
+void trouble_plan_backups(struct trouble *trouble);
+
+/* All nodes but one may start again from those backups. */
+void trouble_restore(struct trouble *trouble);

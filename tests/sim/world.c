@@ -57,7 +57,10 @@ struct world *world_create(const struct world_config *config) {
 void world_destroy(struct world *world) {
     world->config.trace = NULL;
     FOR_EACH_NODE (node, world) process_end(node, END_KILLED);
-    FOR_EACH_NODE (node, world) buffer_free(&node->disk);
+    FOR_EACH_NODE (node, world) {
+        buffer_free(&node->disk);
+        buffer_free(&node->disk_backup);
+    }
     tap_attach(NULL);
     clients_destroy(world->clients);
     rings_destroy(world->rings);

@@ -53,8 +53,11 @@ struct node {
     bool deployed;       /* it is meant to run */
     bool trusted;        /* the world's `service` is owed to its clients */
     bool may_be_refused; /* a fatal error ends its process, and not the world */
-    struct buffer disk;
-    uint64_t disk_slow_until_ns, disk_failing_until_ns;
+    uint32_t join_list;  /* its --join leads to the machines with the same number */
+    uint32_t dialect;    /* machines with different ones fail each other's handshakes */
+    struct buffer disk, disk_backup;
+    uint64_t disk_slow_until_ns, disk_failing_until_ns, disk_hung_until_ns;
+    uint64_t udp_blocked_until_ns;
     uint64_t control_bytes, control_sends; /* packets and messages, ever */
     uint64_t data_bytes;                   /* that its lanes sent and others read, ever */
     uint64_t stalls_reported;              /* by its lanes, ever */
@@ -76,6 +79,7 @@ struct world {
     uint64_t now_ns;
     struct node *nodes;
     enum service service;
+    bool may_fork; /* there may be two histories at once, so rings and losses are not judged */
     uint32_t ordered_copies; /* unless 0, the cluster is not healed until it keeps this many */
     uint64_t faults_end_ns;  /* when the last fault so far is over */
 

@@ -66,7 +66,7 @@ void history_heal(struct ledger *ledger) {
 
 struct ledger history_found(const char *zones, uint32_t copies) {
     struct cluster_settings settings = {HISTORY_VNODES, copies, 1 << 20, {'{', '}'}};
-    struct ledger ledger = {layout_create(&settings), NULL};
+    struct ledger ledger = {.current = layout_create(&settings)};
     ledger.current->voters = (struct voters){1, {1}};
     struct layout *draft = history_draft(&ledger);
     while (*zones) history_add_member(draft, *zones++);

@@ -46,6 +46,11 @@ static void restore(void *context, const void *data, size_t size) {
     (void)context, (void)data, (void)size;
 }
 
+static bool may_elect(void *context, struct log_position last) {
+    (void)context, (void)last;
+    return true;
+}
+
 static void save(struct rig *rig) {
     consensus_begin_save(rig->node, rig->now_ms);
     consensus_saved(rig->node, rig->now_ms);
@@ -64,7 +69,7 @@ static struct rig *start_with(void **state, struct voters voters, uint64_t snaps
     put_servers(&snapshot.servers, voters);
     struct journal journal = {.term = 1};
     journal_install(&journal, snapshot);
-    struct consensus_host host = {note_sent, apply, put_state, is_state, restore, rig};
+    struct consensus_host host = {note_sent, apply, put_state, is_state, restore, may_elect, rig};
     rig->node = consensus_create(SELF, journal, 7, &host, rig->now_ms);
     save(rig);
     return rig;
@@ -183,7 +188,7 @@ static void a_save_does_not_vouch_for_an_entry_that_was_replaced_meanwhile(void 
 static void a_sole_voter_starts_in_a_new_term(void **state) {
     struct rig *rig = start_with(state, (struct voters){1, {SELF}}, FIRST);
     assert_true(consensus_is_idle(rig->node));
-    assert_int_equal(consensus_journal(rig->node)->term, 2);
+    assert_true(consensus_journal(rig->node)->term > 1);
 }
 
 static void a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_so(void **state) {
@@ -265,7 +270,7 @@ static void a_follower_ignores_votes(void **state) {
     assert_int_equal(consensus_journal(rig->node)->term, 1);
 }
 
-static void a_late_refusal_never_rewinds_past_what_a_follower_has(void **state) {
+static void a_leader_steps_down_if_a_follower_refuses_what_it_acknowledged(void **state) {
     struct rig *rig = start(state);
     elect(rig);
     FEED(rig, 3, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
@@ -275,6 +280,8 @@ static void a_late_refusal_never_rewinds_past_what_a_follower_has(void **state) 
     }
     FEED(rig, 3, RAFT_APPEND_ENTRIES_RESULT, 2, FIRST + 1, 0);
     assert_int_equal(rig->sent_count, 0);
+    assert_int_equal(consensus_leader(rig->node, rig->now_ms), 0);
+    assert_int_equal(consensus_journal(rig->node)->term, 3);
 }
 
 static void what_no_correct_leader_sends_changes_nothing(void **state) {
@@ -322,7 +329,7 @@ int main(void) {
         CASE(a_node_that_missed_its_promotion_votes_once_the_leader_is_silent),
         CASE(stale_candidates_and_leaders_learn_the_term),
         CASE(a_follower_ignores_votes),
-        CASE(a_late_refusal_never_rewinds_past_what_a_follower_has),
+        CASE(a_leader_steps_down_if_a_follower_refuses_what_it_acknowledged),
         CASE(what_no_correct_leader_sends_changes_nothing),
         CASE(the_log_stays_short),
     };

@@ -62,6 +62,11 @@ static bool is_state(const void *data, size_t size) {
     return size == sizeof(struct state);
 }
 
+static bool may_elect(void *context, struct log_position last) {
+    (void)context, (void)last;
+    return true;
+}
+
 static void restore(void *context, const void *data, size_t size) {
     memcpy(&((struct node *)context)->state, data, size);
 }
@@ -73,7 +78,7 @@ static void boot(struct node *node) {
     struct wire_reader reader = wire_read(buffer_data(&node->disk), buffer_size(&node->disk));
     struct journal journal = journal_get(&reader);
     assert_true(wire_done(&reader));
-    struct consensus_host host = {post, apply, put_state, is_state, restore, node};
+    struct consensus_host host = {post, apply, put_state, is_state, restore, may_elect, node};
     node->consensus = consensus_create(
         node->id, journal, (uint32_t)random_next(&node->world->random), &host, node->world->now_ms);
 }

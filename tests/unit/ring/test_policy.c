@@ -93,59 +93,10 @@ TEST(a_fill_counts_only_from_the_same_primary_reign_and_copy) {
     ledger_free(&ledger);
 }
 
-/* One letter a member: v votes, - does not; capitals and X (no vote) are down; l has left. */
-static void assert_voters(const char *zones, const char *before, const char *after) {
-    struct ledger ledger = history_found(zones, 2);
-    struct layout *draft = history_draft(&ledger);
-    struct voters expected = {0};
-    draft->voters = expected;
-    for (uint32_t i = 0; zones[i]; i++) {
-        if (strchr("vVl", before[i])) voters_toggle(&draft->voters, i + 1);
-        if (strchr("VX", before[i])) draft->members[i].up_since = 0;
-        draft->members[i].leaving = before[i] == 'l';
-        if (after[i] == 'v') voters_toggle(&expected, i + 1);
-    }
-    history_open(&ledger, draft);
-    history_heal(&ledger);
-    struct voters wanted = policy_voters(ledger.current, 1);
-    assert_true(voters_equal(&wanted, &expected));
-    /* Once they are in place, no other leader would change them. */
-    ledger.current->voters = wanted;
-    for (uint32_t leader = 1; zones[leader - 1]; leader++) {
-        wanted = policy_voters(ledger.current, leader);
-        assert_true(voters_equal(&wanted, &expected));
-    }
-    ledger_free(&ledger);
-}
-
-TEST(one_three_or_five_vote_and_incumbents_stay) {
-    assert_voters("--", "-v", "-v");
-    assert_voters("----", "---v", "vv-v");
-    assert_voters("-------", "----vvv", "vv--vvv");
-}
-
-TEST(voters_are_spread_so_that_a_zone_can_be_lost) {
-    assert_voters("aaab", "vvv-", "vv-v");
-    assert_voters("aaabbc", "vvv---", "vv-vvv");
-    assert_voters("aaabc", "vvv--", "v--vv");
-}
-
-TEST(a_failed_voter_is_replaced_or_waited_for_and_a_leaving_one_is_not) {
-    assert_voters("----", "vVv-", "v-vv");
-    assert_voters("---", "vVv", "vvv");
-    assert_voters("-----", "vVvvv", "v-vv-");
-    assert_voters("---", "vlv", "v--");
-    assert_voters("---", "lVv", "--v");
-    assert_voters("---", "v-X", "v--");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_step_keeps_the_workers_rules_and_the_plan_is_reached),
         cmocka_unit_test(a_fill_counts_only_from_the_same_primary_reign_and_copy),
-        cmocka_unit_test(one_three_or_five_vote_and_incumbents_stay),
-        cmocka_unit_test(voters_are_spread_so_that_a_zone_can_be_lost),
-        cmocka_unit_test(a_failed_voter_is_replaced_or_waited_for_and_a_leaving_one_is_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
