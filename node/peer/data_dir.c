@@ -19,6 +19,7 @@ struct data_dir {
     struct buffer path; /* with a terminator after it */
     int fd, lock_fd;
     bool names_are_durable;
+    uint64_t good_saves; /* in a row; after two, neither file has bytes that a failed sync left */
 };
 
 static const char *path_of(const struct data_dir *dir) {
@@ -159,8 +160,11 @@ static bool swap_names(struct data_dir *dir) {
 }
 
 bool data_dir_save(struct data_dir *dir, const void *state, size_t size, struct failure *failure) {
-    if (!is_in_place(dir) || !sync_names(dir) || !state_file_write(open_spare(dir), state, size) ||
-        !swap_names(dir) || !sync_names(dir))
+    bool ok = is_in_place(dir) && sync_names(dir) &&
+              state_file_write(open_spare(dir), state, size, dir->good_saves >= 2) &&
+              swap_names(dir) && sync_names(dir);
+    dir->good_saves = ok ? dir->good_saves + 1 : 0;
+    if (!ok)
         return failure_set(failure, "cannot save the cluster state in %s: %s", path_of(dir),
                            strerror(errno));
     (void)reserve_spare(dir, size); /* each save tries again */

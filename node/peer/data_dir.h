@@ -22,5 +22,6 @@ bool data_dir_load(const struct data_dir *dir, struct buffer *state, struct fail
 /* Explains that the saved state is unusable. Always false. */
 bool data_dir_reject(const struct data_dir *dir, const char *reason, struct failure *failure);
 
-/* True once the bytes are durable. It fails if the path no longer leads to this directory. */
+/* True once the bytes are durable. It fails if the path no longer leads to this directory.
+ * Saving the same bytes again and again tests every step, but soon writes only one block. */
 bool data_dir_save(struct data_dir *dir, const void *state, size_t size, struct failure *failure);

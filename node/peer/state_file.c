@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define START_AFRESH "remove it, and this node will rejoin as a new one"
 
@@ -33,12 +35,24 @@ bool state_file_reserve(int fd, size_t size) {
     return !errno;
 }
 
-bool state_file_write(int fd, const void *state, size_t size) {
+static bool starts_with(int fd, const struct buffer *contents) {
+    size_t size = buffer_size(contents);
+    char *found = must_calloc(size, 1);
+    bool same = pread(fd, found, size, 0) == (ssize_t)size &&
+                memcmp(found, buffer_data(contents), size) == 0;
+    free(found);
+    return same;
+}
+
+bool state_file_write(int fd, const void *state, size_t size, bool is_durable) {
+    if (fd < 0) return false;
     struct header header = header_for(size);
     struct buffer contents = {0};
     buffer_append(&contents, &header, sizeof header);
     buffer_append(&contents, state, size);
-    bool ok = file_fill(fd, buffer_data(&contents), buffer_size(&contents));
+    bool is_there = is_durable && starts_with(fd, &contents);
+    bool ok =
+        file_fill(fd, buffer_data(&contents), is_there ? sizeof header : buffer_size(&contents));
     buffer_free(&contents);
     return ok;
 }

@@ -146,6 +146,23 @@ TEST(the_reserve_stays_ahead_of_a_growing_state) {
     data_dir_close(dir);
 }
 
+TEST(an_unchanged_state_is_written_again_only_if_the_spare_lacks_it) {
+    struct data_dir *dir = open_named("probed");
+    for (int i = 0; i < 2; i++) assert_true(data_dir_save(dir, "same", 4, &failure));
+    (void)signal(SIGXFSZ, SIG_IGN);
+    limit_files_to(HEADER_BYTES);
+    bool is_cheap = data_dir_save(dir, "same", 4, &failure);
+    limit_files_to(RLIM_INFINITY);
+    assert_true(is_cheap);
+    expect_state(dir, "same");
+    assert_int_equal(unlink(sandbox_path("probed/state.new").text), 0);
+    assert_true(data_dir_save(dir, "same", 4, &failure));
+    expect_state(dir, "same");
+    assert_true(data_dir_save(dir, "sane", 4, &failure));
+    expect_state(dir, "sane");
+    data_dir_close(dir);
+}
+
 TEST(a_save_fails_while_the_path_leads_elsewhere) {
     struct data_dir *dir = open_named("here");
     assert_int_equal(rename(sandbox_path("here").text, sandbox_path("there").text), 0);
@@ -175,6 +192,7 @@ int main(void) {
         cmocka_unit_test(a_crash_at_any_byte_of_a_save_leaves_the_old_state),
         cmocka_unit_test(a_bare_state_of_format_1_opens_and_is_replaced_by_the_next_save),
         cmocka_unit_test(the_reserve_stays_ahead_of_a_growing_state),
+        cmocka_unit_test(an_unchanged_state_is_written_again_only_if_the_spare_lacks_it),
         cmocka_unit_test(a_save_fails_while_the_path_leads_elsewhere),
         cmocka_unit_test(a_header_that_does_not_fit_its_file_is_refused),
     };
