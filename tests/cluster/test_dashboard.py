@@ -88,14 +88,16 @@ def test_it_shows_a_cluster_lose_a_node_and_heal(rig, browser):
     wait_to_show(browser, "#state", ["unreachable"])
 
 
-def test_it_shows_why_a_running_node_is_down(rig, browser):
+def test_it_shows_an_obstacle_and_a_failing_disk(rig, browser):
     port = rig.port()
-    stranger = rig.cluster(3, "-t", 1, each=[("--http-port", port), (), ()])[2]
+    _, diskless, stranger = rig.cluster(3, "-t", 1, each=[("--http-port", port), (), ()])
     stranger.set_flag("--key-file", rig.key_file())
     stranger.restart()
     browser.get(f"http://127.0.0.1:{port}/")
     wait_to_show(browser, "#nodes .down .fault", ["other key"])
     assert texts(browser, "#advice")[0].startswith(f"{stranger.name} is running without")
+    diskless.data_dir.rename(rig.dir / "away")
+    wait_to_show(browser, "#nodes .fault", ["disk failing", "other key"])
 
 
 def test_it_shows_a_standalone_node(rig, browser):

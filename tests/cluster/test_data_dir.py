@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import json
 import os
 import signal
 import struct
@@ -161,13 +162,42 @@ def hung_saves(node):
         yield lambda: any(fcntl.fcntl(f, fcntl.F_GETLEASE) == fcntl.F_UNLCK for f in files)
 
 
-def test_a_hung_disk_holds_up_neither_the_health_check_nor_the_exit(rig):
+def check_disk_is_reported(cluster, node, http_port):
+    """Waits until another node shows the fault, and the spare node has taken the vote."""
+    asked = cluster.others(node)[0].peer_address
+
+    def has_lost_its_vote():
+        nodes = json.loads(cluster.rig.run("status", "--json", asked).stdout)["nodes"]
+        failing = [(each["name"], each["role"]) for each in nodes if each["disk_failing"]]
+        return failing == [(node.name, "follower")]
+
+    wait_for(f"{node} is reported, and follows", has_lost_its_vote)
+    shown = cluster.rig.run("status", asked).stdout
+    assert " up (disk) " in shown
+    assert f"{node.name} is unable to save to disk" in shown
+    assert "\nwarmring_disk_failing 1\n" in fetch(http_port, "/metrics")[1]
+
+
+@needs_namespaces
+def test_an_idle_node_finds_that_its_directory_has_turned_read_only(rig):
+    directory, port = small_disk(rig, "ext4") / "data", rig.port()
+    cluster = rig.cluster(3, each=[("--http-port", port, "--data-dir", directory), (), ()])
+    cluster.add()
+    cluster.settle()
+    assert "\nwarmring_disk_failing 0\n" in fetch(port, "/metrics")[1]
+    run("chattr", "+i", directory)
+    check_disk_is_reported(cluster, cluster[0], port)
+    assert f"cannot save the cluster state in {directory}" in cluster[0].log()
+
+
+def test_a_hung_disk_is_reported_and_holds_up_neither_the_health_check_nor_the_exit(rig):
     port = rig.port()
     cluster = rig.cluster(3, each=[("--http-port", port), (), ()])
     node = cluster[0]
     with hung_saves(node) as is_waiting:
         cluster.add()
         wait_for("a save hangs", is_waiting)
+        check_disk_is_reported(cluster, node, port)
         assert fetch(port, "/healthz") == (200, "ok\n")
-        assert node.stop(seconds=35) == 0
+        assert node.stop(seconds=25) == 0
     assert "not waiting for the disk" in node.log()
