@@ -10,6 +10,14 @@ void buffer_free(struct buffer *buffer) {
     *buffer = (struct buffer){0};
 }
 
+void buffer_shrink(struct buffer *buffer) {
+    if (buffer_size(buffer) > buffer->capacity / 4) return;
+    struct buffer smaller = {0};
+    buffer_append(&smaller, buffer_data(buffer), buffer_size(buffer));
+    buffer_free(buffer);
+    *buffer = smaller;
+}
+
 /* Sliding alone is used only when it frees at least as many bytes as it moves, which keeps appends
  * amortised O(1). */
 RARE void buffer_grow(struct buffer *buffer, size_t room) {

@@ -14,6 +14,10 @@ struct buffer {
 };
 
 void buffer_free(struct buffer *buffer);
+
+/* Gives memory back if three quarters of it are unused, and all of it if the buffer is empty. */
+void buffer_shrink(struct buffer *buffer);
+
 void buffer_grow(struct buffer *buffer, size_t room);
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format,
                                                          ...);

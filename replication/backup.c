@@ -79,7 +79,9 @@ void backup_take_record(struct link *link, const struct record *record, uint32_t
         doubts_add(&vnode->doubts, &record->key, keep);
     else
         count_fill(link, record);
-    if (!applied) message_send_key(link, MESSAGE_WANT, &record->key);
+    if (LIKELY(applied)) return;
+    message_send_key(link, MESSAGE_WANT, &record->key);
+    link_send_soon(link);
 }
 
 void backup_take_flush(struct link *link, uint16_t number, struct flush_state flush) {

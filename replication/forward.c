@@ -6,7 +6,8 @@
 /* A request that the peer has not answered, or that is behind one such. */
 struct forward {
     struct job *job; /* NULL once the job has ended */
-    size_t bytes;    /* 0 once answered */
+    uint32_t bytes;  /* 0 once answered */
+    uint8_t credit;  /* the kind that those bytes use */
 };
 
 static size_t count_forwards(const struct link *link) {
@@ -17,13 +18,21 @@ static struct forward *forward_at(const struct link *link, size_t index) {
     return (struct forward *)(void *)buffer_data(&link->forwards) + index;
 }
 
-static struct link *if_usable(struct link *link) {
-    return link && !link->slow && link->forward_bytes < FORWARD_CREDIT_BYTES ? link : NULL;
+static struct link *if_readable(struct link *link) {
+    return link && !link->slow &&
+                   link->forward_credit.used_bytes[CREDIT_READS] < link->lane->credit_bytes
+               ? link
+               : NULL;
+}
+
+static struct link *link_to_primary(const struct lane *lane, uint32_t vnode) {
+    if (!lane->ring || !lane->ring->current[vnode].count) return NULL;
+    return link_for_vnode(lane, lane->ring->current[vnode].copies[0].member, vnode);
 }
 
 struct link *forward_pick_primary(const struct lane *lane, uint32_t vnode) {
-    if (!lane->ring || !lane->ring->current[vnode].count) return NULL;
-    return if_usable(link_for_vnode(lane, lane->ring->current[vnode].copies[0].member, vnode));
+    struct link *link = link_to_primary(lane, vnode);
+    return link && !link->slow ? link : NULL;
 }
 
 struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32_t bounces) {
@@ -34,7 +43,7 @@ struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32
     uint32_t best = 0;
     for (uint32_t i = 0; i < placement->count; i++) {
         const struct ring_copy *copy = &placement->copies[i];
-        struct link *link = copy->in_sync ? if_usable(link_for_reads(lane, copy->member)) : NULL;
+        struct link *link = copy->in_sync ? if_readable(link_for_reads(lane, copy->member)) : NULL;
         if (!link) continue;
         if (link->frame_wave == lane->wave && !bounces) return link;
         links[count] = link;
@@ -45,7 +54,8 @@ struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32
     return links[bounces ? bounces % count : best];
 }
 
-void forward_send(struct link *link, struct job *job) {
+static inline void send_request(struct link *link, struct job *job, enum credit_kind credit,
+                                const struct terms *terms) {
     struct lane *lane = link->lane;
     if (link->frame_wave != lane->wave) {
         link_start_frame(link);
@@ -57,11 +67,67 @@ void forward_send(struct link *link, struct job *job) {
     }
     lane_count(lane, COUNTER_FORWARDED_KEYS, 1);
 
-    uint32_t ticket = job_is_write(job) ? relay_choose_ticket(link, job->request.key.vnode) : 0;
-    struct forward forward = {job,
-                              message_send_request(link, &job->request, job->needs_write, ticket)};
+    struct forward forward = {job, (uint32_t)message_send_request(link, &job->request, terms),
+                              (uint8_t)credit};
     buffer_append(&link->forwards, &forward, sizeof forward);
-    link->forward_bytes += forward.bytes;
+    link->forward_credit.used_bytes[credit] += forward.bytes;
+}
+
+void forward_read(struct link *link, struct job *job, bool is_frugal) {
+    send_request(link, job, CREDIT_READS, &(struct terms){.is_frugal = is_frugal});
+}
+
+static void send_write(struct link *link, struct job *job) {
+    uint64_t now_ms = link->lane->now_ms;
+    struct terms terms = {.ticket = relay_choose_ticket(link, job->request.key.vnode),
+                          .waited_ms = (uint32_t)(now_ms - job->born_ms),
+                          .left_ms = (uint32_t)(MAX_OF(job->deadline_ms, now_ms) - now_ms),
+                          .room_bytes = job->room_bytes,
+                          .as_write = job->needs_write,
+                          .is_large = job->credit == CREDIT_LARGE};
+    send_request(link, job, job->credit, &terms);
+}
+
+/* The writes of one batch's wave wait or leave together. Only within a frame does a primary keep
+ * their order when it bounces some. */
+INLINE_CALLS void forward_write(struct link *link, struct job *job) {
+    const struct lane *lane = link->lane;
+    if (link->last_writer != job->session || link->last_writer_wave != lane->wave) {
+        link->last_writer = job->session;
+        link->last_writer_wave = lane->wave;
+        link->last_writer_waits =
+            !credit_is_free(&link->forward_credit, job->credit, lane->credit_bytes);
+    }
+    if (LIKELY(!link->last_writer_waits)) {
+        send_write(link, job);
+        return;
+    }
+    link->forward_credit.awaited[job->credit] = true;
+    job_queue_push(&link->queued, job);
+    link->lane->ticking = true;
+}
+
+APART void forward_release(struct link *link) {
+    if (link->slow && link->queued.first) return;
+    struct job_queue queued = job_queue_take(&link->queued);
+    credit_clear_waits(&link->forward_credit);
+    link->lane->wave++;
+    for (struct job *job; (job = job_queue_pop(&queued));) forward_write(link, job);
+    link->lane->wave++;
+}
+
+/* These writes have not left, so they can still go to another primary. */
+static void take_back_queued(struct link *link) {
+    struct lane *lane = link->lane;
+    struct job_queue queued = job_queue_take(&link->queued);
+    for (struct job *job; (job = job_queue_pop(&queued));) {
+        if (job->deadline_ms <= lane->now_ms)
+            job_fail(lane, job);
+        else if (link_to_primary(lane, job->request.key.vnode) != link)
+            job_finish(lane, job, JOB_BOUNCED);
+        else
+            job_queue_push(&link->queued, job);
+    }
 }
 
 /* Printing a result trusts that it fits its request. */
@@ -93,9 +159,12 @@ bool forward_take_reply(struct link *link, const struct reply *reply) {
         buffer_consume(&link->forwards, sizeof forward);
         link->first_forward++;
     }
-    bool was_full = link->forward_bytes >= FORWARD_CREDIT_BYTES;
-    link->forward_bytes -= forward.bytes;
-    if (was_full && link->forward_bytes < FORWARD_CREDIT_BYTES) session_wake_parked(link->lane);
+    size_t *used_bytes = &link->forward_credit.used_bytes[forward.credit];
+    bool was_full = *used_bytes >= link->lane->credit_bytes;
+    *used_bytes -= forward.bytes;
+    if (UNLIKELY(was_full) && forward.credit == CREDIT_READS &&
+        *used_bytes < link->lane->credit_bytes)
+        session_wake_parked(link->lane);
     if (forward.job) end_job(link->lane, forward.job, reply);
     return true;
 }
@@ -124,17 +193,21 @@ static void take_back_jobs(struct link *link, bool reads, uint64_t due_ms) {
 
 void forward_tick(struct link *link) {
     take_back_jobs(link, link->slow, link->lane->now_ms);
+    take_back_queued(link);
+    forward_release(link);
 }
 
 void forward_abandon(struct link *link) {
     take_back_jobs(link, true, UINT64_MAX);
+    for (struct job *job; (job = job_queue_pop(&link->queued));)
+        job_finish(link->lane, job, JOB_BOUNCED);
 }
 
 APART void forward_hint(struct lane *lane, const struct key *key) {
     const struct placement *placement = &lane->ring->current[key->vnode];
     for (uint32_t i = 0; i < placement->count; i++) {
         struct link *link = link_for_reads(lane, placement->copies[i].member);
-        if (!link || outbox_size(&link->outbox) >= LINK_BACKLOG_BYTES) continue;
+        if (!link || link_is_backed_up(link)) continue;
         message_send_key(link, MESSAGE_HINT, key);
         link_send_later(link);
     }

@@ -10,8 +10,13 @@ struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32
 /* The link to the primary of an owned vnode, or NULL if it cannot be asked now. */
 struct link *forward_pick_primary(const struct lane *lane, uint32_t vnode);
 
-/* Only inside a wave. The job is finished later, never before the return. */
-void forward_send(struct link *link, struct job *job);
+/* Only inside a wave. The job is finished later, never before the return. A write without credit
+ * waits for it, in order of arrival. */
+void forward_read(struct link *link, struct job *job, bool is_frugal);
+void forward_write(struct link *link, struct job *job);
+
+/* Outside a wave: sends the waiting writes that now have credit. */
+void forward_release(struct link *link);
 
 /* False: the peer answered something that was not asked. */
 bool forward_take_reply(struct link *link, const struct reply *reply);

@@ -5,16 +5,6 @@
 #include "replication/serve.h"
 #include "replication/session_internal.h"
 
-void job_keep_request(struct job *job) {
-    if (job->session || job->copied) return;
-    struct request *request = &job->request;
-    job->copied = must_realloc(NULL, 1, (size_t)request->key.size + request->value_size);
-    char *value = mempcpy(job->copied, request->key.data, request->key.size);
-    if (request->value_size) memcpy(value, request->value, request->value_size);
-    request->key.data = job->copied;
-    request->value = value;
-}
-
 static void address_to(struct lane *lane, uint32_t to, struct job *job, bool returning) {
     job->returning = returning;
     job_queue_push(&lane->outgoing[to], job);
@@ -29,12 +19,12 @@ static void run_or_forward(struct lane *lane, struct job *job) {
     }
     struct link *link = forward_pick_primary(lane, vnode);
     if (link)
-        forward_send(link, job);
+        forward_write(link, job);
     else
         job_finish(lane, job, JOB_BOUNCED);
 }
 
-void job_submit(struct lane *lane, struct job *job) {
+APART void job_submit(struct lane *lane, struct job *job) {
     uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
     job->issued_ms = lane->now_ms;
     if (owner == lane->index)

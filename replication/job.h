@@ -11,7 +11,7 @@ struct lane;
 enum job_outcome {
     JOB_ANSWERED, /* `result` is set, and the job holds its blob */
     JOB_BOUNCED,  /* it did not run, and may be tried again or elsewhere */
-    JOB_DEFERRED, /* a read that did not run because its batch already has enough bytes */
+    JOB_DEFERRED, /* it did not run, for lack of room for a value, whose size may be in `result` */
     JOB_OUTCOME_COUNT,
 };
 
@@ -19,10 +19,12 @@ enum job_state { JOB_READY, JOB_IN_FLIGHT, JOB_DONE };
 
 struct job {
     struct request request;
-    uint8_t state;    /* origin: for a session's job */
-    uint8_t bounces;  /* origin: picks the next copy to read */
-    bool needs_write; /* origin: a read that turned out to change its item */
-    uint8_t origin;   /* the lane's index */
+    uint8_t state;       /* origin: for a session's job */
+    uint8_t bounces;     /* origin: picks the next copy to read */
+    bool needs_write;    /* origin: a read that turned out to change its item */
+    uint8_t credit;      /* the kind that a write waits for: the same for all of one batch */
+    uint32_t room_bytes; /* set aside for its result's value; 0: none, or no size is known */
+    uint8_t origin;      /* the lane's index */
     uint8_t outcome;
     bool returning;    /* between lanes: on its way back */
     uint32_t position; /* in its vnode's stream */
@@ -30,6 +32,10 @@ struct job {
     uint64_t deadline_ms; /* from when it first had to leave its session; 0 until then */
 
     uint32_t turn; /* origin: in the lookahead */
+
+    /* For a write. */
+    uint64_t born_ms;     /* from when its lifetime counts */
+    uint64_t start_by_ms; /* after this its client may have been told that it failed */
 
     struct result result;
     struct job *next;
@@ -47,6 +53,12 @@ struct job {
 
 static inline bool job_is_write(const struct job *job) {
     return !request_is_read(&job->request) || job->needs_write;
+}
+
+/* Whether it is a write that returns a value. Its primary runs it only if that fits `room_bytes`.
+ */
+static inline bool job_fetches(const struct job *job) {
+    return job->request.op == OP_GET && (job->request.options & REQUEST_VALUE) && job_is_write(job);
 }
 
 /* Makes the result's bytes last as long as the job. */
@@ -84,9 +96,6 @@ static inline struct job_queue job_queue_take(struct job_queue *queue) {
 /* Inside a wave: gives a session's write to the vnode's owner, which may be this lane, to run or
  * forward. */
 void job_submit(struct lane *lane, struct job *job);
-
-/* Makes a peer's key and value last as long as the job. */
-void job_keep_request(struct job *job);
 
 /* Ends a job and sends it back to its origin, perhaps before returning. */
 void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome);

@@ -20,6 +20,8 @@ struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
     lane->now_ms = lane->leased_to_ms = now_ms;
     lane->awake_ms = TICK_MS;
     lane->review_ms = lane->sessions_wake_ms = UINT64_MAX;
+    lane->share.budget = &group->budget;
+    lane->credit_bytes = CREDIT_BYTES;
     pace_init(&lane->pace);
     pthread_mutex_init(&lane->mail_lock, NULL);
     if (!config->clustered) return lane;
@@ -36,6 +38,14 @@ void lane_destroy(struct lane *lane) {
     free(lane->readable);
     pthread_mutex_destroy(&lane->mail_lock);
     free(lane);
+}
+
+struct budget_share *lane_budget_share(struct lane *lane) {
+    return &lane->share;
+}
+
+void lane_free_spares(struct lane *lane) {
+    session_free_spares(lane);
 }
 
 static void adopt_ring(struct lane *lane) {
@@ -63,7 +73,7 @@ static void adopt_ring(struct lane *lane) {
 static void tick(struct lane *lane) {
     lane->tick_ms = lane->now_ms + TICK_MS;
     lane->awake_ms += TICK_MS;
-    lane->ticking = link_tick_all(lane);
+    lane->ticking = link_tick_all(lane) || budget_is_tight(lane->share.budget);
     review_stalls(lane);
     if (lane->needs_sweep && lane->now_ms >= lane->sweep_ms) {
         lane->sweep_ms = lane->now_ms + SWEEP_EVERY_MS;
@@ -80,6 +90,7 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
     lane_observe(lane, now_ms); /* after the ring: a new cluster's comes with no lease */
     job_collect_mail(lane);
     if (lane->ticking && lane->now_ms >= lane->tick_ms) tick(lane);
+    if (lane->now_ms >= lane->clocks_ms) link_tell_clocks(lane);
     review_epoch(lane);
     if (lane->now_ms >= lane->review_ms) review_vnodes(lane);
     if (lane->room_freed && lane->held.first) primary_release_held(lane);
@@ -88,6 +99,7 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
     uint64_t next_ms = refill_step(lane);
 
     if (lane->ticking) next_ms = MIN_OF(next_ms, lane->tick_ms);
+    next_ms = MIN_OF(next_ms, lane->clocks_ms);
     next_ms = MIN_OF(next_ms, MIN_OF(lane->review_ms, lane->sessions_wake_ms));
     return MAX_OF(next_ms, now_ms);
 }
@@ -104,6 +116,14 @@ bool lane_has_output(const struct lane *lane) {
 void lane_send(struct lane *lane, uint32_t most_links) {
     job_post_mail(lane);
     link_send_some(lane, most_links);
+}
+
+APART uint32_t lane_peek_size(const struct lane *lane, const struct key *key) {
+    struct record record;
+    store_lock(lane->store, key->vnode);
+    store_export(lane->store, key, lane->now_ms, &record);
+    store_unlock(lane->store, key->vnode);
+    return record.value.size;
 }
 
 uint64_t lane_count_primary_items(struct lane *lane) {

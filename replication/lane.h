@@ -13,6 +13,7 @@
  * the bytes being handled came off their socket. Leases are safe only so. */
 #pragma once
 
+#include "base/budget.h"
 #include "base/log.h"
 #include "base/outbox.h"
 #include "ring/ring.h"
@@ -64,6 +65,15 @@ void lanes_destroy(struct lanes *lanes);
 
 /* Gives lane `index` its host. Every lane needs one before any is used. */
 struct lane *lanes_attach(struct lanes *lanes, uint32_t index, const struct lane_host *host);
+
+/* Before any lane is used: limits the memory of all that is in flight, to no less than four of the
+ * largest values. Hosts count their own buffers in their lane's share of the same budget. */
+void lanes_limit_memory(struct lanes *lanes, size_t limit_bytes);
+const struct budget *lanes_budget(const struct lanes *lanes);
+struct budget_share *lane_budget_share(struct lane *lane);
+
+/* Frees what the lane keeps for reuse. */
+void lane_free_spares(struct lane *lane);
 
 /* From the control plane. The lanes take their own hold on the ring. `wall_us` seeds tokens. */
 void lanes_publish_ring(struct lanes *lanes, struct ring *ring, uint64_t wall_us);

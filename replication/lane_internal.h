@@ -1,6 +1,7 @@
 /* The state of a lane and of its group, for replication/ alone. */
 #pragma once
 
+#include "replication/credit.h"
 #include "replication/job.h"
 #include "replication/lane.h"
 #include "replication/pace.h"
@@ -11,7 +12,7 @@
 enum {
     TICK_MS = 20,         /* timers run this often, while any is needed */
     BUSY_FOR_MS = 100,    /* after serving a client */
-    WAVE_MARKS = 1 << 11, /* see session.c */
+    WAVE_MARKS = 1 << 11, /* see wave.c */
 };
 
 enum { LANES_PER_OWNER = 4, MAX_OWNERS = LANES_MAX / LANES_PER_OWNER };
@@ -40,11 +41,13 @@ struct lanes {
     _Atomic uint64_t lease_until_ms;
     _Atomic uint64_t ring_serial; /* counts publications */
 
-    pthread_mutex_t lock; /* for all below */
+    pthread_mutex_t lock; /* for all below, but the budget */
     struct ring *ring;
     uint64_t wall_us;
     struct lane_report reports[LANES_MAX];
     struct lane_report taken;
+
+    struct budget budget; /* away from what every batch reads, since large requests write it */
 };
 
 struct lane {
@@ -74,6 +77,11 @@ struct lane {
     uint64_t awake_ms;  /* a clock that stands still while the process does */
     uint64_t review_ms; /* UINT64_MAX while no vnode needs a look */
     uint64_t sweep_ms;
+    uint64_t clocks_ms; /* when links next tell their peers the time */
+
+    struct budget_share share;
+    size_t credit_bytes; /* of each kind, on each link */
+    size_t copied_bytes; /* its part of the share: peers' writes that are held */
 
     /* as a primary */
     bool room_freed;       /* a held job may be able to run */
@@ -163,6 +171,9 @@ static inline void lane_count(struct lane *lane, enum lane_counter counter, uint
     uint64_t old = atomic_load_explicit(&lane->counters[counter], memory_order_relaxed);
     atomic_store_explicit(&lane->counters[counter], old + amount, memory_order_relaxed);
 }
+
+/* The size of the key's value in this node's store, or 0. It does not count as a use. */
+uint32_t lane_peek_size(const struct lane *lane, const struct key *key);
 
 struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms);
 void lane_destroy(struct lane *lane);

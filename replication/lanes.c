@@ -7,6 +7,7 @@ struct lanes *lanes_create(const struct lanes_config *config, uint64_t now_ms) {
     CHECK(config->count >= 1 && config->count <= LANES_MAX);
     struct lanes *lanes = must_calloc(1, sizeof *lanes);
     lanes->config = *config;
+    lanes_limit_memory(lanes, SIZE_MAX);
     pthread_mutex_init(&lanes->lock, NULL);
     if (config->clustered) lanes->vnodes = must_calloc(config->vnodes, sizeof *lanes->vnodes);
     for (uint32_t i = 0; i < config->count; i++) lanes->lanes[i] = lane_create(lanes, i, now_ms);
@@ -35,6 +36,14 @@ void lanes_destroy(struct lanes *lanes) {
 struct lane *lanes_attach(struct lanes *lanes, uint32_t index, const struct lane_host *host) {
     lanes->lanes[index]->host = *host;
     return lanes->lanes[index];
+}
+
+void lanes_limit_memory(struct lanes *lanes, size_t limit_bytes) {
+    budget_set_limit(&lanes->budget, limit_bytes, lanes->config.max_value_bytes);
+}
+
+const struct budget *lanes_budget(const struct lanes *lanes) {
+    return &lanes->budget;
 }
 
 void lanes_publish_ring(struct lanes *lanes, struct ring *ring, uint64_t wall_us) {

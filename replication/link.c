@@ -42,6 +42,7 @@ static struct link *link_create(struct lane *lane, uint16_t member, uint32_t num
 }
 
 static void link_free(struct link *link) {
+    budget_hold(&link->lane->share, &link->held_bytes, 0);
     buffer_free(&link->inbox);
     outbox_free(&link->outbox);
     buffer_free(&link->forwards);
@@ -120,7 +121,7 @@ static bool adopt(struct link *link, uint16_t member, uint32_t number) {
     return true;
 }
 
-bool link_greet(struct link *link, const struct hello *hello) {
+static bool take_hello(struct link *link, const struct hello *hello) {
     struct lane *lane = link->lane;
     uint16_t member = 0;
     while (member < lane->peer_count && lane->peers[member].boot_id != hello->from_boot_id)
@@ -130,11 +131,37 @@ bool link_greet(struct link *link, const struct hello *hello) {
         return false;
     if (link->member == RING_NOBODY && !adopt(link, member, hello->number)) return false;
     if (link->member != member || link->number != hello->number) return false;
+    link->greeted = true;
+    link->has_frame = false; /* until a link is ready, its frames must be small */
+    message_send_clock(link);
+    link->has_frame = false;
+    link_send_soon(link);
+    return true;
+}
+
+/* The hello tells no time, since it may have waited long for the connection. */
+bool link_greet(struct link *link, const struct message *message) {
+    struct lane *lane = link->lane;
+    if (!link->greeted) return message->kind == MESSAGE_HELLO && take_hello(link, &message->hello);
+    if (message->kind != MESSAGE_CLOCK) return false;
+    peer_clock_hear(&link->clock, message->clock, lane->now_ms);
+    link->clock.told_ms = 0; /* the reading that we sent said nothing of the peer's clock */
     link->ready = true;
-    lane->peers[member].dial_pause_ms = 0;
+    lane->peers[link->member].dial_pause_ms = 0;
+    lane->clocks_ms = MIN_OF(lane->clocks_ms, lane->now_ms + PEER_CLOCK_EVERY_MS);
     lane_review_by(lane, 0);
     session_wake_parked(lane);
     return true;
+}
+
+void link_tell_clocks(struct lane *lane) {
+    lane->clocks_ms = UINT64_MAX;
+    for (struct link *link = lane->links; link; link = link->next) {
+        if (!link->ready || link->number >= MAX_OWNERS) continue;
+        lane->clocks_ms = lane->now_ms + PEER_CLOCK_EVERY_MS;
+        message_send_clock(link);
+        link_send_soon(link);
+    }
 }
 
 /* Returns whether any link that this lane should dial is missing. */
@@ -212,12 +239,26 @@ static void watch_silence(struct link *link) {
     }
 }
 
-/* Now and then, frees a buffer that large values have stretched. Returns whether it was one. */
-static bool shed(const struct link *link, struct buffer *buffer) {
-    if (buffer->capacity <= KEPT_BUFFER_BYTES) return false;
-    if (link->lane->awake_ms % SHED_EVERY_MS < SHED_FOR_MS && !buffer_size(buffer))
-        buffer_free(buffer);
-    return true;
+static size_t stretched_bytes(const struct buffer *buffer) {
+    return buffer->capacity > KEPT_BUFFER_BYTES ? buffer->capacity : 0;
+}
+
+static void shrink_buffers(struct link *link, bool only_empty) {
+    struct buffer *buffers[] = {&link->inbox, &link->outbox.bytes, &link->forwards, &link->unacked};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        if (stretched_bytes(buffers[i]) && !(only_empty && buffer_size(buffers[i])))
+            buffer_shrink(buffers[i]);
+}
+
+APART void link_count_memory(struct link *link) {
+    struct lane *lane = link->lane;
+    if (budget_is_tight(lane->share.budget)) shrink_buffers(link, false);
+    size_t bytes = stretched_bytes(&link->inbox) + stretched_bytes(&link->outbox.bytes) +
+                   stretched_bytes(&link->forwards) + stretched_bytes(&link->unacked) +
+                   link->outbox.spliced_size;
+    budget_hold(&lane->share, &link->held_bytes, bytes);
+    lane->credit_bytes = credit_for_budget(lane->share.budget);
+    lane->ticking |= bytes > 0;
 }
 
 static bool tick_link(struct link *link) {
@@ -230,9 +271,10 @@ static bool tick_link(struct link *link) {
     watch_silence(link);
     forward_tick(link);
     if (outbox_size(&link->outbox)) link_send_soon(link);
-    bool large = shed(link, &link->inbox);
-    large |= shed(link, &link->outbox.bytes);
-    return large || buffer_size(&link->forwards) || buffer_size(&link->unacked);
+    if (link->lane->awake_ms % SHED_EVERY_MS < SHED_FOR_MS) shrink_buffers(link, true);
+    link_count_memory(link);
+    return link->held_bytes || link->queued.first || buffer_size(&link->forwards) ||
+           buffer_size(&link->unacked);
 }
 
 bool link_tick_all(struct lane *lane) {
@@ -256,7 +298,9 @@ void link_send_some(struct lane *lane, uint32_t most_links) {
         struct link *link = lane->unsent;
         lane->unsent = link->next_unsent;
         link->unsent = false;
-        if (!link->closed) lane->host.send(lane->host.context, link->connection);
+        if (link->closed) continue;
+        lane->host.send(lane->host.context, link->connection);
+        if (UNLIKELY(outbox_size(&link->outbox))) link_count_memory(link);
     }
 }
 

@@ -10,15 +10,14 @@
 
 #include "replication/lane_internal.h"
 #include "replication/message.h"
+#include "replication/peer_clock.h"
 
 enum {
     FRAME_HEADER_BYTES = 4,
-    FRAME_FULL_BYTES = 256 << 10,   /* past this, the next message starts a frame if it may */
-    FORWARD_CREDIT_BYTES = 4 << 20, /* of unanswered requests */
-    STREAM_CREDIT_BYTES = 4 << 20,  /* of unacknowledged stream */
+    FRAME_FULL_BYTES = 64 << 10, /* past this, the next message starts a frame if it may */
     KEPT_BUFFER_BYTES = 128 << 10,
-    UNHURRIED_BYTES = 16 << 10,    /* of output that nobody waits for */
-    LINK_BACKLOG_BYTES = 16 << 20, /* unsent; past it, reads are bounced and hints dropped */
+    UNHURRIED_BYTES = 16 << 10, /* of output that nobody waits for */
+    BACKLOG_CREDITS = 4,        /* see link_is_backed_up */
 };
 
 struct link {
@@ -28,6 +27,7 @@ struct link {
     uint16_t member; /* RING_NOBODY until an accepted link has greeted */
     uint32_t number;
     uint32_t ticket; /* tells it from the lane's other links, past and present */
+    bool greeted;    /* by the peer; the link is ready once that has also told its time */
     bool ready, closed, unsent;
     uint64_t opened_ms; /* on the awake clock, as are `pinged_ms` and `moved_ms` */
 
@@ -40,20 +40,27 @@ struct link {
     uint32_t quiet_ticks; /* since it last received */
     uint64_t pinged_ms;   /* 0: no ping is out */
     bool slow;            /* a ping has gone unanswered */
+    struct peer_clock clock;
+    size_t held_bytes; /* its part of the lane's share of memory */
 
     /* forward.c */
     struct buffer forwards;
     uint64_t first_forward;
-    size_t forward_bytes;
+    struct credit forward_credit;
+    struct job_queue queued;           /* writes that wait for that credit, oldest first */
+    const struct session *last_writer; /* whose write was the last to be sent or queued, */
+    uint32_t last_writer_wave;         /* in which wave, */
+    bool last_writer_waits;            /* and whether it was queued */
 
     /* serve.c */
     uint64_t requests_served;
     size_t frame_reply_bytes;
-    uint32_t jobs; /* that still name this link */
+    bool frame_bounces; /* one write of the frame had no memory to wait in, so none after it runs */
+    uint32_t jobs;      /* that still name this link */
 
     /* stream.c, as the sender */
     struct buffer unacked;
-    size_t unacked_bytes;
+    struct credit stream_credit;
     uint32_t streams_opened;
     bool refuses; /* it has opened no stream since it last refused something */
     uint64_t moved_ms;
@@ -90,13 +97,20 @@ void link_follow_ring(struct lane *lane, bool all);
 /* Dials, pings, times out, and frees closed links. Returns whether it needs further ticks. */
 bool link_tick_all(struct lane *lane);
 
+/* Has each link that carries writes tell its peer the time. */
+void link_tell_clocks(struct lane *lane);
+
 /* Hands new output to the host, the oldest first. */
 void link_send_some(struct lane *lane, uint32_t most_links);
 
 void link_free_all(struct lane *lane);
 
-/* Takes the peer's first message. False: it is not the peer that the ring expects. */
-bool link_greet(struct link *link, const struct hello *hello);
+/* Takes one of the peer's first two messages. False: it is not what the ring expects. */
+bool link_greet(struct link *link, const struct message *message);
+
+/* Brings the lane's share of memory up to date with the link's buffers, which it first shrinks if
+ * memory is short. Not while messages from the inbox are being handled. */
+void link_count_memory(struct link *link);
 
 void link_hang_up(struct link *link);
 void link_start_frame(struct link *link);
@@ -117,6 +131,15 @@ static inline struct link *link_for_vnode(const struct lane *lane, uint32_t memb
 static inline struct link *link_for_reads(const struct lane *lane, uint32_t member) {
     uint32_t first = lane->index < lane->owner_count ? 0 : MAX_OWNERS;
     return link_if_ready(&lane->peers[member], first + lane->index);
+}
+
+static inline size_t link_unacked_bytes(const struct link *link) {
+    return credit_used_by_writes(&link->stream_credit);
+}
+
+/* So much is unsent that what can be done without is dropped, and reads get few bytes at a time. */
+static inline bool link_is_backed_up(const struct link *link) {
+    return outbox_size(&link->outbox) >= BACKLOG_CREDITS * link->lane->credit_bytes;
 }
 
 /* Has lane_send send the outbox. */

@@ -3,13 +3,22 @@
 #include "replication/link.h"
 
 /* Room for any message but its value, which always comes last. */
-enum { HEAD_BYTES = 16 * WIRE_FIELD_BYTES + KEY_MAX_BYTES };
+enum { HEAD_BYTES = 20 * WIRE_FIELD_BYTES + KEY_MAX_BYTES };
 
 /* Tokens stay below 2^53 so that clients may hold them in a double. */
 #define MAX_NEXT_TOKEN (UINT64_C(1) << 53)
+#define MAX_CLOCK_MS (UINT64_C(1) << 53)
 #define MAX_WAIT_MS (INT64_C(1000) * UINT32_MAX)
 
 enum { COMMON_OPTIONS = REQUEST_VALUE | REQUEST_CLAIM | REQUEST_NO_BUMP | REQUEST_TOUCH };
+
+/* A request's op shares a field with these, and a reply's status with its outcome. */
+enum { OP_MASK = 15, AS_WRITE = 1 << 4, IS_LARGE = 1 << 5, IS_FRUGAL = 1 << 6, OUTCOME_SHIFT = 4 };
+
+/* So does this, which says that a result has a number or an idle time. Most have neither. */
+enum { HAS_EXTRAS = 1 << 6 };
+_Static_assert(JOB_OUTCOME_COUNT << OUTCOME_SHIFT <= HAS_EXTRAS, "fields overlap");
+_Static_assert(OP_COUNT <= OP_MASK + 1 && STATUS_COUNT <= 1 << OUTCOME_SHIFT, "fields overlap");
 
 static bool has_rare_fields(const struct request *request) {
     return (request->options & ~COMMON_OPTIONS) || request->op == OP_INCR || request->op == OP_DECR;
@@ -55,11 +64,26 @@ static inline char *pack_seconds(char *at, int32_t seconds) {
     return wire_pack_int(at, MAX_OF(seconds, -INT32_MAX));
 }
 
+APART void message_send_clock(struct link *link) {
+    struct clock_reading reading = peer_clock_tell(&link->clock, link->lane->now_ms);
+    char *at = wire_pack_uint(begin(link, MESSAGE_CLOCK), reading.own_ms);
+    end(link, wire_pack_uint(at, reading.other_ms));
+}
+
+/* Before a message with a duration that counts from now. */
+static inline void date(struct link *link) {
+    if (UNLIKELY(link->lane->now_ms >= link->clock.told_ms + PEER_CLOCK_FRESH_MS))
+        message_send_clock(link);
+}
+
 INLINE_CALLS size_t message_send_request(struct link *link, const struct request *request,
-                                         bool as_write, uint32_t ticket) {
+                                         const struct terms *terms) {
+    bool is_write = !request_is_read(request) || terms->as_write;
+    if (is_write) date(link);
     char *at = begin_with_key(link, MESSAGE_REQUEST, &request->key);
-    at = wire_pack_uint(at, as_write);
-    at = wire_pack_uint(at, request->op);
+    at = wire_pack_uint(at, request->op | (terms->as_write ? AS_WRITE : 0U) |
+                                (terms->is_large ? IS_LARGE : 0U) |
+                                (terms->is_frugal ? IS_FRUGAL : 0U));
     at = wire_pack_uint(at, request->options & REQUEST_OPTIONS_MASK);
     if (has_rare_fields(request)) {
         at = pack_seconds(at, request->vivify_ttl_s);
@@ -69,8 +93,11 @@ INLINE_CALLS size_t message_send_request(struct link *link, const struct request
         at = wire_pack_uint(at, request->delta);
         at = wire_pack_uint(at, request->initial);
     }
-    if (request_is_read(request) && !as_write) return end(link, at);
-    at = wire_pack_uint(at, ticket);
+    if (!is_write) return end(link, at);
+    at = wire_pack_uint(at, terms->ticket);
+    at = wire_pack_uint(at, terms->left_ms);
+    at = wire_pack_uint(at, terms->waited_ms);
+    if (request->op == OP_GET) at = wire_pack_uint(at, terms->room_bytes);
     at = wire_pack_uint(at, request->flags);
     at = pack_seconds(at, request->ttl_s);
     return end_with_value(link, at, (struct value){request->value, NULL, request->value_size});
@@ -80,10 +107,15 @@ static void read_request(struct wire_reader *reader, struct message_limits limit
                          struct message *message) {
     struct request *request = &message->request;
     *request = (struct request){.key = key};
-    message->as_write = wire_get_uint(reader, 1);
-    request->op = (uint8_t)wire_get_uint(reader, OP_COUNT - 1);
+    struct terms *terms = &message->terms;
+    uint64_t head = wire_get_uint(reader, 2 * IS_FRUGAL - 1);
+    request->op = head & OP_MASK;
+    terms->as_write = head & AS_WRITE;
+    terms->is_large = head & IS_LARGE;
+    terms->is_frugal = head & IS_FRUGAL;
     request->options = (uint16_t)wire_get_uint(reader, REQUEST_OPTIONS_MASK);
-    if (request->op == OP_NONE || (request->op == OP_FLUSH) != !key.size) wire_fail(reader);
+    if (request->op == OP_NONE || request->op >= OP_COUNT || (request->op == OP_FLUSH) != !key.size)
+        wire_fail(reader);
     if (has_rare_fields(request)) {
         request->vivify_ttl_s = read_seconds(reader);
         request->recache_s = read_seconds(reader);
@@ -92,8 +124,11 @@ static void read_request(struct wire_reader *reader, struct message_limits limit
         request->delta = wire_get_uint(reader, UINT64_MAX);
         request->initial = wire_get_uint(reader, UINT64_MAX);
     }
-    if (request_is_read(request) && !message->as_write) return;
-    message->ticket = read_uint32(reader);
+    if (request_is_read(request) && !terms->as_write) return;
+    terms->ticket = read_uint32(reader);
+    terms->left_ms = read_uint32(reader);
+    terms->waited_ms = read_uint32(reader);
+    terms->room_bytes = request->op == OP_GET ? read_uint32(reader) : 0;
     request->flags = read_uint32(reader);
     request->ttl_s = read_seconds(reader);
     struct value value;
@@ -104,6 +139,7 @@ static void read_request(struct wire_reader *reader, struct message_limits limit
 
 INLINE_CALLS size_t message_send_record(struct link *link, const struct record *record,
                                         uint32_t keep) {
+    if (record->ttl_ms != TTL_FOREVER) date(link);
     char *at = begin_with_key(link, MESSAGE_RECORD, &record->key);
     at = wire_pack_uint(at, keep);
     at = wire_pack_uint(at, record->kind);
@@ -152,6 +188,7 @@ static void read_opening(struct wire_reader *reader, struct opening *opening) {
 
 size_t message_send_flush(struct link *link, enum message_kind kind, uint16_t vnode,
                           struct flush_state flush) {
+    if (flush.due_in_ms) date(link);
     char *at = wire_pack_uint(begin(link, kind), vnode);
     return end(link, wire_pack_uint(wire_pack_uint(at, flush.due_in_ms), flush.count));
 }
@@ -163,19 +200,25 @@ static void read_flush(struct wire_reader *reader, struct flush_state *flush) {
 
 static inline void end_with_reply(struct link *link, char *at, uint64_t id,
                                   enum job_outcome outcome, const struct result *result) {
-    at = wire_pack_uint(wire_pack_uint(at, id), outcome);
-    if (outcome == JOB_ANSWERED) at = wire_pack_uint(at, result->status);
-    if (outcome != JOB_ANSWERED || result->status != STATUS_OK) {
+    uint8_t status = outcome == JOB_ANSWERED ? result->status : STATUS_OK;
+    at = wire_pack_uint(at, id);
+    if (outcome != JOB_ANSWERED || status != STATUS_OK) {
+        at = wire_pack_uint(at, (uint8_t)(outcome << OUTCOME_SHIFT | status));
+        if (outcome == JOB_DEFERRED) at = wire_pack_uint(at, result ? result->value.size : 0);
         end(link, at);
         return;
     }
+    if (UNLIKELY(result->number || result->idle_s)) {
+        at = wire_pack_uint(wire_pack_uint(at, HAS_EXTRAS), result->number);
+        at = wire_pack_uint(at, result->idle_s);
+    } else {
+        at = wire_pack_uint(at, 0);
+    }
     at = wire_pack_uint(at, result->marks);
     at = wire_pack_uint(at, result->token);
-    at = wire_pack_uint(at, result->number);
     at = wire_pack_uint(at, result->flags);
     at = pack_seconds(at, result->ttl_s);
     at = pack_seconds(at, result->prior_ttl_s);
-    at = wire_pack_uint(at, result->idle_s);
     if (result->marks & RESULT_BYTES)
         end_with_value(link, at, result->value);
     else
@@ -192,17 +235,25 @@ static void read_reply(struct wire_reader *reader, struct message_limits limits,
     struct result *result = &reply->result;
     *result = (struct result){0};
     reply->id = wire_get_uint(reader, UINT64_MAX);
-    reply->outcome = (uint8_t)wire_get_uint(reader, JOB_OUTCOME_COUNT - 1);
-    if (reply->outcome != JOB_ANSWERED) return;
-    result->status = (uint8_t)wire_get_uint(reader, STATUS_COUNT - 1);
-    if (result->status != STATUS_OK) return;
+    uint64_t head = wire_get_uint(reader, HAS_EXTRAS);
+    reply->outcome = JOB_ANSWERED;
+    if (UNLIKELY(head == HAS_EXTRAS)) {
+        result->number = wire_get_uint(reader, UINT64_MAX);
+        result->idle_s = read_uint32(reader);
+    } else if (head) {
+        reply->outcome = (uint8_t)(head >> OUTCOME_SHIFT);
+        result->status = head % (1 << OUTCOME_SHIFT);
+        if (reply->outcome >= JOB_OUTCOME_COUNT || result->status >= STATUS_COUNT)
+            wire_fail(reader);
+        if (reply->outcome == JOB_DEFERRED)
+            result->value.size = (uint32_t)wire_get_uint(reader, limits.max_value_bytes);
+        return;
+    }
     result->marks = (uint8_t)wire_get_uint(reader, UINT8_MAX);
     result->token = wire_get_uint(reader, UINT64_MAX);
-    result->number = wire_get_uint(reader, UINT64_MAX);
     result->flags = read_uint32(reader);
     result->ttl_s = read_seconds(reader);
     result->prior_ttl_s = read_seconds(reader);
-    result->idle_s = read_uint32(reader);
     if (result->marks & RESULT_BYTES)
         read_value(reader, limits, &result->value);
     else
@@ -295,6 +346,10 @@ INLINE_CALLS void message_read(struct wire_reader *reader, struct message_limits
     case MESSAGE_RELAY:
     case MESSAGE_RELAYED:
         read_relay(reader, limits, &message->relay);
+        break;
+    case MESSAGE_CLOCK:
+        message->clock.own_ms = wire_get_uint(reader, MAX_CLOCK_MS);
+        message->clock.other_ms = wire_get_uint(reader, MAX_CLOCK_MS);
         break;
     case MESSAGE_HELLO:
         read_hello(reader, &message->hello);

@@ -3,9 +3,10 @@
 
 #include "base/wire.h"
 #include "replication/job.h"
+#include "replication/peer_clock.h"
 #include "store/store.h"
 
-enum { MESSAGE_VERSION = 2 };
+enum { MESSAGE_VERSION = 3 };
 
 enum message_kind {
     /* These name a key, in `key` or as the first field of `request` or `record`. */
@@ -25,6 +26,7 @@ enum message_kind {
     MESSAGE_REFUSE,  /* the next stream message was not */
     MESSAGE_REPLY,   /* to a request */
     MESSAGE_PING,    /* asks for an ack, even of nothing */
+    MESSAGE_CLOCK,   /* second, from each end, and before any duration; see peer_clock.h */
     MESSAGE_HELLO,   /* first, from each end */
     MESSAGE_KIND_COUNT,
 };
@@ -44,6 +46,17 @@ struct opening {
 struct flush_state {
     uint64_t due_in_ms; /* of a delayed flush; 0: none */
     uint32_t count;     /* of flushes done */
+};
+
+/* What travels with a request. */
+struct terms {
+    uint32_t ticket;     /* of a write; see relay.h */
+    uint32_t waited_ms;  /* how much of the lifetime that a write gives has passed */
+    uint32_t left_ms;    /* until the sender gives a write up */
+    uint32_t room_bytes; /* for the value that a write returns */
+    bool as_write;       /* a read that must go to the primary */
+    bool is_large;       /* a write that waits for the credit of large ones */
+    bool is_frugal;      /* the sender is short of memory for the values that its reads return */
 };
 
 struct reply {
@@ -75,12 +88,12 @@ struct message {
         struct reply reply;
         struct relay relay;
         struct hello hello;
+        struct clock_reading clock;
     };
-    uint32_t count;  /* ack; for a record, how many earlier doubts still stand */
-    uint32_t ticket; /* of a write; see relay.h */
-    uint16_t vnode;  /* if the kind has one */
+    uint32_t count; /* ack; for a record, how many earlier doubts still stand */
+    struct terms terms;
+    uint16_t vnode; /* if the kind has one */
     uint8_t kind;
-    bool as_write; /* a read that must go to the primary */
     bool starts_frame;
 };
 
@@ -102,8 +115,8 @@ void message_read(struct wire_reader *reader, struct message_limits limits,
                   struct message *message);
 
 /* Each queues one message on the link; those with a result give its size in bytes. */
-size_t message_send_request(struct link *link, const struct request *request, bool as_write,
-                            uint32_t ticket);
+size_t message_send_request(struct link *link, const struct request *request,
+                            const struct terms *terms);
 size_t message_send_record(struct link *link, const struct record *record, uint32_t keep);
 void message_send_key(struct link *link, enum message_kind kind, const struct key *key);
 size_t message_send_open(struct link *link, uint16_t vnode, struct opening opening);
@@ -114,6 +127,7 @@ void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome
 void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
                         struct relay_route route, uint64_t id, const struct result *result);
 void message_send_count(struct link *link, enum message_kind kind, uint32_t count);
+void message_send_clock(struct link *link);
 void message_send_ping(struct link *link);
 void message_send_settled(struct link *link, uint16_t vnode);
 void message_send_hello(struct link *link, struct hello hello);

@@ -1,6 +1,8 @@
 #include "replication/primary.h"
 
+#include "replication/lifetime.h"
 #include "replication/relay.h"
+#include "replication/serve.h"
 #include "replication/stream.h"
 
 #include <stdlib.h>
@@ -13,13 +15,38 @@ static bool gets_writes(const struct follower *follower) {
     return follower->phase >= FOLLOWER_SCANNING;
 }
 
-static bool has_room(const struct vnode *vnode) {
+/* A stream that has stood still for this long may never give credit again. */
+enum { STUCK_MS = 100 };
+
+/* A batch with large values may have small ones too, so it needs both kinds of credit. */
+static inline bool has_room(const struct lane *lane, const struct vnode *vnode,
+                            enum credit_kind kind) {
     for (uint32_t i = 0; i < vnode->follower_count; i++) {
-        const struct follower *follower = &vnode->followers[i];
-        if (gets_writes(follower) && follower->link->unacked_bytes >= STREAM_CREDIT_BYTES)
+        if (!gets_writes(&vnode->followers[i])) continue;
+        const struct credit *credit = &vnode->followers[i].link->stream_credit;
+        if (!credit_is_free(credit, CREDIT_SMALL, lane->credit_bytes) ||
+            (kind == CREDIT_LARGE && !credit_is_free(credit, kind, lane->credit_bytes)))
             return false;
     }
     return vnode->position - vnode->settled < MAX_UNSETTLED;
+}
+
+/* A write needs credit on all its links at once, so later writes must leave it that of each. But
+ * they need not wait with it for a stream that is stuck. */
+static void await_credit(const struct lane *lane, const struct vnode *vnode,
+                         enum credit_kind kind) {
+    bool is_short = false;
+    for (uint32_t i = 0; i < vnode->follower_count; i++) {
+        const struct link *link = vnode->followers[i].link;
+        if (!gets_writes(&vnode->followers[i]) ||
+            link->stream_credit.used_bytes[kind] < lane->credit_bytes)
+            continue;
+        is_short |= lane->awake_ms < link->moved_ms + STUCK_MS;
+        vnode->followers[i].link->stream_credit.awaited[kind] = true;
+    }
+    for (uint32_t i = 0; is_short && i < vnode->follower_count; i++)
+        if (gets_writes(&vnode->followers[i]))
+            vnode->followers[i].link->stream_credit.awaited[kind] = true;
 }
 
 static void send_record(struct vnode *vnode, const struct record *record, uint32_t keep,
@@ -51,9 +78,9 @@ static void send_key_state(struct lane *lane, struct vnode *vnode, const struct 
     store_unlock(lane->store, key->vnode);
 }
 
-static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s) {
+static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s, uint64_t late_ms) {
     struct flush_state state = {.count = vnode->flushes + (delay_s <= 0)};
-    if (delay_s > 0) state.due_in_ms = (uint64_t)delay_s * 1000;
+    if (delay_s > 0) state.due_in_ms = (uint64_t)MAX_OF(delay_s * 1000LL - (int64_t)late_ms, 1);
     vnode_set_flush(lane, vnode, state);
     lane_review_by(lane, vnode->flush_ms);
     send_flush(vnode, MILESTONE_POSITION);
@@ -63,7 +90,7 @@ static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s) {
  * in the stream draws the line between the same two writes on every copy. */
 void primary_flush_if_due(struct lane *lane, struct vnode *vnode) {
     if (LIKELY(vnode->flush_ms > lane->now_ms) || !vnode->open) return;
-    flush(lane, vnode, 0);
+    flush(lane, vnode, 0, 0);
     primary_settle(lane, vnode);
 }
 
@@ -71,17 +98,31 @@ static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
     uint16_t number = job->request.key.vnode;
     struct record record;
     store_lock(lane->store, number);
+    uint64_t late_ms = lane->now_ms - job->born_ms;
+    bool is_late = late_ms > LIFETIME_SLACK_MS;
     store_write(lane->store, &job->request, lane->now_ms, &job->result,
-                vnode->follower_count ? &record : NULL);
+                vnode->follower_count || is_late ? &record : NULL);
     job_keep_result(job);
+    if (UNLIKELY(is_late))
+        lifetime_backdate(lane->store, &job->request, &job->result, late_ms, lane->now_ms, &record);
     if (vnode->follower_count) send_change(vnode, &record);
     store_unlock(lane->store, number);
 }
 
+/* Puts off a write whose client's node has not set aside enough memory for the value. */
+APART static bool defer_if_too_large(struct lane *lane, struct job *job) {
+    uint32_t size = job_fetches(job) ? lane_peek_size(lane, &job->request.key) : 0;
+    if (size <= job->room_bytes) return false;
+    job->result = (struct result){.value.size = size};
+    job_finish(lane, job, JOB_DEFERRED);
+    return true;
+}
+
 static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
+    if (UNLIKELY(job->request.op == OP_GET) && defer_if_too_large(lane, job)) return;
     primary_flush_if_due(lane, vnode);
     if (UNLIKELY(job->request.op == OP_FLUSH)) {
-        flush(lane, vnode, job->request.ttl_s);
+        flush(lane, vnode, job->request.ttl_s, lane->now_ms - job->born_ms);
         job->result = (struct result){.status = STATUS_OK};
     } else {
         decide(lane, vnode, job);
@@ -92,27 +133,38 @@ static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
     primary_settle(lane, vnode);
 }
 
-void primary_submit(struct lane *lane, struct job *job) {
-    uint16_t number = job->request.key.vnode;
-    struct vnode *vnode = &lane->vnodes[number];
-    if (LIKELY(lane->leased && vnode->open && !vnode->held && has_room(vnode))) {
-        run(lane, vnode, job);
-    } else if (lane->leased && lane_is_named_primary(lane, number)) {
-        job_keep_request(job);
-        job_queue_push(&lane->held, job);
-        vnode->held++;
-        lane->ticking = true;
-    } else {
+RARE static void hold(struct lane *lane, struct vnode *vnode, struct job *job) {
+    if (!lane->leased || !lane_is_named_primary(lane, job->request.key.vnode) ||
+        (!job->session && !serve_keep_request(job))) {
         job_finish(lane, job, JOB_BOUNCED);
+        return;
     }
+    if (vnode->open) await_credit(lane, vnode, job->credit);
+    job_queue_push(&lane->held, job);
+    vnode->holds[job->credit] = true;
+    lane->ticking = true;
 }
 
+void primary_submit(struct lane *lane, struct job *job) {
+    struct vnode *vnode = &lane->vnodes[job->request.key.vnode];
+    if (UNLIKELY(job->start_by_ms <= lane->now_ms))
+        job_fail(lane, job);
+    else if (LIKELY(lane->leased && vnode->open && !vnode->holds[job->credit] &&
+                    has_room(lane, vnode, job->credit)))
+        run(lane, vnode, job);
+    else
+        hold(lane, vnode, job);
+}
+
+/* The sender of a write whose link has closed has told its client that the write failed. */
 void primary_release_held(struct lane *lane) {
     struct job_queue held = job_queue_take(&lane->held);
     for (const struct job *job = held.first; job; job = job->next)
-        lane->vnodes[job->request.key.vnode].held = 0;
+        lane->vnodes[job->request.key.vnode].holds[job->credit] = false;
+    for (struct link *link = lane->links; link; link = link->next)
+        credit_clear_waits(&link->stream_credit);
     for (struct job *job; (job = job_queue_pop(&held));) {
-        if (job->deadline_ms <= lane->now_ms)
+        if (!job->session && job->link->closed)
             job_fail(lane, job);
         else
             primary_submit(lane, job);
@@ -232,7 +284,7 @@ void primary_reopen(struct lane *lane, struct vnode *vnode) {
 
 void primary_take_want(struct lane *lane, const struct key *key) {
     struct vnode *vnode = &lane->vnodes[key->vnode];
-    if (!vnode->open || !has_room(vnode)) return;
+    if (!vnode->open || !has_room(lane, vnode, CREDIT_LARGE)) return;
     send_key_state(lane, vnode, key, vnode->position - vnode->settled, MILESTONE_POSITION);
     primary_settle(lane, vnode);
 }

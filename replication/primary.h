@@ -10,7 +10,7 @@
 #include "replication/vnode.h"
 
 /* Runs a write, holds it until it can run, or bounces it. Within one batch, a vnode that has held
- * or bounced a write never runs a later one first. */
+ * or bounced a write never runs a later one first. Credit goes to the oldest that waits for it. */
 void primary_submit(struct lane *lane, struct job *job);
 
 /* Tries the held writes again, in order. */

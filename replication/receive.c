@@ -7,15 +7,15 @@
 #include "replication/session_internal.h"
 #include "replication/stream.h"
 
-enum { HELLO_FRAME_BYTES = 64, INTAKE_MESSAGES = 64 };
+enum { HELLO_FRAME_BYTES = 64, INTAKE_MESSAGES = 64, PROGRESS_BYTES = 1 << 20 };
 
 /* Once a batch's requests have begun a frame, nothing cuts it: not they, and not the records of the
- * batch's local writes. Each of those is limited by its credit, which the last value may overdraw.
- */
+ * batch's local writes. Each of those is limited by its kind of credit, which the last batch may
+ * overdraw. */
 static size_t largest_frame(const struct link *link) {
     if (!link->ready) return HELLO_FRAME_BYTES;
-    return FORWARD_CREDIT_BYTES + STREAM_CREDIT_BYTES + 4 * FRAME_FULL_BYTES +
-           2 * (size_t)link->lane->config->max_value_bytes;
+    size_t overdraft = 2 * (size_t)STAGE_FULL_BYTES + link->lane->config->max_value_bytes;
+    return (2 * CREDIT_KINDS - 1) * (CREDIT_BYTES + overdraft);
 }
 
 static size_t frame_size_at(const char *header) {
@@ -31,21 +31,36 @@ size_t link_wants(const struct link *link) {
     return FRAME_HEADER_BYTES + size - MIN_OF(have, FRAME_HEADER_BYTES + size);
 }
 
+/* Both take the time in transit off a duration. */
+static const struct record *age_record(const struct link *link, struct record *record) {
+    if (record->ttl_ms <= 0) return record;
+    record->ttl_ms = peer_clock_left_ms(&link->clock, record->ttl_ms, link->lane->now_ms);
+    if (record->ttl_ms <= 0) record->ttl_ms = TTL_EXPIRED;
+    return record;
+}
+
+static struct flush_state age_flush(const struct link *link, struct flush_state flush) {
+    if (!flush.due_in_ms) return flush;
+    int64_t left_ms =
+        peer_clock_left_ms(&link->clock, (int64_t)flush.due_in_ms, link->lane->now_ms);
+    return (struct flush_state){(uint64_t)MAX_OF(left_ms, 1), flush.count};
+}
+
 /* Only the vnode's own link may change it, or two lanes would share its state. */
-static bool handle_for_owner(struct link *link, const struct message *message) {
+static bool handle_for_owner(struct link *link, struct message *message) {
     if (link_for_vnode(link->lane, link->member, message->vnode) != link) return false;
     switch (message->kind) {
     case MESSAGE_REQUEST:
-        serve_write(link, &message->request, message->ticket);
+        serve_write(link, &message->request, &message->terms);
         break;
     case MESSAGE_RECORD:
-        backup_take_record(link, &message->record, message->count);
+        backup_take_record(link, age_record(link, &message->record), message->count);
         break;
     case MESSAGE_OPEN:
         backup_take_open(link, message->vnode, message->opening);
         break;
     case MESSAGE_FLUSH:
-        backup_take_flush(link, message->vnode, message->flush);
+        backup_take_flush(link, message->vnode, age_flush(link, message->flush));
         break;
     case MESSAGE_SETTLED:
         backup_take_settled(link, message->vnode);
@@ -63,22 +78,22 @@ static bool handle_for_owner(struct link *link, const struct message *message) {
         primary_take_doubt(link->lane, &message->key);
         break;
     default:
-        primary_take_opened(link, message->vnode, message->flush);
+        primary_take_opened(link, message->vnode, age_flush(link, message->flush));
     }
     return true;
 }
 
 static bool is_read(const struct message *message) {
     return message->kind == MESSAGE_REQUEST && request_is_read(&message->request) &&
-           !message->as_write;
+           !message->terms.as_write;
 }
 
-static bool handle(struct link *link, const struct message *message) {
-    if (message->starts_frame) link->frame_reply_bytes = 0;
+static bool handle(struct link *link, struct message *message) {
+    if (message->starts_frame) serve_start_frame(link);
     switch (message->kind) {
     case MESSAGE_REQUEST:
         if (!is_read(message)) return handle_for_owner(link, message);
-        serve_read(link, &message->request);
+        serve_read(link, &message->request, message->terms.is_frugal);
         return true;
     case MESSAGE_REPLY:
         return forward_take_reply(link, &message->reply);
@@ -93,6 +108,9 @@ static bool handle(struct link *link, const struct message *message) {
         backup_send_acks(link);
         link_send_soon(link);
         return true;
+    case MESSAGE_CLOCK:
+        peer_clock_hear(&link->clock, message->clock, link->lane->now_ms);
+        return true;
     case MESSAGE_HELLO:
         return false;
     default:
@@ -105,6 +123,7 @@ struct intake {
     struct message messages[INTAKE_MESSAGES];
     uint32_t count;
     uint32_t first_turn; /* in the lane's lookahead */
+    bool has_news;       /* more than the time, which a peer tells even if it hears nothing */
 };
 
 static void take_in(struct lane *lane, struct intake *intake, struct message *message) {
@@ -141,20 +160,28 @@ static bool read_frame(struct link *link, struct wire_reader reader, struct inta
         message_read(&reader, limits, message);
         if (reader.failed) return false;
         if (UNLIKELY(!link->ready)) {
-            if (message->kind != MESSAGE_HELLO || !link_greet(link, &message->hello)) return false;
-            link->has_frame = false; /* the greeting has a small frame to itself */
+            if (!link_greet(link, message)) return false;
             continue;
         }
         message->starts_frame = first;
+        intake->has_news |= message->kind != MESSAGE_CLOCK;
         take_in(lane, intake, message);
         if (intake->count == INTAKE_MESSAGES && !handle_intake(link, intake)) return false;
     }
     return true;
 }
 
+static void note_life(struct link *link) {
+    if (link->slow) session_wake_parked(link->lane);
+    link->slow = false;
+    link->pinged_ms = 0;
+    link->quiet_ticks = 0;
+}
+
 static bool read_frames(struct link *link) {
     struct intake intake;
     intake.count = intake.first_turn = 0;
+    intake.has_news = false;
     const char *data = buffer_data(&link->inbox);
     size_t have = buffer_size(&link->inbox);
     size_t used = 0;
@@ -167,6 +194,7 @@ static bool read_frames(struct link *link) {
         used += FRAME_HEADER_BYTES + size;
         link->partial_bytes = 0;
     }
+    if (intake.has_news || have - used > HELLO_FRAME_BYTES) note_life(link);
     if (!handle_intake(link, &intake)) return false;
     buffer_consume(&link->inbox, used);
     return true;
@@ -175,10 +203,6 @@ static bool read_frames(struct link *link) {
 void link_receive(struct link *link, uint64_t now_ms) {
     struct lane *lane = link->lane;
     lane_observe(lane, now_ms);
-    if (link->slow) session_wake_parked(lane);
-    link->slow = false;
-    link->pinged_ms = 0;
-    link->quiet_ticks = 0;
     if (!read_frames(link)) {
         if (link->ready)
             log_line(&lane->config->logger, LOG_LEVEL_WARNING,
@@ -188,8 +212,11 @@ void link_receive(struct link *link, uint64_t now_ms) {
         return;
     }
     /* A very large value must not look like a stalled stream while it is arriving. */
-    bool arriving = buffer_size(&link->inbox) >= link->partial_bytes + 4 * (size_t)FRAME_FULL_BYTES;
+    bool arriving = buffer_size(&link->inbox) >= link->partial_bytes + PROGRESS_BYTES;
     if (arriving) link->partial_bytes = buffer_size(&link->inbox);
     if (link->acks_owed || arriving) backup_send_acks(link);
-    lane->ticking |= MAX_OF(link->inbox.capacity, link->outbox.bytes.capacity) > KEPT_BUFFER_BYTES;
+    if (UNLIKELY(link->queued.first)) forward_release(link);
+    if (UNLIKELY(link->held_bytes || link->inbox.capacity > KEPT_BUFFER_BYTES ||
+                 link->outbox.bytes.capacity > KEPT_BUFFER_BYTES))
+        link_count_memory(link);
 }

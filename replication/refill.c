@@ -100,7 +100,7 @@ uint64_t refill_step(struct lane *lane) {
     size_t share_bytes = step_bytes / lane->refills + 1;
     size_t sent_bytes = 0;
     for (struct link *link = lane->links; link; link = link->next) {
-        if (!link->has_refills || link->unacked_bytes >= WINDOW_BYTES) continue;
+        if (!link->has_refills || link_unacked_bytes(link) >= WINDOW_BYTES) continue;
         size_t bytes = 0;
         while (link->has_refills && bytes < share_bytes) bytes += advance(link);
         sent_bytes += bytes;

@@ -3,11 +3,11 @@
 #include "replication/forward.h"
 
 /* Credit comes back with the messages that linger. Past this much in use, they go at once. */
-enum { LINGERING_BYTES = 256 << 10 };
+enum { LINGERING_BYTES = CREDIT_TIGHT_BYTES };
 
 static struct link *usable_link(const struct lane *lane, uint32_t member, uint32_t number) {
     struct link *link = link_for_vnode(lane, member, number);
-    return link && !link->slow && outbox_size(&link->outbox) < LINK_BACKLOG_BYTES ? link : NULL;
+    return link && !link->slow && !link_is_backed_up(link) ? link : NULL;
 }
 
 static uint16_t only_backup(const struct placement *placement) {
@@ -23,7 +23,8 @@ static uint16_t only_backup(const struct placement *placement) {
 uint32_t relay_choose_ticket(const struct link *link, uint32_t number) {
     const struct lane *lane = link->lane;
     uint16_t backup = only_backup(&lane->ring->current[number]);
-    if (backup == RING_NOBODY || link->forward_bytes >= LINGERING_BYTES) return 0;
+    if (backup == RING_NOBODY || credit_used_by_writes(&link->forward_credit) >= LINGERING_BYTES)
+        return 0;
     return backup == lane->ring->self || usable_link(lane, backup, number) ? link->ticket : 0;
 }
 
@@ -42,7 +43,7 @@ void relay_offer(const struct vnode *vnode, struct job *job) {
     const struct follower *backup = only_waited(vnode);
     const struct link *origin = job->link;
     if (!backup || backup->phase != FOLLOWER_LIVE || origin->closed ||
-        backup->link->unacked_bytes >= LINGERING_BYTES || (job->result.marks & RESULT_BYTES)) {
+        link_unacked_bytes(backup->link) >= LINGERING_BYTES || (job->result.marks & RESULT_BYTES)) {
         job->ticket = 0;
         return;
     }

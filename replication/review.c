@@ -118,7 +118,7 @@ static bool is_stalled(const struct lane *lane, const struct peer *peer) {
     for (uint32_t number = 0; number < peer->link_count; number++) {
         const struct link *link = peer->links[number];
         if (!link) continue;
-        if (link->unacked_bytes && lane->awake_ms >= link->moved_ms + STALL_MS) return true;
+        if (link_unacked_bytes(link) && lane->awake_ms >= link->moved_ms + STALL_MS) return true;
         if (link->pinged_ms && lane->awake_ms >= link->pinged_ms + STALL_MS) return true;
     }
     return peer->stuck_ms >= STALL_MS;

@@ -7,23 +7,33 @@
 
 /* How many bytes of values one batch gets at a time. Its node must hold them until the client
  * reads. */
-enum { BATCH_REPLY_BYTES = 1 << 20 };
+enum { BATCH_REPLY_BYTES = 1 << 20, FRUGAL_REPLY_BYTES = 4 << 10 };
 
 static uint64_t take_request(struct link *link) {
     link->lane->served_ms = link->lane->now_ms;
     return link->requests_served++;
 }
 
-void serve_read(struct link *link, const struct request *request) {
+/* On a link that is backed up, small values still pass, and large ones until it is twice so. */
+RARE static bool must_wait(const struct link *link, const struct request *request) {
+    struct lane *lane = link->lane;
+    size_t backlogs = outbox_size(&link->outbox) / (BACKLOG_CREDITS * lane->credit_bytes);
+    if (backlogs < 2 && budget_has_room(lane->share.budget, BUDGET_RESULT, 0)) return false;
+    return backlogs >= 3 || lane_peek_size(lane, &request->key) > FRUGAL_REPLY_BYTES;
+}
+
+void serve_read(struct link *link, const struct request *request, bool is_frugal) {
     uint64_t id = take_request(link);
     struct lane *lane = link->lane;
     uint32_t vnode = request->key.vnode;
     link_send_soon(link);
-    if (!lane_may_read(lane, vnode) || outbox_size(&link->outbox) >= LINK_BACKLOG_BYTES) {
+    bool is_backed_up = link_is_backed_up(link);
+    if (!lane_may_read(lane, vnode) || (is_backed_up && must_wait(link, request))) {
         message_send_reply(link, id, JOB_BOUNCED, NULL);
         return;
     }
-    if (link->frame_reply_bytes >= BATCH_REPLY_BYTES) {
+    if (link->frame_reply_bytes >= FRUGAL_REPLY_BYTES &&
+        (is_frugal || is_backed_up || link->frame_reply_bytes >= BATCH_REPLY_BYTES)) {
         message_send_reply(link, id, JOB_DEFERRED, NULL);
         return;
     }
@@ -47,26 +57,57 @@ static struct job *take_job(struct lane *lane) {
     return job;
 }
 
+static size_t request_bytes(const struct job *job) {
+    return (size_t)job->request.key.size + job->request.value_size;
+}
+
+bool serve_keep_request(struct job *job) {
+    if (job->copied) return true;
+    struct lane *lane = job->link->lane;
+    struct request *request = &job->request;
+    size_t size = request_bytes(job);
+    enum budget_level level = job->credit == CREDIT_LARGE ? BUDGET_RESULT : BUDGET_SMALL;
+    job->link->frame_bounces = !budget_has_room(lane->share.budget, level, size);
+    if (job->link->frame_bounces) return false;
+    budget_hold(&lane->share, &lane->copied_bytes, lane->copied_bytes + sizeof *job + size);
+    job->copied = must_realloc(NULL, 1, size);
+    char *value = mempcpy(job->copied, request->key.data, request->key.size);
+    if (request->value_size) memcpy(value, request->value, request->value_size);
+    request->key.data = job->copied;
+    request->value = value;
+    return true;
+}
+
 /* Frees what the job holds. */
-static void empty_job(struct job *job) {
+static void empty_job(struct lane *lane, struct job *job) {
     blob_drop(job->result.value.blob);
     job->result.value.blob = NULL;
     if (!job->copied) return;
+    budget_hold(&lane->share, &lane->copied_bytes,
+                lane->copied_bytes - sizeof *job - request_bytes(job));
     free(job->copied);
     job->copied = NULL;
 }
 
-void serve_write(struct link *link, const struct request *request, uint32_t ticket) {
+void serve_write(struct link *link, const struct request *request, const struct terms *terms) {
     struct lane *lane = link->lane;
     struct job *job = take_job(lane);
     job->request = *request;
     job->link = link;
-    job->ticket = ticket;
+    job->ticket = terms->ticket;
+    job->needs_write = terms->as_write;
+    job->room_bytes = terms->room_bytes;
+    job->credit = terms->is_large ? CREDIT_LARGE : CREDIT_SMALL;
+    job->born_ms = link->clock.sent_ms - terms->waited_ms;
+    job->start_by_ms = link->clock.sent_ms + peer_clock_least_ms(terms->left_ms);
     job->id = take_request(link);
     job->origin = (uint8_t)lane->index;
     job->deadline_ms = lane->now_ms + lane->config->request_timeout_ms;
     link->jobs++;
-    primary_submit(lane, job);
+    if (UNLIKELY(link->frame_bounces))
+        job_finish(lane, job, JOB_BOUNCED);
+    else
+        primary_submit(lane, job);
 }
 
 void serve_take_back(struct job *job) {
@@ -81,7 +122,7 @@ void serve_take_back(struct job *job) {
             link_send_soon(link);
     }
     link->jobs--;
-    empty_job(job);
+    empty_job(link->lane, job);
     job->next = link->lane->spare_jobs;
     link->lane->spare_jobs = job;
 }
@@ -95,7 +136,7 @@ void serve_hint(struct lane *lane, const struct key *key) {
 void serve_free_jobs(struct lane *lane) {
     struct job **jobs = (struct job **)(void *)buffer_data(&lane->peer_jobs);
     for (size_t i = 0; i < buffer_size(&lane->peer_jobs) / sizeof(struct job *); i++) {
-        empty_job(jobs[i]);
+        empty_job(lane, jobs[i]);
         free(jobs[i]);
     }
     buffer_free(&lane->peer_jobs);

@@ -5,24 +5,28 @@
 #include "replication/forward.h"
 #include "replication/session_internal.h"
 #include "replication/vnode.h"
+#include "replication/wave.h"
 
 enum {
     FIRST_JOBS = 4,
-    STAGE_BYTES = 1 << 20, /* past this, only the next request to be answered is issued */
-    LARGE_VALUE_BYTES = 16 << 10,
+    FRUGAL_JOBS = 64, /* in a batch or a wave, while memory is short */
+    MOST_GUESSED_BYTES = 64 << 10,
     SLOW_AFTER_MS = 10,
     PROMPT_WAVES = 3, /* that may fail before the session pauses between them */
     LONGEST_PAUSE_SHIFT = 5,
     BRIEF_WAIT_MS = 100,
-    NO_VNODE = UINT16_MAX,
 };
 
+RARE static bool grow(struct session *session) {
+    bool is_tight = budget_is_tight(session->lane->share.budget);
+    if (session->count >= (is_tight ? FRUGAL_JOBS : SESSION_MAX_REQUESTS)) return false;
+    session->capacity = session->capacity ? 2 * session->capacity : FIRST_JOBS;
+    session->jobs = must_realloc(session->jobs, session->capacity, sizeof *session->jobs);
+    return true;
+}
+
 struct request *session_next(struct session *session) {
-    if (UNLIKELY(session->count == session->capacity)) {
-        if (session->count == SESSION_MAX_REQUESTS) return NULL;
-        session->capacity = session->capacity ? 2 * session->capacity : FIRST_JOBS;
-        session->jobs = must_realloc(session->jobs, session->capacity, sizeof *session->jobs);
-    }
+    if (UNLIKELY(session->count == session->capacity) && !grow(session)) return NULL;
     return &session->jobs[session->count].request;
 }
 
@@ -45,11 +49,16 @@ void session_add(struct session *session, struct request *request) {
     session->count++;
     job->state = JOB_READY;
     job->bounces = 0;
-    job->deadline_ms = 0;
     job->needs_write = false;
+    job->credit = 0;
+    job->room_bytes = 0;
+    job->deadline_ms = 0;
     job->turn = lane->lookahead.added;
     if (!has_key(request)) return;
-    if (!request_is_read(request)) session->last_write = session->count;
+    if (!request_is_read(request)) {
+        session->last_write = session->count;
+        session->value_bytes += request->value_size;
+    }
     struct key *key = &request->key;
     const struct lanes_config *config = lane->config;
     key->hash = store_hash(lane->store, key->data, key->size);
@@ -73,42 +82,31 @@ static void answer(struct session *session, const struct job *job, const struct 
 /* The job's result is complete, and it holds whatever bytes the result has. */
 static void mark_done(struct session *session, struct job *job) {
     job->state = JOB_DONE;
-    session->staged++;
     session->idle_waves = 0;
-    if (job->result.marks & RESULT_BYTES) session->staged_bytes += job->result.value.size;
+    stage_add(&session->stage, job);
 }
 
-APART static void stage(struct session *session, struct job *job, const struct result *result) {
-    job->result = *result;
-    struct value *value = &job->result.value;
-    if (!(result->marks & RESULT_BYTES)) {
-        value->blob = NULL;
-    } else if (value->blob || value->size >= LARGE_VALUE_BYTES) {
-        *value = value_keep(*value);
-    } else {
-        job->staged_at = buffer_size(&session->stage);
-        buffer_append(&session->stage, value->data, value->size);
-    }
+APART INLINE_CALLS static void stage(struct session *session, struct job *job,
+                                     const struct result *result) {
+    stage_copy(&session->stage, job, result);
     mark_done(session, job);
 }
 
 static void answer_staged(struct session *session) {
-    while (session->staged && !session->paused) {
+    while (session->stage.count && !session->paused) {
         struct job *job = &session->jobs[session->answered];
         if (job->state != JOB_DONE) return;
-        struct value *value = &job->result.value;
-        if ((job->result.marks & RESULT_BYTES) && !value->blob)
-            value->data = value->size ? buffer_data(&session->stage) + job->staged_at : "";
-        answer(session, job, &job->result);
-        blob_drop(value->blob);
-        if (--session->staged) continue;
-        buffer_clear(&session->stage);
-        session->staged_bytes = 0;
+        answer(session, job, stage_read(&session->stage, job));
+        stage_remove(&session->stage, job);
     }
 }
 
+static bool is_next(const struct session *session, const struct job *job) {
+    return job == &session->jobs[session->answered];
+}
+
 static inline void deliver(struct session *session, struct job *job, const struct result *result) {
-    if (job == &session->jobs[session->answered])
+    if (is_next(session, job))
         answer(session, job, result);
     else
         stage(session, job, result);
@@ -121,7 +119,7 @@ static bool is_hopeless(const struct session *session, const struct job *job) {
            lane->now_ms >= lane->leased_to_ms + lane->config->request_timeout_ms;
 }
 
-static void give_up(struct session *session, struct job *job) {
+RARE static void give_up(struct session *session, struct job *job) {
     session->timed_out |= session->lane->now_ms >= job->deadline_ms;
     lane_count(session->lane, COUNTER_REQUEST_TIMEOUTS, !session->spreads_flush);
     bool read = request_is_read(&job->request);
@@ -133,11 +131,19 @@ static void land(struct session *session) {
     if (!--session->in_flight && !session->running) session_make_ready(session);
 }
 
+/* The job is to be tried again with room for a value of this size, if that is more than it had. */
+static void defer(struct job *job, uint32_t size) {
+    job->state = JOB_READY;
+    job->deadline_ms = 0;
+    job->room_bytes = MAX_OF(job->room_bytes, size);
+}
+
 void session_take_back(struct job *job) {
     struct session *session = job->session;
+    if (UNLIKELY(job->room_bytes)) stage_release(&session->stage, job);
     job->state = JOB_READY;
     if (job->outcome == JOB_BOUNCED) job->bounces++;
-    if (job->outcome == JOB_DEFERRED) job->deadline_ms = 0;
+    if (job->outcome == JOB_DEFERRED) defer(job, job->result.value.size);
     if (job->outcome == JOB_ANSWERED && job->result.status != STATUS_UNAVAILABLE)
         mark_done(session, job);
     else if (job->outcome == JOB_ANSWERED ||
@@ -146,86 +152,69 @@ void session_take_back(struct job *job) {
     land(session);
 }
 
+/* A read can be made again, so its value need not be kept. A write has had room set aside. */
+static bool can_keep(const struct session *session, const struct job *job,
+                     const struct result *result) {
+    uint32_t size = result->value.size;
+    return LIKELY(!budget_is_tight(session->stage.share->budget)) ||
+           !(result->marks & RESULT_BYTES) || size <= job->room_bytes || job_is_write(job) ||
+           stage_has_room(&session->stage, size, is_next(session, job));
+}
+
 void session_take_reply(struct job *job, const struct result *result) {
     struct session *session = job->session;
+    if (UNLIKELY(job->room_bytes)) stage_release(&session->stage, job);
     if (UNLIKELY(result->status == STATUS_NEEDS_WRITE)) {
         job->state = JOB_READY;
         job->needs_write = true;
     } else if (UNLIKELY(result->status == STATUS_UNAVAILABLE)) {
         give_up(session, job);
-    } else {
+    } else if (can_keep(session, job, result)) {
         stage(session, job, result);
+    } else {
+        defer(job, result->value.size);
     }
     land(session);
 }
 
-/* Requests of one kind may overlap. The kind of a conditional write is its op. */
-enum { KIND_PLAIN = OP_COUNT, KIND_ALONE };
-
-/* What the requests in flight have in common. */
-struct wave {
-    uint8_t kind; /* KIND_ALONE if they differ */
-    bool has_writes;
-    uint16_t vnode; /* if all are writes to one vnode */
-};
-
-/* A get that changes its item and returns it goes alone, so that a wave's results stay small. */
-static uint8_t kind_of(const struct session *session, const struct job *job) {
-    enum { READ_OPTIONS = REQUEST_VALUE | REQUEST_CLAIM | REQUEST_NO_BUMP };
-    const struct request *request = &job->request;
-    switch (request->op) {
-    case OP_GET: {
-        bool reads = !(request->options & ~READ_OPTIONS) && !job->needs_write;
-        return reads || request->options == REQUEST_TOUCH ? KIND_PLAIN : KIND_ALONE;
-    }
-    case OP_SET:
-    case OP_DELETE:
-    case OP_APPEND:
-    case OP_PREPEND:
-        return request->options & ~READ_OPTIONS ? request->op : KIND_PLAIN;
-    case OP_FLUSH:
-        return session->spreads_flush ? KIND_PLAIN : KIND_ALONE;
-    case OP_INSPECT:
-        return KIND_ALONE;
-    default:
-        return request->op;
-    }
-}
-
-/* Writes to one vnode share a stream, which keeps their order on every copy. */
-static uint16_t shared_stream(const struct job *job) {
-    bool shares = has_key(&job->request) && job->request.op > OP_INSPECT;
-    return shares ? job->request.key.vnode : NO_VNODE;
-}
-
-/* A mark says that this wave has reads, or writes, in flight for keys with these hash bits. */
-static uint32_t *mark_of(const struct session *session, const struct job *job) {
-    return &session->lane->wave_marks[job->request.key.hash % WAVE_MARKS];
-}
-
-static bool may_overlap(const struct session *session, const struct wave *wave,
-                        const struct job *job) {
-    if (job->request.op == OP_NONE) return true;
-    if (wave->vnode != NO_VNODE && wave->vnode == shared_stream(job)) return true;
-    if (wave->kind == KIND_ALONE || wave->kind != kind_of(session, job)) return false;
-    if (wave->has_writes && job + 1 == &session->jobs[session->last_write]) return false;
-    return *mark_of(session, job) != session->lane->wave + !job_is_write(job);
-}
-
 static void launch(struct session *session, struct wave *wave, struct job *job) {
-    const struct lane *lane = session->lane;
-    uint16_t stream = shared_stream(job);
-    uint8_t kind = kind_of(session, job);
-    if (!session->in_flight) *wave = (struct wave){.kind = kind, .vnode = stream};
-    if (wave->vnode != stream) wave->vnode = NO_VNODE;
-    if (wave->kind != kind) wave->kind = KIND_ALONE;
-    wave->has_writes |= job_is_write(job);
-    *mark_of(session, job) = lane->wave + job_is_write(job);
+    struct lane *lane = session->lane;
+    wave_add(wave, lane, job, !session->in_flight);
+    if (UNLIKELY(job->room_bytes)) stage_reserve(&session->stage, job);
     session->in_flight++;
     job->state = JOB_IN_FLIGHT;
     job->session = session;
     job->origin = (uint8_t)lane->index;
     job->result.value.blob = NULL;
+}
+
+/* What to set aside for the value that a write returns, before its primary has said. */
+static uint32_t guess_size(const struct session *session, const struct job *job) {
+    uint32_t own_size = lane_peek_size(session->lane, &job->request.key);
+    if (own_size) return own_size;
+    uint32_t bytes = (session->frugal ? STAGE_FREE_BYTES : STAGE_FULL_BYTES) / session->count;
+    return MIN_OF(bytes, (uint32_t)MOST_GUESSED_BYTES);
+}
+
+/* Whether there is memory for the value that the job may return. If the job is to leave, that much
+ * will be set aside. */
+APART static bool find_room(struct session *session, struct job *job, bool is_here) {
+    const struct stage *stage = &session->stage;
+    if (job->request.op != OP_GET || !(job->request.options & REQUEST_VALUE)) return true;
+    if (!is_here && !job->room_bytes && job_is_write(job))
+        job->room_bytes = guess_size(session, job);
+    uint32_t size = is_here ? lane_peek_size(session->lane, &job->request.key) : job->room_bytes;
+    if (!is_next(session, job))
+        return stage->bytes + stage->reserved_bytes < STAGE_FULL_BYTES &&
+               stage_has_room(stage, size, false);
+    session->starved = !stage_has_room(stage, size, true);
+    return !session->starved;
+}
+
+static bool has_starved_too_long(const struct session *session) {
+    const struct lane *lane = session->lane;
+    return session->timed_out ||
+           lane->now_ms >= session->moved_ms + lane->config->request_timeout_ms;
 }
 
 /* Returns false if the request needs a write instead. */
@@ -286,34 +275,45 @@ static void send_away(struct session *session, struct wave *wave, struct job *jo
     struct lane *lane = session->lane;
 
     if (!job->deadline_ms) job->deadline_ms = choose_deadline(session);
-    if (job->request.op == OP_FLUSH && !session->spreads_flush) {
+    if (job_is_write(job)) {
+        job->born_ms = session->started_ms;
+        job->start_by_ms = job->deadline_ms;
+        job->credit = (uint8_t)credit_kind_of_write(session->value_bytes);
         launch(session, wave, job);
-        session_spread_flush(job);
-    } else if (job_is_write(job)) {
-        launch(session, wave, job);
-        job_submit(lane, job);
+        if (job->request.op == OP_FLUSH && !session->spreads_flush)
+            session_spread_flush(job);
+        else
+            job_submit(lane, job);
     } else {
         struct link *link = forward_pick_reader(lane, job->request.key.vnode, job->bounces);
         if (!link) return;
         launch(session, wave, job);
-        forward_send(link, job);
+        forward_read(link, job, session->frugal);
     }
 }
 
 /* Returns whether the wave may go on past the job. */
 static bool issue(struct session *session, struct wave *wave, struct job *job) {
-    if (session->in_flight && !may_overlap(session, wave, job)) return false;
+    bool is_last_write = job + 1 == &session->jobs[session->last_write];
+    if (session->in_flight && !wave_admits(wave, session->lane, job, is_last_write)) return false;
     if (job->request.op == OP_NONE) {
         deliver(session, job, &(struct result){.status = STATUS_OK});
         return true;
     }
     session->lane->served_ms = session->lane->now_ms;
     if (!job_is_write(job) && lane_may_read(session->lane, job->request.key.vnode)) {
+        if (UNLIKELY(session->frugal) && !find_room(session, job, true)) return false;
         if (read_here(session, job)) return true;
         if (session->in_flight) return false;
     }
+    if (UNLIKELY(session->frugal || job->room_bytes || job_fetches(job)) &&
+        (session->in_flight >= (session->frugal ? FRUGAL_JOBS : SESSION_MAX_REQUESTS) ||
+         !find_room(session, job, false)))
+        return false;
     send_away(session, wave, job);
-    if (job->state == JOB_READY && is_hopeless(session, job)) give_up(session, job);
+    bool was_deferred = !job->deadline_ms;
+    if (job->state == JOB_READY && !was_deferred && is_hopeless(session, job))
+        give_up(session, job);
     return job->state != JOB_READY;
 }
 
@@ -321,14 +321,14 @@ static bool issue(struct session *session, struct wave *wave, struct job *job) {
 static bool run_wave(struct session *session) {
     struct lane *lane = session->lane;
 
-    struct wave wave = {.vnode = NO_VNODE};
+    struct wave wave = {0};
     bool goes_on = true;
     lane->wave++;
     for (uint32_t i = session->answered; i < session->count && goes_on && !session->paused; i++) {
         struct job *job = &session->jobs[i];
         if (job->state == JOB_DONE) continue;
         lane_reach(lane, job->turn, &job->request.key);
-        if (session->staged_bytes >= STAGE_BYTES && i != session->answered) break;
+        if (session->stage.bytes >= STAGE_FULL_BYTES && i != session->answered) break;
         goes_on = issue(session, &wave, job);
     }
     lane->wave++;
@@ -336,7 +336,7 @@ static bool run_wave(struct session *session) {
     return goes_on || session->in_flight;
 }
 
-static enum session_state run_in_cluster(struct session *session) {
+APART INLINE_CALLS static enum session_state run_in_cluster(struct session *session) {
     const struct lane *lane = session->lane;
     for (bool stuck = false;;) {
         uint32_t answered = session->answered;
@@ -355,6 +355,12 @@ static enum session_state run_in_cluster(struct session *session) {
             return SESSION_WAITING;
         }
         stuck = !run_wave(session);
+        if (LIKELY(!session->starved)) continue;
+        session->starved = stuck = false;
+        session->idle_waves = 0;
+        if (!has_starved_too_long(session)) return SESSION_STARVED;
+        give_up(session, &session->jobs[session->answered]);
+        session->timed_out = true;
     }
 }
 
@@ -363,6 +369,22 @@ APART INLINE_CALLS static enum session_state run_alone(struct session *session) 
     const struct job *end = &session->jobs[session->count];
     for (struct job *job = &session->jobs[session->answered]; job < end && !session->paused; job++)
         issue_alone(session, store, job);
+    return session->paused ? SESSION_PAUSED : SESSION_DONE;
+}
+
+RARE static enum session_state run_alone_frugally(struct session *session) {
+    while (session->answered < session->count && !session->paused) {
+        struct job *job = &session->jobs[session->answered];
+        if (find_room(session, job, true)) {
+            issue_alone(session, session->lane->store, job);
+            session->moved_ms = session->lane->now_ms;
+            continue;
+        }
+        if (!has_starved_too_long(session)) return SESSION_STARVED;
+        give_up(session, job);
+        session->timed_out = true;
+        answer_staged(session);
+    }
     return session->paused ? SESSION_PAUSED : SESSION_DONE;
 }
 
@@ -377,16 +399,19 @@ enum session_state session_run(struct session *session, uint64_t now_ms) {
     lane_observe(lane, now_ms);
 
     if (UNLIKELY(session->paused) && lane->ring) restart_deadlines(session);
-    if (session->paused || !session->moved_ms) session->moved_ms = lane->now_ms;
+    if (session->paused || !session->moved_ms)
+        session->moved_ms = session->started_ms = lane->now_ms;
+    session->frugal = budget_is_tight(lane->share.budget);
     session->paused = session->ready = false;
     session->wake_ms = UINT64_MAX;
     session->running = true;
-    enum session_state state =
-        lane->config->clustered ? run_in_cluster(session) : run_alone(session);
+    enum session_state state = lane->config->clustered ? run_in_cluster(session)
+                               : session->frugal       ? run_alone_frugally(session)
+                                                       : run_alone(session);
     session->running = false;
     if (state != SESSION_DONE) return state;
     session->count = session->answered = session->last_write = 0;
-    session->moved_ms = session->idle_waves = 0;
+    session->moved_ms = session->value_bytes = session->idle_waves = 0;
     session->timed_out = session->slow = session->rested = false;
     return SESSION_DONE;
 }
@@ -399,6 +424,6 @@ bool session_is_slow(const struct session *session) {
     return session->slow;
 }
 
-size_t session_count_held_bytes(const struct session *session) {
-    return session->staged_bytes;
+size_t session_count_own_bytes(const struct session *session) {
+    return sizeof *session + session->capacity * sizeof *session->jobs + STAGE_FREE_BYTES;
 }

@@ -6,9 +6,10 @@
  * gone: a batch cannot be abandoned, and --request-timeout bounds each wait.
  *
  * Requests for one key take effect in order. Among different keys, plain gets, sets, deletes,
- * touches, appends and prepends overlap, and so does a run of one other write command. Any other
- * change of command waits for all before it (lock, then read). The batch's last write waits for the
- * writes before it (store, then unlock). Writes to one vnode overlap, and keep their order. */
+ * touches, gats, appends and prepends overlap, and so does a run of one other write command. Any
+ * other change of command waits for all before it (lock, then read). A delete waits for all other
+ * kinds of write before it, and the batch's last write for all writes (store, then unlock). Other
+ * writes to one vnode overlap, and keep their order. */
 #pragma once
 
 #include "replication/lane.h"
@@ -34,7 +35,8 @@ struct session *session_open(struct lane *lane, const struct session_host *host,
 /* Only while no batch is running. */
 void session_close(struct session *session);
 
-/* Where to write the batch's next request, or NULL if the batch is full. The request is part of the
+/* Where to write the batch's next request, or NULL if the batch is full, which it is sooner while
+ * memory is short. The request is part of the
  * batch once session_add is called, which fills in the key's hash and vnode. */
 struct request *session_next(struct session *session);
 void session_add(struct session *session, struct request *request);
@@ -46,6 +48,7 @@ enum session_state {
     SESSION_DONE,    /* all is answered, and the session is empty again */
     SESSION_WAITING, /* `resume` will be called */
     SESSION_PAUSED,  /* `answer` returned false */
+    SESSION_STARVED, /* the next value has no memory; run it again, until it has or times out */
 };
 
 enum session_state session_run(struct session *session, uint64_t now_ms);
@@ -54,5 +57,5 @@ enum session_state session_run(struct session *session, uint64_t now_ms);
  * holding them back while the session is waiting saves a write. */
 bool session_is_slow(const struct session *session);
 
-/* The bytes of results that have arrived and wait for their turn to be answered. */
-size_t session_count_held_bytes(const struct session *session);
+/* The memory that the host is to count for the session. It counts large results itself. */
+size_t session_count_own_bytes(const struct session *session);

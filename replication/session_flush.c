@@ -23,6 +23,8 @@ static void add_batch(struct job *job) {
         session_add(inner, request);
         inner->jobs[inner->count - 1].deadline_ms = job->deadline_ms;
     }
+    inner->started_ms = job->born_ms;
+    inner->moved_ms = inner->lane->now_ms;
     inner->timed_out = job->result.status != STATUS_OK;
 }
 
@@ -40,7 +42,7 @@ static void go_on(void *context) {
     }
 }
 
-void session_spread_flush(struct job *job) {
+RARE void session_spread_flush(struct job *job) {
     static const struct session_host host = {note_result, go_on};
     struct lane *lane = job->session->lane;
 

@@ -3,6 +3,7 @@
 
 #include "replication/lane_internal.h"
 #include "replication/session.h"
+#include "replication/stage.h"
 
 struct session {
     struct lane *lane;
@@ -15,14 +16,16 @@ struct session {
     uint32_t last_write; /* its index + 1 */
     uint32_t in_flight;
 
-    struct buffer stage; /* the small values of results that wait for their turn */
-    size_t staged_bytes; /* those and the large ones, since none was last waiting */
-    uint32_t staged;
+    size_t value_bytes; /* of its requests */
+    struct stage stage;
 
+    uint64_t started_ms; /* when the batch began, or went on after a pause */
     uint64_t moved_ms;   /* when the batch began, went on after a pause, or last gave an answer */
     uint32_t idle_waves; /* in a row, in which no job got its result */
     bool timed_out; /* a request has waited in vain, so the rest of the batch waits only briefly */
     bool paused, slow, running;
+    bool frugal;        /* memory is short, so each value asks for it */
+    bool starved;       /* the next to be answered has asked in vain */
     bool rested;        /* it has slept since its last wave */
     bool spreads_flush; /* its requests are one flush, for each vnode */
 
@@ -49,4 +52,5 @@ void session_sleep(struct session *session, uint64_t wake_ms);
 void session_wake_parked(struct lane *lane);
 
 void session_resume_all(struct lane *lane);
+void session_free_spares(struct lane *lane);
 void session_free_all(struct lane *lane);

@@ -11,18 +11,24 @@ enum {
     WAKE_GRAIN_MS = 2,
 };
 
+RARE static struct session *create_session(struct lane *lane) {
+    struct session *session = must_calloc(1, sizeof *session);
+    session->lane = lane;
+    session->stage.share = &lane->share;
+    session->wake_ms = UINT64_MAX;
+    session->next = lane->sessions;
+    if (session->next) session->next->previous = session;
+    lane->sessions = session;
+    return session;
+}
+
 struct session *session_open(struct lane *lane, const struct session_host *host, void *context) {
     struct session *session = lane->spare_sessions;
     if (LIKELY(session)) {
         lane->spare_sessions = session->next_spare;
         lane->spare_session_count--;
     } else {
-        session = must_calloc(1, sizeof *session);
-        session->lane = lane;
-        session->wake_ms = UINT64_MAX;
-        session->next = lane->sessions;
-        if (session->next) session->next->previous = session;
-        lane->sessions = session;
+        session = create_session(lane);
     }
     session->host = host;
     session->context = context;
@@ -35,7 +41,7 @@ static void free_session(struct session *session) {
     for (uint32_t i = session->answered; i < session->count; i++)
         if (session->jobs[i].state != JOB_READY) blob_drop(session->jobs[i].result.value.blob);
     free(session->jobs);
-    buffer_free(&session->stage);
+    buffer_free(&session->stage.small);
     free(session);
 }
 
@@ -48,7 +54,7 @@ void session_close(struct session *session) {
         return;
     }
     if (lane->spare_session_count >= LARGE_SPARE_SESSIONS) {
-        if (session->stage.capacity > SPARE_STAGE_BYTES) buffer_free(&session->stage);
+        if (session->stage.small.capacity > SPARE_STAGE_BYTES) buffer_free(&session->stage.small);
         if (session->capacity > SMALL_JOBS) {
             session->capacity = SMALL_JOBS;
             session->jobs = must_realloc(session->jobs, SMALL_JOBS, sizeof *session->jobs);
@@ -57,6 +63,19 @@ void session_close(struct session *session) {
     session->next_spare = lane->spare_sessions;
     lane->spare_sessions = session;
     lane->spare_session_count++;
+}
+
+void session_free_spares(struct lane *lane) {
+    for (struct session **at = &lane->spare_sessions; *at;) {
+        struct session *session = *at;
+        if (session->listed) {
+            at = &session->next_spare;
+            continue;
+        }
+        *at = session->next_spare;
+        lane->spare_session_count--;
+        free_session(session);
+    }
 }
 
 void session_free_all(struct lane *lane) {

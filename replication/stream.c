@@ -15,14 +15,14 @@ static void remember(const struct vnode *vnode, const struct follower *follower,
                      enum milestone milestone) {
     struct link *link = follower->link;
     struct lane *lane = link->lane;
-    if (!link->unacked_bytes) {
+    if (!buffer_size(&link->unacked)) {
         link->moved_ms = lane->awake_ms;
         lane->ticking = true;
     }
     struct sent sent = {follower->stream, vnode->position, (uint32_t)bytes,
                         vnode_number(lane, vnode), (uint8_t)milestone};
     buffer_append(&link->unacked, &sent, sizeof sent);
-    link->unacked_bytes += bytes;
+    link->stream_credit.used_bytes[credit_kind_of_write(bytes)] += bytes;
     if (follower->waited)
         link_send_soon(link);
     else
@@ -99,11 +99,10 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
     struct lane *lane = link->lane;
     if (count > buffer_size(&link->unacked) / sizeof(struct sent)) return false;
     link->moved_ms = lane->awake_ms;
-    bool was_full = link->unacked_bytes >= STREAM_CREDIT_BYTES;
     while (count--) {
         struct sent sent = unacked_at(link, 0);
         buffer_consume(&link->unacked, sizeof sent);
-        link->unacked_bytes -= sent.bytes;
+        link->stream_credit.used_bytes[credit_kind_of_write(sent.bytes)] -= sent.bytes;
         if (count >= ACKS_AHEAD)
             prefetch_followers(&lane->vnodes[unacked_at(link, ACKS_AHEAD - 1).vnode]);
         if (applied && sent.milestone == MILESTONE_NONE) continue;
@@ -117,6 +116,6 @@ bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
             stream_break(lane, vnode, follower);
         }
     }
-    lane->room_freed |= was_full && link->unacked_bytes < STREAM_CREDIT_BYTES;
+    lane->room_freed |= credit_is_awaited(&link->stream_credit);
     return true;
 }

@@ -47,9 +47,9 @@ struct vnode {
     bool open;      /* all waited copies agree with this one and are live, so writes may run */
     bool draining;  /* deposed, with writes that still wait for the old followers */
     uint8_t follower_count;
-    uint32_t position; /* counts the stream's changes, and wraps */
-    uint32_t settled;  /* the last position that all waited copies have */
-    uint32_t held;     /* its jobs among the lane's held ones */
+    uint32_t position;        /* counts the stream's changes, and wraps */
+    uint32_t settled;         /* the last position that all waited copies have */
+    bool holds[CREDIT_KINDS]; /* it has such jobs among the lane's held ones */
     struct job_queue waiting;
     struct follower followers[RING_COPY_SLOTS - 1];
 };

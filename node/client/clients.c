@@ -115,8 +115,6 @@ struct clients *clients_create(struct server *server, uint32_t max_connections,
     struct clients *clients = must_calloc(1, sizeof *clients);
     clients->server = server;
     clients->max_connections = max_connections;
-    clients->backlog_limit_bytes =
-        MAX_OF(options->buffer_bytes, 4 * (size_t)options->max_value_bytes);
     clients->new_parser = (struct parser){.max_value_bytes = options->max_value_bytes,
                                           .dialect = (uint8_t)options->dialect,
                                           .flush_disabled = options->flush_disabled,
@@ -144,6 +142,8 @@ bool clients_bind_unix(struct clients *clients, struct failure *failure) {
 
 void clients_start(struct clients *clients) {
     struct server *server = clients->server;
+    lanes_limit_memory(server->lanes, server->options->buffer_bytes);
+    clients->budget = lanes_budget(server->lanes);
     clients->desk_count = server->options->threads;
     clients->desks = must_calloc_aligned(clients->desk_count, sizeof *clients->desks);
     for (uint32_t i = 0; i < clients->desk_count; i++)

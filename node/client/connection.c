@@ -37,11 +37,15 @@ static void flush(struct connection *connection) {
     if (sent == CHANNEL_BROKEN) connection_drop(connection);
 }
 
-static bool output_is_full(const struct connection *connection) {
+APART static bool large_output_is_full(const struct connection *connection) {
     size_t size = outbox_size(&connection->workspace->output);
-    if (LIKELY(size <= FREE_BACKLOG_BYTES)) return false;
-    const struct clients *clients = connection->desk->clients;
-    return size >= OUTPUT_PAUSE_BYTES || clients_backlog(clients) >= clients->backlog_limit_bytes;
+    if (size > connection->workspace->held_bytes) workspace_count_memory(connection->workspace);
+    return size >= OUTPUT_PAUSE_BYTES || budget_is_tight(connection->desk->clients->budget);
+}
+
+static inline bool output_is_full(const struct connection *connection) {
+    return UNLIKELY(outbox_size(&connection->workspace->output) > SMALL_BYTES) &&
+           large_output_is_full(connection);
 }
 
 INLINE_CALLS static bool answer(void *context, uint32_t index, const struct request *request,
@@ -126,7 +130,8 @@ bool connection_start_batch(struct connection *connection, uint64_t now_ns) {
         }
         connection->ending = connection->input_ended;
         workspace->wanted_bytes = wanted_bytes;
-        if (connection->ending || workspace_make_room(workspace, wanted_bytes)) return false;
+        if (connection->ending || workspace_make_room(workspace, wanted_bytes, now_ns / NS_PER_MS))
+            return false;
         connection->parser.no_room = true;
     }
     workspace->wanted_bytes = 0;
@@ -140,6 +145,7 @@ static void run_batch(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     enum session_state state = session_run(workspace->session, now_ns / NS_PER_MS);
     if (state == SESSION_WAITING) workspace->phase = PHASE_WAITING;
+    if (UNLIKELY(state == SESSION_STARVED)) memory_wait(connection, WAIT_RESULT);
     if (state != SESSION_DONE) return;
     workspace->phase = PHASE_IDLE;
     workspace->batch_is_untimed = true;
@@ -152,7 +158,7 @@ static void run_batch(struct connection *connection, uint64_t now_ns) {
 void connection_work(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     for (int step = 0; step < STEPS_PER_TURN; step++) {
-        if (workspace_waits(workspace)) return;
+        if (workspace_waits(workspace) || UNLIKELY(connection->awaits)) return;
         if (UNLIKELY(workspace->batch_is_untimed && workspace_has_input(workspace))) {
             now_ns = clock_now_ns();
             time_batch(connection, now_ns);
@@ -189,7 +195,7 @@ static void settle(struct connection *connection, uint64_t now_ms) {
         if (connection->ending || connection->desk->drain_until_ms) connection_drop(connection);
     }
     bool has_room = !keeps || workspace->input_end < workspace->input_capacity;
-    if (has_room && !connection->gone && !connection->input_ended)
+    if (has_room && !connection->gone && !connection->input_ended && !connection->awaits)
         channel_pause(&connection->channel, false);
 }
 
@@ -198,7 +204,7 @@ void connection_reply(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     time_batch(connection, now_ns);
     if (workspace->phase != PHASE_WAITING || session_is_slow(workspace->session) ||
-        outbox_size(&workspace->output) > FREE_BACKLOG_BYTES)
+        outbox_size(&workspace->output) > SMALL_BYTES)
         flush(connection);
     atomic_store_explicit(&connection->active_ms, now_ns / NS_PER_MS, memory_order_relaxed);
     settle(connection, now_ns / NS_PER_MS);
@@ -214,6 +220,7 @@ APART static void serve(struct connection *connection) {
 void connection_free_if_finished(struct connection *connection) {
     if (connection->workspace || !connection->released) return;
     struct desk *desk = connection->desk;
+    memory_stop_waiting(connection);
     free(connection);
     desk_note_freed(desk);
 }
@@ -223,12 +230,37 @@ void connection_serve(struct connection *connection) {
     connection_free_if_finished(connection);
 }
 
+void connection_retry(struct connection *connection) {
+    if (connection->workspace || connection->gone)
+        connection_serve(connection);
+    else
+        connection_read(connection);
+}
+
+/* How much to read while memory is short. A request that is still arriving may fill its buffer. */
+RARE static size_t ration_input(struct connection *connection) {
+    if (!connection->workspace) {
+        if (!memory_ask(connection, WAIT_TO_READ, SMALL_BYTES)) return 0;
+        workspace_borrow(connection);
+    }
+    const struct workspace *workspace = connection->workspace;
+    if (workspace->phase != PHASE_IDLE || connection->blocked) return 0;
+    size_t room = workspace->input_capacity - workspace->input_end;
+    if (workspace->input != workspace->room || workspace->input_end >= SMALL_BYTES) return room;
+    return FRUGAL_READ_BYTES;
+}
+
 /* Reading is paused only when bytes arrive that there is no room for, or the stream has ended, so
  * the usual request never changes what the loop watches. */
 void connection_read(struct connection *connection) {
-    if (!connection->workspace) workspace_borrow(connection);
+    size_t room = 0;
+    if (UNLIKELY(budget_is_tight(connection->desk->clients->budget))) {
+        room = ration_input(connection);
+    } else {
+        if (!connection->workspace) workspace_borrow(connection);
+        room = connection->workspace->input_capacity - connection->workspace->input_end;
+    }
     struct workspace *workspace = connection->workspace;
-    size_t room = workspace->input_capacity - workspace->input_end;
     if (UNLIKELY(!room || connection->input_ended)) {
         channel_pause(&connection->channel, true);
         return;
@@ -242,7 +274,9 @@ void connection_read(struct connection *connection) {
     } else {
         connection->input_ended = true;
     }
-    if (!desk_gather(connection)) serve(connection);
+    if (desk_gather(connection)) return;
+    workspace_note_touched(workspace);
+    serve(connection);
 }
 
 /* A buffer that has just grown is waiting for the rest of a large request, which has probably
@@ -250,10 +284,10 @@ void connection_read(struct connection *connection) {
 INLINE_CALLS static void on_readable(struct channel *channel) {
     struct connection *connection = connection_of(channel);
     connection->desk->worker->input_count++;
-    if (!connection->workspace) workspace_borrow(connection);
-    size_t capacity = connection->workspace->input_capacity;
+    size_t capacity = connection->workspace ? connection->workspace->input_capacity : INPUT_BYTES;
     connection_read(connection);
-    if (UNLIKELY(connection->workspace && connection->workspace->input_capacity > capacity))
+    if (UNLIKELY(connection->workspace && connection->workspace->input_capacity > capacity &&
+                 connection->workspace->wanted_bytes))
         connection_read(connection);
 }
 

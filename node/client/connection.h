@@ -17,7 +17,8 @@
 enum {
     INPUT_BYTES = 64 << 10,         /* a larger request gets a buffer of its own */
     OUTPUT_PAUSE_BYTES = 128 << 10, /* no request runs while this much is unsent */
-    FREE_BACKLOG_BYTES = 16 << 10,  /* a backlog up to this is not counted */
+    SMALL_BYTES = 16 << 10,         /* of input or output */
+    FRUGAL_READ_BYTES = 4 << 10,    /* the most to read ahead while memory is short */
     GATHERED_CONNECTIONS = 32,
 };
 
@@ -61,12 +62,17 @@ struct workspace {
     struct connection *connection;
     bool is_kept;                /* beyond the event that it was borrowed for */
     LIST_ENTRY(workspace) links; /* among the desk's kept or spare ones */
-    size_t backlog_bytes;        /* its part of the clients' total */
+    size_t held_bytes;           /* its part of the desk's share of memory */
+    size_t touched_bytes;        /* of `room`, by reads that were not small */
     size_t moved_bytes;          /* read or sent since `progress_ms` */
     uint64_t progress_ms;
+    uint64_t waited_ms; /* when it was last seen waiting for something other than its client */
 
     char room[INPUT_BYTES];
 };
+
+/* What a connection needs memory for. Earlier ones are served first. */
+enum memory_wait { WAIT_NONE, WAIT_RESULT, WAIT_TO_READ, WAIT_REQUEST, WAIT_KINDS };
 
 struct connection {
     struct channel channel;
@@ -81,7 +87,9 @@ struct connection {
     bool released;  /* libuv is done with the channel */
     bool gives_way; /* it is in the desk's `busy` list */
     bool gathered;  /* it is among the desk's `gathered`, and waits for that */
+    uint8_t awaits; /* an enum memory_wait */
     LIST_ENTRY(connection) links, busy_links;
+    TAILQ_ENTRY(connection) wait_links;
     int fd;                     /* any thread, under the desk's `roster_lock` */
     _Atomic uint64_t active_ms; /* likewise */
 };
@@ -91,6 +99,17 @@ typedef _Atomic uint64_t tally;
 
 struct reload_log {
     uint64_t next_success_ms, next_failure_ms;
+};
+
+/* A desk's part in keeping to --buffer-memory. */
+struct desk_memory {
+    struct budget_share *share;
+    TAILQ_HEAD(, connection) waiting[WAIT_KINDS]; /* oldest first */
+    uint32_t waiting_count;
+    enum memory_wait turn; /* that of the connection which is being served from those queues */
+    uv_timer_t poll, trim;
+    uint64_t retry_ms;
+    size_t high_bytes; /* the most that the share has held since memory was last given back */
 };
 
 struct desk {
@@ -104,6 +123,7 @@ struct desk {
     LIST_HEAD(, connection) busy; /* with more to do than one turn allows */
     uv_idle_t busy_turn;
     uv_timer_t sweep, idle_check;
+    struct desk_memory memory;
 
     /* Connections whose input will be served at the end of this turn. */
     struct connection *gathered[GATHERED_CONNECTIONS];
@@ -147,8 +167,8 @@ struct clients {
     void (*drained)(void *context);
     void *drained_context;
 
-    size_t backlog_limit_bytes;
-    atomic_size_t backlog_bytes;
+    const struct budget *budget;
+    atomic_uint starved_desks; /* with connections that wait for memory */
 };
 
 static inline void tally_add(tally *counter, uint64_t amount) {
@@ -194,6 +214,9 @@ void connection_read(struct connection *connection);
 /* Does what can be done now. It may free the connection, if that is gone. */
 void connection_serve(struct connection *connection);
 
+/* The same, after a wait for memory. */
+void connection_retry(struct connection *connection);
+
 /* The steps of serving, in order. The first is optional, needs PHASE_IDLE, and is false if the
  * client has to send more first. */
 bool connection_start_batch(struct connection *connection, uint64_t now_ns);
@@ -203,6 +226,22 @@ void connection_free_if_finished(struct connection *connection);
 
 /* Closes the socket and discards all output, now and to come. */
 void connection_drop(struct connection *connection);
+
+/* --- memory.c --- */
+
+void memory_start(struct desk *desk);
+void memory_stop(struct desk *desk);
+
+/* Whether the connection may take memory now: WAIT_TO_READ for a workspace, or WAIT_REQUEST for a
+ * large request of this size. If not, it waits. */
+bool memory_ask(struct connection *connection, enum memory_wait purpose, size_t bytes);
+
+/* Has connection_retry called when the connection's turn comes, and now and then before. */
+void memory_wait(struct connection *connection, enum memory_wait purpose);
+void memory_stop_waiting(struct connection *connection);
+
+/* Whether clients that have stalled must give up theirs. */
+bool memory_is_short(const struct clients *clients);
 
 /* --- gather.c --- */
 
@@ -219,14 +258,22 @@ void workspace_free(struct workspace *workspace);
 /* In PHASE_IDLE. */
 void workspace_close_session(struct workspace *workspace);
 
+void workspace_free_spares(struct desk *desk);
+
 /* Frees what a stalled connection is not using. */
 void workspace_trim(struct workspace *workspace);
 
-/* In PHASE_IDLE, when the parser needs more: makes room for it. False if memory is short. */
-bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes);
+/* In PHASE_IDLE, when the parser needs more: makes room for it, or has it wait for memory. False
+ * if it has waited too long. */
+bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes, uint64_t now_ms);
 
-/* Brings the clients' total up to date with what the workspace holds. */
-void workspace_count_backlog(struct workspace *workspace);
+/* Brings the desk's share up to date with what the workspace holds. */
+void workspace_count_memory(struct workspace *workspace);
+
+static inline void workspace_note_touched(struct workspace *workspace) {
+    size_t size = MIN_OF(workspace->input_end, sizeof workspace->room);
+    workspace->touched_bytes = MAX_OF(workspace->touched_bytes, size);
+}
 
 static inline bool workspace_has_input(const struct workspace *workspace) {
     return workspace->input_start < workspace->input_end;
@@ -243,7 +290,7 @@ static inline bool workspace_waits(const struct workspace *workspace) {
 }
 
 static inline size_t clients_backlog(const struct clients *clients) {
-    return atomic_load_explicit(&clients->backlog_bytes, memory_order_relaxed);
+    return budget_used(clients->budget);
 }
 
 /* --- command.c, stats_command.c, discovery.c, dump.c: each answers the batch's last form --- */

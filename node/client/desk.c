@@ -3,8 +3,9 @@
 
 enum {
     SWEEP_MS = 100,
-    STALLED_MS = 1000, /* without starting a request or moving much data */
-    DRAIN_MS = 1000,   /* for busy clients to come to the end of a request */
+    STALLED_MS = 1000,        /* without starting a request or moving much data */
+    BRIEFLY_STALLED_MS = 300, /* the same, when others cannot get their values */
+    DRAIN_MS = 1000,          /* for busy clients to come to the end of a request */
     IDLE_CHECK_MS = 500,
 };
 
@@ -26,6 +27,7 @@ static void finish_draining(struct desk *desk) {
     uv_close((uv_handle_t *)&desk->busy_turn, NULL);
     uv_close((uv_handle_t *)&desk->sweep, NULL);
     uv_close((uv_handle_t *)&desk->idle_check, NULL);
+    memory_stop(desk);
     struct clients *clients = desk->clients;
     if (atomic_fetch_sub(&clients->draining_desks, 1) == 1)
         clients->drained(clients->drained_context);
@@ -68,26 +70,31 @@ static void shed(struct desk *desk, struct workspace *workspace, uint64_t now_ms
 static void on_sweep(uv_timer_t *timer) {
     struct desk *desk = CONTAINER_OF(timer, struct desk, sweep);
     uint64_t now_ms = clock_now_ms();
-    bool is_tight = clients_backlog(desk->clients) > desk->clients->backlog_limit_bytes / 2;
+    bool is_tight = memory_is_short(desk->clients);
+    bool is_full = !budget_has_room(desk->clients->budget, BUDGET_RESULT, 0);
+    uint64_t stalled_ms = is_full ? BRIEFLY_STALLED_MS : STALLED_MS;
     bool is_late = desk->drain_until_ms && now_ms >= desk->drain_until_ms;
     struct workspace *workspace;
     LIST_FOREACH(workspace, &desk->kept, links) {
         struct connection *connection = workspace->connection;
         connection->ending |= is_late;
+        if (connection->awaits || workspace_waits(workspace)) workspace->waited_ms = now_ms;
         if (connection->gone || workspace_waits(workspace)) continue;
         channel_expect(&connection->channel, 0); /* a slow sender's progress must show */
         if (is_late) {
             connection_drop(connection);
-        } else if (now_ms >= workspace->progress_ms + STALLED_MS) {
+        } else if (now_ms >= MAX_OF(workspace->progress_ms, workspace->waited_ms) + stalled_ms) {
             workspace_trim(workspace);
-            if (is_tight && workspace->backlog_bytes) shed(desk, workspace, now_ms);
+            workspace_count_memory(workspace);
+            if (is_full || (is_tight && workspace->held_bytes > SMALL_BYTES))
+                shed(desk, workspace, now_ms);
         }
     }
     if (LIST_EMPTY(&desk->kept)) uv_timer_stop(timer);
 }
 
 APART void desk_watch(struct desk *desk, struct workspace *workspace) {
-    workspace_count_backlog(workspace);
+    workspace_count_memory(workspace);
     if (workspace->is_kept) return;
     workspace->is_kept = true;
     LIST_INSERT_HEAD(&desk->kept, workspace, links);
@@ -102,7 +109,8 @@ static void on_idle_check(uv_timer_t *timer) {
     for (struct connection *connection = LIST_FIRST(&desk->roster), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, links);
-        bool waits = connection->workspace && workspace_waits(connection->workspace);
+        bool waits =
+            connection->awaits || (connection->workspace && workspace_waits(connection->workspace));
         if (waits || now_ms < connection->active_ms + timeout_ms) continue;
         desk_count(desk, STAT_IDLE_KICKS);
         connection_drop(connection);
@@ -134,14 +142,11 @@ void desk_start(struct desk *desk, struct clients *clients, struct worker *worke
     uv_idle_init(&worker->loop, &desk->busy_turn);
     uv_timer_init(&worker->loop, &desk->sweep);
     uv_timer_init(&worker->loop, &desk->idle_check);
+    memory_start(desk);
     if (clients->server->options->idle_timeout_s)
         uv_timer_start(&desk->idle_check, on_idle_check, IDLE_CHECK_MS, IDLE_CHECK_MS);
 }
 
 void desk_destroy(struct desk *desk) {
-    for (struct workspace *workspace = LIST_FIRST(&desk->spare), *next; workspace;
-         workspace = next) {
-        next = LIST_NEXT(workspace, links);
-        workspace_free(workspace);
-    }
+    workspace_free_spares(desk);
 }

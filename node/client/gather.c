@@ -42,7 +42,7 @@ bool desk_gather(struct connection *connection) {
     struct desk *desk = connection->desk;
     const struct workspace *workspace = connection->workspace;
     if (connection->gathered || workspace->phase != PHASE_IDLE || connection->blocked ||
-        !workspace_has_input(workspace) || workspace->input_end > FREE_BACKLOG_BYTES)
+        !workspace_has_input(workspace) || workspace->input_end > SMALL_BYTES)
         return false;
     if (desk->gathered_count == GATHERED_CONNECTIONS) serve_gathered(desk);
     if (!desk->gathered_count) desk->gathered_ns = clock_now_ns();

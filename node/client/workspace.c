@@ -8,20 +8,21 @@ enum {
     ROOMY_SPARES = 4, /* of those, how many keep whatever their buffers have grown to */
 };
 
-static void set_backlog(struct workspace *workspace, size_t bytes) {
-    if (LIKELY(bytes == workspace->backlog_bytes)) return;
-    atomic_fetch_add_explicit(&workspace->connection->desk->clients->backlog_bytes,
-                              bytes - workspace->backlog_bytes, memory_order_relaxed);
-    workspace->backlog_bytes = bytes;
+static void hold(struct workspace *workspace, size_t bytes) {
+    budget_hold(workspace->connection->desk->memory.share, &workspace->held_bytes, bytes);
 }
 
-void workspace_count_backlog(struct workspace *workspace) {
-    size_t bytes = workspace->input == workspace->room ? workspace->input_end
-                                                       : INPUT_BYTES + workspace->input_capacity;
-    if (workspace->connection->blocked)
-        bytes += workspace->output.bytes.capacity + workspace->output.spliced_size;
-    if (workspace->session) bytes += session_count_held_bytes(workspace->session);
-    set_backlog(workspace, bytes > FREE_BACKLOG_BYTES ? bytes : 0);
+/* Pages of `room` that were never written take no memory. */
+APART void workspace_count_memory(struct workspace *workspace) {
+    const struct outbox *output = &workspace->output;
+    size_t bytes = offsetof(struct workspace, room) + output->bytes.capacity +
+                   output->spliced_size + workspace->form_capacity * sizeof *workspace->forms;
+    if (LIKELY(workspace->input == workspace->room))
+        bytes += MAX_OF(workspace->touched_bytes, workspace->input_end);
+    else
+        bytes += INPUT_BYTES + workspace->input_capacity;
+    if (workspace->session) bytes += session_count_own_bytes(workspace->session);
+    hold(workspace, bytes);
 }
 
 APART static void resize_input(struct workspace *workspace, size_t capacity) {
@@ -35,6 +36,7 @@ APART static void resize_input(struct workspace *workspace, size_t capacity) {
         if (!large) memcpy(workspace->input, workspace->room, size);
     }
     workspace->input_capacity = capacity;
+    if (capacity > INPUT_BYTES) workspace_count_memory(workspace);
 }
 
 /* Moves the unparsed input to the front of a buffer of this capacity. */
@@ -47,23 +49,27 @@ static inline void move_input(struct workspace *workspace, size_t capacity) {
     if (UNLIKELY(capacity != workspace->input_capacity)) resize_input(workspace, capacity);
 }
 
-static bool can_afford(const struct workspace *workspace, size_t capacity) {
-    const struct clients *clients = workspace->connection->desk->clients;
-    return clients_backlog(clients) - workspace->backlog_bytes + capacity <=
-           clients->backlog_limit_bytes;
+/* False if the request has waited too long for a buffer of this size. */
+APART static bool grow_input(struct workspace *workspace, size_t capacity, uint64_t now_ms) {
+    struct connection *connection = workspace->connection;
+    if (memory_ask(connection, WAIT_REQUEST, capacity)) {
+        move_input(workspace, capacity);
+        return true;
+    }
+    uint64_t timeout_ms = connection->desk->clients->server->options->request_timeout_ms;
+    if (!workspace->is_kept || now_ms < workspace->progress_ms + timeout_ms) return true;
+    memory_stop_waiting(connection);
+    return false;
 }
 
 /* A buffer grows only once it is full, so announcing a large value costs nothing. */
-bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes) {
+bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes, uint64_t now_ms) {
     size_t size = workspace->input_end - workspace->input_start;
     size_t capacity = workspace->input_capacity;
     if (size == capacity && !wanted_bytes) wanted_bytes = 2 * capacity;
-    if (workspace->input_end == capacity && wanted_bytes > capacity) {
-        if (!can_afford(workspace, wanted_bytes)) return false;
-        capacity = wanted_bytes;
-    } else if (size < INPUT_BYTES && wanted_bytes <= INPUT_BYTES) {
-        capacity = INPUT_BYTES;
-    }
+    if (workspace->input_end == capacity && wanted_bytes > capacity)
+        return grow_input(workspace, wanted_bytes, now_ms);
+    if (size < INPUT_BYTES && wanted_bytes <= INPUT_BYTES) capacity = INPUT_BYTES;
     move_input(workspace, capacity);
     return true;
 }
@@ -82,7 +88,7 @@ void workspace_borrow(struct connection *connection) {
     }
     workspace->connection = connection;
     connection->workspace = workspace;
-    if (UNLIKELY(connection->large_bytes) && can_afford(workspace, connection->large_bytes))
+    if (UNLIKELY(connection->large_bytes) && !memory_is_short(desk->clients))
         move_input(workspace, connection->large_bytes);
 }
 
@@ -105,17 +111,28 @@ void workspace_free(struct workspace *workspace) {
     free(workspace);
 }
 
+void workspace_free_spares(struct desk *desk) {
+    for (struct workspace *workspace = LIST_FIRST(&desk->spare), *next; workspace;
+         workspace = next) {
+        next = LIST_NEXT(workspace, links);
+        workspace_free(workspace);
+    }
+    LIST_INIT(&desk->spare);
+    desk->spare_count = 0;
+}
+
 void workspace_return(struct connection *connection) {
     struct desk *desk = connection->desk;
     struct workspace *workspace = connection->workspace;
     connection->workspace = NULL;
     workspace_close_session(workspace);
-    set_backlog(workspace, 0);
+    if (workspace->held_bytes) hold(workspace, 0);
     workspace->input_start = workspace->input_end;
     move_input(workspace, INPUT_BYTES);
     if (workspace->is_kept) LIST_REMOVE(workspace, links);
     workspace->is_kept = false;
-    if (desk->spare_count == SPARES) {
+    if (desk->spare_count == SPARES ||
+        (desk->spare_count >= ROOMY_SPARES && budget_is_tight(desk->clients->budget))) {
         workspace_free(workspace);
         return;
     }

@@ -1,9 +1,11 @@
 """Limits on connections, from both sides: within one they are served, past it they harm nobody."""
 
+import concurrent.futures
 import contextlib
 import resource
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -212,26 +214,86 @@ def test_clients_that_never_read_are_closed_only_when_memory_is_short(rig, conne
     roomy, server = (rig.standalone("-t", 1, "--buffer-memory", size) for size in ("256m", "4m"))
     for each in roomy, server:
         assert connect(each).store(b"k", b"v" * MIB) == b"STORED"
-        for _ in range(8):
+        for _ in range(60):
             connect(each).send(b"get k\r\n" * 100)
     wait_for("they are closed", lambda: server.stat("stalled_kicks"))
-    wait_for("memory is free again", lambda: server.stat("buffered_bytes") <= 2 * MIB)
+    wait_for("memory is free again", lambda: server.stat("buffered_bytes") < 2 * MIB)
     assert connect(server).get(b"k") == b"v" * MIB
     holds_for("those with room stay", lambda: roomy.stat("stalled_kicks") == 0, 0.3)
 
 
-def send_and_reset(server, request):
+def peak_bytes(server):
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * KIB
+
+
+@pytest.mark.parametrize(
+    ("nodes", "verb", "size"),
+    [(1, b"get", 15_000), (3, b"get", 15_000), (3, b"get", 500_000), (3, b"gat 0", 15_000)],
+)
+def test_many_slow_readers_stay_within_the_limit_and_starve_nobody(rig, connect, nodes, verb, size):
+    limit, rig.binary = 32 * MIB, RELEASE
+    flags = "-t", 2, "--buffer-memory", "32m"
+    server = rig.cluster(nodes, *flags)[0] if nodes > 1 else rig.standalone(*flags)
+    items = dict.fromkeys(keys_named("big", 3_000_000 // size), b"v" * size)
+    other = connect(server)
+    assert other.set_many(items) == len(items)
+    before = peak_bytes(server)
+    readers = [connect(server) for _ in range(200)]
+    for reader in readers:
+        reader.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * KIB)
+        reader.send(b"%s %s\r\n" % (verb, b" ".join(items)) * 5)
+
+    def has_closed_some():
+        stats = other.stats()
+        assert int(stats["buffered_bytes"]) <= limit
+        assert other.get(b"big:0") == items[b"big:0"]
+        return int(stats["stalled_kicks"])
+
+    wait_for("memory runs short", has_closed_some)
+    assert other.get_many(list(items)) == items
+    assert peak_bytes(server) - before < limit + 8 * MIB
+    for reader in readers:
+        reader.close()
+    wait_for("the memory is given back", lambda: server.resident_bytes() - before < 8 * MIB)
+
+
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_more_large_writes_than_memory_holds_take_turns(rig, connect, nodes):
+    rig.binary = RELEASE
+    flags = "-t", 2, "--buffer-memory", "16m", "--request-timeout", "20s"
+    server = rig.cluster(nodes, *flags)[0] if nodes > 1 else rig.standalone(*flags)
+    other, writers = connect(server), [connect(server) for _ in range(60)]
+    with concurrent.futures.ThreadPoolExecutor(len(writers)) as pool:
+        writes = [
+            pool.submit(lambda c=c, k=k: {c.store(k, b"v" * MIB) for _ in range(3)})
+            for c, k in zip(writers, keys_named("page", 10) * 6, strict=True)
+        ]
+        while not all(write.done() for write in writes):
+            assert other.store(b"small", b"v") == b"STORED"
+            assert int(other.stats()["buffered_bytes"]) <= 16 * MIB
+    assert [write.result() for write in writes] == [{b"STORED"}] * len(writers)
+
+
+@contextlib.contextmanager
+def client_that_resets(server):
     with server.client() as client:
-        assert client.ask(b"mn\r\n" + request.removesuffix(b"\r\n")) == b"MN"
+        yield client
         client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-def test_a_client_that_resets_while_its_batch_waits_harms_nothing(cluster, connect):
+def test_a_client_that_resets_while_its_batch_waits_harms_nothing(rig, connect):
+    """Without two of its three voters, the cluster can answer no write until they are back."""
+    cluster = rig.cluster(3, "--request-timeout", "60s")
     keys = keys_named("orphan", 50)
-    cluster[1].pause()
+    for node in cluster[1], cluster[2]:
+        node.pause()
     for request in b"".join(b"ms %s 1\r\nv\r\n" % key for key in keys), b"stats cluster\r\n":
-        send_and_reset(cluster[0], request)
-    cluster[1].resume()
+        with client_that_resets(cluster[0]) as leaver:
+            assert leaver.ask(b"mn\r\n" + request.removesuffix(b"\r\n")) == b"MN"
+    assert cluster[0].stat("cmd_set") == 0, "the batch no longer waited"
+    for node in cluster[1], cluster[2]:
+        node.resume()
     client = connect(cluster[0])
     wait_for("the batch ends", lambda: len(client.get_many(keys)) == len(keys))
     wait_for("its connection is gone", lambda: client.stats()["curr_connections"] == "1")

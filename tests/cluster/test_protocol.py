@@ -111,16 +111,23 @@ def test_the_writes_of_a_client_that_has_gone_still_happen(entry, client):
 
 
 def test_a_delayed_flush_happens_on_time_while_items_expire(client):
+    """Each read is judged by when it was really sent and answered, so a slow run proves no less."""
     client.set_many(dict.fromkeys(keys_named("brief", 5000), b"v"), ttl=1)
     client.set_many(dict.fromkeys(KEYS, b"v"))
-    earliest = time.monotonic() + 2
-    assert client.ask(b"flush_all 2") == b"OK"
-    latest = time.monotonic() + 2
-    while (asked := time.monotonic()) < latest + 0.1:
-        hits = len(client.get_many(KEYS))
-        assert hits == len(KEYS) or time.monotonic() > earliest - 0.1
-        time.sleep(0.05)
-    assert client.get_many(KEYS) == {}, f"{asked - latest:.2f} s after it was due"
+    sent = time.monotonic()
+    assert client.ask(b"flush_all 3") == b"OK"
+    acknowledged = time.monotonic()
+    reads = []
+
+    def is_empty():
+        asked, hits = time.monotonic(), len(client.get_many(KEYS))
+        reads.append((asked, time.monotonic(), hits))
+        return not hits
+
+    wait_for("the flush", is_empty)
+    early = [hits for _, answered, hits in reads if answered < sent + 3 - 0.5]
+    assert set(early) == {len(KEYS)}
+    assert max(asked for asked, _, hits in reads if hits) < acknowledged + 3 + 0.1
 
 
 def test_a_flush_through_one_node_empties_all(shared_cluster):

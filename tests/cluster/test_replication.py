@@ -86,3 +86,33 @@ def test_a_multiget_asks_each_peer_once_and_a_hash_tag_only_one(rig):
         fields = [b"age", b"name", b"city", b"team", b"rank"]
         pages = [[b"user-%d-%s" % (user, field) for field in fields] for user in range(60)]
         assert {peer_requests(client, page) for page in pages} == {0, 1}
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_wide_gat_asks_each_peer_a_few_times(rig, size):
+    node = rig.cluster(3, "-t", 1)[0]
+    items = dict.fromkeys(keys_named("gat", 100 if size == 1 else 9), b"v" * size)
+    most = 3 if size == 1 else 6  # the last key waits, and a large value is first announced
+    with node.client() as client:
+        client.set_many(items)
+        before = node.stat("peer_requests")
+        client.send(b"gat 100 " + b" ".join(items) + b"\r\n")
+        assert client.values() == items
+        assert node.stat("peer_requests") - before <= most
+        before = node.stat("peer_requests")
+        client.send(b"".join(b"mg %s T200 t\r\n" % key for key in items))
+        assert {client.line() for _ in items} == {b"HD t200"}
+        assert node.stat("peer_requests") - before <= 3
+
+
+def test_a_gat_that_times_out_is_a_miss_and_a_touch_an_error(rig):
+    cluster = rig.cluster(3, "--copies", 3, "--request-timeout", "1s")
+    with cluster[0].client() as client:
+        assert client.store(b"k", b"v") == b"STORED"
+        for node in cluster[1], cluster[2]:
+            node.pause()
+        client.send(b"gat 100 k\r\nmg k T100 v\r\nmg k T100\r\ntouch k 100\r\n")
+        replies = [client.line() for _ in range(4)]
+        for node in cluster[1], cluster[2]:
+            node.resume()
+    assert replies == [b"END", b"EN", b"EN", b"SERVER_ERROR cluster unavailable"]

@@ -31,7 +31,8 @@ foreach(source ${tests})
 endforeach()
 
 # A mutant is the simulator with one safeguard cut out of a copy of one source file. Its test passes
-# only if the checker objects to what clients or copies hold, within the seeds that every build runs.
+# only if the checker objects to what clients or copies hold, within a few thousand seeds.
+# Given the name of a program of scenarios, it passes only if one of those fails.
 function(sim_mutant name file text replacement)
   set(source ${PROJECT_SOURCE_DIR}/replication/${file})
   set(patched ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name}.c)
@@ -43,10 +44,18 @@ function(sim_mutant name file text replacement)
     VERBATIM)
   # The patched object comes first on the link line, so the library's own is never used.
   sim_replication(${name}_patch OBJECT ${patched})
+  if(ARGN)
+    add_executable(${name} test_${ARGN}.c scene.c)
+    target_link_libraries(${name} PRIVATE ${name}_patch sim PkgConfig::CMOCKA m)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "FAILED TEST|Test teardown failed")
+    return()
+  endif()
   add_executable(${name} $<TARGET_OBJECTS:sim_main>)
   target_link_libraries(${name} PRIVATE ${name}_patch sim)
-  add_test(NAME ${name} COMMAND ${name} --first 1 ${seeds})
+  add_test(NAME ${name} COMMAND ${name} --first 1 4000)
   set(symptoms "stale value|flushed value|lost write|wrong lifetime|token of|copies disagree")
+  string(APPEND symptoms "|overtook an earlier")
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+: (${symptoms})")
 endfunction()
 
@@ -58,3 +67,12 @@ sim_mutant(sim_without_wait_for_backups primary.c
 sim_mutant(sim_without_resend primary.c
   "doubts_list(&doubts, lane->store" "doubts_list(&vnode->doubts, lane->store")
 sim_mutant(sim_relaying_refused_records relay.c "lane->vnodes[number].source != link" "false")
+sim_mutant(sim_without_unlock_order wave.c "OP_DELETE && wave->has_stores" "OP_DELETE && false")
+sim_mutant(sim_overtaking_a_gat wave.c "!wave->has_fetches ||" "true ||" order)
+sim_mutant(sim_without_time_in_transit peer_clock.c "MIN_OF(reading.other_ms, now_ms)" "now_ms")
+sim_mutant(sim_without_backdating primary.c "late_ms > LIFETIME_SLACK_MS" "false")
+sim_mutant(sim_with_late_writes primary.c "job->start_by_ms <= lane->now_ms" "false" order)
+sim_mutant(sim_with_one_credit session.c "credit_kind_of_write(session->value_bytes)" "CREDIT_LARGE"
+  overload)
+sim_mutant(sim_keeping_every_reply session.c
+  "stage_has_room(&session->stage, size, is_next(session, job))" "true" overload)

@@ -87,6 +87,7 @@ static bool take_answer(void *context, uint32_t index, const struct request *req
     }
     struct call *call = &batch->calls[batch->answered++];
     call->answered_ns = world_stamp(world);
+    call->started_ns = batch->started_ns;
     call->waited_ns = world->now_ns - batch->progress_ns;
     batch->progress_ns = world->now_ns;
     call->result = *result;
@@ -107,17 +108,21 @@ static void end_pause(void *subject) {
     if (!thread_enter(&batch->worker->thread, end_pause, batch)) return;
     batch->paused = false;
     batch->progress_ns = world_of(batch)->now_ns;
+    batch->started_ns = NEVER;
     run_batch(batch);
 }
 
 static void run_session(struct batch *batch) {
     struct world *world = world_of(batch);
+    batch->started_ns = MIN_OF(batch->started_ns, world->now_ns);
     enum session_state state =
         session_run(batch->session, process_now_ms(batch->worker->thread.process));
     if (state == SESSION_PAUSED) {
         uint64_t most_ns = world_chance(world, 3) ? SECONDS(4) : MS(20);
         uint64_t pause_ns = batch->pause_ns ? batch->pause_ns : world_between(world, 0, most_ns);
         world_post(world, world->now_ns + pause_ns, end_pause, batch);
+    } else if (state == SESSION_STARVED) {
+        world_post(world, world->now_ns + MS(2), run_batch, batch);
     } else if (state == SESSION_DONE) {
         if (batch->answered != batch->count)
             world_fail(world, "no answer: %s", call_describe(&batch->calls[batch->answered]).text);
@@ -149,9 +154,11 @@ static const struct session_host session_host = {take_answer, resume};
 static void start_batch(void *subject) {
     struct batch *batch = subject;
     if (!thread_enter(&batch->worker->thread, start_batch, batch)) return;
+    batch->started_ns = NEVER;
     batch->session = session_open(batch->worker->lane, &session_host, batch);
     for (uint32_t i = 0; i < batch->count; i++) {
         struct request *request = session_next(batch->session);
+        CHECK(request);
         *request = batch->calls[i].request;
         session_add(batch->session, request);
     }

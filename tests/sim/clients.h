@@ -13,6 +13,7 @@ struct call {
     uint32_t key;
     uint32_t decision; /* its place in the key's history; 0 until a primary decides it */
     uint64_t answered_ns;
+    uint64_t started_ns;  /* its batch's, at the answer */
     uint64_t waited_ns;   /* since the answer before it */
     struct result result; /* without the bytes */
     uint64_t digest;      /* of the bytes */
@@ -26,6 +27,7 @@ struct batch {
     uint32_t pause_percent; /* how often the client stops reading for a moment */
     uint64_t pause_ns;      /* unless 0, the length of that moment */
     uint64_t sent_ns, progress_ns;
+    uint64_t started_ns; /* when its node took it up, or did so again after a pause */
     bool paused, done;
     struct batch *next; /* among those that are not done */
 };

@@ -1,5 +1,6 @@
 #include "tests/sim/history.h"
 
+#include "replication/lifetime.h"
 #include "tests/sim/timeline.h"
 
 #include <inttypes.h>
@@ -157,11 +158,28 @@ static const char *judge_request(const struct timeline *timeline, const struct r
                                  const struct decision *decision) {
     const struct call *call = decision->call;
     if (call->decision && !request_is_read(request)) return "applied twice";
+    if (call->answered_ns != NEVER &&
+        call->waited_ns >= MS(REQUEST_TIMEOUT_MS) * 1000 / (1000 - CLOCK_DRIFT_PERMILLE) &&
+        !request_is_read(request))
+        return "applied after its timeout";
     if (!is_same_request(&call->request, request)) return "changed on its way";
     if (request->op == OP_ADD && !(request->options & REQUEST_COMPARE) &&
         decision->result.status == STATUS_OK && decision->before.presence != ITEM_ABSENT)
         return "lock taken twice";
     return judge_token(timeline, decision);
+}
+
+/* A lifetime that a write gives counts from when the client's node took up the request. A store
+ * with REQUEST_INVALIDATE may or may not give one. */
+static void date_lifetime(struct decision *decision) {
+    const struct call *call = decision->call;
+    const struct request *request = &call->request;
+    decision->aged_from_ns[0] = decision->aged_from_ns[1] = decision->decided_ns;
+    if (!lifetime_given_s(request, &decision->result)) return;
+    decision->aged_from_ns[0] = call->batch->sent_ns;
+    if (request->op == OP_SET && (request->options & REQUEST_INVALIDATE)) return;
+    uint64_t started_ns = call->answered_ns == NEVER ? call->batch->started_ns : call->started_ns;
+    decision->aged_from_ns[1] = MIN_OF(started_ns, decision->decided_ns);
 }
 
 static void pull_trigger(struct history *history, uint32_t node) {
@@ -195,6 +213,7 @@ void history_judge_decision(struct history *history, const struct request *reque
     TRACE(world, "n%u.%u decides %s: value #%u becomes #%u, token %" PRIu64 ", %" PRId64 " ms left",
           decision.node, worker->index, call_describe(call).text, before->flags, after->flags,
           after->token, after->ttl_ms);
+    date_lifetime(&decision);
     struct sighting sighting = sight_now(history, timeline, before);
     sighting.call = call;
     const struct decision *source = judge(history, timeline, &sighting, "primary", decision.node);
@@ -234,7 +253,9 @@ static bool is_unconditional(const struct call *call) {
     const struct request *request = &call->request;
     bool extends = request->op == OP_APPEND || request->op == OP_PREPEND;
     return is_plain(call) || (extends && !(request->options & ~(unsigned)REQUEST_VALUE)) ||
-           (request->op == OP_GET && request->options == REQUEST_TOUCH);
+           (request->op == OP_GET &&
+            !(request->options &
+              ~(unsigned)(REQUEST_VALUE | REQUEST_NO_BUMP | REQUEST_CLAIM | REQUEST_TOUCH)));
 }
 
 /* Whether they and all between are unconditional, or are the same conditional write. */
@@ -252,8 +273,10 @@ static bool are_of_one_run(const struct call *earlier, const struct call *later)
 
 /* Whether `earlier` must take effect before `later`, which follows it in a batch. */
 static bool must_precede(const struct call *earlier, const struct call *later) {
+    bool unlocks = is_last_write(later) ||
+                   (later->request.op == OP_DELETE && earlier->request.op != OP_DELETE);
     return earlier->key == later->key || !are_of_one_run(earlier, later) ||
-           (is_last_write(later) && !request_is_read(&earlier->request));
+           (unlocks && !request_is_read(&earlier->request));
 }
 
 /* Store, then unlock; lock, then read. The read follows `lock`, so it must see what the clients who

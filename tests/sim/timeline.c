@@ -2,24 +2,30 @@
 
 #include "tests/sim/rings.h"
 
-/* Deadlines travel as time remaining, so each trip lengthens a lifetime by as long as it takes.
- * This covers ordinary trips. A queue behind a narrow window, and faults, add to it. */
-#define LATE_NS MS(500)
+/* However long an item or its request was held up, it lives at most this much too long. */
+#define LATE_NS MS(100)
+
+/* Each trip rounds a deadline down to the next store's tick of 64 ms, and loses what the sender
+ * does not know of the receiver's clock. */
+#define EARLY_NS MS(400)
 #define LONGEST_QUEUE_BYTES (4 << 20)
 
-/* Each trip also rounds a deadline down to the next store's tick of 64 ms. */
-#define EARLY_NS MS(400)
-
-/* How much of an item's life can pass in this much true time. */
-static int64_t most_spent_ms(uint64_t duration_ns) {
-    return (int64_t)((duration_ns + EARLY_NS) * (1000 + CLOCK_DRIFT_PERMILLE) / SECONDS(1));
-}
-
-static int64_t least_spent_ms(const struct world *world, uint64_t from_ns, uint64_t to_ns) {
+/* While readings of a clock are held up, what is known of it falls behind by a tenth of that time,
+ * and by as much again if it is the faster one. */
+static uint64_t clock_doubt_ns(const struct world *world, uint64_t since_ns) {
     uint64_t queued_ns =
         2 * world->config.latency_ns * LONGEST_QUEUE_BYTES / world->config.window_bytes;
-    uint64_t in_transit_ns = LATE_NS + queued_ns + world_delay_since(world, from_ns);
-    int64_t duration_ns = (int64_t)to_ns - (int64_t)(from_ns + in_transit_ns);
+    return (queued_ns + world_delay_since(world, since_ns)) / 5;
+}
+
+/* How much of an item's life can pass between two true times. */
+static int64_t most_spent_ms(const struct world *world, uint64_t from_ns, uint64_t to_ns) {
+    uint64_t duration_ns = to_ns - from_ns + EARLY_NS + clock_doubt_ns(world, from_ns);
+    return (int64_t)(duration_ns * (1000 + CLOCK_DRIFT_PERMILLE) / SECONDS(1));
+}
+
+static int64_t least_spent_ms(uint64_t from_ns, uint64_t to_ns) {
+    int64_t duration_ns = (int64_t)to_ns - (int64_t)(from_ns + LATE_NS);
     return duration_ns * (1000 - CLOCK_DRIFT_PERMILLE) / (int64_t)SECONDS(1);
 }
 
@@ -42,9 +48,9 @@ static bool may_have_flushed(const struct world *world, const struct call *flush
                              uint64_t to_ns) {
     int64_t delay_ms = (int64_t)flush->request.ttl_s * 1000;
     uint64_t sent_ns = flush->batch->sent_ns;
-    if (to_ns < sent_ns || most_spent_ms(to_ns - sent_ns) < delay_ms) return false;
+    if (to_ns < sent_ns || most_spent_ms(world, sent_ns, to_ns) < delay_ms) return false;
     if (!succeeded(flush) || from_ns < flush->answered_ns) return true;
-    return delay_ms > 0 && least_spent_ms(world, flush->answered_ns, from_ns) < delay_ms;
+    return delay_ms > 0 && least_spent_ms(flush->answered_ns, from_ns) < delay_ms;
 }
 
 /* A delayed flush gives way to any other that runs before it is due. */
@@ -70,8 +76,9 @@ static bool surely_flushed(const struct world *world, const struct buffer *flush
             if (older && (flush->answered_ns < sighting->from_ns ||
                           comes_before_in_batch(flush, sighting->call)))
                 return true;
-        } else if ((older || most_spent_ms(decision->born_ns - sent_ns) < delay_ms) &&
-                   least_spent_ms(world, flush->answered_ns, sighting->from_ns) > delay_ms &&
+        } else if ((older || most_spent_ms(world, sent_ns, decision->born_ns) < delay_ms) &&
+                   least_spent_ms(flush->answered_ns, sighting->from_ns) > 0 &&
+                   least_spent_ms(flush->started_ns, sighting->from_ns) > delay_ms &&
                    !may_be_replaced(flushes, flush) &&
                    !rings_emptied_after(world->rings, sent_ns)) {
             return true;
@@ -87,7 +94,7 @@ static bool may_be_gone(const struct timeline *timeline, const struct world *wor
     if (item->presence == ITEM_ABSENT || (item->presence == ITEM_HELD && sighting->by_read))
         return true;
     if (item->ttl_ms != TTL_FOREVER &&
-        most_spent_ms(sighting->to_ns - decision->decided_ns) >= item->ttl_ms)
+        most_spent_ms(world, decision->aged_from_ns[0], sighting->to_ns) >= item->ttl_ms)
         return true;
     for (size_t i = 0; i < LIST_COUNT(struct call *, flushes); i++)
         if (may_have_flushed(world, LIST_ITEMS(struct call *, flushes)[i], decision->decided_ns,
@@ -109,9 +116,9 @@ static bool lifetime_fits(const struct world *world, const struct decision *deci
     int64_t left_ms = sighting->state.ttl_ms;
     if (given_ms == TTL_FOREVER || left_ms == TTL_FOREVER) return given_ms == left_ms;
     int64_t rounding_ms = sighting->by_read ? 999 : 0;
-    return left_ms >= given_ms - most_spent_ms(sighting->to_ns - decision->decided_ns) &&
+    return left_ms >= given_ms - most_spent_ms(world, decision->aged_from_ns[0], sighting->to_ns) &&
            left_ms - rounding_ms <=
-               given_ms - least_spent_ms(world, decision->decided_ns, sighting->from_ns);
+               given_ms - least_spent_ms(decision->aged_from_ns[1], sighting->from_ns);
 }
 
 static const char *name_stranger(const struct timeline *timeline, const struct sighting *sighting) {

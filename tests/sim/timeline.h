@@ -9,7 +9,8 @@ struct decision {
     struct result result; /* without the bytes */
     uint64_t result_digest;
     uint64_t decided_ns, acknowledged_ns;
-    uint64_t born_ns; /* since when the key has had an item without a break */
+    uint64_t aged_from_ns[2]; /* the earliest and the latest from which `after.ttl_ms` may count */
+    uint64_t born_ns;         /* since when the key has had an item without a break */
     uint64_t cluster_id;
     uint32_t epoch, node;
 };

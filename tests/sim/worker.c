@@ -2,6 +2,9 @@
 
 #include "tests/sim/tcp.h"
 
+/* In some worlds, large values in flight make memory short. */
+enum { TIGHT_EVERY_SEEDS = 4, TIGHT_MEMORY_BYTES = 1 << 20 };
+
 static struct worker *worker_of(struct thread *thread) {
     return CONTAINER_OF(thread, struct worker, thread);
 }
@@ -112,6 +115,8 @@ void workers_start(struct process *process) {
                                   .report_ready = note_report,
                                   .context = process};
     process->lanes = lanes_create(&config, process_now_ms(process));
+    if (process->world->config.seed % TIGHT_EVERY_SEEDS == TIGHT_EVERY_SEEDS - 1)
+        lanes_limit_memory(process->lanes, TIGHT_MEMORY_BYTES);
     for (uint32_t i = 0; i < process->worker_count; i++) {
         struct worker *worker = &process->workers[i];
         worker->thread = (struct thread){.process = process, .turn = take_turn};

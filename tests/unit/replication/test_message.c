@@ -50,7 +50,10 @@ static void a_request_keeps_its_extremes(void **state) {
                               .delta = UINT64_MAX - 1,
                               .initial = 7};
     struct message message;
-    message_send_request(*state, &request, false, UINT32_MAX);
+    message_send_request(
+        *state, &request,
+        &(struct terms){
+            .ticket = UINT32_MAX, .left_ms = 7, .waited_ms = UINT32_MAX, .is_large = true});
     assert_true(take(*state, &message));
     const struct request *got = &message.request;
     assert_int_equal(got->key.vnode, key.vnode);
@@ -58,7 +61,10 @@ static void a_request_keeps_its_extremes(void **state) {
     assert_memory_equal(got->value, "12345678", 8);
     assert_true(got->ttl_s < 0 && got->vivify_ttl_s == INT32_MAX && got->flags == UINT32_MAX);
     assert_true(got->token == UINT64_MAX && got->new_token == 1);
-    assert_true(got->delta == UINT64_MAX - 1 && got->initial == 7 && message.ticket == UINT32_MAX);
+    assert_true(got->delta == UINT64_MAX - 1 && got->initial == 7 &&
+                message.terms.ticket == UINT32_MAX);
+    assert_true(message.terms.left_ms == 7 && message.terms.waited_ms == UINT32_MAX);
+    assert_true(message.terms.is_large && !message.terms.is_frugal && !message.terms.as_write);
 }
 
 static void requests_that_no_client_could_make_are_refused(void **state) {
@@ -72,7 +78,7 @@ static void requests_that_no_client_could_make_are_refused(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         struct message message;
-        message_send_request(*state, &requests[i], false, 0);
+        message_send_request(*state, &requests[i], &(struct terms){0});
         assert_false(take(*state, &message));
     }
 }
@@ -105,6 +111,15 @@ static void a_reply_without_bytes_still_has_their_size(void **state) {
     assert_int_equal(message.reply.result.marks, RESULT_WON);
 }
 
+static void a_request_that_is_put_off_learns_the_size_of_its_value(void **state) {
+    struct message message;
+    message_send_reply(*state, 1, JOB_DEFERRED, &(struct result){.value.size = 8});
+    assert_true(take(*state, &message));
+    assert_true(message.reply.outcome == JOB_DEFERRED && message.reply.result.value.size == 8);
+    message_send_reply(*state, 1, JOB_DEFERRED, &(struct result){.value.size = 9});
+    assert_false(take(*state, &message));
+}
+
 static void a_relay_carries_its_route_and_no_bytes(void **state) {
     struct relay_route route = {UINT64_MAX, UINT32_MAX, RING_MAX_MEMBERS - 1};
     struct result result = {.number = 41, .token = 42};
@@ -128,7 +143,8 @@ static void a_reply_that_does_not_fit_its_request_is_refused(void **state) {
     struct job job = {
         .request = {.key = key, .op = OP_GET, .options = REQUEST_VALUE | REQUEST_TOUCH},
         .origin = 1};
-    forward_send(link, &job);
+    link->lane->credit_bytes = CREDIT_BYTES;
+    forward_write(link, &job);
     const struct result unfit[] = {{.value.size = 5}, {.status = STATUS_NEEDS_WRITE}};
     for (size_t i = 0; i < COUNT_OF(unfit); i++) {
         forward_take_relayed(link, &(struct reply){.result = unfit[i]});
@@ -149,6 +165,7 @@ int main(void) {
         LINK_TEST(requests_that_no_client_could_make_are_refused),
         LINK_TEST(a_record_carries_the_longest_lifetime),
         LINK_TEST(a_reply_without_bytes_still_has_their_size),
+        LINK_TEST(a_request_that_is_put_off_learns_the_size_of_its_value),
         LINK_TEST(a_relay_carries_its_route_and_no_bytes),
         LINK_TEST(a_reply_that_does_not_fit_its_request_is_refused),
     };

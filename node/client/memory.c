@@ -1,0 +1,115 @@
+/* Connections that wait for their turn at --buffer-memory, and its return to the system.
+ *
+ * Memory is freed by any thread and in many places, so a desk with waiting connections polls. */
+#include "node/client/connection.h"
+
+#include <malloc.h>
+
+enum {
+    POLL_MS = 1,
+    RETRY_MS = 100, /* lets those that wait notice their timeouts */
+    TRIM_MS = 1000,
+    WORTH_TRIMMING_BYTES = 2 << 20,
+};
+
+static bool has_room(const struct desk *desk, enum memory_wait purpose, size_t bytes) {
+    static const enum budget_level levels[WAIT_KINDS] = {[WAIT_RESULT] = BUDGET_RESULT,
+                                                         [WAIT_TO_READ] = BUDGET_SMALL,
+                                                         [WAIT_REQUEST] = BUDGET_REQUEST};
+    return budget_has_room(desk->clients->budget, levels[purpose], bytes);
+}
+
+static void note_queue(struct desk_memory *memory) {
+    memory->share->has_queue =
+        memory->turn != WAIT_RESULT && !TAILQ_EMPTY(&memory->waiting[WAIT_RESULT]);
+}
+
+void memory_stop_waiting(struct connection *connection) {
+    if (LIKELY(!connection->awaits)) return;
+    struct desk_memory *memory = &connection->desk->memory;
+    TAILQ_REMOVE(&memory->waiting[connection->awaits], connection, wait_links);
+    connection->awaits = WAIT_NONE;
+    note_queue(memory);
+    if (--memory->waiting_count) return;
+    uv_timer_stop(&memory->poll);
+    atomic_fetch_sub_explicit(&connection->desk->clients->starved_desks, 1, memory_order_relaxed);
+}
+
+/* Each connection that is tried and must wait again goes to the back. So trying all of a queue
+ * keeps its order. */
+static void serve_queue(struct desk *desk, enum memory_wait purpose, bool tries_all) {
+    struct desk_memory *memory = &desk->memory;
+    uint32_t count = 0;
+    struct connection *connection;
+    TAILQ_FOREACH(connection, &memory->waiting[purpose], wait_links) count++;
+    while (count-- && (connection = TAILQ_FIRST(&memory->waiting[purpose]))) {
+        bool fits = has_room(desk, purpose, SMALL_BYTES);
+        if (!fits && !tries_all) break;
+        memory->turn = fits ? purpose : WAIT_NONE;
+        memory_stop_waiting(connection);
+        connection_retry(connection);
+    }
+    memory->turn = WAIT_NONE;
+    note_queue(memory);
+}
+
+static void on_poll(uv_timer_t *timer) {
+    struct desk *desk = CONTAINER_OF(timer, struct desk, memory.poll);
+    uint64_t now_ms = clock_now_ms();
+    bool tries_all = now_ms >= desk->memory.retry_ms;
+    if (tries_all) desk->memory.retry_ms = now_ms + RETRY_MS;
+    for (enum memory_wait purpose = WAIT_RESULT; purpose < WAIT_KINDS; purpose++)
+        serve_queue(desk, purpose, tries_all);
+}
+
+RARE void memory_wait(struct connection *connection, enum memory_wait purpose) {
+    struct desk_memory *memory = &connection->desk->memory;
+    if (connection->awaits) return;
+    connection->awaits = (uint8_t)purpose;
+    TAILQ_INSERT_TAIL(&memory->waiting[purpose], connection, wait_links);
+    note_queue(memory);
+    if (memory->waiting_count++) return;
+    uv_timer_start(&memory->poll, on_poll, POLL_MS, POLL_MS);
+    atomic_fetch_add_explicit(&connection->desk->clients->starved_desks, 1, memory_order_relaxed);
+}
+
+APART bool memory_ask(struct connection *connection, enum memory_wait purpose, size_t bytes) {
+    const struct desk_memory *memory = &connection->desk->memory;
+    bool is_first = memory->turn == purpose || TAILQ_EMPTY(&memory->waiting[purpose]);
+    if (is_first && has_room(connection->desk, purpose, bytes)) return true;
+    memory_wait(connection, purpose);
+    return false;
+}
+
+bool memory_is_short(const struct clients *clients) {
+    return budget_is_tight(clients->budget) ||
+           atomic_load_explicit(&clients->starved_desks, memory_order_relaxed);
+}
+
+/* Once a whole period has needed much less than an earlier one. */
+static void on_trim(uv_timer_t *timer) {
+    struct desk *desk = CONTAINER_OF(timer, struct desk, memory.trim);
+    struct desk_memory *memory = &desk->memory;
+    size_t peak_bytes = memory->share->peak_bytes;
+    memory->share->peak_bytes = memory->share->used_bytes;
+    memory->high_bytes = MAX_OF(memory->high_bytes, peak_bytes);
+    if (memory->high_bytes < WORTH_TRIMMING_BYTES + 2 * peak_bytes) return;
+    memory->high_bytes = peak_bytes;
+    workspace_free_spares(desk);
+    lane_free_spares(desk->worker->lane);
+    malloc_trim(0);
+}
+
+void memory_start(struct desk *desk) {
+    struct desk_memory *memory = &desk->memory;
+    memory->share = lane_budget_share(desk->worker->lane);
+    for (size_t i = 0; i < WAIT_KINDS; i++) TAILQ_INIT(&memory->waiting[i]);
+    uv_timer_init(&desk->worker->loop, &memory->poll);
+    uv_timer_init(&desk->worker->loop, &memory->trim);
+    uv_timer_start(&memory->trim, on_trim, TRIM_MS, TRIM_MS);
+}
+
+void memory_stop(struct desk *desk) {
+    uv_close((uv_handle_t *)&desk->memory.poll, NULL);
+    uv_close((uv_handle_t *)&desk->memory.trim, NULL);
+}
