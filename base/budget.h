@@ -16,6 +16,7 @@ enum budget_level {
     BUDGET_REQUEST = 10, /* a large request */
     BUDGET_RESULT = 14,  /* a large value that is needed to go on */
     BUDGET_SMALL = 15,   /* a small request or value */
+    BUDGET_ALL = 16,     /* a small request of a client that is known to read its replies */
 };
 
 /* A share reaches the total in steps of this size, so small requests touch no shared memory. */

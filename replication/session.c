@@ -425,5 +425,6 @@ bool session_is_slow(const struct session *session) {
 }
 
 size_t session_count_own_bytes(const struct session *session) {
-    return sizeof *session + session->capacity * sizeof *session->jobs + STAGE_FREE_BYTES;
+    return sizeof *session + session->capacity * sizeof *session->jobs +
+           stage_count_own_bytes(&session->stage);
 }

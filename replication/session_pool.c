@@ -49,11 +49,12 @@ void session_close(struct session *session) {
     struct lane *lane = session->lane;
     CHECK(!session->in_flight && !session->answered);
     session->count = 0;
-    if (lane->spare_session_count >= MAX_SPARE_SESSIONS && !session->listed) {
-        free_session(session);
-        return;
-    }
     if (lane->spare_session_count >= LARGE_SPARE_SESSIONS) {
+        if (!session->listed && (lane->spare_session_count >= MAX_SPARE_SESSIONS ||
+                                 budget_is_tight(lane->share.budget))) {
+            free_session(session);
+            return;
+        }
         if (session->stage.small.capacity > SPARE_STAGE_BYTES) buffer_free(&session->stage.small);
         if (session->capacity > SMALL_JOBS) {
             session->capacity = SMALL_JOBS;

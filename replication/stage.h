@@ -21,6 +21,12 @@ struct stage {
     size_t held_bytes;     /* its part of the share */
 };
 
+/* What it holds, or may take unasked, beside its part of the share. */
+static inline size_t stage_count_own_bytes(const struct stage *stage) {
+    bool is_in_share = buffer_size(&stage->small) > STAGE_FREE_BYTES;
+    return STAGE_FREE_BYTES + (is_in_share ? 0 : stage->small.capacity);
+}
+
 /* Whether there is memory for one more value. The next to be answered may take more of it. */
 bool stage_has_room(const struct stage *stage, size_t size, bool is_next);
 

@@ -240,8 +240,11 @@ void connection_retry(struct connection *connection) {
 /* How much to read while memory is short. A request that is still arriving may fill its buffer. */
 RARE static size_t ration_input(struct connection *connection) {
     if (!connection->workspace) {
-        if (!memory_ask(connection, WAIT_TO_READ, SMALL_BYTES)) return 0;
+        enum memory_wait purpose = connection->has_finished ? WAIT_TO_READ_AGAIN : WAIT_TO_READ;
+        if (!memory_ask(connection, purpose, FRUGAL_WORKSPACE_BYTES)) return 0;
         workspace_borrow(connection);
+        connection->workspace->least_bytes = FRUGAL_WORKSPACE_BYTES;
+        workspace_count_memory(connection->workspace);
     }
     const struct workspace *workspace = connection->workspace;
     if (workspace->phase != PHASE_IDLE || connection->blocked) return 0;

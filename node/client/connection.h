@@ -15,10 +15,11 @@
 #include <sys/queue.h>
 
 enum {
-    INPUT_BYTES = 64 << 10,         /* a larger request gets a buffer of its own */
-    OUTPUT_PAUSE_BYTES = 128 << 10, /* no request runs while this much is unsent */
-    SMALL_BYTES = 16 << 10,         /* of input or output */
-    FRUGAL_READ_BYTES = 4 << 10,    /* the most to read ahead while memory is short */
+    INPUT_BYTES = 64 << 10,             /* a larger request gets a buffer of its own */
+    OUTPUT_PAUSE_BYTES = 128 << 10,     /* no request runs while this much is unsent */
+    SMALL_BYTES = 16 << 10,             /* of input or output */
+    FRUGAL_READ_BYTES = 4 << 10,        /* the most to read ahead while memory is short */
+    FRUGAL_WORKSPACE_BYTES = 128 << 10, /* what a workspace may then grow to without asking */
     GATHERED_CONNECTIONS = 32,
 };
 
@@ -63,6 +64,7 @@ struct workspace {
     bool is_kept;                /* beyond the event that it was borrowed for */
     LIST_ENTRY(workspace) links; /* among the desk's kept or spare ones */
     size_t held_bytes;           /* its part of the desk's share of memory */
+    size_t least_bytes;          /* the least that it counts as, having been granted that */
     size_t touched_bytes;        /* of `room`, by reads that were not small */
     size_t moved_bytes;          /* read or sent since `progress_ms` */
     uint64_t progress_ms;
@@ -71,8 +73,16 @@ struct workspace {
     char room[INPUT_BYTES];
 };
 
-/* What a connection needs memory for. Earlier ones are served first. */
-enum memory_wait { WAIT_NONE, WAIT_RESULT, WAIT_TO_READ, WAIT_REQUEST, WAIT_KINDS };
+/* What a connection needs memory for. Earlier ones are served first, so a client that has
+ * finished a request before does not queue behind a flood of new ones. */
+enum memory_wait {
+    WAIT_NONE,
+    WAIT_TO_READ_AGAIN,
+    WAIT_RESULT,
+    WAIT_TO_READ,
+    WAIT_REQUEST,
+    WAIT_KINDS
+};
 
 struct connection {
     struct channel channel;
@@ -81,13 +91,14 @@ struct connection {
     struct parser parser;
     uint32_t large_bytes; /* the size of its last batch, if that did not fit a workspace */
     bool input_ended;
-    bool ending;    /* parse no more; close once the output is sent */
-    bool blocked;   /* the socket takes no more for now */
-    bool gone;      /* the socket is closed; a batch still runs to its end */
-    bool released;  /* libuv is done with the channel */
-    bool gives_way; /* it is in the desk's `busy` list */
-    bool gathered;  /* it is among the desk's `gathered`, and waits for that */
-    uint8_t awaits; /* an enum memory_wait */
+    bool has_finished; /* it has been idle after a request, so it reads its replies */
+    bool ending;       /* parse no more; close once the output is sent */
+    bool blocked;      /* the socket takes no more for now */
+    bool gone;         /* the socket is closed; a batch still runs to its end */
+    bool released;     /* libuv is done with the channel */
+    bool gives_way;    /* it is in the desk's `busy` list */
+    bool gathered;     /* it is among the desk's `gathered`, and waits for that */
+    uint8_t awaits;    /* an enum memory_wait */
     LIST_ENTRY(connection) links, busy_links;
     TAILQ_ENTRY(connection) wait_links;
     int fd;                     /* any thread, under the desk's `roster_lock` */
@@ -168,6 +179,7 @@ struct clients {
     void *drained_context;
 
     const struct budget *budget;
+    _Atomic uint64_t trimmed_ms;
     atomic_uint starved_desks; /* with connections that wait for memory */
 };
 
@@ -232,13 +244,16 @@ void connection_drop(struct connection *connection);
 void memory_start(struct desk *desk);
 void memory_stop(struct desk *desk);
 
-/* Whether the connection may take memory now: WAIT_TO_READ for a workspace, or WAIT_REQUEST for a
- * large request of this size. If not, it waits. */
+/* Whether the connection may take memory now: to be read, or for a large request of this size.
+ * If not, it waits. */
 bool memory_ask(struct connection *connection, enum memory_wait purpose, size_t bytes);
 
 /* Has connection_retry called when the connection's turn comes, and now and then before. */
 void memory_wait(struct connection *connection, enum memory_wait purpose);
 void memory_stop_waiting(struct connection *connection);
+
+/* While memory is short: gives what is free back to the system, since that is not counted. */
+void memory_give_back(struct desk *desk, uint64_t now_ms);
 
 /* Whether clients that have stalled must give up theirs. */
 bool memory_is_short(const struct clients *clients);

@@ -90,6 +90,7 @@ static void on_sweep(uv_timer_t *timer) {
                 shed(desk, workspace, now_ms);
         }
     }
+    if (is_tight) memory_give_back(desk, now_ms);
     if (LIST_EMPTY(&desk->kept)) uv_timer_stop(timer);
 }
 

@@ -9,11 +9,13 @@ enum {
     POLL_MS = 1,
     RETRY_MS = 100, /* lets those that wait notice their timeouts */
     TRIM_MS = 1000,
+    SHORT_TRIM_MS = 50, /* the least between two, while memory is short */
     WORTH_TRIMMING_BYTES = 2 << 20,
 };
 
 static bool has_room(const struct desk *desk, enum memory_wait purpose, size_t bytes) {
-    static const enum budget_level levels[WAIT_KINDS] = {[WAIT_RESULT] = BUDGET_RESULT,
+    static const enum budget_level levels[WAIT_KINDS] = {[WAIT_TO_READ_AGAIN] = BUDGET_ALL,
+                                                         [WAIT_RESULT] = BUDGET_RESULT,
                                                          [WAIT_TO_READ] = BUDGET_SMALL,
                                                          [WAIT_REQUEST] = BUDGET_REQUEST};
     return budget_has_room(desk->clients->budget, levels[purpose], bytes);
@@ -43,7 +45,7 @@ static void serve_queue(struct desk *desk, enum memory_wait purpose, bool tries_
     struct connection *connection;
     TAILQ_FOREACH(connection, &memory->waiting[purpose], wait_links) count++;
     while (count-- && (connection = TAILQ_FIRST(&memory->waiting[purpose]))) {
-        bool fits = has_room(desk, purpose, SMALL_BYTES);
+        bool fits = has_room(desk, purpose, FRUGAL_WORKSPACE_BYTES);
         if (!fits && !tries_all) break;
         memory->turn = fits ? purpose : WAIT_NONE;
         memory_stop_waiting(connection);
@@ -58,7 +60,7 @@ static void on_poll(uv_timer_t *timer) {
     uint64_t now_ms = clock_now_ms();
     bool tries_all = now_ms >= desk->memory.retry_ms;
     if (tries_all) desk->memory.retry_ms = now_ms + RETRY_MS;
-    for (enum memory_wait purpose = WAIT_RESULT; purpose < WAIT_KINDS; purpose++)
+    for (enum memory_wait purpose = WAIT_NONE + 1; purpose < WAIT_KINDS; purpose++)
         serve_queue(desk, purpose, tries_all);
 }
 
@@ -86,6 +88,21 @@ bool memory_is_short(const struct clients *clients) {
            atomic_load_explicit(&clients->starved_desks, memory_order_relaxed);
 }
 
+static void free_spares(struct desk *desk) {
+    workspace_free_spares(desk);
+    lane_free_spares(desk->worker->lane);
+}
+
+/* Trimming covers the heaps of all threads, so the desks take turns. */
+void memory_give_back(struct desk *desk, uint64_t now_ms) {
+    free_spares(desk);
+    _Atomic uint64_t *trimmed_ms = &desk->clients->trimmed_ms;
+    uint64_t last_ms = atomic_load_explicit(trimmed_ms, memory_order_relaxed);
+    if (now_ms >= last_ms + SHORT_TRIM_MS &&
+        atomic_compare_exchange_strong(trimmed_ms, &last_ms, now_ms))
+        malloc_trim(0);
+}
+
 /* Once a whole period has needed much less than an earlier one. */
 static void on_trim(uv_timer_t *timer) {
     struct desk *desk = CONTAINER_OF(timer, struct desk, memory.trim);
@@ -95,8 +112,7 @@ static void on_trim(uv_timer_t *timer) {
     memory->high_bytes = MAX_OF(memory->high_bytes, peak_bytes);
     if (memory->high_bytes < WORTH_TRIMMING_BYTES + 2 * peak_bytes) return;
     memory->high_bytes = peak_bytes;
-    workspace_free_spares(desk);
-    lane_free_spares(desk->worker->lane);
+    free_spares(desk);
     malloc_trim(0);
 }
 

@@ -2,6 +2,8 @@
 #include "node/client/connection.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     SPARES = 256,     /* kept by each desk */
@@ -22,7 +24,7 @@ APART void workspace_count_memory(struct workspace *workspace) {
     else
         bytes += INPUT_BYTES + workspace->input_capacity;
     if (workspace->session) bytes += session_count_own_bytes(workspace->session);
-    hold(workspace, bytes);
+    hold(workspace, MAX_OF(bytes, workspace->least_bytes));
 }
 
 APART static void resize_input(struct workspace *workspace, size_t capacity) {
@@ -74,6 +76,20 @@ bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes, uint6
     return true;
 }
 
+/* Only the part of `room` that is used counts, so the rest must not keep what the heap had there.
+ */
+RARE static struct workspace *create_workspace(void) {
+    struct workspace *workspace = must_realloc(NULL, 1, sizeof *workspace);
+    memset(workspace, 0, offsetof(struct workspace, room));
+    workspace->input = workspace->room;
+    workspace->input_capacity = INPUT_BYTES;
+    size_t page_bytes = (size_t)getpagesize();
+    size_t skipped_bytes = -(uintptr_t)workspace->room % page_bytes;
+    (void)madvise(workspace->room + skipped_bytes,
+                  (INPUT_BYTES - skipped_bytes) / page_bytes * page_bytes, MADV_DONTNEED);
+    return workspace;
+}
+
 void workspace_borrow(struct connection *connection) {
     struct desk *desk = connection->desk;
     struct workspace *workspace = LIST_FIRST(&desk->spare);
@@ -81,10 +97,7 @@ void workspace_borrow(struct connection *connection) {
         LIST_REMOVE(workspace, links);
         desk->spare_count--;
     } else {
-        workspace = must_realloc(NULL, 1, sizeof *workspace);
-        memset(workspace, 0, offsetof(struct workspace, room)); /* `room` stays untouched */
-        workspace->input = workspace->room;
-        workspace->input_capacity = INPUT_BYTES;
+        workspace = create_workspace();
     }
     workspace->connection = connection;
     connection->workspace = workspace;
@@ -125,8 +138,12 @@ void workspace_return(struct connection *connection) {
     struct desk *desk = connection->desk;
     struct workspace *workspace = connection->workspace;
     connection->workspace = NULL;
+    connection->has_finished = true;
     workspace_close_session(workspace);
-    if (workspace->held_bytes) hold(workspace, 0);
+    if (workspace->held_bytes) {
+        workspace->least_bytes = 0;
+        hold(workspace, 0);
+    }
     workspace->input_start = workspace->input_end;
     move_input(workspace, INPUT_BYTES);
     if (workspace->is_kept) LIST_REMOVE(workspace, links);
