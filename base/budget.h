@@ -15,8 +15,8 @@ enum budget_level {
     BUDGET_AHEAD = 8,    /* work that runs ahead of what a client reads */
     BUDGET_REQUEST = 10, /* a large request */
     BUDGET_RESULT = 14,  /* a large value that is needed to go on */
-    BUDGET_SMALL = 15,   /* a small request or value */
-    BUDGET_ALL = 16,     /* a small request of a client that is known to read its replies */
+    BUDGET_SMALL = 15,   /* a small request */
+    BUDGET_ALL = 16, /* a small value, or a small request of a client that has read its replies */
 };
 
 /* A share reaches the total in steps of this size, so small requests touch no shared memory. */

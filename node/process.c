@@ -20,6 +20,8 @@
 
 enum {
     NUDGE_SIGNAL = SIGUSR2,
+    KEPT_HEAP_BYTES = 16 << 20,
+    LARGE_FREE_BYTES = 64 << 10,
     OWN_DESCRIPTORS = 32,
     WORKER_DESCRIPTORS = 4,
     PEER_DESCRIPTORS =
@@ -60,8 +62,17 @@ bool process_begin(struct process *process, struct failure *failure) {
 
     /* Buffers for large values come and go; mapping each afresh would cost more than the copy. */
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
     return true;
+}
+
+/* malloc_trim leaves the top of a thread's own heap, which only a large free gives back. */
+void process_trim_heap(void) {
+    mallopt(M_TRIM_THRESHOLD, 0);
+    void *volatile large = must_realloc(NULL, LARGE_FREE_BYTES, 1);
+    free(large);
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
+    malloc_trim(0);
 }
 
 /* Returns the limit now in force. */

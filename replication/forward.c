@@ -74,7 +74,8 @@ static inline void send_request(struct link *link, struct job *job, enum credit_
 }
 
 void forward_read(struct link *link, struct job *job, bool is_frugal) {
-    send_request(link, job, CREDIT_READS, &(struct terms){.is_frugal = is_frugal});
+    send_request(link, job, CREDIT_READS,
+                 &(struct terms){.is_large = job->room_bytes > 0, .is_frugal = is_frugal});
 }
 
 static void send_write(struct link *link, struct job *job) {

@@ -55,7 +55,7 @@ struct terms {
     uint32_t left_ms;    /* until the sender gives a write up */
     uint32_t room_bytes; /* for the value that a write returns */
     bool as_write;       /* a read that must go to the primary */
-    bool is_large;       /* a write that waits for the credit of large ones */
+    bool is_large;       /* a write that needs large ones' credit, or a read with room set aside */
     bool is_frugal;      /* the sender is short of memory for the values that its reads return */
 };
 

@@ -93,7 +93,7 @@ static bool handle(struct link *link, struct message *message) {
     switch (message->kind) {
     case MESSAGE_REQUEST:
         if (!is_read(message)) return handle_for_owner(link, message);
-        serve_read(link, &message->request, message->terms.is_frugal);
+        serve_read(link, &message->request, &message->terms);
         return true;
     case MESSAGE_REPLY:
         return forward_take_reply(link, &message->reply);

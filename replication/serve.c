@@ -14,29 +14,39 @@ static uint64_t take_request(struct link *link) {
     return link->requests_served++;
 }
 
-/* On a link that is backed up, small values still pass, and large ones until it is twice so. */
-RARE static bool must_wait(const struct link *link, const struct request *request) {
+/* On a link that is backed up, small values still pass. A large one is only announced, and passes
+ * once the asker has set room aside, which makes askers take turns. Returns whether it replied. */
+RARE static bool put_off(struct link *link, uint64_t id, const struct request *request,
+                         bool has_room) {
     struct lane *lane = link->lane;
-    size_t backlogs = outbox_size(&link->outbox) / (BACKLOG_CREDITS * lane->credit_bytes);
-    if (backlogs < 2 && budget_has_room(lane->share.budget, BUDGET_RESULT, 0)) return false;
-    return backlogs >= 3 || lane_peek_size(lane, &request->key) > FRUGAL_REPLY_BYTES;
+    struct result result = {.value.size = lane_peek_size(lane, &request->key)};
+    bool is_large = result.value.size > FRUGAL_REPLY_BYTES && (request->options & REQUEST_VALUE);
+    if (is_large && !has_room) {
+        message_send_reply(link, id, JOB_DEFERRED, &result);
+        link->frame_reply_bytes += result.value.size;
+        return true;
+    }
+    if (budget_has_room(lane->share.budget, is_large ? BUDGET_RESULT : BUDGET_ALL, 0)) return false;
+    message_send_reply(link, id, JOB_BOUNCED, NULL);
+    return true;
 }
 
-void serve_read(struct link *link, const struct request *request, bool is_frugal) {
+void serve_read(struct link *link, const struct request *request, const struct terms *terms) {
     uint64_t id = take_request(link);
     struct lane *lane = link->lane;
     uint32_t vnode = request->key.vnode;
     link_send_soon(link);
     bool is_backed_up = link_is_backed_up(link);
-    if (!lane_may_read(lane, vnode) || (is_backed_up && must_wait(link, request))) {
+    if (!lane_may_read(lane, vnode)) {
         message_send_reply(link, id, JOB_BOUNCED, NULL);
         return;
     }
     if (link->frame_reply_bytes >= FRUGAL_REPLY_BYTES &&
-        (is_frugal || is_backed_up || link->frame_reply_bytes >= BATCH_REPLY_BYTES)) {
+        (terms->is_frugal || is_backed_up || link->frame_reply_bytes >= BATCH_REPLY_BYTES)) {
         message_send_reply(link, id, JOB_DEFERRED, NULL);
         return;
     }
+    if (UNLIKELY(is_backed_up) && put_off(link, id, request, terms->is_large)) return;
     struct result result;
     store_lock(lane->store, vnode);
     store_read(lane->store, request, lane->now_ms, &result);

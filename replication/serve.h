@@ -9,7 +9,7 @@ static inline void serve_start_frame(struct link *link) {
     link->frame_bounces = false;
 }
 
-void serve_read(struct link *link, const struct request *request, bool is_frugal);
+void serve_read(struct link *link, const struct request *request, const struct terms *terms);
 void serve_write(struct link *link, const struct request *request, const struct terms *terms);
 void serve_hint(struct lane *lane, const struct key *key);
 

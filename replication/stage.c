@@ -13,7 +13,7 @@ APART bool stage_has_room(const struct stage *stage, size_t size, bool is_next) 
     if (size + (is_next ? 0 : stage->bytes + stage->reserved_bytes) <= STAGE_FREE_BYTES)
         return true;
     if (!is_next) return budget_has_room(budget, BUDGET_AHEAD, size);
-    if (size < LARGE_VALUE_BYTES) return budget_has_room(budget, BUDGET_SMALL, size);
+    if (size < LARGE_VALUE_BYTES) return budget_has_room(budget, BUDGET_ALL, size);
     return !stage->share->has_queue && budget_has_room(budget, BUDGET_RESULT, size);
 }
 

@@ -2,8 +2,7 @@
  *
  * Memory is freed by any thread and in many places, so a desk with waiting connections polls. */
 #include "node/client/connection.h"
-
-#include <malloc.h>
+#include "node/process.h"
 
 enum {
     POLL_MS = 1,
@@ -18,6 +17,9 @@ static bool has_room(const struct desk *desk, enum memory_wait purpose, size_t b
                                                          [WAIT_RESULT] = BUDGET_RESULT,
                                                          [WAIT_TO_READ] = BUDGET_SMALL,
                                                          [WAIT_REQUEST] = BUDGET_REQUEST};
+    /* A flood of new clients must not keep memory above what those already admitted wait for. */
+    if (purpose == WAIT_TO_READ && !TAILQ_EMPTY(&desk->memory.waiting[WAIT_RESULT]))
+        purpose = WAIT_RESULT;
     return budget_has_room(desk->clients->budget, levels[purpose], bytes);
 }
 
@@ -100,7 +102,7 @@ void memory_give_back(struct desk *desk, uint64_t now_ms) {
     uint64_t last_ms = atomic_load_explicit(trimmed_ms, memory_order_relaxed);
     if (now_ms >= last_ms + SHORT_TRIM_MS &&
         atomic_compare_exchange_strong(trimmed_ms, &last_ms, now_ms))
-        malloc_trim(0);
+        process_trim_heap();
 }
 
 /* Once a whole period has needed much less than an earlier one. */
@@ -113,7 +115,7 @@ static void on_trim(uv_timer_t *timer) {
     if (memory->high_bytes < WORTH_TRIMMING_BYTES + 2 * peak_bytes) return;
     memory->high_bytes = peak_bytes;
     free_spares(desk);
-    malloc_trim(0);
+    process_trim_heap();
 }
 
 void memory_start(struct desk *desk) {

@@ -24,7 +24,8 @@ APART void workspace_count_memory(struct workspace *workspace) {
     else
         bytes += INPUT_BYTES + workspace->input_capacity;
     if (workspace->session) bytes += session_count_own_bytes(workspace->session);
-    hold(workspace, MAX_OF(bytes, workspace->least_bytes));
+    /* One that waits cannot grow, and must not keep from the others what they all wait for. */
+    hold(workspace, workspace->connection->awaits ? bytes : MAX_OF(bytes, workspace->least_bytes));
 }
 
 APART static void resize_input(struct workspace *workspace, size_t capacity) {

@@ -13,8 +13,9 @@ from rig import RELEASE, Client, holds_for, keys_named, wait_for
 
 KIB, MIB = 1 << 10, 1 << 20
 TOO_MANY = b"ERROR Too many open connections"
-CONTROL_HELLO = b"W\2\1\0\0\0\0\0"
+CONTROL_HELLO = b"W\3\1\0\0\0\0\0"
 MOST_CONTROL_LINKS = 4096
+KEPT_HEAP_BYTES = 16 * MIB  # free memory that each worker's heap may keep between trims
 
 
 @pytest.fixture
@@ -252,7 +253,7 @@ def test_many_slow_readers_stay_within_the_limit_and_starve_nobody(rig, connect,
 
     wait_for("memory runs short", has_closed_some)
     assert other.get_many(list(items)) == items
-    assert peak_bytes(server) - before < limit + 8 * MIB
+    assert peak_bytes(server) - before < limit + 2 * KEPT_HEAP_BYTES
     for reader in readers:
         reader.close()
     wait_for("the memory is given back", lambda: server.resident_bytes() - before < 8 * MIB)
