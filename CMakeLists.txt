@@ -16,11 +16,15 @@ warmring_module(store USES store_eviction)
 
 warmring_module(membership USES base)
 
-warmring_module(ring USES base LIBRARIES PkgConfig::RAFT)
+warmring_module(ring/placement USES base)
+warmring_module(ring/raft USES ring_placement LIBRARIES PkgConfig::RAFT)
+warmring_module(ring/lease USES ring_placement)
+warmring_module(ring/state USES ring_raft)
+warmring_module(ring/control USES ring_state ring_lease membership)
+warmring_module(ring USES ring_control)
 
-warmring_module(replication USES store ring)
+warmring_module(replication USES store ring_placement)
 
-warmring_module(node/agent NAME agent USES membership ring)
 warmring_module(node/protocol NAME protocol USES store LIBRARIES OpenSSL::Crypto)
 add_subdirectory(node)
 

@@ -20,7 +20,7 @@
         __typeof__(type) *element;                                                                 \
     }
 
-#define ARRAY_POINTER(array) __typeof__((array)->element)
+#define ARRAY_POINTER(array) __typeof__(&*(array)->element)
 #define ARRAY_STRIDE(array) sizeof(__typeof__(*(array)->element))
 
 /* NOLINTBEGIN(readability-identifier-naming): these stand for functions, one for each type. */

@@ -1,6 +1,6 @@
 /* Gossip's wire format. Packets and messages alike are a header and then rumours to the end.
  *
- * The host's envelope carries the wire version. */
+ * The host's outgoing carries the wire version. */
 #pragma once
 
 #include "membership/swim.h"
@@ -9,7 +9,7 @@
 #define INCARNATION_MAX (UINT64_MAX >> 1)
 
 /* Within one incarnation a later verdict overrides an earlier one. */
-enum verdict {
+enum swim_verdict {
     VERDICT_ALIVE,
     VERDICT_SUSPECT,
     VERDICT_SILENT, /* dead, for all that its prober can tell */
@@ -20,13 +20,13 @@ enum verdict {
  * change what it says about itself, or to outbid an earlier boot. */
 struct claim {
     uint64_t node_id, boot_id, incarnation;
-    enum verdict verdict;
+    enum swim_verdict verdict;
 };
 
 /* A claim, with what the node said about itself in that incarnation. */
 struct rumour {
     struct claim claim;
-    uint64_t cluster_id;
+    uint64_t cluster_uuid;
     struct address address;
     const void *payload;
     size_t payload_size;
@@ -48,11 +48,11 @@ struct echo {
     struct address seed; /* where a hello was sent; port 0 for a ping */
 };
 
-struct header {
+struct packet_header {
     enum packet_kind kind;
     struct claim sender;
     struct claim receiver; /* as the sender knows it; zero if it does not */
-    uint64_t cluster_id, uptime_ms;
+    uint64_t cluster_uuid, uptime_ms;
     struct address address;
     struct address via; /* the relay that this came through, and an answer should; or port 0 */
     uint32_t digest;    /* of the sender's live members */
@@ -62,12 +62,12 @@ struct header {
 /* Whether `a` overrides `b`, of the same node. */
 bool claim_overrides(const struct claim *a, const struct claim *b);
 
-void packet_put_header(struct buffer *out, const struct header *header);
+void packet_put_header(struct buffer *out, const struct packet_header *header);
 void packet_put_rumour(struct buffer *out, const struct rumour *rumour);
 void packet_put_relay(struct buffer *out, uint64_t node_id);
 
 /* Checks all of a packet, reads its header, and leaves `reader` at the first rumour. */
-bool packet_open(struct wire_reader *reader, struct header *header);
+bool packet_open(struct wire_reader *reader, struct packet_header *header);
 
 /* False at the end. The payload points into the packet. */
 bool packet_next_rumour(struct wire_reader *reader, struct rumour *rumour);

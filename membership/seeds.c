@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    MISSES_TO_SETTLE = 6,
+    MISSES_TO_GIVE_UP = 6,
     RETRY_MS = 1000,
     RETRY_MS_PER_MEMBER = 20, /* so that a large cluster does not flood a seed that is away */
 };
@@ -33,14 +33,14 @@ void seeds_set(struct seeds *seeds, const struct address *addresses, size_t coun
 /* The live member at a seed. It may advertise another address than the one where it answered. A
  * node that is in no cluster takes only an answer for that: the rumour of a member at the address
  * may come from a cluster that it must not join, and be out of date. */
-static const struct swim_member *find_member(const struct seed *seed, const struct roster *roster) {
-    if (address_equal(&seed->address, &roster->self->member.address)) return &roster->self->member;
+static const struct swim_member *find_member(const struct seed *seed, const struct table *table) {
+    if (address_equal(&seed->address, &table->self->member.address)) return &table->self->member;
     const struct swim_member *newest = NULL;
-    for (size_t i = 0; i < roster->listed.count; i++) {
-        const struct swim_member *member = &roster->listed.at[i]->member;
+    for (size_t i = 0; i < table->listed.count; i++) {
+        const struct swim_member *member = &table->listed.at[i]->member;
         if (member->state == SWIM_DEAD) continue;
         bool is_rumoured =
-            roster->self->member.cluster_id && address_equal(&member->address, &seed->address);
+            table->self->member.cluster_uuid && address_equal(&member->address, &seed->address);
         if (member->node_id != seed->node_id && !is_rumoured) continue;
         if (!newest || member->state < newest->state ||
             (member->state == newest->state && member->since_ms > newest->since_ms))
@@ -49,20 +49,21 @@ static const struct swim_member *find_member(const struct seed *seed, const stru
     return newest;
 }
 
-struct swim_seed seed_describe(const struct seed *seed, const struct roster *roster) {
-    const struct swim_member *member = find_member(seed, roster);
-    if (member) return (struct swim_seed){seed->address, member->node_id, member->cluster_id, true};
-    bool in_vain = seed->misses >= MISSES_TO_SETTLE;
-    if (in_vain || !seed->node_id || entries_find(&roster->listed, seed->node_id))
-        return (struct swim_seed){.address = seed->address, .settled = in_vain};
-    return (struct swim_seed){seed->address, seed->node_id, seed->cluster_id, true};
+struct swim_seed seed_describe(const struct seed *seed, const struct table *table) {
+    const struct swim_member *member = find_member(seed, table);
+    if (member)
+        return (struct swim_seed){seed->address, member->node_id, member->cluster_uuid, true};
+    bool in_vain = seed->misses >= MISSES_TO_GIVE_UP;
+    if (in_vain || !seed->node_id || entries_find(&table->listed, seed->node_id))
+        return (struct swim_seed){.address = seed->address, .is_tried = in_vain};
+    return (struct swim_seed){seed->address, seed->node_id, seed->cluster_uuid, true};
 }
 
-/* A node that is alone or in no cluster tries hard. Any other settles what it does not know, and
+/* A node that is alone or in no cluster tries hard. Any other tries what it does not know, and
  * then tries one seed now and then, which is enough to heal a partition. */
-size_t seeds_pick(struct seeds *seeds, const struct roster *roster, uint64_t now_ms,
+size_t seeds_pick(struct seeds *seeds, const struct table *table, uint64_t now_ms,
                   struct address picked[SEEDS_PER_ROUND]) {
-    bool eager = roster->live_count == 1 || !roster->self->member.cluster_id;
+    bool eager = table->live_count == 1 || !table->self->member.cluster_uuid;
     bool retry = now_ms >= seeds->next_retry_ms;
     size_t first = seeds->cursor;
     size_t looks = MIN_OF(seeds->count, SEEDS_PER_ROUND);
@@ -70,23 +71,23 @@ size_t seeds_pick(struct seeds *seeds, const struct roster *roster, uint64_t now
     seeds->cursor += looks;
     for (size_t i = 0; i < looks; i++) {
         struct seed *seed = &seeds->at[(first + i) % seeds->count];
-        if (find_member(seed, roster)) continue;
-        bool doubtful = seed->misses < MISSES_TO_SETTLE &&
-                        (seed->misses || !seed_describe(seed, roster).settled);
+        if (find_member(seed, table)) continue;
+        bool doubtful = seed->misses < MISSES_TO_GIVE_UP &&
+                        (seed->misses || !seed_describe(seed, table).is_tried);
         if (!eager && !doubtful) {
             if (!retry) continue;
             retry = false;
             seeds->cursor = first + i + 1;
             seeds->next_retry_ms =
-                now_ms + MAX_OF(RETRY_MS, RETRY_MS_PER_MEMBER * roster->live_count);
+                now_ms + MAX_OF(RETRY_MS, RETRY_MS_PER_MEMBER * table->live_count);
         }
-        seed->misses = MIN_OF(seed->misses + 1, MISSES_TO_SETTLE);
+        seed->misses = MIN_OF(seed->misses + 1, MISSES_TO_GIVE_UP);
         picked[count++] = seed->address;
     }
     return count;
 }
 
-void seeds_note_answer(struct seeds *seeds, const struct header *ack) {
+void seeds_note_answer(struct seeds *seeds, const struct packet_header *ack) {
     struct seed *seed = find_seed(seeds, &ack->echo.seed);
-    if (seed) *seed = (struct seed){seed->address, ack->sender.node_id, ack->cluster_id, 0};
+    if (seed) *seed = (struct seed){seed->address, ack->sender.node_id, ack->cluster_uuid, 0};
 }

@@ -1,12 +1,12 @@
 /* The --join addresses: who answers at each, and which to try next. */
 #pragma once
 
-#include "membership/roster.h"
+#include "membership/member_table.h"
 
 struct seed {
     struct address address;
-    uint64_t node_id, cluster_id; /* of the last answer; 0 if there was none */
-    uint32_t misses;              /* hellos since then */
+    uint64_t node_id, cluster_uuid; /* of the last answer; 0 if there was none */
+    uint32_t misses;                /* hellos since then */
 };
 
 /* Zeroed, it has none. */
@@ -24,10 +24,10 @@ void seeds_free(struct seeds *seeds);
 void seeds_set(struct seeds *seeds, const struct address *addresses, size_t count);
 
 /* Once a probe period: which seeds to send a hello now. Returns how many. */
-size_t seeds_pick(struct seeds *seeds, const struct roster *roster, uint64_t now_ms,
+size_t seeds_pick(struct seeds *seeds, const struct table *table, uint64_t now_ms,
                   struct address picked[SEEDS_PER_ROUND]);
 
 /* Takes the ack of a hello. */
-void seeds_note_answer(struct seeds *seeds, const struct header *ack);
+void seeds_note_answer(struct seeds *seeds, const struct packet_header *ack);
 
-struct swim_seed seed_describe(const struct seed *seed, const struct roster *roster);
+struct swim_seed seed_describe(const struct seed *seed, const struct table *table);

@@ -5,10 +5,11 @@
  * alive again, in the same boot.
  *
  * There is one entry for each node id, and the boot that still runs wins it. Nodes gossip together
- * if their cluster ids are equal or either is 0.
+ * if their cluster UUIDs are equal or either is 0.
  *
  * One thread calls it. A callback may use the functions that take a const swim, and no others.
- * Members and bytes passed either way last only for the call, and received bytes may hold anything.
+ * A listed member stays at its address until it is reported gone. Strangers, and bytes passed
+ * either way, last only for the call, and received bytes may hold anything.
  */
 #pragma once
 
@@ -20,6 +21,7 @@ enum {
     SWIM_MESSAGE_BYTES = 2 << 20,    /* the largest message */
     SWIM_MAX_MEMBERS = 2048,         /* beyond it, a newcomer replaces the longest dead, or waits */
     SWIM_MAX_SEEDS = 1024,           /* further ones are ignored */
+    SWIM_DEATH_MS = 2050,            /* the longest from a member's last word to its death */
     SWIM_FORGET_MS = 60 * 60 * 1000, /* how long the dead are listed, and tried again */
 };
 
@@ -32,10 +34,12 @@ enum swim_state {
 
 struct swim_member {
     uint64_t node_id, boot_id; /* neither is 0 */
-    uint64_t cluster_id;       /* 0: not in one yet */
+    uint64_t cluster_uuid;     /* 0: not in one yet */
     struct address address;
     enum swim_state state;
     uint64_t since_ms; /* when this node first saw this boot in this state */
+    bool has_moved;    /* only in `changed`: its address is not what it was */
+    void *attachment;  /* the host's own record of it, zeroed at first; NULL for a stranger */
     uint16_t payload_size;
     uint8_t payload[SWIM_PAYLOAD_BYTES]; /* as that boot last set it; it may hold anything */
 };
@@ -48,6 +52,7 @@ struct swim_config {
     uint32_t boot_count;
     struct address address;
     uint64_t random_seed;
+    size_t attachment_bytes;
 };
 
 struct swim_host {
@@ -55,11 +60,11 @@ struct swim_host {
     void (*send_packet)(void *context, const struct address *to, const void *data, size_t size);
     void (*send_message)(void *context, const struct address *to, const void *data, size_t size);
 
-    /* Another node is new, or has a new boot, state, address, cluster id or payload. `reason` is a
-     * few words for a log line. May be NULL. */
+    /* Another node is new, or has a new boot, state, address, cluster UUID or payload. `reason` is
+     * a few words for a log line. May be NULL. */
     void (*changed)(void *context, const struct swim_member *member, const char *reason);
 
-    /* A node was heard of whose cluster id, like this node's, is not 0, yet differs. It is not
+    /* A node was heard of whose cluster UUID, like this node's, is not 0, yet differs. It is not
      * listed. This is called again whenever that node speaks, and at swim_set_self. May be NULL. */
     void (*stranger)(void *context, const struct swim_member *stranger);
 
@@ -79,8 +84,8 @@ void swim_destroy(struct swim *swim);
 uint64_t swim_tick(struct swim *swim, uint64_t now_ms);
 
 /* What this node says about itself. Setting the same again costs one comparison. Members that the
- * new cluster id rules out are dropped. */
-void swim_set_self(struct swim *swim, uint64_t cluster_id, const void *payload, size_t size,
+ * new cluster UUID rules out are dropped. */
+void swim_set_self(struct swim *swim, uint64_t cluster_uuid, const void *payload, size_t size,
                    uint64_t now_ms);
 
 /* This node has moved. */
@@ -98,13 +103,18 @@ void swim_receive_message(struct swim *swim, const void *data, size_t size, uint
 void swim_stream_reset(struct swim *swim, const struct address *to, uint64_t now_ms);
 void swim_stream_refused(struct swim *swim, const struct address *to, uint64_t now_ms);
 
+/* The listed members, this node and the dead included, in order of node id. */
+size_t swim_member_count(const struct swim *swim);
+const struct swim_member *swim_member_at(const struct swim *swim, size_t index);
+const struct swim_member *swim_find_member(const struct swim *swim, uint64_t node_id); /* or NULL */
+
 /* Who is at a seed's address: a member that is not dead, this node itself, or a node of any cluster
  * that answered in the last few seconds. */
 struct swim_seed {
     struct address address;
     uint64_t node_id; /* 0: nobody answers */
-    uint64_t cluster_id;
-    bool settled; /* somebody answers, or it has been asked for a second in vain */
+    uint64_t cluster_uuid;
+    bool is_tried; /* somebody answers, or it has been asked for a second in vain */
 };
 
 size_t swim_seed_count(const struct swim *swim);

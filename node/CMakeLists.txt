@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.[ch] net/*.[ch] client/*.[ch] peer/*.[ch] 
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(node STATIC ${sources})
 target_compile_definitions(node PUBLIC WARMRING_VERSION="${PROJECT_VERSION}")
-target_link_libraries(node PUBLIC agent protocol replication PkgConfig::UV OpenSSL::SSL
+target_link_libraries(node PUBLIC ring protocol replication PkgConfig::UV OpenSSL::SSL
                                   PkgConfig::MICROHTTPD PkgConfig::JANSSON)
 
 include(admin/embed.cmake)

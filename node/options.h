@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
-#include "ring/settings.h"
+#include "ring/placement/settings.h"
 
 enum { DEFAULT_PEER_PORT = 11212 };
 

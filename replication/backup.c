@@ -45,8 +45,8 @@ void backup_take_open(struct link *link, uint16_t number, struct opening opening
     struct vnode *vnode = &lane->vnodes[number];
     const struct placement *current = &lane->ring->current[number];
     bool expected = current->count && current->copies[0].member == link->member &&
-                    current->reign == opening.reign && vnode->since &&
-                    vnode->since == opening.since;
+                    current->primary_term == opening.primary_term && vnode->replica_epoch &&
+                    vnode->replica_epoch == opening.replica_epoch;
     if (!acknowledge(link, expected)) return;
     if (opening.fill) {
         vnode_wipe(lane, vnode);

@@ -16,7 +16,7 @@
 #include "base/budget.h"
 #include "base/log.h"
 #include "base/outbox.h"
-#include "ring/ring.h"
+#include "ring/placement/ring.h"
 #include "store/store.h"
 
 enum { LANES_MAX = 64 };

@@ -172,16 +172,16 @@ void message_send_key(struct link *link, enum message_kind kind, const struct ke
 size_t message_send_open(struct link *link, uint16_t vnode, struct opening opening) {
     char *at = wire_pack_uint(begin(link, MESSAGE_OPEN), vnode);
     at = wire_pack_uint(at, opening.next_token);
-    at = wire_pack_uint(at, opening.reign);
-    at = wire_pack_uint(at, opening.since);
+    at = wire_pack_uint(at, opening.primary_term);
+    at = wire_pack_uint(at, opening.replica_epoch);
     at = wire_pack_uint(at, opening.fill);
     return end(link, wire_pack_uint(at, opening.paced));
 }
 
 static void read_opening(struct wire_reader *reader, struct opening *opening) {
     opening->next_token = wire_get_uint(reader, MAX_NEXT_TOKEN);
-    opening->reign = read_uint32(reader);
-    opening->since = read_uint32(reader);
+    opening->primary_term = read_uint32(reader);
+    opening->replica_epoch = read_uint32(reader);
     opening->fill = wire_get_uint(reader, 1);
     opening->paced = wire_get_uint(reader, 1);
 }

@@ -38,7 +38,7 @@ struct hello {
 
 struct opening {
     uint64_t next_token;
-    uint32_t reign, since;
+    uint32_t primary_term, replica_epoch;
     bool fill;  /* start empty */
     bool paced; /* the primary has clients, whom the fill must not hold up */
 };

@@ -226,9 +226,9 @@ void primary_settle(struct lane *lane, struct vnode *vnode) {
     end_draining_if_done(lane, vnode);
 }
 
-void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t reign) {
+void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t primary_term) {
     fail_waiting(lane, vnode, UINT64_MAX);
-    vnode->reign = reign;
+    vnode->primary_term = primary_term;
     vnode->source = NULL;
     vnode->settled = vnode->position;
     vnode_raise_token(lane, vnode, vnode_next_token(lane, vnode) + TOKEN_JUMP);
@@ -238,7 +238,7 @@ void primary_step_down(struct lane *lane, struct vnode *vnode) {
     bool can_finish = true;
     for (uint32_t i = 0; i < vnode->follower_count; i++)
         can_finish &= !vnode->followers[i].waited || gets_writes(&vnode->followers[i]);
-    vnode->reign = 0;
+    vnode->primary_term = 0;
     vnode->open = false;
     vnode->draining = true;
     lane->draining++;
@@ -270,7 +270,7 @@ static void resend_doubts(struct lane *lane, struct vnode *vnode) {
 }
 
 void primary_reopen(struct lane *lane, struct vnode *vnode) {
-    if (!vnode->reign || vnode->open) return;
+    if (!vnode->primary_term || vnode->open) return;
     for (uint32_t i = 0; i < vnode->follower_count; i++)
         if (vnode->followers[i].waited && vnode->followers[i].phase < FOLLOWER_OPENED) return;
     for (uint32_t i = 0; i < vnode->follower_count; i++)
@@ -291,7 +291,7 @@ void primary_take_want(struct lane *lane, const struct key *key) {
 
 void primary_take_doubt(struct lane *lane, const struct key *key) {
     struct vnode *vnode = &lane->vnodes[key->vnode];
-    if (vnode->reign && !vnode->open) doubts_add(&vnode->doubts, key, DOUBTS_KEEP_ALL);
+    if (vnode->primary_term && !vnode->open) doubts_add(&vnode->doubts, key, DOUBTS_KEEP_ALL);
 }
 
 /* A flush, or a plan for one, that reached only some copies may have emptied them, so it is
@@ -299,7 +299,7 @@ void primary_take_doubt(struct lane *lane, const struct key *key) {
 void primary_take_opened(struct link *link, uint16_t number, struct flush_state flush_state) {
     struct vnode *vnode = &link->lane->vnodes[number];
     const struct follower *follower = vnode_follower_on(vnode, link);
-    if (!vnode->reign || !follower || follower->phase != FOLLOWER_OPENING) return;
+    if (!vnode->primary_term || !follower || follower->phase != FOLLOWER_OPENING) return;
     bool missed_plan = flush_state.count == vnode->flushes && flush_state.due_in_ms &&
                        vnode->flush_ms == STORE_NEVER;
     if (missed_plan || !position_reached(vnode->flushes, flush_state.count))

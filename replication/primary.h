@@ -20,7 +20,7 @@ void primary_release_held(struct lane *lane);
  * settled. */
 void primary_sweep(struct lane *lane);
 
-void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t reign);
+void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t primary_term);
 
 /* Takes no more writes. Those that have run are still answered if the old followers take them. */
 void primary_step_down(struct lane *lane, struct vnode *vnode);

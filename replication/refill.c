@@ -40,7 +40,7 @@ static void send_item(void *context, const struct record *record) {
 
 /* The vnode's follower at the far end of the link, if it is being scanned or can start now. */
 static struct follower *begin_or_go_on(struct link *link, struct vnode *vnode) {
-    for (uint32_t i = 0; vnode->reign && i < vnode->follower_count; i++) {
+    for (uint32_t i = 0; vnode->primary_term && i < vnode->follower_count; i++) {
         struct follower *follower = &vnode->followers[i];
         if (follower->member != link->member || follower->waited) continue;
         if (follower->phase == FOLLOWER_IDLE && vnode->open) {

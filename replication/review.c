@@ -74,7 +74,8 @@ static void review_follower(struct lane *lane, struct vnode *vnode, struct follo
     }
     bool is_in_hand = !stuck && !follower->waited && link->has_refills;
     if (follower->phase == FOLLOWER_LIVE && position_reached(vnode->settled, follower->filled_at)) {
-        struct fill_report fill = {vnode->reign, follower->since, number, follower->member};
+        struct fill_report fill = {vnode->primary_term, follower->replica_epoch, number,
+                                   follower->member};
         buffer_append(fills, &fill, sizeof fill);
     } else if (!is_in_hand) {
         lane_review_soon(lane);
@@ -98,7 +99,7 @@ void review_vnodes(struct lane *lane) {
         lane->peers[member].stuck = false;
     struct buffer fills = {0};
     for (struct vnode *vnode = NULL; (vnode = vnode_next(lane, vnode));) {
-        if (!vnode->reign) continue;
+        if (!vnode->primary_term) continue;
         primary_reopen(lane, vnode);
         primary_flush_if_due(lane, vnode);
         if (vnode->open) lane_review_by(lane, vnode->flush_ms);

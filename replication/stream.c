@@ -34,8 +34,8 @@ void stream_open(struct link *link, struct vnode *vnode, struct follower *follow
     follower->link = link;
     follower->stream = ++link->streams_opened;
     follower->phase = fill ? FOLLOWER_SCANNING : FOLLOWER_OPENING;
-    struct opening opening = {vnode_next_token(lane, vnode), vnode->reign, follower->since, fill,
-                              lane_is_busy(lane)};
+    struct opening opening = {vnode_next_token(lane, vnode), vnode->primary_term,
+                              follower->replica_epoch, fill, lane_is_busy(lane)};
     remember(vnode, follower, message_send_open(link, vnode_number(lane, vnode), opening),
              MILESTONE_OPENED);
     if (fill) stream_send_flush(vnode, follower, MILESTONE_NONE);

@@ -83,14 +83,16 @@ void vnode_forget_link(struct link *link) {
 static const struct ring_copy *carried_over(const struct placement *current,
                                             const struct ring_copy *copy) {
     const struct ring_copy *kept = copy ? placement_find(current, copy->member) : NULL;
-    return kept && kept->since == copy->since ? kept : NULL;
+    return kept && kept->replica_epoch == copy->replica_epoch ? kept : NULL;
 }
 
 static struct follower known_follower(const struct vnode *vnode, const struct ring_copy *copy) {
     for (uint32_t i = 0; i < vnode->follower_count; i++)
-        if (vnode->followers[i].member == copy->member && vnode->followers[i].since == copy->since)
+        if (vnode->followers[i].member == copy->member &&
+            vnode->followers[i].replica_epoch == copy->replica_epoch)
             return vnode->followers[i];
-    return (struct follower){.member = copy->member, .since = copy->since, .acked = vnode->settled};
+    return (struct follower){
+        .member = copy->member, .replica_epoch = copy->replica_epoch, .acked = vnode->settled};
 }
 
 /* A copy that only the current epoch has is left until that settles: by then its node has surely
@@ -117,36 +119,37 @@ static void choose_followers(struct lane *lane, struct vnode *vnode) {
     vnode->follower_count = count;
 }
 
-/* The reign in which both epochs make this node the primary, or 0. */
+/* The primary term in which both epochs make this node the primary, or 0. */
 static uint32_t own_reign(const struct ring *ring, uint32_t number) {
     const struct placement *previous = &ring->previous[number];
     const struct placement *current = &ring->current[number];
-    bool reigns = previous->count && current->count && previous->reign == current->reign &&
-                  previous->copies[0].member == ring->self &&
-                  current->copies[0].member == ring->self;
-    return reigns ? current->reign : 0;
+    bool reigns =
+        previous->count && current->count && previous->primary_term == current->primary_term &&
+        previous->copies[0].member == ring->self && current->copies[0].member == ring->self;
+    return reigns ? current->primary_term : 0;
 }
 
 /* A dropped copy is kept until the epoch settles, since other lanes may be reading it till then. */
 static void follow_placement(struct lane *lane, struct vnode *vnode, bool afresh) {
     const struct ring *ring = lane->ring;
     uint16_t number = vnode_number(lane, vnode);
-    uint32_t reign = own_reign(ring, number);
-    if (vnode->reign && (afresh || vnode->reign != reign)) {
+    uint32_t primary_term = own_reign(ring, number);
+    if (vnode->primary_term && (afresh || vnode->primary_term != primary_term)) {
         /* This lane may have skipped the ring that settled a copy's removal. That copy now refuses
          * the writes in flight, which need not fail for it. */
-        if (!afresh && ring->previous[number].reign == vnode->reign) choose_followers(lane, vnode);
+        if (!afresh && ring->previous[number].primary_term == vnode->primary_term)
+            choose_followers(lane, vnode);
         primary_step_down(lane, vnode);
     }
 
     const struct ring_copy *copy = placement_find(&ring->current[number], ring->self);
     if (!copy) copy = placement_find(&ring->previous[number], ring->self);
-    uint32_t since = copy ? copy->since : 0;
-    if (afresh || since != vnode->since) vnode_wipe(lane, vnode);
-    vnode->since = since;
+    uint32_t replica_epoch = copy ? copy->replica_epoch : 0;
+    if (afresh || replica_epoch != vnode->replica_epoch) vnode_wipe(lane, vnode);
+    vnode->replica_epoch = replica_epoch;
 
-    if (!reign) return;
-    if (!vnode->reign) primary_take_over(lane, vnode, reign);
+    if (!primary_term) return;
+    if (!vnode->primary_term) primary_take_over(lane, vnode, primary_term);
     choose_followers(lane, vnode);
     primary_settle(lane, vnode);
 }

@@ -28,7 +28,7 @@ struct follower {
     bool in_sync; /* in either epoch */
     bool refused;
     uint16_t member;
-    uint32_t since;
+    uint32_t replica_epoch;
     uint32_t filled_at; /* the position at the end of its scan */
 };
 
@@ -37,15 +37,15 @@ struct vnode {
     struct doubts doubts;
     uint64_t flush_ms; /* of a delayed flush, or STORE_NEVER */
     uint32_t flushes;
-    uint32_t since; /* of the copy held here; 0: none */
+    uint32_t replica_epoch; /* of the copy held here; 0: none */
 
     /* as a backup */
     struct link *source; /* the only link whose records count */
 
     /* as the primary */
-    uint32_t reign; /* 0: not the primary */
-    bool open;      /* all waited copies agree with this one and are live, so writes may run */
-    bool draining;  /* deposed, with writes that still wait for the old followers */
+    uint32_t primary_term; /* 0: not the primary */
+    bool open;     /* all waited copies agree with this one and are live, so writes may run */
+    bool draining; /* deposed, with writes that still wait for the old followers */
     uint8_t follower_count;
     uint32_t position;        /* counts the stream's changes, and wraps */
     uint32_t settled;         /* the last position that all waited copies have */

@@ -23,7 +23,7 @@ static json_t *obey(struct server *server, struct agent *agent,
     struct view *view =
         view_create(agent_read_status(agent, now_ms), cluster_read_ring(server->cluster));
     const char *refusal =
-        request->kind == ADMIN_ORDER ? agent_give_order(agent, &request->order, now_ms) : NULL;
+        request->kind == ADMIN_ORDER ? agent_give_command(agent, &request->order, now_ms) : NULL;
     json_t *document = NULL;
     if (refusal)
         document = report_refusal(refusal);

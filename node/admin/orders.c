@@ -9,7 +9,7 @@ enum { POLL_MS = 100, BAR_WIDTH = 30 };
 
 struct errand {
     struct command *command;
-    struct order order;
+    struct admin_command order;
     /* Whether the status shows the order carried out. */
     bool (*is_done)(struct errand *errand, const json_t *status);
     json_t *before;        /* the status when the order was given */
@@ -119,7 +119,7 @@ static bool has_other_holder(const json_t *status, const json_t *node) {
  * failed does not begin when another node can hold copies again. */
 static void withdraw_drain(struct errand *errand) {
     struct admin_request request = {.kind = ADMIN_ORDER, .order = errand->order};
-    request.order.kind = ORDER_UNDRAIN;
+    request.order.kind = ADMIN_UNDRAIN;
     json_t *answer = NULL;
     bool is_withdrawn = command_ask(errand->command, &request, &answer) == OUTCOME_OK;
     json_decref(answer);
@@ -150,9 +150,9 @@ static bool is_undrained(struct errand *errand, const json_t *status) {
 enum outcome command_drain(struct command *command) {
     if (command->undo)
         return run_errand(
-            &(struct errand){command, {.kind = ORDER_UNDRAIN}, .is_done = is_undrained},
+            &(struct errand){command, {.kind = ADMIN_UNDRAIN}, .is_done = is_undrained},
             " is taking its share again.\n");
-    return run_errand(&(struct errand){command, {.kind = ORDER_DRAIN}, .is_done = is_drained},
+    return run_errand(&(struct errand){command, {.kind = ADMIN_DRAIN}, .is_done = is_drained},
                       " holds nothing now, and can be stopped.\n");
 }
 
@@ -164,7 +164,7 @@ static bool is_removed(struct errand *errand, const json_t *status) {
 }
 
 enum outcome command_remove(struct command *command) {
-    return run_errand(&(struct errand){command, {.kind = ORDER_REMOVE}, .is_done = is_removed},
+    return run_errand(&(struct errand){command, {.kind = ADMIN_REMOVE}, .is_done = is_removed},
                       " is forgotten.\n");
 }
 
@@ -188,7 +188,7 @@ enum outcome command_recover(struct command *command) {
         return command_fail(command, OUTCOME_USAGE, "this empties the cache; confirm with --yes");
     if (!command->yes && !confirm_recovery())
         return command_fail(command, OUTCOME_NO, "nothing was changed");
-    return run_errand(&(struct errand){command, {.kind = ORDER_RECOVER}, .is_done = is_recovered},
+    return run_errand(&(struct errand){command, {.kind = ADMIN_RECOVER}, .is_done = is_recovered},
                       "The cluster has formed again, empty.\n");
 }
 
@@ -199,7 +199,7 @@ static bool has_copies(struct errand *errand, const json_t *status) {
 enum outcome command_config(struct command *command) {
     enum outcome outcome = OUTCOME_OK;
     if (command->copies) {
-        struct order order = {.kind = ORDER_SET_COPIES, .number = command->copies};
+        struct admin_command order = {.kind = ADMIN_SET_COPIES, .number = command->copies};
         outcome = run_errand(&(struct errand){command, order, .is_done = has_copies}, "");
     }
     return outcome == OUTCOME_OK ? command_show_config(command) : outcome;

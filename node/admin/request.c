@@ -14,7 +14,7 @@ bool admin_request_decode(const void *data, size_t size, struct admin_request *r
     struct wire_reader reader = wire_read(data, size);
     request->kind = (enum admin_request_kind)wire_get_uint(&reader, ADMIN_ORDER);
     request->key = wire_get_bytes(&reader, KEY_MAX_BYTES, &request->key_size);
-    request->order.kind = (enum order_kind)wire_get_uint(&reader, ORDER_RECOVER);
+    request->order.kind = (enum admin_command_kind)wire_get_uint(&reader, ADMIN_RECOVER);
     wire_get_text(&reader, request->order.node, sizeof request->order.node);
     request->order.number = (uint32_t)wire_get_uint(&reader, UINT32_MAX);
     return wire_done(&reader);

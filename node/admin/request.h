@@ -2,7 +2,7 @@
  * `error` if the request was refused. */
 #pragma once
 
-#include "node/agent/agent.h"
+#include "ring/agent.h"
 
 enum admin_request_kind {
     ADMIN_STATUS, /* the report, after a survey */
@@ -16,7 +16,7 @@ struct admin_request {
     enum admin_request_kind kind;
     const char *key;
     size_t key_size;
-    struct order order;
+    struct admin_command order;
 };
 
 void admin_request_put(struct buffer *buffer, const struct admin_request *request);

@@ -6,10 +6,10 @@
  * worker_stop; lanes_destroy; cluster_destroy. */
 #pragma once
 
-#include "node/agent/agent.h"
 #include "node/options.h"
 #include "node/peer/keyring.h"
 #include "node/worker.h"
+#include "ring/agent.h"
 
 enum { CLUSTER_REQUEST_BYTES = 64 << 10, CLUSTER_REPLY_BYTES = 4 << 20 };
 

@@ -16,9 +16,9 @@
  * and its only effect is a report to the mismatch log. */
 #pragma once
 
-#include "node/agent/agent.h"
 #include "node/peer/keyring.h"
 #include "node/peer/mismatch.h"
+#include "ring/agent.h"
 
 enum {
     ENVELOPE_BYTES = 67,                   /* the most that an envelope adds */

@@ -1,7 +1,7 @@
 /* Which peers a mismatch of version or key may have been with. */
 #pragma once
 
-#include "ring/status.h"
+#include "ring/control/status.h"
 
 /* Appends their peer addresses to `blamed`. It and `seeds` are arrays of struct address.
  *

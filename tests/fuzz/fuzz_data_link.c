@@ -64,8 +64,8 @@ static void resume(void *context) {
 static struct placement placement_at(uint32_t stage, uint16_t first) {
     struct ring_copy old = {1, first, true};
     struct ring_copy new = {2, !first, stage >= 3};
-    if (stage >= 4) return (struct placement){.reign = 4, .count = 2, .copies = {new, old}};
-    return (struct placement){.reign = 1, .count = stage >= 2 ? 2 : 1, .copies = {old, new}};
+    if (stage >= 4) return (struct placement){.primary_term = 4, .count = 2, .copies = {new, old}};
+    return (struct placement){.primary_term = 1, .count = stage >= 2 ? 2 : 1, .copies = {old, new}};
 }
 
 /* Each epoch is published twice: unsettled, and settled. */

@@ -1,7 +1,7 @@
 #include "tests/fuzz/story.h"
 
-#include "node/agent/agent.h"
-#include "ring/seal.h"
+#include "ring/agent.h"
+#include "ring/state/checked_frame.h"
 #include "tests/fuzz/fuzzer.h"
 
 #include <stdio.h>
@@ -87,9 +87,9 @@ static void report(const struct node *node) {
         const struct placement *placement = &ring->current[vnode];
         for (uint32_t i = 1; i < placement->count && placement->copies[0].member == ring->self; i++)
             if (!placement->copies[i].in_sync)
-                fills[report.fill_count++] =
-                    (struct fill_report){placement->reign, placement->copies[i].since, vnode,
-                                         placement->copies[i].member};
+                fills[report.fill_count++] = (struct fill_report){
+                    placement->primary_term, placement->copies[i].replica_epoch, vnode,
+                    placement->copies[i].member};
     }
     agent_report_data(node->agent, &report, node->now_ms);
 }
@@ -145,7 +145,7 @@ static uint8_t *resealed_copy(const uint8_t *data, size_t size, size_t skipped) 
     if (size <= skipped + CHECKSUM_BYTES) return copy;
     struct buffer sealed = {0};
     buffer_append(&sealed, data + skipped, size - skipped - CHECKSUM_BYTES);
-    seal_end(&sealed);
+    checked_frame_end(&sealed);
     memcpy(copy + skipped, buffer_data(&sealed), buffer_size(&sealed));
     buffer_free(&sealed);
     return copy;

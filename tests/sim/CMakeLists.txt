@@ -13,7 +13,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/test_[a-z_]+\\.c$")
 list(FILTER sources EXCLUDE REGEX "/(main|scene)\\.c$")
 add_library(sim OBJECT ${sources})
-target_link_libraries(sim PUBLIC sim_replication agent)
+target_link_libraries(sim PUBLIC sim_replication ring)
 
 add_library(sim_main OBJECT main.c)
 target_link_libraries(sim_main PUBLIC base)

@@ -194,8 +194,8 @@ static void report_without_lanes(struct process *process) {
         if (placement->copies[0].member != ring->self) continue;
         for (uint32_t i = 1; i < placement->count; i++) {
             const struct ring_copy *copy = &placement->copies[i];
-            struct fill_report fill = {placement->reign, copy->since, (uint16_t)vnode,
-                                       copy->member};
+            struct fill_report fill = {placement->primary_term, copy->replica_epoch,
+                                       (uint16_t)vnode, copy->member};
             if (!copy->in_sync) buffer_append(&fills, &fill, sizeof fill);
         }
     }
@@ -317,13 +317,13 @@ void host_stop(struct process *process) {
     buffer_free(&process->saving);
 }
 
-const char *host_give_order(struct node *via, enum order_kind kind, const struct node *about,
-                            uint32_t number) {
+const char *host_give_command(struct node *via, enum admin_command_kind kind,
+                              const struct node *about, uint32_t number) {
     static const char *const kinds[] = {"drain", "undrain", "remove", "set copies", "recover"};
     struct process *process = via->process;
-    struct order order = {.kind = kind, .number = number};
+    struct admin_command order = {.kind = kind, .number = number};
     if (about) name_node(about, order.node);
-    const char *refusal = agent_give_order(process->agent, &order, process_now_ms(process));
+    const char *refusal = agent_give_command(process->agent, &order, process_now_ms(process));
     TRACE(via->world, "n%u IS ORDERED: %s %s %u: %s", via->index, kinds[kind], order.node, number,
           refusal ? refusal : "taken");
     thread_wake(&process->control);

@@ -12,8 +12,8 @@ void host_follow_move(struct node *node);
 void host_receive_packet(struct process *process, const void *data, size_t size);
 
 /* Returns NULL, or why the agent refused. `about` may be NULL. */
-const char *host_give_order(struct node *via, enum order_kind kind, const struct node *about,
-                            uint32_t number);
+const char *host_give_command(struct node *via, enum admin_command_kind kind,
+                              const struct node *about, uint32_t number);
 
 /* The running node's id, which is kept on its disk. */
 uint64_t host_node_id(const struct node *node);

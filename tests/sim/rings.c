@@ -76,10 +76,10 @@ static const struct ring *find_epoch(const struct rings *rings, uint64_t cluster
 }
 
 static bool placements_equal(const struct placement *a, const struct placement *b) {
-    if (a->count != b->count || a->reign != b->reign) return false;
+    if (a->count != b->count || a->primary_term != b->primary_term) return false;
     for (uint32_t i = 0; i < a->count; i++)
         if (a->copies[i].member != b->copies[i].member ||
-            a->copies[i].since != b->copies[i].since ||
+            a->copies[i].replica_epoch != b->copies[i].replica_epoch ||
             a->copies[i].in_sync != b->copies[i].in_sync)
             return false;
     return true;
@@ -88,32 +88,33 @@ static bool placements_equal(const struct placement *a, const struct placement *
 static const char *judge_placement(const struct ring *ring, const struct placement *placement) {
     if (placement->count > RING_COPY_SLOTS) return "too many copies";
     if (placement->count && !placement->copies[0].in_sync) return "the primary is not in sync";
-    if (placement->reign > ring->epoch) return "a reign from the future";
+    if (placement->primary_term > ring->epoch) return "a reign from the future";
     for (uint32_t i = 0; i < placement->count; i++) {
         const struct ring_copy *copy = &placement->copies[i];
         if (copy->member >= ring->member_count || !ring->members[copy->member].node_id)
             return "a copy on no member";
-        if (!copy->since || copy->since > ring->epoch) return "a copy added in no past epoch";
+        if (!copy->replica_epoch || copy->replica_epoch > ring->epoch)
+            return "a copy added in no past epoch";
         if (placement_find(placement, copy->member) != copy) return "two copies on one member";
     }
     return NULL;
 }
 
 static bool starts_empty(const struct placement *placement) {
-    return placement->count && placement->copies[0].since == placement->reign;
+    return placement->count && placement->copies[0].replica_epoch == placement->primary_term;
 }
 
 static const char *judge_step(const struct placement *before, const struct placement *after,
                               uint32_t epoch) {
-    bool emptied = starts_empty(after) && after->reign == epoch;
+    bool emptied = starts_empty(after) && after->primary_term == epoch;
     for (uint32_t i = 0; i < after->count; i++) {
         const struct ring_copy *copy = &after->copies[i];
         const struct ring_copy *old = placement_find(before, copy->member);
-        if (old && old->since == copy->since) {
+        if (old && old->replica_epoch == copy->replica_epoch) {
             if (old->in_sync && !copy->in_sync) return "a copy went back to filling";
             if (!i && !old->in_sync) return "a filling copy became the primary";
             if (emptied) return "an old copy outlived its vnode's emptying";
-        } else if (copy->since != epoch) {
+        } else if (copy->replica_epoch != epoch) {
             return "a new copy is dated to another epoch";
         } else if (copy->in_sync && (i || !emptied)) {
             return "a new copy is in sync";
@@ -122,7 +123,8 @@ static const char *judge_step(const struct placement *before, const struct place
         }
     }
     bool moved = !before->count || before->copies[0].member != after->copies[0].member;
-    if (after->count && moved && after->reign != epoch) return "a new primary has an old reign";
+    if (after->count && moved && after->primary_term != epoch)
+        return "a new primary has an old reign";
     return NULL;
 }
 
@@ -160,7 +162,8 @@ static void trace_placements(const struct rings *rings, const struct ring *ring,
         const struct placement *placement = &ring->current[vnode];
         if (earlier && placements_equal(placement, &earlier->current[vnode])) continue;
         buffer_printf(&line, " v%u%s=", vnode,
-                      starts_empty(placement) && placement->reign == ring->epoch ? "(empty)" : "");
+                      starts_empty(placement) && placement->primary_term == ring->epoch ? "(empty)"
+                                                                                        : "");
         for (uint32_t i = 0; i < placement->count; i++) {
             const struct ring_copy *copy = &placement->copies[i];
             const struct node *node = rings_find_node(rings, &ring->members[copy->member]);
@@ -202,11 +205,12 @@ static void note_new_epoch(struct rings *rings, struct ring *ring) {
     if (ring->cluster_id != rings->cluster_id) return;
     for (uint32_t vnode = 0; vnode < ring->vnodes; vnode++) {
         const struct placement *placement = &ring->current[vnode];
-        if (!starts_empty(placement) || placement->reign <= rings->emptied_in[vnode]) continue;
-        rings->emptied_in[vnode] = placement->reign;
+        if (!starts_empty(placement) || placement->primary_term <= rings->emptied_in[vnode])
+            continue;
+        rings->emptied_in[vnode] = placement->primary_term;
         rings->emptied_ns = world->now_ns;
         if (world->service > SERVICE_NONE)
-            world_fail(world, "lost data: epoch %u empties v%u", placement->reign, vnode);
+            world_fail(world, "lost data: epoch %u empties v%u", placement->primary_term, vnode);
     }
 }
 

@@ -1,4 +1,5 @@
-/* Holds every published ring to what ring/ring.h says, and to what the other nodes published. */
+/* Holds every published ring to what ring/placement/ring.h says, and to what the other nodes
+ * published. */
 #pragma once
 
 #include "tests/sim/process.h"

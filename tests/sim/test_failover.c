@@ -120,16 +120,16 @@ TEST(a_node_that_gets_a_lost_vnode_back_does_not_go_on_from_its_old_count) {
     struct node *first = holder(world, 0);
     FOR_EACH_NODE (node, world)
         if (node->process) node->process->wall_start_us -= 3600000000U;
-    assert_null(host_give_order(first, ORDER_DRAIN, first, 0));
+    assert_null(host_give_command(first, ADMIN_DRAIN, first, 0));
     SCENE_AWAIT(world, holder(world, 0) != first, SECONDS(5));
     uint64_t token = scene_call(first, KEY, small_set)->token;
     world->service = SERVICE_NONE;
     process_end(holder(world, 0), END_KILLED);
     scene_heal(world);
     struct node *last = holder(world, 0);
-    assert_null(host_give_order(first, ORDER_UNDRAIN, first, 0));
+    assert_null(host_give_command(first, ADMIN_UNDRAIN, first, 0));
     SCENE_AWAIT(world, scene_status_of(first, first).state == NODE_UP, SECONDS(5));
-    assert_null(host_give_order(first, ORDER_DRAIN, last, 0));
+    assert_null(host_give_command(first, ADMIN_DRAIN, last, 0));
     SCENE_AWAIT(world, holder(world, 0) == first, SECONDS(5));
     assert_int_not_equal(scene_call(first, KEY, small_set)->token, token);
 }
@@ -202,7 +202,7 @@ TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
     SCENE_CATCH(world, lanes_have_epoch(primary, removal), SECONDS(2));
     assert_false(scene_has_settled(primary, removal));
     assert_ptr_equal(cluster_holder(primary, key, 0), primary);
-    assert_null(host_give_order(leader, ORDER_DRAIN, primary, 0));
+    assert_null(host_give_command(leader, ADMIN_DRAIN, primary, 0));
     SCENE_REPEAT_UNTIL(world, scene_epoch(primary) > removal, SECONDS(2),
                        (fault_wedge_lanes(primary, MS(10)), world_run(world, MS(5))));
     assert_ptr_equal(cluster_holder(primary, key, 0), leader);
@@ -222,7 +222,7 @@ TEST(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds) {
     fault_cut_one_way(primary, backup, SECONDS(10));
     uint32_t value = scene_send(primary, key, small_set)->request.flags;
     SCENE_AWAIT(world, cluster_peek(primary, key).flags == value, SECONDS(1));
-    assert_null(host_give_order(filling, ORDER_SET_COPIES, NULL, 3));
+    assert_null(host_give_command(filling, ADMIN_SET_COPIES, NULL, 3));
     SCENE_AWAIT(world, cluster_peek(filling, key).flags == value, SECONDS(1));
     SCENE_AWAIT(world, scene_status_of(filling, filling).filling <= 1, SECONDS(1));
     world_run(world, SECONDS(1)); /* any report would be agreed by now */
@@ -238,14 +238,14 @@ TEST(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds) {
 TEST(a_fill_that_a_replaced_primary_reported_is_void) {
     struct world *world = scene_found(18, 5, 2);
     struct node *leader = cluster_leader(world->nodes);
-    assert_null(host_give_order(leader, ORDER_DRAIN, leader, 0));
+    assert_null(host_give_command(leader, ADMIN_DRAIN, leader, 0));
     SCENE_AWAIT(world, !scene_status_of(leader, leader).in_sync, SECONDS(5));
     scene_heal(world);
     struct node *primary = holder(world, 0);
     struct node *heir = holder(world, 1);
     uint32_t old = scene_set(primary, KEY, 10, TTL_FOREVER);
     world->service = SERVICE_DATA;
-    assert_null(host_give_order(leader, ORDER_SET_COPIES, NULL, 3));
+    assert_null(host_give_command(leader, ADMIN_SET_COPIES, NULL, 3));
     uint32_t addition = scene_epoch(leader) + 1;
     SCENE_CATCH(world, scene_has_settled(primary, addition), SECONDS(2));
     fault_cut_one_way(primary, leader, SECONDS(10));

@@ -173,7 +173,7 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     struct world *world = scene_found(3, 3, 3);
     struct node *survivor = world->nodes;
     scene_set_all(survivor);
-    assert_non_null(host_give_order(survivor, ORDER_RECOVER, NULL, 0));
+    assert_non_null(host_give_command(survivor, ADMIN_RECOVER, NULL, 0));
     world->service = SERVICE_NONE;
     process_end(&world->nodes[1], END_POWER_CUT);
     process_end(&world->nodes[2], END_POWER_CUT);
@@ -182,7 +182,7 @@ TEST(without_quorum_a_node_misses_fails_says_what_to_do_and_recovers) {
     assert_int_equal(scene_call(survivor, 0, (struct request){.op = OP_DELETE})->status,
                      STATUS_UNAVAILABLE);
     SCENE_AWAIT(world, scene_logged(world, "warmring recover"), SECONDS(60));
-    assert_null(host_give_order(survivor, ORDER_RECOVER, NULL, 0));
+    assert_null(host_give_command(survivor, ADMIN_RECOVER, NULL, 0));
     assert_empty_and_usable(world);
     process_start(&world->nodes[1]);
     scene_heal(world);

@@ -1,7 +1,7 @@
 /* The traps of voters that restart or change while a node is behind.
  *
  * The checker objects if a node has a lease while its lanes lack an epoch that has settled. */
-#include "ring/lease.h"
+#include "ring/lease/lease.h"
 #include "tests/sim/scene.h"
 
 /* Runs until a grant that was given just now is forgotten. */
@@ -21,7 +21,7 @@ TEST(a_restarted_voter_grants_no_lease_on_what_it_saved) {
     fault_wedge_lanes(straggler, SECONDS(5));
     fault_isolate(straggler, SECONDS(5));
     outlast_grants(world);
-    assert_null(host_give_order(leader, ORDER_SET_COPIES, NULL, 3));
+    assert_null(host_give_command(leader, ADMIN_SET_COPIES, NULL, 3));
     SCENE_CATCH(world, scene_epoch(leader) > epoch, SECONDS(1));
     uint32_t entries = scene_count_log_entries(leader);
     SCENE_CATCH(world, scene_count_log_entries(leader) != entries, SECONDS(1));
@@ -49,7 +49,7 @@ TEST(a_restarted_voter_settles_no_epoch_while_its_old_grants_may_count) {
     world->service = SERVICE_NONE;
     fault_cut(straggler, leader, SECONDS(5));
     outlast_grants(world);
-    assert_null(host_give_order(leader, ORDER_SET_COPIES, NULL, 3));
+    assert_null(host_give_command(leader, ADMIN_SET_COPIES, NULL, 3));
     SCENE_AWAIT(world, scene_epoch(voter) == next, SECONDS(1));
     world_run(world, MS(LEASE_ASK_MS)); /* the voter tells the leader that it has moved on */
     fault_isolate(straggler, SECONDS(4));

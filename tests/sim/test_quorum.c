@@ -1,5 +1,5 @@
 /* The votes are where the cluster will need them, before it does. */
-#include "ring/disk_watch.h"
+#include "ring/control/timers.h"
 #include "tests/sim/scene.h"
 
 static bool votes(const struct node *node) {
@@ -54,7 +54,7 @@ TEST(a_stopped_voter_that_is_removed_loses_its_vote) {
     stop(gone);
     scene_heal(world);
     assert_true(votes(gone));
-    assert_null(host_give_order(world->nodes, ORDER_REMOVE, gone, 0));
+    assert_null(host_give_command(world->nodes, ADMIN_REMOVE, gone, 0));
     SCENE_AWAIT(world, !scene_status_of(world->nodes, gone).node_id, SECONDS(5));
     scene_heal(world);
 }

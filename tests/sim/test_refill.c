@@ -23,7 +23,7 @@ static struct world *found_full(struct world_config config, uint32_t value_bytes
 }
 
 static void order_second_copies(struct world *world) {
-    assert_null(host_give_order(cluster_leader(world->nodes), ORDER_SET_COPIES, NULL, 2));
+    assert_null(host_give_command(cluster_leader(world->nodes), ADMIN_SET_COPIES, NULL, 2));
 }
 
 static uint64_t count_sent_bytes(const struct node *source) {

@@ -78,7 +78,7 @@ TEST(the_cluster_forms_again_if_every_voter_was_restored) {
     uint32_t key = scene_key_led_by(spared);
     FOR_EACH_NODE (node, world)
         if (node->process && node != spared) fault_back_up_disk(node);
-    assert_null(host_give_order(spared, ORDER_SET_COPIES, NULL, 3));
+    assert_null(host_give_command(spared, ADMIN_SET_COPIES, NULL, 3));
     world->ordered_copies = 3;
     scene_heal(world);
     world->service = SERVICE_NONE;

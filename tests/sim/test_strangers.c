@@ -72,7 +72,7 @@ static void assert_recovery_refused(struct node *node, enum obstacle obstacle, c
     struct world *world = node->world;
     SCENE_AWAIT(world, scene_state(node) == CLUSTER_NO_QUORUM, SECONDS(15));
     for (int second = 0; second < 15; second++) {
-        const char *refusal = host_give_order(node, ORDER_RECOVER, NULL, 0);
+        const char *refusal = host_give_command(node, ADMIN_RECOVER, NULL, 0);
         assert_true(refusal && strstr(refusal, cause));
         world_run(world, SECONDS(1));
     }
@@ -91,7 +91,7 @@ TEST(another_version_is_named_on_both_sides_and_bars_recovery_until_it_stops) {
     world->service = SERVICE_NONE;
     process_end(&world->nodes[1], END_KILLED);
     process_end(&world->nodes[2], END_POWER_CUT);
-    SCENE_AWAIT(world, !host_give_order(odd, ORDER_RECOVER, NULL, 0), SECONDS(10));
+    SCENE_AWAIT(world, !host_give_command(odd, ADMIN_RECOVER, NULL, 0), SECONDS(10));
     scene_heal(world);
 }
 

@@ -234,11 +234,11 @@ static void make_change(struct trouble *trouble, struct node *node, enum trouble
         post_fault(world, pick_duration(world), come_back, plan_blow(trouble, node, kind));
     } else if (kind == TROUBLE_DRAIN && may_go) {
         bool *drained = &trouble->drained[node->index];
-        host_give_order(via, *drained ? ORDER_UNDRAIN : ORDER_DRAIN, node, 0);
+        host_give_command(via, *drained ? ADMIN_UNDRAIN : ADMIN_DRAIN, node, 0);
         *drained = !*drained;
     } else if (kind == TROUBLE_SET_COPIES && !world->ordered_copies) {
         uint32_t copies = 1 + world_below(world, RING_MAX_COPIES);
-        host_give_order(via, ORDER_SET_COPIES, NULL, copies);
+        host_give_command(via, ADMIN_SET_COPIES, NULL, copies);
         if (world->service == SERVICE_FULL) world->ordered_copies = copies;
     }
 }
@@ -364,7 +364,7 @@ static void recover_if_needed(struct world *world) {
     FOR_EACH_NODE (node, world)
         if (!node->process) fault_lose_disk(node);
     FOR_EACH_NODE (node, world)
-        if (node->process && !host_give_order(node, ORDER_RECOVER, NULL, 0)) return;
+        if (node->process && !host_give_command(node, ADMIN_RECOVER, NULL, 0)) return;
 }
 
 void trouble_wild(struct trouble *trouble) {

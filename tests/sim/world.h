@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/random.h"
-#include "node/agent/agent.h"
 #include "replication/session.h"
+#include "ring/agent.h"
 
 #include <stdio.h>
 #include <stdlib.h>

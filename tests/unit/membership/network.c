@@ -80,7 +80,7 @@ static void on_change(void *context, const struct swim_member *member, const cha
     struct peer *peer = context;
     assert_non_null(reason);
     assert_int_not_equal(member->node_id, peer->config.node_id);
-    note_sighting(peer, (struct sighting){member->node_id, member->boot_id, member->cluster_id,
+    note_sighting(peer, (struct sighting){member->node_id, member->boot_id, member->cluster_uuid,
                                           hash_bytes(member->payload, member->payload_size, 0),
                                           member->address, member->state});
     peer->changes_seen++;
@@ -90,7 +90,7 @@ static void on_change(void *context, const struct swim_member *member, const cha
 
 static void on_stranger(void *context, const struct swim_member *stranger) {
     struct peer *peer = context;
-    assert_int_not_equal(stranger->cluster_id, 0);
+    assert_int_not_equal(stranger->cluster_uuid, 0);
     peer->strangers_seen++;
 }
 
@@ -133,14 +133,14 @@ void network_destroy(struct network *network) {
     free(network);
 }
 
-void network_start(struct network *network, uint32_t node, uint64_t cluster_id) {
+void network_start(struct network *network, uint32_t node, uint64_t cluster_uuid) {
     struct peer *peer = &network->peers[node];
     assert_null(peer->swim);
     peer->config.boot_id = random_next(&network->random);
     peer->config.random_seed = random_next(&network->random);
     struct swim_host host = {on_packet, on_message, on_change, on_stranger, peer};
     peer->swim = swim_create(&peer->config, &host, network->now_ms);
-    network_set_self(network, node, cluster_id, &peer->config, sizeof peer->config);
+    network_set_self(network, node, cluster_uuid, &peer->config, sizeof peer->config);
     struct address seeds[] = {network_address(0), network_address(1), network_address(2)};
     swim_set_seeds(peer->swim, seeds, network->seed_count);
     peer->paused_until_ms = 0;
@@ -148,11 +148,11 @@ void network_start(struct network *network, uint32_t node, uint64_t cluster_id) 
     network->at_address[peer->config.address.port - FIRST_PORT] = peer;
 }
 
-void network_set_self(struct network *network, uint32_t node, uint64_t cluster_id,
+void network_set_self(struct network *network, uint32_t node, uint64_t cluster_uuid,
                       const void *payload, size_t size) {
     struct peer *peer = &network->peers[node];
-    swim_set_self(peer->swim, cluster_id, payload, size, network->now_ms);
-    note_sighting(peer, (struct sighting){peer->config.node_id, peer->config.boot_id, cluster_id,
+    swim_set_self(peer->swim, cluster_uuid, payload, size, network->now_ms);
+    note_sighting(peer, (struct sighting){peer->config.node_id, peer->config.boot_id, cluster_uuid,
                                           hash_bytes(payload, size, 0), peer->config.address,
                                           SWIM_ALIVE});
     peer->due_ms = 0;
@@ -238,7 +238,8 @@ static bool sees_truly(const struct peer *observer, const struct peer *peer) {
     if (!peer->swim) return !seen || seen->state == SWIM_DEAD;
     const struct sighting *real = find_sighting(peer, peer->config.node_id);
     return seen && seen->state == SWIM_ALIVE && seen->boot_id == real->boot_id &&
-           seen->cluster_id == real->cluster_id && address_equal(&seen->address, &real->address) &&
+           seen->cluster_uuid == real->cluster_uuid &&
+           address_equal(&seen->address, &real->address) &&
            seen->payload_hash == real->payload_hash;
 }
 

@@ -10,7 +10,7 @@ struct letter;
 
 /* What a node's host was last told of a member, or has itself said. */
 struct sighting {
-    uint64_t node_id, boot_id, cluster_id, payload_hash;
+    uint64_t node_id, boot_id, cluster_uuid, payload_hash;
     struct address address;
     enum swim_state state;
 };
@@ -50,8 +50,8 @@ void network_destroy(struct network *network);
 struct address network_address(uint32_t number);
 
 /* A new boot, as the node's `config` says. */
-void network_start(struct network *network, uint32_t node, uint64_t cluster_id);
-void network_set_self(struct network *network, uint32_t node, uint64_t cluster_id,
+void network_start(struct network *network, uint32_t node, uint64_t cluster_uuid);
+void network_set_self(struct network *network, uint32_t node, uint64_t cluster_uuid,
                       const void *payload, size_t size);
 void network_stop(struct network *network, uint32_t node);
 void network_pause(struct network *network, uint32_t node, uint32_t duration_ms);

@@ -172,7 +172,7 @@ TEST(two_clusters_never_merge_even_through_a_newcomer) {
     assert_int_equal(network->peers[4].sighting_count, 5);
     for (uint32_t i = 0; i < 4; i++) assert_int_equal(network->peers[i].sighting_count, 3);
     struct swim_seed seed = swim_seed_at(network->peers[0].swim, 1);
-    assert_int_equal(seed.cluster_id, OTHER_CLUSTER);
+    assert_int_equal(seed.cluster_uuid, OTHER_CLUSTER);
     assert_int_equal(seed.node_id, network->peers[1].config.node_id);
 
     network_set_self(network, 4, OTHER_CLUSTER, "", 0);
@@ -204,16 +204,16 @@ TEST(seeds_settle_and_are_tried_for_ever) {
     assert_int_equal(swim_seed_count(swim), 3);
     assert_int_equal(swim_seed_at(swim, 0).node_id, network->peers[0].config.node_id);
     network_run(network, 700);
-    assert_false(swim_seed_at(swim, 1).settled);
+    assert_false(swim_seed_at(swim, 1).is_tried);
     network_run(network, 400);
-    assert_true(swim_seed_at(swim, 1).settled);
+    assert_true(swim_seed_at(swim, 1).is_tried);
     assert_int_equal(swim_seed_at(swim, 1).node_id, 0);
 
     network_run(network, 60000);
     network->seed_count = 0;
     network_start(network, 1, NETWORK_CLUSTER);
     network_settle(network, 250);
-    assert_int_equal(swim_seed_at(swim, 1).cluster_id, NETWORK_CLUSTER);
+    assert_int_equal(swim_seed_at(swim, 1).cluster_uuid, NETWORK_CLUSTER);
     network_destroy(network);
 }
 

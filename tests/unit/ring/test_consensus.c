@@ -1,7 +1,7 @@
 /* One Raft node, fed by hand: what it holds back, and each fault of libraft that it guards against.
  */
-#include "ring/consensus.h"
-#include "ring/raft_codec.h"
+#include "ring/raft/consensus.h"
+#include "ring/raft/raft_codec.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -20,9 +20,9 @@ struct rig {
 static void note_sent(void *context, uint64_t to, const void *data, size_t size) {
     struct rig *rig = context;
     struct wire_reader reader = wire_read(data, size);
-    struct received received;
+    struct raft_received received;
     assert_true(codec_get_message(&reader, &received));
-    snapshot_free(&received.snapshot);
+    log_snapshot_free(&received.snapshot);
     received.message.server_id = to;
     assert_true(rig->sent_count < COUNT_OF(rig->sent));
     rig->sent[rig->sent_count++] = received.message;
@@ -57,26 +57,26 @@ static void save(struct rig *rig) {
 }
 
 /* Servers 1 to 5, of which these vote. */
-static void put_servers(struct buffer *buffer, struct voters voters) {
+static void put_servers(struct buffer *buffer, struct voter_set voters) {
     buffer_clear(buffer);
     servers_put(buffer, &(struct servers){voters, 5, {1, 2, 3, 4, 5}});
 }
 
-static struct rig *start_with(void **state, struct voters voters, uint64_t snapshot_index) {
+static struct rig *start_with(void **state, struct voter_set voters, uint64_t snapshot_index) {
     struct rig *rig = *state = must_calloc(1, sizeof *rig);
     rig->now_ms = 1000;
-    struct snapshot snapshot = {.index = snapshot_index, .term = 1, .servers_index = 1};
+    struct log_snapshot snapshot = {.index = snapshot_index, .term = 1, .servers_index = 1};
     put_servers(&snapshot.servers, voters);
-    struct journal journal = {.term = 1};
-    journal_install(&journal, snapshot);
+    struct consensus_log log = {.term = 1};
+    consensus_log_install(&log, snapshot);
     struct consensus_host host = {note_sent, apply, put_state, is_state, restore, may_elect, rig};
-    rig->node = consensus_create(SELF, journal, 7, &host, rig->now_ms);
+    rig->node = consensus_create(SELF, log, 7, &host, rig->now_ms);
     save(rig);
     return rig;
 }
 
 static struct rig *start(void **state) {
-    return start_with(state, (struct voters){3, {1, 2, 3}}, FIRST);
+    return start_with(state, (struct voter_set){3, {1, 2, 3}}, FIRST);
 }
 
 static int stop(void **state) {
@@ -119,7 +119,7 @@ static struct log_entry command(uint64_t term) {
     return (struct log_entry){term, ENTRY_COMMAND, "x", 1};
 }
 
-static struct log_entry change(struct buffer *buffer, struct voters voters) {
+static struct log_entry change(struct buffer *buffer, struct voter_set voters) {
     put_servers(buffer, voters);
     return (struct log_entry){1, ENTRY_SERVERS, buffer_data(buffer), buffer_size(buffer)};
 }
@@ -158,7 +158,7 @@ static void a_vote_is_sent_only_once_it_is_saved(void **state) {
     FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST, 1, false, false);
     consensus_saved(rig->node, rig->now_ms); /* this one began before the vote */
     assert_int_equal(rig->sent_count, 0);
-    assert_int_equal(consensus_journal(rig->node)->voted_for, 3);
+    assert_int_equal(consensus_read_log(rig->node)->voted_for, 3);
     save(rig);
     assert_true(last_sent(rig, RAFT_REQUEST_VOTE_RESULT)->request_vote_result.vote_granted);
 }
@@ -186,9 +186,9 @@ static void a_save_does_not_vouch_for_an_entry_that_was_replaced_meanwhile(void 
 }
 
 static void a_sole_voter_starts_in_a_new_term(void **state) {
-    struct rig *rig = start_with(state, (struct voters){1, {SELF}}, FIRST);
+    struct rig *rig = start_with(state, (struct voter_set){1, {SELF}}, FIRST);
     assert_true(consensus_is_idle(rig->node));
-    assert_true(consensus_journal(rig->node)->term > 1);
+    assert_true(consensus_read_log(rig->node)->term > 1);
 }
 
 static void a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_so(void **state) {
@@ -205,7 +205,7 @@ static void a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_s
 }
 
 static void the_last_other_voter_hears_of_its_demotion_only_once_that_is_saved(void **state) {
-    struct rig *rig = start_with(state, (struct voters){2, {1, SELF}}, FIRST);
+    struct rig *rig = start_with(state, (struct voter_set){2, {1, SELF}}, FIRST);
     elect(rig);
     FEED(rig, 1, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
     rig->sent_count = 0;
@@ -217,7 +217,7 @@ static void the_last_other_voter_hears_of_its_demotion_only_once_that_is_saved(v
 
 static void a_change_in_the_middle_of_a_batch_is_rolled_back(void **state) {
     struct rig *rig = start(state);
-    struct log_entry four = change(&rig->changes[0], (struct voters){4, {1, 2, 3, 4}});
+    struct log_entry four = change(&rig->changes[0], (struct voter_set){4, {1, 2, 3, 4}});
     feed_append(rig, (struct append){1, FIRST, 1, FIRST, 2, {command(1), four}});
     assert_int_equal(consensus_voters(rig->node).count, 4);
     feed_append(rig, (struct append){2, FIRST + 1, 1, FIRST, 1, {command(2)}});
@@ -226,15 +226,15 @@ static void a_change_in_the_middle_of_a_batch_is_rolled_back(void **state) {
 
 static void rolling_back_a_second_change_keeps_the_first(void **state) {
     struct rig *rig = start(state);
-    struct log_entry four = change(&rig->changes[0], (struct voters){4, {1, 2, 3, 4}});
-    struct log_entry five = change(&rig->changes[1], (struct voters){5, {1, 2, 3, 4, 5}});
+    struct log_entry four = change(&rig->changes[0], (struct voter_set){4, {1, 2, 3, 4}});
+    struct log_entry five = change(&rig->changes[1], (struct voter_set){5, {1, 2, 3, 4, 5}});
     feed_append(rig, (struct append){1, FIRST, 1, FIRST, 2, {four, five}});
     feed_append(rig, (struct append){2, FIRST + 1, 1, FIRST, 1, {command(2)}});
     assert_int_equal(consensus_voters(rig->node).count, 4);
 }
 
 static void entries_from_before_the_snapshot_are_skipped(void **state) {
-    struct rig *rig = start_with(state, (struct voters){3, {1, 2, 3}}, 10);
+    struct rig *rig = start_with(state, (struct voter_set){3, {1, 2, 3}}, 10);
     feed_append(rig, (struct append){1, 8, 1, 11, 3, {command(1), command(1), command(1)}});
     save(rig);
     assert_int_equal(acknowledged(rig), 11);
@@ -242,15 +242,15 @@ static void entries_from_before_the_snapshot_are_skipped(void **state) {
 }
 
 static void a_node_that_missed_its_promotion_votes_once_the_leader_is_silent(void **state) {
-    struct rig *rig = start_with(state, (struct voters){3, {1, 3, 4}}, FIRST);
+    struct rig *rig = start_with(state, (struct voter_set){3, {1, 3, 4}}, FIRST);
     feed_append(rig, (struct append){.term = 1, FIRST, 1, FIRST});
     FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST + 1, 1, false, true);
     assert_false(last_sent(rig, RAFT_REQUEST_VOTE_RESULT)->request_vote_result.vote_granted);
     beat_after(rig, CONSENSUS_ELECTION_MS);
     FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST + 1, 1, false, true);
     assert_true(last_sent(rig, RAFT_REQUEST_VOTE_RESULT)->request_vote_result.vote_granted);
-    struct voters voters = consensus_voters(rig->node);
-    assert_false(voters_include(&voters, SELF));
+    struct voter_set voters = consensus_voters(rig->node);
+    assert_false(voter_set_includes(&voters, SELF));
 }
 
 static void stale_candidates_and_leaders_learn_the_term(void **state) {
@@ -267,7 +267,7 @@ static void stale_candidates_and_leaders_learn_the_term(void **state) {
 static void a_follower_ignores_votes(void **state) {
     struct rig *rig = start(state);
     FEED(rig, 3, RAFT_REQUEST_VOTE_RESULT, 2, false, true);
-    assert_int_equal(consensus_journal(rig->node)->term, 1);
+    assert_int_equal(consensus_read_log(rig->node)->term, 1);
 }
 
 static void a_leader_steps_down_if_a_follower_refuses_what_it_acknowledged(void **state) {
@@ -281,7 +281,7 @@ static void a_leader_steps_down_if_a_follower_refuses_what_it_acknowledged(void 
     FEED(rig, 3, RAFT_APPEND_ENTRIES_RESULT, 2, FIRST + 1, 0);
     assert_int_equal(rig->sent_count, 0);
     assert_int_equal(consensus_leader(rig->node, rig->now_ms), 0);
-    assert_int_equal(consensus_journal(rig->node)->term, 3);
+    assert_int_equal(consensus_read_log(rig->node)->term, 3);
 }
 
 static void what_no_correct_leader_sends_changes_nothing(void **state) {
@@ -297,8 +297,8 @@ static void what_no_correct_leader_sends_changes_nothing(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         feed_append(rig, wrong[i]);
-        assert_int_equal(journal_last_index(consensus_journal(rig->node)), FIRST + 1);
-        assert_int_equal(journal_term_of(consensus_journal(rig->node), FIRST + 1), 1);
+        assert_int_equal(consensus_log_last_index(consensus_read_log(rig->node)), FIRST + 1);
+        assert_int_equal(consensus_log_term_of(consensus_read_log(rig->node), FIRST + 1), 1);
     }
 }
 
@@ -307,7 +307,7 @@ static void the_log_stays_short(void **state) {
     for (uint64_t index = FIRST; index < FIRST + 500; index++) {
         feed_append(rig, (struct append){1, index, 1, index + 1, 1, {command(1)}});
         save(rig);
-        assert_true(consensus_journal(rig->node)->count <=
+        assert_true(consensus_read_log(rig->node)->count <=
                     CONSENSUS_LOG_ENTRIES + CONSENSUS_TRAILING);
     }
     assert_int_equal(rig->applied, 500);

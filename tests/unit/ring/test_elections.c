@@ -1,7 +1,7 @@
 /* Five Raft nodes under seeded loss, reordering, slow saves, crashes and changes of voters. */
 #include "base/hash.h"
 #include "base/random.h"
-#include "ring/consensus.h"
+#include "ring/raft/consensus.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -76,17 +76,17 @@ static void boot(struct node *node) {
     buffer_clear(&node->saving);
     node->state = (struct state){0};
     struct wire_reader reader = wire_read(buffer_data(&node->disk), buffer_size(&node->disk));
-    struct journal journal = journal_get(&reader);
+    struct consensus_log log = consensus_log_get(&reader);
     assert_true(wire_done(&reader));
     struct consensus_host host = {post, apply, put_state, is_state, restore, may_elect, node};
-    node->consensus = consensus_create(
-        node->id, journal, (uint32_t)random_next(&node->world->random), &host, node->world->now_ms);
+    node->consensus = consensus_create(node->id, log, (uint32_t)random_next(&node->world->random),
+                                       &host, node->world->now_ms);
 }
 
 static void run_disk(struct node *node, bool is_rough) {
     struct world *world = node->world;
     if (!buffer_size(&node->saving) && consensus_needs_save(node->consensus)) {
-        journal_put(&node->saving, consensus_journal(node->consensus));
+        consensus_log_put(&node->saving, consensus_read_log(node->consensus));
         consensus_begin_save(node->consensus, world->now_ms);
     } else if (buffer_size(&node->saving) && (!is_rough || chance(world, 300))) {
         buffer_free(&node->disk);
@@ -116,14 +116,14 @@ static void lead(struct node *node) {
     struct servers servers;
     consensus_servers(node->consensus, &servers);
     uint64_t other = 1 + random_below(&world->random, NODES);
-    bool votes = voters_include(&servers.voters, other);
+    bool votes = voter_set_includes(&servers.voters, other);
     bool is_ready = other != node->id && consensus_lag(node->consensus, other) == 0;
     if (servers.count < NODES) {
         for (servers.count = 0; servers.count < NODES; servers.count++)
             servers.ids[servers.count] = servers.count + 1;
         consensus_change(node->consensus, &servers, world->now_ms);
     } else if (is_ready && chance(world, votes ? 100 : 400)) {
-        voters_toggle(&servers.voters, other);
+        voter_set_toggle(&servers.voters, other);
         consensus_change(node->consensus, &servers, world->now_ms);
     } else if (is_ready && votes && chance(world, 50)) {
         consensus_transfer(node->consensus, other, world->now_ms);
@@ -148,7 +148,7 @@ static void run(struct world *world, uint32_t duration_ms, bool is_rough) {
             run_disk(node, is_rough);
             if (!consensus_is_idle(node->consensus)) continue;
             uint64_t *leader =
-                &world->leaders[consensus_journal(node->consensus)->term % MAX_TERMS];
+                &world->leaders[consensus_read_log(node->consensus)->term % MAX_TERMS];
             if (!*leader) *leader = node->id;
             assert_int_equal(*leader, node->id);
         }
@@ -164,9 +164,10 @@ static uint64_t play(uint64_t seed) {
     for (uint32_t i = 0; i < NODES; i++) {
         struct node *node = &world->nodes[i];
         *node = (struct node){.world = world, .id = i + 1};
-        struct journal journal = i ? (struct journal){0} : journal_found(1, &first_state);
-        journal_put(&node->disk, &journal);
-        journal_free(&journal);
+        struct consensus_log log =
+            i ? (struct consensus_log){0} : consensus_log_found(1, &first_state);
+        consensus_log_put(&node->disk, &log);
+        consensus_log_free(&log);
         boot(node);
     }
     buffer_free(&first_state);

@@ -1,9 +1,9 @@
-#include "ring/lease.h"
+#include "ring/lease/lease.h"
 #include "tests/unit/unit.h"
 
-static const struct voters three = {3, {1, 2, 3}};
+static const struct voter_set three = {3, {1, 2, 3}};
 
-static void reach(struct lease *lease, uint32_t epoch, const struct voters *voters) {
+static void reach(struct lease *lease, uint32_t epoch, const struct voter_set *voters) {
     lease_note_published(lease, epoch, voters);
     lease_note_applied(lease, epoch);
 }
@@ -34,21 +34,21 @@ TEST(a_grant_counts_only_once_the_workers_have_applied_its_epoch) {
     assert_int_equal(lease_update(&lease, 1100), 1000 + LEASE_MS);
     lease_note_applied(&lease, 2);
     assert_int_equal(lease_update(&lease, 1100), 1100 + LEASE_MS);
-    assert_int_equal(lease.held.epoch, 2);
+    assert_int_equal(lease.active.epoch, 2);
     lease_free(&lease);
 }
 
 TEST(a_change_of_voters_neither_drops_the_lease_nor_reports_the_epoch_early) {
     struct lease lease = {0};
-    reach(&lease, 1, &(struct voters){1, {1}});
+    reach(&lease, 1, &(struct voter_set){1, {1}});
     lease_note_grant(&lease, 1, 1, 1000, 1000);
     lease_update(&lease, 1000);
-    reach(&lease, 2, &(struct voters){2, {1, 2}});
+    reach(&lease, 2, &(struct voter_set){2, {1, 2}});
     assert_int_equal(lease_update(&lease, 1010), 1000 + LEASE_MS);
-    assert_int_equal(lease.held.epoch, 1);
+    assert_int_equal(lease.active.epoch, 1);
     lease_note_grant(&lease, 2, 2, 1010, 1020);
     assert_int_equal(lease_update(&lease, 1020), 1000 + LEASE_MS);
-    assert_int_equal(lease.held.epoch, 2);
+    assert_int_equal(lease.active.epoch, 2);
     lease_free(&lease);
 }
 
@@ -58,10 +58,10 @@ TEST(the_floor_waits_for_each_holder_to_catch_up_or_for_its_grant_to_end) {
     grants_give(&given, 8, 1, 1000);
     grants_give(&given, 8, 2, 1100); /* a later grant does not end the earlier one */
     grants_raise(&given, 7, 2);
-    assert_int_equal(grants_floor(&given, 2, 1000 + LEASE_MEMORY_MS), 1);
-    assert_int_equal(grants_floor(&given, 2, 1001 + LEASE_MEMORY_MS), 2);
+    assert_int_equal(grants_min_leased_epoch(&given, 2, 1000 + LEASE_MEMORY_MS), 1);
+    assert_int_equal(grants_min_leased_epoch(&given, 2, 1001 + LEASE_MEMORY_MS), 2);
     grants_raise(&given, 8, LEASE_RELEASED);
-    assert_int_equal(grants_floor(&given, 3, 1200), 2);
+    assert_int_equal(grants_min_leased_epoch(&given, 3, 1200), 2);
     grants_free(&given);
 }
 

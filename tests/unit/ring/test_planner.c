@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "ring/planner.h"
+#include "ring/placement/planner.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "ring/policy.h"
+#include "ring/placement/policy.h"
 #include "tests/unit/ring/history.h"
 #include "tests/unit/unit.h"
 
@@ -10,7 +10,8 @@ static uint32_t count_in_sync(const struct placement *placement) {
 }
 
 /* What ring.h promises the workers about one vnode, and that no data is given up needlessly. */
-static void check_step(const struct layout *before, const struct layout *after, uint32_t vnode) {
+static void check_step(const struct cluster_map *before, const struct cluster_map *after,
+                       uint32_t vnode) {
     const struct placement *old = &before->placements[vnode];
     const struct placement *next = &after->placements[vnode];
     uint32_t alive = 0;
@@ -22,23 +23,23 @@ static void check_step(const struct layout *before, const struct layout *after, 
     }
     if (!alive) {
         assert_int_equal(next->count > 0, after->plan[vnode].count > 0);
-        assert_true(!next->count ||
-                    (next->copies[0].since == after->epoch && next->reign == after->epoch));
+        assert_true(!next->count || (next->copies[0].replica_epoch == after->epoch &&
+                                     next->primary_term == after->epoch));
         return;
     }
     assert_true(count_in_sync(next) >= MAX_OF(1, MIN_OF(healthy, after->plan[vnode].count)));
     bool same_primary = next->copies[0].member == old->copies[0].member;
-    assert_int_equal(next->reign, same_primary ? old->reign : after->epoch);
+    assert_int_equal(next->primary_term, same_primary ? old->primary_term : after->epoch);
     for (uint32_t i = 0; i < next->count; i++) {
         const struct ring_copy *copy = &next->copies[i];
         const struct ring_copy *was = placement_find(old, copy->member);
-        assert_int_equal(copy->since, was ? was->since : after->epoch);
+        assert_int_equal(copy->replica_epoch, was ? was->replica_epoch : after->epoch);
         if (!was || !same_primary) assert_int_equal(copy->in_sync, was && was->in_sync);
         if (was && (was->in_sync || i == 0)) assert_true(copy->in_sync && was->in_sync);
     }
 }
 
-static void meddle(struct layout *draft, struct random *random) {
+static void meddle(struct cluster_map *draft, struct random *random) {
     struct member *member = &draft->members[random_below(random, draft->member_count)];
     uint32_t choice = random_below(random, 10);
     if (choice == 0) member->up_since = 0;
@@ -53,44 +54,45 @@ static void meddle(struct layout *draft, struct random *random) {
 TEST(every_step_keeps_the_workers_rules_and_the_plan_is_reached) {
     for (uint64_t seed = 0; seed < 40; seed++) {
         struct random random = {seed};
-        struct ledger ledger =
+        struct fsm fsm =
             history_found(&"abcabc-----"[seed % 10], 1 + (uint32_t)seed % RING_MAX_COPIES);
         for (int epoch = 0; epoch < 60; epoch++) {
-            struct layout *draft = history_draft(&ledger);
+            struct cluster_map *draft = history_draft(&fsm);
             meddle(draft, &random);
             if (random_below(&random, 3) == 0) history_fill(draft);
-            history_open(&ledger, draft);
+            history_open(&fsm, draft);
             for (uint32_t vnode = 0; vnode < HISTORY_VNODES; vnode++)
-                check_step(ledger.previous, ledger.current, vnode);
-            history_settle(&ledger);
+                check_step(fsm.previous, fsm.current, vnode);
+            history_settle(&fsm);
         }
-        struct layout *draft = history_draft(&ledger);
+        struct cluster_map *draft = history_draft(&fsm);
         history_add_member(draft, '-');
-        history_open(&ledger, draft);
-        history_heal(&ledger);
-        ledger_free(&ledger);
+        history_open(&fsm, draft);
+        history_heal(&fsm);
+        fsm_free(&fsm);
     }
 }
 
 TEST(a_fill_counts_only_from_the_same_primary_reign_and_copy) {
-    struct ledger ledger = history_found("-", 2);
-    struct layout *draft = history_draft(&ledger);
+    struct fsm fsm = history_found("-", 2);
+    struct cluster_map *draft = history_draft(&fsm);
     history_add_member(draft, '-');
-    history_open(&ledger, draft);
-    history_settle(&ledger);
-    draft = history_draft(&ledger);
+    history_open(&fsm, draft);
+    history_settle(&fsm);
+    draft = history_draft(&fsm);
     const struct placement *placement = &draft->placements[0];
-    uint32_t reign = placement->reign;
-    uint32_t since = placement->copies[1].since;
-    policy_accept_fill(draft, &(struct fill_report){reign + 1, since, 0, 1}, 0);
-    policy_accept_fill(draft, &(struct fill_report){reign, since - 1, 0, 1}, 0);
-    policy_accept_fill(draft, &(struct fill_report){reign, since, 0, 1}, 1);
-    policy_accept_fill(draft, &(struct fill_report){reign, since, HISTORY_VNODES, 1}, 0);
+    uint32_t primary_term = placement->primary_term;
+    uint32_t replica_epoch = placement->copies[1].replica_epoch;
+    policy_accept_fill(draft, &(struct fill_report){primary_term + 1, replica_epoch, 0, 1}, 0);
+    policy_accept_fill(draft, &(struct fill_report){primary_term, replica_epoch - 1, 0, 1}, 0);
+    policy_accept_fill(draft, &(struct fill_report){primary_term, replica_epoch, 0, 1}, 1);
+    policy_accept_fill(draft, &(struct fill_report){primary_term, replica_epoch, HISTORY_VNODES, 1},
+                       0);
     assert_false(placement->copies[1].in_sync);
-    policy_accept_fill(draft, &(struct fill_report){reign, since, 0, 1}, 0);
+    policy_accept_fill(draft, &(struct fill_report){primary_term, replica_epoch, 0, 1}, 0);
     assert_true(placement->copies[1].in_sync);
-    layout_destroy(draft);
-    ledger_free(&ledger);
+    cluster_map_destroy(draft);
+    fsm_free(&fsm);
 }
 
 int main(void) {

@@ -1,4 +1,4 @@
-#include "ring/ring.h"
+#include "ring/placement/ring.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

@@ -1,34 +1,34 @@
-#include "ring/voter_choice.h"
+#include "ring/placement/voter_choice.h"
 #include "tests/unit/ring/history.h"
 #include "tests/unit/unit.h"
 
 /* One letter a member. These vote: v is up, V is down, l is leaving, L has left, R was removed, d
  * cannot save, w has weight 0. These do not: - is up, X is down, 0 has weight 0. */
 static void assert_voters(const char *zones, const char *before, const char *after) {
-    struct ledger ledger = history_found(zones, 2);
-    struct layout *layout = ledger.current;
-    struct voters expected = {0};
+    struct fsm fsm = history_found(zones, 2);
+    struct cluster_map *map = fsm.current;
+    struct voter_set expected = {0};
     bool cannot_save[RING_MAX_MEMBERS] = {0};
-    layout->voters = expected;
+    map->voters = expected;
     for (uint32_t i = 0; zones[i]; i++) {
-        struct member *member = &layout->members[i];
-        if (strchr("vVlLRdw", before[i])) voters_toggle(&layout->voters, i + 1);
+        struct member *member = &map->members[i];
+        if (strchr("vVlLRdw", before[i])) voter_set_toggle(&map->voters, i + 1);
         if (strchr("VXLR", before[i])) member->up_since = 0;
         if (strchr("w0", before[i])) member->profile.weight = 0;
         if (before[i] == 'L') member->fault = FAULT_LEFT;
         member->leaving = strchr("lLR", before[i]) != NULL;
         cannot_save[i] = before[i] == 'd';
-        if (after[i] == 'v') voters_toggle(&expected, i + 1);
+        if (after[i] == 'v') voter_set_toggle(&expected, i + 1);
     }
-    struct voters wanted = voter_choice(layout, cannot_save, 1);
-    assert_true(voters_equal(&wanted, &expected));
+    struct voter_set wanted = voter_choice(map, cannot_save, 1);
+    assert_true(voter_set_equal(&wanted, &expected));
     /* Once they are in place, no other leader would change them. */
-    layout->voters = wanted;
+    map->voters = wanted;
     for (uint32_t leader = 1; zones[leader - 1]; leader++) {
-        wanted = voter_choice(layout, cannot_save, leader);
-        assert_true(voters_equal(&wanted, &expected));
+        wanted = voter_choice(map, cannot_save, leader);
+        assert_true(voter_set_equal(&wanted, &expected));
     }
-    ledger_free(&ledger);
+    fsm_free(&fsm);
 }
 
 TEST(one_three_or_five_vote_and_incumbents_stay) {

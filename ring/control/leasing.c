@@ -1,0 +1,197 @@
+#include "ring/control/leasing.h"
+
+#include "ring/control/timers.h"
+
+struct leasing leasing_begin(struct messenger *messenger, const struct agent_host *host,
+                             bool may_have_granted) {
+    const struct view *view = messenger->view;
+    return (struct leasing){.view = view,
+                            .messenger = messenger,
+                            .host = host,
+                            .quiet_until_ms =
+                                may_have_granted ? view_now_ms(view) + LEASE_MEMORY_MS + 1 : 0};
+}
+
+void leasing_free(struct leasing *leasing) {
+    lease_free(&leasing->own);
+    grants_free(&leasing->given);
+}
+
+static void publish_lease(struct leasing *leasing, uint64_t until_ms) {
+    if (until_ms == leasing->until_ms) return;
+    CHECK(until_ms <= view_now_ms(leasing->view) + LEASE_MS);
+    leasing->until_ms = until_ms;
+    leasing->host->publish_lease(leasing->host->context, until_ms);
+}
+
+void leasing_revoke(struct leasing *leasing) {
+    publish_lease(leasing, 0);
+}
+
+void leasing_note_new_ring(struct leasing *leasing) {
+    leasing->ring_is_stale = true;
+}
+
+void leasing_note_new_leader(struct leasing *leasing) {
+    leasing->told_epoch = 0;
+}
+
+void leasing_note_applied(struct leasing *leasing, uint32_t epoch) {
+    lease_note_applied(&leasing->own, epoch);
+}
+
+static struct ring *build_ring(const struct view *view) {
+    const struct cluster_map *map = view_map(view);
+    const struct cluster_map *previous = view->fsm.previous;
+    uint32_t vnodes = map->settings.vnodes;
+    struct ring *ring = ring_create(vnodes, map->member_count, !previous);
+    ring->cluster_id = view->generation.cluster_id;
+    ring->epoch = map->epoch;
+    ring->self = view->self;
+    for (uint16_t i = 0; i < map->member_count; i++) {
+        const struct member *member = &map->members[i];
+        const struct peer *peer = view_peer(view, member->node_id);
+        ring->members[i] = (struct ring_member){.node_id = member->node_id,
+                                                .boot_id = member->boot_id,
+                                                .up_since = member->up_since,
+                                                .workers = member->profile.workers};
+        if (peer) ring->members[i].address = peer->gossip->address;
+        ring->has_leaver |= member->up_since && member->leaving;
+    }
+    memcpy(ring->current, map->placements, vnodes * sizeof *ring->current);
+    if (previous) memcpy(ring->previous, previous->placements, vnodes * sizeof *ring->previous);
+    return ring;
+}
+
+static void publish_ring(struct leasing *leasing) {
+    const struct cluster_map *map = view_map(leasing->view);
+    struct ring *ring = build_ring(leasing->view);
+    leasing->host->publish_ring(leasing->host->context, ring);
+    ring_drop(ring);
+    leasing->ring_is_stale = false;
+    /* New voters are asked now, so that their grants are here before they are needed. */
+    if (!voter_set_equal(&map->voters, &leasing->own.active.voters)) leasing->next_ask_ms = 0;
+    lease_note_published(&leasing->own, map->epoch, &map->voters);
+}
+
+/* As a holder */
+
+static void ask(struct leasing *leasing, uint64_t voter, uint32_t epoch) {
+    struct buffer *message = messenger_begin(leasing->messenger, CONTROL_ASK, voter);
+    wire_put_uint(message, epoch);
+    wire_put_uint(message, view_now_ms(leasing->view));
+    messenger_send(leasing->messenger);
+}
+
+/* Asks the voters that the lease will soon rest on, those that it rests on now, and those that will
+ * settle the epoch. */
+static void ask_voters(struct leasing *leasing, uint32_t epoch) {
+    const struct fsm *fsm = &leasing->view->fsm;
+    const struct voter_set *active = &leasing->own.active.voters;
+    const struct voter_set *latest = &fsm->current->voters;
+    const struct voter_set *settling = &fsm_settled(fsm)->voters;
+    for (uint32_t i = 0; i < latest->count; i++) ask(leasing, latest->ids[i], epoch);
+    for (uint32_t i = 0; i < active->count; i++)
+        if (!voter_set_includes(latest, active->ids[i])) ask(leasing, active->ids[i], epoch);
+    for (uint32_t i = 0; i < settling->count; i++)
+        if (!voter_set_includes(latest, settling->ids[i]) &&
+            !voter_set_includes(active, settling->ids[i]))
+            ask(leasing, settling->ids[i], epoch);
+}
+
+void leasing_release(struct leasing *leasing) {
+    ask_voters(leasing, LEASE_RELEASED);
+}
+
+static void renew(struct leasing *leasing, bool is_beat) {
+    uint64_t now_ms = view_now_ms(leasing->view);
+    uint32_t old_epoch = leasing->own.active.epoch;
+    publish_lease(leasing, lease_update(&leasing->own, now_ms));
+    CHECK(leasing->own.active.epoch >= old_epoch);
+    if (leasing->view->self == RING_NOBODY) return;
+    bool is_due = !leasing->next_ask_ms || (is_beat && now_ms >= leasing->next_ask_ms);
+    if (!is_due && leasing->own.active.epoch == old_epoch) return;
+    /* Half a beat early, so that it falls on every other beat. */
+    leasing->next_ask_ms = now_ms + LEASE_ASK_MS - CONSENSUS_BEAT_MS / 2;
+    ask_voters(leasing, leasing->own.active.epoch);
+}
+
+static void take_grant(struct leasing *leasing, uint64_t voter, struct wire_reader *reader) {
+    uint32_t epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
+    uint64_t boot_id = wire_get_uint(reader, UINT64_MAX);
+    uint64_t asked_ms = wire_get_uint(reader, INT64_MAX);
+    if (wire_done(reader) && boot_id == leasing->view->node->boot_id)
+        lease_note_grant(&leasing->own, voter, epoch, asked_ms, view_now_ms(leasing->view));
+}
+
+static void complain_if_refused(struct leasing *leasing, bool is_beat) {
+    const struct view *view = leasing->view;
+    uint64_t now_ms = view_now_ms(view);
+    if (leasing_has_lease(leasing, now_ms) || !view->leader_id || !view_self(view))
+        leasing->fine_ms = now_ms;
+    if (!is_beat || now_ms < leasing->fine_ms + NO_LEASE_MS) return;
+    messenger_begin(leasing->messenger, CONTROL_NO_LEASE, view->leader_id);
+    messenger_send(leasing->messenger);
+}
+
+/* As a voter */
+
+static void grant(struct leasing *leasing, const struct peer *holder, struct wire_reader *reader) {
+    const struct view *view = leasing->view;
+    uint32_t holder_epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
+    uint64_t asked_ms = wire_get_uint(reader, INT64_MAX);
+    if (!wire_done(reader)) return;
+    uint64_t boot_id = holder->contact.boot_id;
+    uint32_t epoch = view_map(view)->epoch;
+    grants_raise(&leasing->given, boot_id, holder_epoch);
+    /* An earlier boot may have helped to settle an epoch that this one has yet to apply. */
+    if (!view->has_caught_up) return;
+    if (holder_epoch == LEASE_RELEASED ||
+        !grants_give(&leasing->given, boot_id, MAX_OF(epoch, holder_epoch), view_now_ms(view)))
+        return;
+    struct buffer *message =
+        messenger_begin(leasing->messenger, CONTROL_GRANT, holder->gossip->node_id);
+    wire_put_uint(message, epoch);
+    wire_put_uint(message, boot_id);
+    wire_put_uint(message, asked_ms);
+    messenger_send(leasing->messenger);
+}
+
+/* Tells the leader once no grant of this voter's supports an epoch before the unsettled one. */
+static void tell_min_leased_epoch(struct leasing *leasing, bool is_beat) {
+    const struct view *view = leasing->view;
+    const struct cluster_map *previous = view->fsm.previous;
+    uint32_t epoch = view_map(view)->epoch;
+    if (!previous || !voter_set_includes(&previous->voters, view->node->id) ||
+        view_now_ms(view) < leasing->quiet_until_ms || (leasing->told_epoch == epoch && !is_beat))
+        return;
+    if (grants_min_leased_epoch(&leasing->given, epoch, view_now_ms(view)) < epoch) return;
+    leasing->told_epoch = epoch;
+    messenger_send_number(leasing->messenger, CONTROL_MIN_LEASED_EPOCH, view->leader_id, epoch);
+}
+
+static bool take_min_leased_epoch(struct peer *voter, struct wire_reader *reader) {
+    uint32_t epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
+    if (!wire_done(reader) || epoch <= voter->contact.min_leased_epoch) return false;
+    voter->contact.min_leased_epoch = epoch;
+    return true;
+}
+
+void leasing_tick(struct leasing *leasing, bool is_beat) {
+    CHECK(view_map(leasing->view));
+    if (leasing->ring_is_stale) publish_ring(leasing);
+    renew(leasing, is_beat);
+    tell_min_leased_epoch(leasing, is_beat);
+    complain_if_refused(leasing, is_beat);
+}
+
+bool leasing_receive(struct leasing *leasing, struct control_message *message) {
+    CHECK(view_map(leasing->view) && message->kind < CONTROL_RAFT);
+    if (message->kind == CONTROL_MIN_LEASED_EPOCH)
+        return take_min_leased_epoch(message->from, &message->fields);
+    if (message->kind == CONTROL_ASK)
+        grant(leasing, message->from, &message->fields);
+    else
+        take_grant(leasing, message->from->gossip->node_id, &message->fields);
+    return false;
+}

@@ -1,0 +1,259 @@
+#include "ring/control/member_health.h"
+
+#include "ring/control/timers.h"
+
+#include <stdlib.h>
+
+enum { MAX_STALLS = 256, MAX_BENCH_DOUBLINGS = 3 };
+
+/* What this node has noticed about a member since that last came up or went down. */
+struct member_watch {
+    uint64_t node_id;
+    uint32_t up_since;
+    uint64_t since_ms;
+    uint64_t no_lease_ms; /* when it last said that it has none */
+    uint64_t benched_until_ms;
+    uint32_t benchings;
+};
+
+void member_health_free(struct member_health *health) {
+    free(health->watches);
+    array_free(&health->stalls);
+}
+
+void member_health_follow_map(struct member_health *health) {
+    const struct cluster_map *map = view_map(health->view);
+    health->watches =
+        must_realloc(health->watches, map->member_count + 1U, sizeof *health->watches);
+    for (uint16_t i = 0; i < map->member_count; i++) {
+        const struct member *member = &map->members[i];
+        struct member_watch *watch = &health->watches[i];
+        if (i >= health->watch_count || watch->node_id != member->node_id ||
+            watch->up_since != member->up_since)
+            *watch = (struct member_watch){.node_id = member->node_id,
+                                           .up_since = member->up_since,
+                                           .since_ms = view_now_ms(health->view)};
+    }
+    health->watch_count = map->member_count;
+}
+
+void member_health_begin_leading(struct member_health *health) {
+    array_clear(&health->stalls);
+}
+
+/* Members that are up */
+
+static bool hears_boot(const struct view *view, const struct peer *peer, uint64_t boot_id) {
+    return peer && view_boot_heard(view, peer) == boot_id &&
+           view_hears(view, peer->gossip->node_id);
+}
+
+/* Whether silence means anything yet: not just after a pause, an outage or an election. */
+static bool trusts_silence(const struct view *view) {
+    return view_now_ms(view) >= MAX_OF(view->gossip_trusted_ms, view->leading_since_ms + HEARD_MS);
+}
+
+static enum member_fault find_death(const struct view *view, const struct member *member) {
+    const struct peer *peer = view_peer(view, member->node_id);
+    bool is_same_boot = peer && peer->gossip->boot_id == member->boot_id;
+    if ((is_same_boot && peer_is_live(peer)) || hears_boot(view, peer, member->boot_id))
+        return FAULT_NONE;
+    if (peer && !is_same_boot)
+        return hears_boot(view, peer, peer->gossip->boot_id) || trusts_silence(view)
+                   ? FAULT_RESTARTED
+                   : FAULT_NONE;
+    if (!peer && view_now_ms(view) < view->node->started_ms + UNKNOWN_MS) return FAULT_NONE;
+    return trusts_silence(view) ? FAULT_SILENT : FAULT_NONE;
+}
+
+static enum member_fault find_gray_failure(const struct view *view,
+                                           const struct member_watch *watch,
+                                           bool leader_has_lease) {
+    const struct peer *peer = view_peer(view, watch->node_id);
+    if (!peer || !trusts_silence(view)) return FAULT_NONE;
+    bool is_self = watch->node_id == view->node->id;
+    uint64_t heard_ms = MAX_OF(peer->contact.heard_ms, view->leading_since_ms);
+    if (!is_self && view_now_ms(view) >= heard_ms + UNREACHABLE_MS) return FAULT_UNREACHABLE;
+    bool lacks_lease =
+        watch->no_lease_ms && view_now_ms(view) < watch->no_lease_ms + NO_LEASE_MEMORY_MS;
+    /* If the leader has no lease either, the fault is not the member's. */
+    return lacks_lease && (is_self || leader_has_lease) ? FAULT_NO_LEASE : FAULT_NONE;
+}
+
+static void bench(struct member_health *health, struct draft *draft, uint16_t index,
+                  enum member_fault fault) {
+    CHECK(index < health->watch_count && fault);
+    struct member *member = &draft_edit(draft)->members[index];
+    member->benched = true;
+    member->fault = fault;
+    struct member_watch *watch = &health->watches[index];
+    uint32_t doublings = MIN_OF(watch->benchings, MAX_BENCH_DOUBLINGS);
+    watch->benchings++;
+    watch->benched_until_ms = view_now_ms(health->view) + ((uint64_t)BENCH_MS << doublings);
+}
+
+static void review_up(struct member_health *health, struct draft *draft, uint16_t index,
+                      bool leader_has_lease) {
+    const struct view *view = health->view;
+    const struct member *member = &draft->base->members[index];
+    const struct member_watch *watch = &health->watches[index];
+    const struct peer *peer = view_peer(view, member->node_id);
+    if (peer && peer->gossip->boot_id == member->boot_id && peer->meta.leaving && !member->leaving)
+        draft_edit(draft)->members[index].leaving = true;
+    enum member_fault death = find_death(view, member);
+    enum member_fault gray_failure = find_gray_failure(view, watch, leader_has_lease);
+    if (death) {
+        struct member *next = &draft_edit(draft)->members[index];
+        next->up_since = 0;
+        next->benched = false;
+        next->fault = next->leaving ? FAULT_LEFT : death;
+    } else if (gray_failure && !member->benched) {
+        bench(health, draft, index, gray_failure);
+    } else if (member->benched && !gray_failure && view_hears(view, member->node_id) &&
+               view_now_ms(view) >=
+                   MAX_OF(watch->benched_until_ms, view->leading_since_ms + BENCH_MS)) {
+        draft_edit(draft)->members[index].benched = false;
+    }
+}
+
+/* Members that are down, and newcomers */
+
+static bool is_name_taken(const struct cluster_map *map, const char *name) {
+    uint16_t index = cluster_map_find_name(map, name);
+    return index != RING_NOBODY && map->members[index].up_since;
+}
+
+/* A node that is refused finds out why from its own copy of the map. */
+static bool may_admit(const struct view *view, const struct draft *draft, const struct peer *peer) {
+    return view_is_candidate(view, peer) && hears_boot(view, peer, peer->gossip->boot_id) &&
+           consensus_lag(view->consensus, peer->gossip->node_id) <= CONSENSUS_TRAILING &&
+           !is_name_taken(draft_newest(draft), peer->meta.profile.name) &&
+           !cluster_map_refuses(draft_newest(draft), peer->meta.settings, NULL, 0);
+}
+
+static void admit(struct draft *draft, uint16_t index, const struct peer *peer) {
+    struct cluster_map *next = draft_edit(draft);
+    struct member *member = &next->members[index];
+    CHECK(!member->up_since);
+    *member =
+        (struct member){.node_id = peer->gossip->node_id,
+                        .boot_id = peer->gossip->boot_id,
+                        .profile = peer->meta.profile,
+                        .up_since = next->epoch,
+                        .drained = member->drained && member->boot_id == peer->gossip->boot_id};
+}
+
+static void review_down(const struct member_health *health, struct draft *draft, uint16_t index) {
+    const struct view *view = health->view;
+    const struct member *member = &draft->base->members[index];
+    const struct peer *peer = view_peer(view, member->node_id);
+    if (may_admit(view, draft, peer)) {
+        admit(draft, index, peer);
+    } else if (member->leaving && !voter_set_includes(&draft->base->voters, member->node_id) &&
+               !voter_set_includes(&draft_newest(draft)->voters, member->node_id)) {
+        draft_edit(draft)->members[index] = (struct member){0};
+    } else if (is_name_taken(draft->base, member->profile.name) ||
+               view_now_ms(view) >= health->watches[index].since_ms + FORGET_MS) {
+        if (!member_is_retired(member)) member_retire(&draft_edit(draft)->members[index]);
+    } else if (!member->leaving && peer_is_live(peer) && peer->meta.leaving) {
+        draft_edit(draft)->members[index].leaving = true;
+        draft_edit(draft)->members[index].fault = FAULT_LEFT;
+    }
+}
+
+static void admit_newcomer(const struct view *view, struct draft *draft, const struct peer *peer) {
+    const struct cluster_map *base = draft->base;
+    if (cluster_map_find(base, peer->gossip->node_id) != RING_NOBODY ||
+        !may_admit(view, draft, peer))
+        return;
+    uint16_t index = 0;
+    while (index < base->member_count &&
+           (base->members[index].node_id || draft_newest(draft)->members[index].node_id))
+        index++;
+    if (index == base->member_count) {
+        if (draft_newest(draft)->member_count == RING_MAX_MEMBERS) return;
+        index = cluster_map_grow(draft_edit(draft));
+    }
+    admit(draft, index, peer);
+}
+
+/* Complaints */
+
+void member_health_note_no_lease(struct member_health *health, const struct peer *from) {
+    uint16_t index = view_find_sender(health->view, from);
+    if (index != RING_NOBODY) health->watches[index].no_lease_ms = view_now_ms(health->view);
+}
+
+void member_health_note_stall(struct member_health *health, uint16_t reporter, uint32_t epoch,
+                              uint64_t boot_id) {
+    const struct cluster_map *map = view_map(health->view);
+    uint64_t now_ms = view_now_ms(health->view);
+    CHECK(reporter < map->member_count);
+    uint16_t accused = 0;
+    while (accused < map->member_count && map->members[accused].boot_id != boot_id) accused++;
+    if (accused == map->member_count || !trusts_silence(health->view) ||
+        now_ms < health->deaf_until_ms ||
+        epoch < MAX_OF(map->members[reporter].up_since, map->members[accused].up_since))
+        return;
+    if (now_ms >= health->last_stall_ms + STALL_MEMORY_MS) array_clear(&health->stalls);
+    health->last_stall_ms = now_ms;
+    ARRAY_FOR_EACH (known, &health->stalls)
+        if (known->reporter == reporter && known->accused == accused) return;
+    if (array_is_empty(&health->stalls)) health->first_stall_ms = now_ms;
+    if (array_count(&health->stalls) < MAX_STALLS)
+        array_push(&health->stalls, (struct stalled_stream){reporter, accused});
+}
+
+/* A member that is benched can be blamed further, but its word does not bench another. One that
+ * comes up in this epoch is not blamed for its earlier boot. */
+static bool stall_counts(const struct cluster_map *map, const struct draft *draft,
+                         struct stalled_stream stall) {
+    const struct member *reporter = &map->members[stall.reporter];
+    const struct member *accused = &map->members[stall.accused];
+    return reporter->up_since && member_may_back_up(accused) &&
+           MAX_OF(reporter->up_since, accused->up_since) <= draft->base->epoch &&
+           (!reporter->benched || accused->benched);
+}
+
+/* Benches the one member that is part of most stalled streams; of two ends, the accused. */
+static void review_stalls(struct member_health *health, struct draft *draft) {
+    uint64_t now_ms = view_now_ms(health->view);
+    if (array_is_empty(&health->stalls) ||
+        health->last_stall_ms < health->first_stall_ms + STALL_WINDOW_MS ||
+        now_ms >= health->last_stall_ms + STALL_MEMORY_MS)
+        return;
+    const struct cluster_map *map = draft_newest(draft);
+    uint16_t blame[RING_MAX_MEMBERS] = {0};
+    ARRAY_FOR_EACH (stall, &health->stalls) {
+        if (!stall_counts(map, draft, *stall)) continue;
+        if (!map->members[stall->accused].benched) blame[stall->reporter] += 2;
+        blame[stall->accused] += 3;
+    }
+    array_clear(&health->stalls);
+    uint16_t worst = 0;
+    for (uint16_t i = 0; i < health->watch_count; i++)
+        if (blame[i] > blame[worst]) worst = i;
+    if (!blame[worst]) return;
+    bench(health, draft, worst, FAULT_STALLED);
+    health->deaf_until_ms = now_ms + STALL_SILENCE_MS;
+}
+
+void member_health_review(struct member_health *health, struct draft *draft,
+                          bool leader_has_lease) {
+    const struct view *view = health->view;
+    CHECK(view_leads(view) && health->watch_count == draft->base->member_count);
+    size_t listed = 0;
+    for (uint16_t i = 0; i < draft->base->member_count; i++) {
+        const struct member *member = &draft->base->members[i];
+        if (!member->node_id) continue;
+        if (member->up_since)
+            review_up(health, draft, i, leader_has_lease);
+        else
+            review_down(health, draft, i);
+        listed += view_peer(view, member->node_id) != NULL;
+    }
+    if (listed < swim_member_count(view->node->swim))
+        FOR_EACH_PEER (peer, view->node->swim)
+            if (peer_is_live(peer)) admit_newcomer(view, draft, peer);
+    review_stalls(health, draft);
+}

@@ -1,0 +1,96 @@
+#include "ring/lease/lease.h"
+
+#include <stdlib.h>
+
+enum { MAX_GRANTS = 8192 };
+
+void grants_free(struct grants *grants) {
+    free(grants->items);
+    *grants = (struct grants){0};
+}
+
+static bool remember(struct grants *grants, struct grant grant, uint64_t now_ms) {
+    for (uint32_t i = 0; i < grants->count;) {
+        const struct grant *old = &grants->items[i];
+        bool is_same = old->party == grant.party && old->epoch == grant.epoch;
+        if (is_same) grant.until_ms = MAX_OF(grant.until_ms, old->until_ms);
+        if (is_same || old->until_ms < now_ms)
+            grants->items[i] = grants->items[--grants->count];
+        else
+            i++;
+    }
+    if (grants->count == MAX_GRANTS) return false;
+    if (grants->count == grants->capacity) {
+        grants->capacity = MAX_OF(16, 2 * grants->capacity);
+        grants->items = must_realloc(grants->items, grants->capacity, sizeof grant);
+    }
+    grants->items[grants->count++] = grant;
+    return true;
+}
+
+void grants_raise(struct grants *given, uint64_t boot_id, uint32_t holder_epoch) {
+    for (uint32_t i = 0; i < given->count; i++)
+        if (given->items[i].party == boot_id)
+            given->items[i].epoch = MAX_OF(given->items[i].epoch, holder_epoch);
+}
+
+bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint64_t now_ms) {
+    return remember(given, (struct grant){boot_id, now_ms + LEASE_MEMORY_MS, epoch}, now_ms);
+}
+
+uint32_t grants_min_leased_epoch(const struct grants *given, uint32_t voter_epoch,
+                                 uint64_t now_ms) {
+    uint32_t lowest = voter_epoch;
+    for (uint32_t i = 0; i < given->count; i++)
+        if (given->items[i].until_ms >= now_ms) lowest = MIN_OF(lowest, given->items[i].epoch);
+    return lowest;
+}
+
+void lease_free(struct lease *lease) {
+    grants_free(&lease->grants);
+    *lease = (struct lease){0};
+}
+
+void lease_note_published(struct lease *lease, uint32_t epoch, const struct voter_set *voters) {
+    lease->history[epoch % LEASE_HISTORY] = (struct lease_basis){epoch, *voters};
+}
+
+void lease_note_applied(struct lease *lease, uint32_t epoch) {
+    const struct lease_basis *basis = &lease->history[epoch % LEASE_HISTORY];
+    if (basis->epoch == epoch && epoch > lease->applied.epoch) lease->applied = *basis;
+}
+
+void lease_note_grant(struct lease *lease, uint64_t voter, uint32_t epoch, uint64_t asked_ms,
+                      uint64_t now_ms) {
+    if (asked_ms <= now_ms)
+        remember(&lease->grants, (struct grant){voter, asked_ms + LEASE_MS, epoch}, now_ms);
+}
+
+/* The latest time until which a majority of the voters have grants that count. */
+static uint64_t supported_until(const struct grants *grants, const struct lease_basis *basis) {
+    const struct voter_set *voters = &basis->voters;
+    uint64_t ends_ms[VOTERS_MAX] = {0};
+    for (uint32_t i = 0; i < grants->count; i++) {
+        const struct grant *grant = &grants->items[i];
+        for (uint32_t v = 0; v < voters->count; v++)
+            if (grant->party == voters->ids[v] && grant->epoch <= basis->epoch)
+                ends_ms[v] = MAX_OF(ends_ms[v], grant->until_ms);
+    }
+    uint64_t until_ms = 0;
+    for (uint32_t v = 0; v < voters->count; v++) {
+        uint32_t backers = 0;
+        for (uint32_t other = 0; other < voters->count; other++)
+            backers += ends_ms[other] >= ends_ms[v];
+        if (backers >= voter_set_majority(voters)) until_ms = MAX_OF(until_ms, ends_ms[v]);
+    }
+    return until_ms;
+}
+
+uint64_t lease_update(struct lease *lease, uint64_t now_ms) {
+    uint64_t until_ms = supported_until(&lease->grants, &lease->active);
+    if (lease->active.epoch == lease->applied.epoch) return until_ms;
+    uint64_t next_ms = supported_until(&lease->grants, &lease->applied);
+    if (until_ms > now_ms && next_ms < MIN_OF(until_ms, now_ms + LEASE_MS / 2)) return until_ms;
+    lease->active = lease->applied;
+    return next_ms;
+}

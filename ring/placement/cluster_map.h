@@ -1,0 +1,108 @@
+/* The cluster in one epoch: its members, its voters, where copies are and where they should be.
+ *
+ * The leader edits a copy of the current map and sends the difference through Raft. */
+#pragma once
+
+#include "ring/placement/planner.h"
+#include "ring/placement/settings.h"
+#include "ring/placement/voter_set.h"
+
+/* Why a member last went down or was benched. */
+enum member_fault {
+    FAULT_NONE,
+    FAULT_SILENT,
+    FAULT_RESTARTED,
+    FAULT_STALLED,     /* a copy stream to or from it does not move */
+    FAULT_UNREACHABLE, /* gossip hears it, and the leader does not */
+    FAULT_NO_LEASE,
+    FAULT_LEFT, /* it was told to stop, which may be for a restart */
+};
+
+/* A node keeps its index for as long as it is known. It must be down for a whole epoch before that
+ * index names its next boot, or nobody. */
+struct member {
+    uint64_t node_id; /* 0: this index is unused */
+    uint64_t boot_id;
+    struct node_profile profile;
+    uint32_t up_since; /* 0 while it is down, and so holds nothing */
+    bool leaving;      /* up: handing over; down: to be forgotten once it has no vote */
+    bool drained, benched;
+    enum member_fault fault;
+};
+
+/* Vnodes, by a member's part in them. */
+struct vnode_counts {
+    uint32_t primaries, in_sync, filling, planned;
+    uint32_t awaited; /* planned, and not yet in sync */
+};
+
+struct cluster_map {
+    uint32_t epoch;
+    struct cluster_settings settings;
+    bool copies_ordered; /* an operator has set them, so --copies no longer has to match */
+    struct voter_set voters;
+    uint16_t member_count;
+    struct member *members;
+    struct placement *placements; /* by vnode */
+    struct plan_row *plan;        /* by vnode */
+
+    /* Derived, in a map that was read. */
+    struct vnode_counts *counts; /* by member */
+    uint32_t misplaced;          /* vnodes that are not as planned, or have no place */
+    uint32_t unsteady;           /* members that are up, but leaving or benched */
+    uint32_t exposed;            /* vnodes with fewer copies in sync than planned */
+};
+
+/* Epoch 0, with nobody in it. */
+struct cluster_map *cluster_map_create(const struct cluster_settings *settings);
+struct cluster_map *cluster_map_copy(const struct cluster_map *map);
+void cluster_map_destroy(struct cluster_map *map); /* NULL is allowed */
+
+/* Member indexes, or RING_NOBODY. By name, one that is up comes first. */
+uint16_t cluster_map_find(const struct cluster_map *map, uint64_t node_id);
+uint16_t cluster_map_find_name(const struct cluster_map *map, const char *name);
+
+/* Appends an unused member, and returns its index; RING_NOBODY if there is no room. */
+uint16_t cluster_map_grow(struct cluster_map *map);
+
+static inline bool members_share_zone(const struct member *a, const struct member *b) {
+    return a->profile.zone[0] && strcmp(a->profile.zone, b->profile.zone) == 0;
+}
+
+/* What the planner may give the member. */
+static inline uint64_t member_weight(const struct member *member) {
+    bool holds = member->up_since && !member->leaving && !member->drained && !member->benched;
+    return holds ? member->profile.weight : 0;
+}
+
+/* Whether it is down for good: removed, replaced, or silent for too long. */
+static inline bool member_is_retired(const struct member *member) {
+    return !member->up_since && member->leaving && member->fault != FAULT_LEFT;
+}
+
+static inline void member_retire(struct member *member) {
+    member->leaving = true;
+    member->fault = FAULT_NONE;
+}
+
+/* One that only the leader cannot reach still takes the streams of the primaries that it knows, and
+ * the fault may be the leader's. So it keeps those copies until they have been replaced. */
+static inline bool member_may_back_up(const struct member *member) {
+    return member->up_since && (!member->benched || member->fault == FAULT_UNREACHABLE);
+}
+
+/* Whether a node that was started with `own` does not fit the map. If so, `text` says why, unless
+ * `capacity` is 0. */
+bool cluster_map_refuses(const struct cluster_map *map, struct cluster_settings own, char *text,
+                         size_t capacity);
+
+/* Whether the two agree in everything but the epoch, the placements and the plan. */
+bool cluster_map_same_members(const struct cluster_map *a, const struct cluster_map *b);
+
+/* Writes how `map` differs from `base`, and reads that into a new map. A NULL base stands for
+ * an empty one. Reading gives NULL, and fails the reader, unless the result is well formed. */
+void cluster_map_put(struct buffer *buffer, const struct cluster_map *base,
+                     const struct cluster_map *map);
+struct cluster_map *cluster_map_get(struct wire_reader *reader, const struct cluster_map *base);
+
+bool placement_equal(const struct placement *a, const struct placement *b);

@@ -1,0 +1,41 @@
+/* The saved state: who this node is, what it has promised, and its Raft log. */
+#pragma once
+
+#include "ring/placement/settings.h"
+#include "ring/raft/consensus_log.h"
+
+enum { STATE_FILE_VERSION = 2 };
+
+/* Which cluster a node is in. Re-forming keeps the UUID, and gives a new cluster id and a higher
+ * number. Of the generations of one UUID, every node follows the highest that it hears of. */
+struct generation {
+    uint64_t cluster_uuid; /* the first generation's cluster id; 0: none yet */
+    uint64_t number;
+    uint64_t cluster_id;
+};
+
+bool generation_succeeds(const struct generation *later, const struct generation *earlier);
+void generation_put(struct buffer *buffer, const struct generation *generation);
+struct generation generation_get(struct wire_reader *reader);
+
+/* A new node's promise to found no cluster but this one. */
+struct bootstrap_promise {
+    uint64_t cluster_id; /* 0: none */
+    uint64_t founder_id;
+    char founder_name[NODE_NAME_BYTES];
+};
+
+struct identity {
+    uint64_t node_id;
+    uint32_t boot_count;
+    struct generation generation;
+    uint64_t left_cluster; /* the UUID of one that it left, and whose votes it has forgotten */
+    struct bootstrap_promise promise;
+};
+
+void state_file_encode(struct buffer *buffer, const struct identity *identity,
+                       const struct consensus_log *log);
+
+/* Returns NULL, or what is wrong and what to do; the log is then uninitialized. */
+const char *state_file_decode(const void *data, size_t size, struct identity *identity,
+                              struct consensus_log *log);
