@@ -1,8 +1,8 @@
 /* One node's control plane: gossip, Raft and leases wired together, with no I/O.
  *
  * The program and the simulator both drive it. One thread calls it, never from inside one of its
- * own callbacks. `now_ms` is the lanes' clock. Bytes passed either way last only for the call, and
- * received bytes may hold anything. */
+ * own callbacks. `now_ms` is the workers' clock. Bytes passed either way last only for the call,
+ * and received bytes may hold anything. */
 #pragma once
 
 #include "ring/control/host.h"
@@ -28,9 +28,10 @@ void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t co
 /* Peers reach this node at another address from now on. */
 void agent_set_address(struct agent *agent, const struct address *address, uint64_t now_ms);
 
-/* Something at this peer address answers but cannot be talked to. That counts only at a silent
- * member's or --join address. The agent sends to those now and then, so that the host meets the
- * obstacle again for as long as it lasts. Meanwhile it neither founds nor recovers a cluster. */
+/* Something at this peer address answers but cannot be talked to. That counts at a silent
+ * member's or --join address, or anywhere while some member's address is unknown. The agent sends
+ * to those now and then, so that the host meets the obstacle again for as long as it lasts.
+ * Meanwhile it neither founds nor recovers a cluster. */
 void agent_note_obstacle(struct agent *agent, const struct address *peer, enum obstacle obstacle,
                          uint64_t now_ms);
 

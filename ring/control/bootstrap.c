@@ -50,8 +50,8 @@ static const struct bootstrap_promise *own_promise(const struct bootstrap *boots
     return &bootstrap->persistence->identity.promise;
 }
 
-/* A live member of the cluster that this node has begun to join, or else of one that --join leads
- * to. Any other cluster is calling an address that one of its nodes once had. */
+/* A live member of the cluster that this node has begun to join or found, or else of one that
+ * --join leads to. Any other cluster is calling an address that one of its nodes once had. */
 static const struct peer *find_member(const struct bootstrap *bootstrap) {
     const struct view *view = view_of(bootstrap);
     const struct peer *best = NULL;
@@ -62,7 +62,8 @@ static const struct peer *find_member(const struct bootstrap *bootstrap) {
             peer->gossip->node_id == view->node->id ||
             uuid == bootstrap->persistence->identity.left_cluster || uuid == passed_over)
             continue;
-        if (uuid == view->generation.cluster_uuid) return peer;
+        if (uuid == view->generation.cluster_uuid || uuid == own_promise(bootstrap)->cluster_id)
+            return peer;
         if (best) continue;
         if (join_list_leads_to(bootstrap->join_list, uuid))
             best = peer;
@@ -152,7 +153,8 @@ static bool should_invite(const struct bootstrap *bootstrap) {
     return false;
 }
 
-/* Returns whether there are enough. */
+/* Returns whether there are enough. One must be from a --join address, or that would not lead the
+ * other nodes to the new cluster. */
 static bool collect_promises(struct bootstrap *bootstrap) {
     const struct view *view = view_of(bootstrap);
     if (!bootstrap->attempt) {
@@ -161,14 +163,19 @@ static bool collect_promises(struct bootstrap *bootstrap) {
     }
     bool is_due = send_is_due(bootstrap);
     uint32_t promises = 0;
+    bool a_seed_is_new = false;
+    bool a_seed_has_promised = false;
     FOR_EACH_PEER (peer, view->node->swim) {
         uint64_t id = peer->gossip->node_id;
-        if (id == view->node->id || peer->contact.promised_to == bootstrap->attempt)
-            promises++;
-        else if (is_due && is_new(peer))
+        bool has_promised = id == view->node->id || peer->contact.promised_to == bootstrap->attempt;
+        bool is_seed = is_new(peer) && join_list_includes(bootstrap->join_list, id);
+        promises += has_promised;
+        a_seed_is_new |= is_seed;
+        a_seed_has_promised |= is_seed && has_promised;
+        if (!has_promised && is_due && is_new(peer))
             messenger_send_number(bootstrap->messenger, CONTROL_INVITE, id, bootstrap->attempt);
     }
-    return promises >= view->node->config.expect;
+    return promises >= view->node->config.expect && a_seed_has_promised == a_seed_is_new;
 }
 
 static void log_waiting(struct bootstrap *bootstrap, const struct peer *member) {

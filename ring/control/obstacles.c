@@ -40,11 +40,16 @@ static void list_silent(struct obstacles *obstacles, const struct cluster_status
     const struct swim *swim = obstacles->node->swim;
     silent_peers old = obstacles->peers;
     obstacles->peers = (silent_peers){0};
+    obstacles->heeds_callers = false;
     for (uint32_t i = 0; i < status->node_count; i++) {
         const struct node_status *node = &status->nodes[i];
+        obstacles->heeds_callers |= !status->ready && !node->address.port;
         if (status->ready ? node->state == NODE_DOWN : is_silent(node))
             add_silent(obstacles, &old, status, &node->address);
     }
+    ARRAY_FOR_EACH (peer, &old)
+        if (peer->is_caller && peer->obstacle && obstacles->heeds_callers)
+            add_silent(obstacles, &old, status, &peer->address);
     for (size_t i = 0; i < swim_seed_count(swim); i++) {
         struct swim_seed seed = swim_seed_at(swim, i);
         if (!seed.node_id) add_silent(obstacles, &old, status, &seed.address);
@@ -93,15 +98,19 @@ void obstacles_receive(struct obstacles *obstacles, const void *data, size_t siz
     uint64_t own_uuid = self_of(obstacles)->cluster_uuid;
     bool is_other_cluster = cluster_uuid && own_uuid && cluster_uuid != own_uuid;
     if (!wire_done(&reader) || !sender.port || is_other_cluster) return;
-    if (kind == KNOCK_ASK)
-        send_knock(obstacles, KNOCK_ANSWER, &knocked_at, &sender);
-    else
-        obstacles_note(obstacles, &knocked_at, OBSTACLE_UDP, obstacles->node->now_ms);
+    if (kind == KNOCK_ASK) send_knock(obstacles, KNOCK_ANSWER, &knocked_at, &sender);
+    obstacles_note(obstacles, kind == KNOCK_ASK ? &sender : &knocked_at, OBSTACLE_UDP,
+                   obstacles->node->now_ms);
 }
 
 void obstacles_note(struct obstacles *obstacles, const struct address *address,
                     enum obstacle obstacle, uint64_t now_ms) {
     struct silent_peer *peer = find_peer(&obstacles->peers, address);
+    if (!peer && obstacle && obstacles->heeds_callers &&
+        array_count(&obstacles->peers) < URGENT_KNOCKS) {
+        array_push(&obstacles->peers, (struct silent_peer){.address = *address, .is_caller = true});
+        peer = find_peer(&obstacles->peers, address);
+    }
     if (!peer) return;
     if (peer->obstacle != obstacle) peer->first_seen_ms = now_ms;
     peer->obstacle = obstacle;

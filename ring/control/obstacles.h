@@ -14,6 +14,7 @@ struct silent_peer {
     enum obstacle obstacle;
     uint64_t first_seen_ms, last_seen_ms; /* of the obstacle */
     uint32_t knocks_since;
+    bool is_caller; /* no known address, so it is listed only while it has an obstacle */
 };
 
 typedef ARRAY_OF(struct silent_peer) silent_peers;
@@ -24,6 +25,7 @@ struct obstacles {
     struct transport *transport;
 
     silent_peers peers;
+    bool heeds_callers; /* some member's address is unknown, so any caller may be that member */
     size_t next_to_knock;
     uint32_t rounds_skipped;
 };

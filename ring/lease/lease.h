@@ -2,9 +2,10 @@
  *
  * A holder asks the voters, giving the epoch that its workers have applied. A grant carries the
  * voter's epoch, and counts once the holder has applied that. Grants from a majority are a lease. A
- * voter remembers each grant for a little longer than it can count, and so knows a floor: no grant
- * of its own supports an older epoch. An epoch settles when so many of the previous epoch's voters
- * have it as their floor that every majority of them includes one.
+ * voter remembers each grant for a little longer than it can count, and so knows the lowest epoch
+ * that a grant of its own may still support: its minimum leased epoch. An epoch settles when that
+ * minimum has reached it on so many of the previous epoch's voters that every majority includes
+ * one.
  *
  * Zeroed structs are empty and valid. */
 #pragma once
@@ -17,6 +18,10 @@ enum {
     LEASE_MEMORY_MS = 880, /* from granting, on the voter's clock, which may run 10% faster */
     LEASE_HISTORY = 16,
 };
+
+_Static_assert(10 * LEASE_MEMORY_MS >= 11 * LEASE_MS,
+               "a voter with a fast clock forgets no grant early");
+_Static_assert(LEASE_MS >= 8 * LEASE_ASK_MS, "a few lost packets cost no lease");
 
 #define LEASE_RELEASED UINT32_MAX /* the epoch of a holder that will never take a role again */
 

@@ -138,7 +138,7 @@ static uint16_t draw_candidate(struct balance *balance, const struct vacancy *va
     return best == balance->nobody ? first : best;
 }
 
-/* A member at `level` that may have this slot, or `nobody`. One that sat in the row before comes
+/* A member at `level` that may have this slot, or `nobody`. One that was in the row before comes
  * first, as that undoes a move. */
 static uint16_t find_candidate(struct balance *balance, struct row_slot slot, uint16_t level) {
     const struct balance_task *task = balance->task;
@@ -253,7 +253,7 @@ static void shuffle_slots(struct balance *balance) {
     }
 }
 
-/* Slots those who sat there before, as far as the row's rules allow. */
+/* Gives each row the members that it had before, as far as the row's rules allow. */
 static void keep_slots(struct balance *balance) {
     const struct balance_task *task = balance->task;
     balance->nodes[balance->nobody].slots = (int32_t)balance->slot_count;
@@ -274,9 +274,9 @@ static void keep_slots(struct balance *balance) {
     }
 }
 
-/* Has each member offer first the first slots that it has too many of, then its other slots, and
- * its remaining first slots last. A newcomer thus finds its share of primaries in the rows that it
- * gets, and few others need change hands. */
+/* Sorts the slots into the order in which their members give them up: primary slots beyond a
+ * member's quota, then backup slots, then the other primary slots. A newcomer thus finds its share
+ * of primaries in the rows that it takes over, and few other primaries have to move. */
 static void rank_slots(struct balance *balance) {
     enum { SPARE_PRIMARY, BACKUP, NEEDED_PRIMARY, RANK_COUNT };
     uint32_t primaries[RING_MAX_MEMBERS + 1] = {0};

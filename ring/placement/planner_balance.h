@@ -1,4 +1,5 @@
-/* The planner's engine: slots members in rows, each within its quota, moving as few as it can. */
+/* The planner's engine: puts members in the slots of rows, each within its quota, moving as few as
+ * it can. */
 #pragma once
 
 #include "ring/placement/planner.h"
@@ -17,7 +18,7 @@ struct balance_task {
     const struct quota *quotas;
     const struct plan_row *before;
     const struct quota *primaries;  /* of first slots, to guide which slots are given up; or NULL */
-    const struct plan_row *choices; /* who may sit in each row; NULL: anybody */
+    const struct plan_row *choices; /* who may be in each row; NULL: anybody */
 };
 
 /* Fills `rows`. Members that stay keep their slots. If the quotas cannot be met, slots may be left

@@ -47,7 +47,7 @@ static void drop_copy(struct placement *placement, uint32_t at) {
     placement->copies[placement->count] = (struct ring_copy){0};
 }
 
-/* Fills that the old primary vouched for in this very epoch are void. */
+/* Fills that the old primary reported in this very epoch are void. */
 static void promote(const struct vnode_move *move, uint32_t at) {
     struct placement *new = move->new;
     struct ring_copy chosen = new->copies[at];

@@ -1,8 +1,9 @@
 /* An immutable snapshot of who holds what, as one node has applied it from the Raft log.
  *
- * At most one epoch is unsettled at a time. Until it settles, some node may still act on the epoch
- * before, so a snapshot carries both. A node has a role only if both give it, and a primary waits
- * for the in-sync copies of either.
+ * This is primary-backup replication whose configurations come from a consensus service, as in
+ * Vertical Paxos. At most one epoch is unsettled at a time. Until it settles, some node may still
+ * act on the epoch before, so a snapshot carries both. A node has a role only if both give it, and
+ * a primary waits for the in-sync copies of either.
  *
  * Any thread may read, hold and drop a snapshot. */
 #pragma once

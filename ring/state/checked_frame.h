@@ -1,4 +1,4 @@
-/* The frame around each control message and the saved state: a version, the fields, a checksum. */
+/* The frame around each control message and the state file: a version, the fields, a checksum. */
 #pragma once
 
 #include "base/wire.h"

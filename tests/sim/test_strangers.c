@@ -68,6 +68,22 @@ TEST(a_node_without_quorum_does_not_move_to_a_cluster_that_only_has_its_voters_n
     assert_int_equal(summary_of(world->nodes).cluster_id, cluster_id);
 }
 
+/* --join lists only the first nine. */
+TEST(founders_that_no_join_address_names_still_make_one_cluster) {
+    for (uint32_t trial = 0; trial < 10; trial++) {
+        struct world_config config = world_defaults(trial);
+        config.nodes = 24;
+        config.agents_only = true;
+        struct world *world = scene_create(&config);
+        FOR_EACH_NODE (node, world) node->deployed = true;
+        FOR_EACH_NODE (node, world) {
+            node->expect = 13;
+            process_start(node);
+        }
+        scene_heal(world);
+    }
+}
+
 static void assert_recovery_refused(struct node *node, enum obstacle obstacle, const char *cause) {
     struct world *world = node->world;
     SCENE_AWAIT(world, scene_state(node) == CLUSTER_NO_QUORUM, SECONDS(15));
@@ -101,6 +117,7 @@ TEST(blocked_udp_is_named_and_bars_recovery) {
         world->service = SERVICE_NONE;
         FOR_EACH_NODE (node, world) fault_block_udp(node, SECONDS(40));
         process_end(&world->nodes[blocked], END_KILLED);
+        world->nodes[blocked].join_list = blocked == 2; /* it lists only itself, and is called */
         process_start(&world->nodes[blocked]);
         assert_recovery_refused(&world->nodes[blocked], OBSTACLE_UDP, "UDP");
         scene_heal(world);
@@ -137,6 +154,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_new_cluster_is_not_absorbed_by_one_that_once_had_its_address),
         SCENE(a_node_without_quorum_does_not_move_to_a_cluster_that_only_has_its_voters_names),
+        SCENE(founders_that_no_join_address_names_still_make_one_cluster),
         SCENE(another_version_is_named_on_both_sides_and_bars_recovery_until_it_stops),
         SCENE(blocked_udp_is_named_and_bars_recovery),
         SCENE(new_nodes_found_no_cluster_beside_one_that_they_cannot_talk_to),

@@ -8,8 +8,8 @@
 
 enum { CONTROL_CHANNEL = 1, CHECKSUM_BYTES = 8, REPORT_MS = 500 };
 
-static void post(struct ship *from, bool is_packet, const struct address *to, const char *data,
-                 size_t size) {
+static void post(struct fleet_node *from, bool is_packet, const struct address *to,
+                 const char *data, size_t size) {
     struct fleet *fleet = from->fleet;
     assert_true(size <= (is_packet ? AGENT_PACKET_BYTES : AGENT_MESSAGE_BYTES));
     struct buffer body = {0};
@@ -21,12 +21,13 @@ static void post(struct ship *from, bool is_packet, const struct address *to, co
         buffer_data(&body)[at] = (char)random_below(&fleet->random, at % 2 ? 256 : 8);
         checked_frame_end(&body);
     }
-    wire_put_uint(&fleet->letters, to->port - 1U);
-    wire_put_uint(&fleet->letters, is_packet);
-    char *at = wire_pack_bytes_header(buffer_reserve(&fleet->letters, WIRE_FIELD_BYTES + 1), size);
+    wire_put_uint(&fleet->in_flight, to->port - 1U);
+    wire_put_uint(&fleet->in_flight, is_packet);
+    char *at =
+        wire_pack_bytes_header(buffer_reserve(&fleet->in_flight, WIRE_FIELD_BYTES + 1), size);
     *at++ = *data;
-    buffer_commit(&fleet->letters, at);
-    buffer_append(&fleet->letters, buffer_data(&body), size - 1);
+    buffer_commit(&fleet->in_flight, at);
+    buffer_append(&fleet->in_flight, buffer_data(&body), size - 1);
     buffer_free(&body);
 }
 
@@ -39,104 +40,104 @@ static void send_message(void *context, const struct address *to, const void *da
 }
 
 static void save(void *context, const void *data, size_t size) {
-    struct ship *ship = context;
-    assert_int_equal(buffer_size(&ship->saving), 0);
-    buffer_append(&ship->saving, data, size);
-    ship->saved_ms = ship->fleet->now_ms + ship->save_delay_ms;
+    struct fleet_node *node = context;
+    assert_int_equal(buffer_size(&node->saving), 0);
+    buffer_append(&node->saving, data, size);
+    node->saved_ms = node->fleet->now_ms + node->save_delay_ms;
 }
 
 static void publish_ring(void *context, struct ring *ring) {
-    struct ship *ship = context;
-    if (ship->ring && ship->ring->cluster_id != ring->cluster_id)
-        assert_int_equal(ship->lease_ms, 0);
-    ring_drop(ship->ring);
-    ship->ring = ring_hold(ring);
-    ship->has_new_ring = true;
+    struct fleet_node *node = context;
+    if (node->ring && node->ring->cluster_id != ring->cluster_id)
+        assert_int_equal(node->lease_ms, 0);
+    ring_drop(node->ring);
+    node->ring = ring_hold(ring);
+    node->has_new_ring = true;
 }
 
 static void publish_lease(void *context, uint64_t until_ms) {
-    ((struct ship *)context)->lease_ms = until_ms;
+    ((struct fleet_node *)context)->lease_ms = until_ms;
 }
 
 static void write_log(void *context, enum log_level level, const char *line) {
     if (level == LOG_LEVEL_DEBUG) return;
-    buffer_printf(&((struct ship *)context)->log, "%s%s\n",
+    buffer_printf(&((struct fleet_node *)context)->log, "%s%s\n",
                   level == LOG_LEVEL_WARNING ? "warning: " : "", line);
 }
 
-const char *ship_start(struct ship *ship) {
-    struct fleet *fleet = ship->fleet;
-    for (size_t i = 0; i < COUNT_OF(ship->config.entropy); i++)
-        ship->config.entropy[i] = random_next(&fleet->random);
-    struct agent_host host = {send_packet, send_message, save, publish_ring, publish_lease, ship};
+const char *fleet_node_start(struct fleet_node *node) {
+    struct fleet *fleet = node->fleet;
+    for (size_t i = 0; i < COUNT_OF(node->config.entropy); i++)
+        node->config.entropy[i] = random_next(&fleet->random);
+    struct agent_host host = {send_packet, send_message, save, publish_ring, publish_lease, node};
     const char *error = NULL;
-    ship->agent = agent_create(&ship->config, &host, buffer_data(&ship->disk),
-                               buffer_size(&ship->disk), fleet->now_ms, &error);
+    node->agent = agent_create(&node->config, &host, buffer_data(&node->disk),
+                               buffer_size(&node->disk), fleet->now_ms, &error);
     struct address seeds[3];
-    for (size_t i = 0; i < COUNT_OF(seeds); i++) seeds[i] = fleet->ships[i].config.address;
-    if (ship->agent) agent_set_seeds(ship->agent, seeds, COUNT_OF(seeds), true);
-    ship->tick_ms = 0;
+    for (size_t i = 0; i < COUNT_OF(seeds); i++) seeds[i] = fleet->nodes[i].config.address;
+    if (node->agent) agent_set_seeds(node->agent, seeds, COUNT_OF(seeds), true);
+    node->tick_ms = 0;
     return error;
 }
 
-void ship_kill(struct ship *ship) {
-    struct fleet *fleet = ship->fleet;
-    agent_destroy(ship->agent);
-    ring_drop(ship->ring);
-    buffer_free(&ship->saving);
-    ship->agent = NULL;
-    ship->ring = NULL;
-    ship->lease_ms = 0;
-    for (struct ship *other = fleet->ships; other < fleet->ships + FLEET_MAX; other++) {
+void fleet_node_kill(struct fleet_node *node) {
+    struct fleet *fleet = node->fleet;
+    agent_destroy(node->agent);
+    ring_drop(node->ring);
+    buffer_free(&node->saving);
+    node->agent = NULL;
+    node->ring = NULL;
+    node->lease_ms = 0;
+    for (struct fleet_node *other = fleet->nodes; other < fleet->nodes + FLEET_MAX; other++) {
         if (!other->agent) continue;
-        agent_stream_reset(other->agent, &ship->config.address, fleet->now_ms);
-        agent_stream_refused(other->agent, &ship->config.address, fleet->now_ms);
+        agent_stream_reset(other->agent, &node->config.address, fleet->now_ms);
+        agent_stream_refused(other->agent, &node->config.address, fleet->now_ms);
         other->tick_ms = 0;
     }
 }
 
-static void report(struct ship *ship) {
-    const struct ring *ring = ship->ring;
+static void report(struct fleet_node *node) {
+    const struct ring *ring = node->ring;
     struct fill_report fills[FLEET_VNODES * RING_COPY_SLOTS];
     struct data_report data = {
-        ring->cluster_id,          ring->epoch, fills, 0, &ship->stalled_boot_id,
-        ship->stalled_boot_id != 0};
+        ring->cluster_id,          ring->epoch, fills, 0, &node->stalled_boot_id,
+        node->stalled_boot_id != 0};
     for (uint16_t vnode = 0; vnode < ring->vnodes && ring->previous == ring->current; vnode++) {
         const struct placement *placement = &ring->current[vnode];
         for (uint32_t i = 1; i < placement->count; i++) {
             const struct ring_copy *copy = &placement->copies[i];
-            if (placement->copies[0].member == ring->self && !copy->in_sync && !ship->never_fills)
+            if (placement->copies[0].member == ring->self && !copy->in_sync && !node->never_fills)
                 fills[data.fill_count++] = (struct fill_report){
                     placement->primary_term, copy->replica_epoch, vnode, copy->member};
         }
     }
-    ship->has_new_ring = false;
-    agent_report_data(ship->agent, &data, ship->fleet->now_ms);
-    ship->tick_ms = 0;
+    node->has_new_ring = false;
+    agent_report_data(node->agent, &data, node->fleet->now_ms);
+    node->tick_ms = 0;
 }
 
-static void run_ship(struct ship *ship) {
-    uint64_t now_ms = ship->fleet->now_ms;
-    if (buffer_size(&ship->saving) && now_ms >= ship->saved_ms) {
-        if (!ship->disk_fails) {
-            buffer_clear(&ship->disk);
-            buffer_append(&ship->disk, buffer_data(&ship->saving), buffer_size(&ship->saving));
+static void run_node(struct fleet_node *node) {
+    uint64_t now_ms = node->fleet->now_ms;
+    if (buffer_size(&node->saving) && now_ms >= node->saved_ms) {
+        if (!node->disk_fails) {
+            buffer_clear(&node->disk);
+            buffer_append(&node->disk, buffer_data(&node->saving), buffer_size(&node->saving));
         }
-        buffer_clear(&ship->saving);
-        agent_saved(ship->agent, !ship->disk_fails, now_ms);
-        ship->tick_ms = 0;
+        buffer_clear(&node->saving);
+        agent_saved(node->agent, !node->disk_fails, now_ms);
+        node->tick_ms = 0;
     }
-    if (ship->ring && !ship->is_wedged && (ship->has_new_ring || now_ms % REPORT_MS == 0))
-        report(ship);
-    if (now_ms >= ship->tick_ms) ship->tick_ms = agent_tick(ship->agent, now_ms);
+    if (node->ring && !node->is_wedged && (node->has_new_ring || now_ms % REPORT_MS == 0))
+        report(node);
+    if (now_ms >= node->tick_ms) node->tick_ms = agent_tick(node->agent, now_ms);
 }
 
 static void deliver(struct fleet *fleet) {
-    struct buffer letters = fleet->letters;
-    fleet->letters = (struct buffer){0};
-    struct wire_reader reader = wire_read(buffer_data(&letters), buffer_size(&letters));
+    struct buffer in_flight = fleet->in_flight;
+    fleet->in_flight = (struct buffer){0};
+    struct wire_reader reader = wire_read(buffer_data(&in_flight), buffer_size(&in_flight));
     while (wire_left(&reader)) {
-        struct ship *to = &fleet->ships[wire_get_uint(&reader, FLEET_MAX - 1)];
+        struct fleet_node *to = &fleet->nodes[wire_get_uint(&reader, FLEET_MAX - 1)];
         bool is_packet = wire_get_uint(&reader, 1);
         size_t size = 0;
         const char *data = wire_get_bytes(&reader, SIZE_MAX, &size);
@@ -147,15 +148,15 @@ static void deliver(struct fleet *fleet) {
             agent_receive_message(to->agent, data, size, fleet->now_ms);
         to->tick_ms = 0;
     }
-    buffer_free(&letters);
+    buffer_free(&in_flight);
 }
 
 void fleet_run(struct fleet *fleet, uint64_t duration_ms) {
     while (duration_ms--) {
         fleet->now_ms++;
         deliver(fleet);
-        for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++)
-            if (ship->agent) run_ship(ship);
+        for (struct fleet_node *node = fleet->nodes; node < fleet->nodes + FLEET_MAX; node++)
+            if (node->agent) run_node(node);
     }
 }
 
@@ -163,17 +164,17 @@ struct fleet *fleet_create(uint32_t count) {
     struct fleet *fleet = must_calloc(1, sizeof *fleet);
     fleet->now_ms = 1000;
     for (uint32_t i = 0; i < FLEET_MAX; i++) {
-        struct ship *ship = &fleet->ships[i];
-        ship->fleet = fleet;
-        ship->config =
+        struct fleet_node *node = &fleet->nodes[i];
+        node->fleet = fleet;
+        node->config =
             (struct agent_config){.profile = {.weight = 64, .workers = 1},
                                   .settings = {FLEET_VNODES, 2, 1 << 20, {0, 0}},
                                   .address = {.ip = {[15] = 1}, .port = (uint16_t)(i + 1)},
                                   .expect = i < count ? count : 0,
-                                  .logger = {write_log, ship}};
-        (void)snprintf(ship->config.profile.name, NODE_NAME_BYTES, "n%u", i);
+                                  .logger = {write_log, node}};
+        (void)snprintf(node->config.profile.name, NODE_NAME_BYTES, "n%u", i);
     }
-    for (uint32_t i = 0; i < count; i++) assert_null(ship_start(&fleet->ships[i]));
+    for (uint32_t i = 0; i < count; i++) assert_null(fleet_node_start(&fleet->nodes[i]));
     return fleet;
 }
 
@@ -184,27 +185,29 @@ struct fleet *fleet_found(uint32_t count) {
 }
 
 void fleet_destroy(struct fleet *fleet) {
-    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++) ship_kill(ship);
-    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++) {
-        buffer_free(&ship->disk);
-        buffer_free(&ship->log);
+    for (struct fleet_node *node = fleet->nodes; node < fleet->nodes + FLEET_MAX; node++)
+        fleet_node_kill(node);
+    for (struct fleet_node *node = fleet->nodes; node < fleet->nodes + FLEET_MAX; node++) {
+        buffer_free(&node->disk);
+        buffer_free(&node->log);
     }
-    buffer_free(&fleet->letters);
+    buffer_free(&fleet->in_flight);
     free(fleet);
 }
 
-struct cluster_status ship_status(const struct ship *ship) {
-    struct cluster_status *status = agent_read_status(ship->agent, ship->fleet->now_ms);
+struct cluster_status fleet_node_status(const struct fleet_node *node) {
+    struct cluster_status *status = agent_read_status(node->agent, node->fleet->now_ms);
     struct cluster_status summary = *status;
     free(status);
     return summary;
 }
 
-struct node_status ship_view_of(const struct ship *viewer, const struct ship *ship) {
+struct node_status fleet_node_view_of(const struct fleet_node *viewer,
+                                      const struct fleet_node *node) {
     struct cluster_status *status = agent_read_status(viewer->agent, viewer->fleet->now_ms);
     struct node_status found = {0};
     for (uint32_t i = 0; i < status->node_count; i++)
-        if (strcmp(status->nodes[i].profile.name, ship->config.profile.name) == 0)
+        if (strcmp(status->nodes[i].profile.name, node->config.profile.name) == 0)
             found = status->nodes[i];
     free(status);
     return found;
@@ -212,39 +215,39 @@ struct node_status ship_view_of(const struct ship *viewer, const struct ship *sh
 
 bool fleet_is_ok(struct fleet *fleet) {
     uint32_t running = 0;
-    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++)
-        running += ship->agent != NULL;
-    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++) {
-        if (!ship->agent) continue;
-        struct cluster_status status = ship_status(ship);
+    for (struct fleet_node *node = fleet->nodes; node < fleet->nodes + FLEET_MAX; node++)
+        running += node->agent != NULL;
+    for (struct fleet_node *node = fleet->nodes; node < fleet->nodes + FLEET_MAX; node++) {
+        if (!node->agent) continue;
+        struct cluster_status status = fleet_node_status(node);
         if (status.state != CLUSTER_OK || status.nodes_up != running) return false;
     }
     return true;
 }
 
-static struct ship *find_by_role(struct fleet *fleet, bool leads) {
-    for (struct ship *ship = fleet->ships; ship < fleet->ships + FLEET_MAX; ship++)
-        if (ship->agent && ship_view_of(ship, ship).is_leader == leads) return ship;
+static struct fleet_node *find_by_role(struct fleet *fleet, bool leads) {
+    for (struct fleet_node *node = fleet->nodes; node < fleet->nodes + FLEET_MAX; node++)
+        if (node->agent && fleet_node_view_of(node, node).is_leader == leads) return node;
     return NULL;
 }
 
-struct ship *fleet_leader(struct fleet *fleet) {
+struct fleet_node *fleet_leader(struct fleet *fleet) {
     return find_by_role(fleet, true);
 }
 
-struct ship *fleet_follower(struct fleet *fleet) {
+struct fleet_node *fleet_follower(struct fleet *fleet) {
     return find_by_role(fleet, false);
 }
 
-bool ship_logged(const struct ship *ship, const char *text) {
-    return buffer_size(&ship->log) &&
-           memmem(buffer_data(&ship->log), buffer_size(&ship->log), text, strlen(text));
+bool fleet_node_logged(const struct fleet_node *node, const char *text) {
+    return buffer_size(&node->log) &&
+           memmem(buffer_data(&node->log), buffer_size(&node->log), text, strlen(text));
 }
 
-const char *ship_order(struct ship *via, enum admin_command_kind kind, const struct ship *about,
-                       uint32_t number) {
-    struct admin_command order = {.kind = kind, .number = number};
-    if (about) memcpy(order.node, about->config.profile.name, sizeof order.node);
+const char *fleet_node_command(struct fleet_node *via, enum admin_command_kind kind,
+                               const struct fleet_node *about, uint32_t number) {
+    struct admin_command command = {.kind = kind, .number = number};
+    if (about) memcpy(command.node, about->config.profile.name, sizeof command.node);
     via->tick_ms = 0;
-    return agent_give_command(via->agent, &order, via->fleet->now_ms);
+    return agent_give_command(via->agent, &command, via->fleet->now_ms);
 }

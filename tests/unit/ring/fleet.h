@@ -6,7 +6,7 @@
 
 enum { FLEET_MAX = 6, FLEET_VNODES = 16 };
 
-struct ship {
+struct fleet_node {
     struct fleet *fleet;
     struct agent_config config;
     struct agent *agent; /* NULL while it is stopped */
@@ -26,8 +26,8 @@ struct ship {
 struct fleet {
     uint64_t now_ms;
     struct random random;
-    struct ship ships[FLEET_MAX];
-    struct buffer letters;
+    struct fleet_node nodes[FLEET_MAX];
+    struct buffer in_flight;
     uint32_t mangled_per_thousand; /* control messages with a wrong byte and a right checksum */
 };
 
@@ -40,19 +40,20 @@ void fleet_run(struct fleet *fleet, uint64_t duration_ms);
 
 /* Every running agent is ok, and counts all that run. */
 bool fleet_is_ok(struct fleet *fleet);
-struct ship *fleet_leader(struct fleet *fleet);
-struct ship *fleet_follower(struct fleet *fleet);
+struct fleet_node *fleet_leader(struct fleet *fleet);
+struct fleet_node *fleet_follower(struct fleet *fleet);
 
 /* Returns agent_create's error. */
-const char *ship_start(struct ship *ship);
-void ship_kill(struct ship *ship);
+const char *fleet_node_start(struct fleet_node *node);
+void fleet_node_kill(struct fleet_node *node);
 
 /* The status without its nodes, and one of those (zeroed if unknown). */
-struct cluster_status ship_status(const struct ship *ship);
-struct node_status ship_view_of(const struct ship *viewer, const struct ship *ship);
-bool ship_logged(const struct ship *ship, const char *text);
-const char *ship_order(struct ship *via, enum admin_command_kind kind, const struct ship *about,
-                       uint32_t number);
+struct cluster_status fleet_node_status(const struct fleet_node *node);
+struct node_status fleet_node_view_of(const struct fleet_node *viewer,
+                                      const struct fleet_node *node);
+bool fleet_node_logged(const struct fleet_node *node, const char *text);
+const char *fleet_node_command(struct fleet_node *via, enum admin_command_kind kind,
+                               const struct fleet_node *about, uint32_t number);
 
 #define FLEET_AWAIT(fleet, condition, limit_ms)                                                    \
     for (uint64_t until_ms = (fleet)->now_ms + (limit_ms); !(condition); fleet_run(fleet, 1))      \

@@ -26,7 +26,7 @@ struct world {
     struct letter {
         uint64_t from, to;
         struct buffer bytes;
-    } letters[MAX_LETTERS];
+    } in_flight[MAX_LETTERS];
     uint32_t letter_count;
     uint64_t digests[MAX_COMMANDS], leaders[MAX_TERMS];
 };
@@ -39,7 +39,7 @@ static void post(void *context, uint64_t to, const void *data, size_t size) {
     struct node *node = context;
     struct world *world = node->world;
     if (world->letter_count == MAX_LETTERS || node->is_cut_off) return;
-    struct letter *letter = &world->letters[world->letter_count++];
+    struct letter *letter = &world->in_flight[world->letter_count++];
     *letter = (struct letter){.from = node->id, .to = to};
     buffer_append(&letter->bytes, data, size);
 }
@@ -99,9 +99,9 @@ static void run_disk(struct node *node, bool is_rough) {
 static void deliver(struct world *world, bool is_rough) {
     for (uint32_t left = world->letter_count; left; left--) {
         if (is_rough && chance(world, 300)) continue;
-        struct letter *slot = &world->letters[random_below(&world->random, world->letter_count)];
+        struct letter *slot = &world->in_flight[random_below(&world->random, world->letter_count)];
         struct letter letter = *slot;
-        *slot = world->letters[--world->letter_count];
+        *slot = world->in_flight[--world->letter_count];
         struct node *to = &world->nodes[letter.to - 1];
         struct wire_reader reader =
             wire_read(buffer_data(&letter.bytes), buffer_size(&letter.bytes));
@@ -182,7 +182,7 @@ static uint64_t play(uint64_t seed) {
         buffer_free(&node->disk);
         buffer_free(&node->saving);
     }
-    while (world->letter_count) buffer_free(&world->letters[--world->letter_count].bytes);
+    while (world->letter_count) buffer_free(&world->in_flight[--world->letter_count].bytes);
     free(world);
     return count;
 }
