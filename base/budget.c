@@ -16,7 +16,7 @@ static size_t in_grains(size_t bytes) {
     return bytes - bytes % BUDGET_GRAIN_BYTES;
 }
 
-APART void budget_publish(struct budget_share *share, size_t before_bytes) {
+NOINLINE void budget_publish(struct budget_share *share, size_t before_bytes) {
     atomic_fetch_add_explicit(&share->budget->used_bytes,
                               in_grains(share->used_bytes) - in_grains(before_bytes),
                               memory_order_relaxed);

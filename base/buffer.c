@@ -20,7 +20,7 @@ void buffer_shrink(struct buffer *buffer) {
 
 /* Sliding alone is used only when it frees at least as many bytes as it moves, which keeps appends
  * amortised O(1). */
-RARE void buffer_grow(struct buffer *buffer, size_t room) {
+COLD void buffer_grow(struct buffer *buffer, size_t room) {
     size_t size = buffer_size(buffer);
     size_t freed = buffer->start;
     if (freed) memmove(buffer->memory, buffer->memory + freed, size);

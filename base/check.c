@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-RARE void check_fail(const char *condition, const char *file, int line) {
+COLD void check_fail(const char *condition, const char *file, int line) {
     (void)fprintf(stderr, "warmring: internal error at %s:%d: %s\n", file, line, condition);
     abort();
 }
@@ -15,7 +15,7 @@ static void *or_die(void *memory) {
     abort();
 }
 
-APART void *must_calloc(size_t count, size_t size) {
+NOINLINE void *must_calloc(size_t count, size_t size) {
     return or_die(calloc(count ? count : 1, size));
 }
 
@@ -23,6 +23,6 @@ void *must_calloc_aligned(size_t count, size_t size) {
     return memset(or_die(aligned_alloc(CACHE_LINE_BYTES, count * size)), 0, count * size);
 }
 
-APART void *must_realloc(void *memory, size_t count, size_t size) {
+NOINLINE void *must_realloc(void *memory, size_t count, size_t size) {
     return or_die(reallocarray(memory, count ? count : 1, size));
 }

@@ -11,10 +11,10 @@
 #define CHECK(condition) (LIKELY(condition) ? (void)0 : check_fail(#condition, __FILE__, __LINE__))
 
 /* A function on every request's way takes in all that it calls, across files in a release build,
- * down to those that are kept apart. A rare one is also kept out of the way. */
-#define INLINE_CALLS __attribute__((flatten))
-#define APART __attribute__((noinline))
-#define RARE __attribute__((noinline, cold))
+ * down to those marked NOINLINE. A COLD one is also kept out of the way. */
+#define FLATTEN __attribute__((flatten))
+#define NOINLINE __attribute__((noinline))
+#define COLD __attribute__((noinline, cold))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member)                                                        \

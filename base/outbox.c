@@ -20,7 +20,7 @@ void outbox_free(struct outbox *outbox) {
     buffer_free(&outbox->splices);
 }
 
-APART void outbox_add_blob(struct outbox *outbox, struct value value) {
+NOINLINE void outbox_add_blob(struct outbox *outbox, struct value value) {
     if (value.size < SMALLEST_SPLICE_BYTES) {
         buffer_commit(&outbox->bytes,
                       value_copy(value, buffer_reserve(&outbox->bytes, value.size)));

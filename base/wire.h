@@ -29,19 +29,19 @@ static inline int wire_copy_packed(void *context, const char *data, size_t size)
 }
 
 /* The wire_pack functions write into room that the caller reserved, and return the new end. */
-INLINE_CALLS static inline char *wire_pack_uint(char *at, uint64_t number) {
+FLATTEN static inline char *wire_pack_uint(char *at, uint64_t number) {
     struct wire_room room = {at, 0};
     msgpack_pack_uint64(&(msgpack_packer){&room, wire_copy_packed}, number);
     return at + room.used;
 }
 
-INLINE_CALLS static inline char *wire_pack_int(char *at, int64_t number) {
+FLATTEN static inline char *wire_pack_int(char *at, int64_t number) {
     struct wire_room room = {at, 0};
     msgpack_pack_int64(&(msgpack_packer){&room, wire_copy_packed}, number);
     return at + room.used;
 }
 
-INLINE_CALLS static inline char *wire_pack_bytes_header(char *at, size_t size) {
+FLATTEN static inline char *wire_pack_bytes_header(char *at, size_t size) {
     struct wire_room room = {at, 0};
     msgpack_pack_bin(&(msgpack_packer){&room, wire_copy_packed}, size);
     return at + room.used;

@@ -96,19 +96,18 @@ enum { LONE_VNODES = 128 };
 static bool create_store(struct node *node) {
     struct server *server = &node->server;
     const struct options *options = server->options;
-    struct store_config config = {
-        .memory_bytes = options->memory_bytes,
-        .max_value_bytes = options->max_value_bytes,
-        .vnodes = options_is_clustered(options) ? RING_VNODES : LONE_VNODES,
-        .threads = options->threads,
-        .is_observed = options_is_clustered(options) || options->http_port,
-        .persistent_share = options->persistent_share,
-        .persistent_ttl_s = options->persistent_ttl_s,
-        .ttl_jitter = options->ttl_jitter,
-        .refuse_when_full = options->refuse_when_full,
-        .seed = process_entropy(),
-        .first_token = clock_wall_us(),
-        .logger = server->logger};
+    struct store_config config = {.memory_bytes = options->memory_bytes,
+                                  .max_value_bytes = options->max_value_bytes,
+                                  .vnodes =
+                                      options_is_clustered(options) ? RING_VNODES : LONE_VNODES,
+                                  .threads = options->threads,
+                                  .persistent_share = options->persistent_share,
+                                  .persistent_ttl_s = options->persistent_ttl_s,
+                                  .ttl_jitter = options->ttl_jitter,
+                                  .refuse_when_full = options->refuse_when_full,
+                                  .seed = process_entropy(),
+                                  .first_token = clock_wall_us(),
+                                  .logger = server->logger};
     server->store = store_create(&config, clock_now_ms());
     return server->store ||
            failure_set(&node->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",

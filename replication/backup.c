@@ -50,7 +50,7 @@ void backup_take_open(struct link *link, uint16_t number, struct opening opening
     if (!acknowledge(link, expected)) return;
     if (opening.fill) {
         vnode_wipe(lane, vnode);
-        if (opening.paced) store_grow_gently(lane->store, true); /* until all are in sync */
+        if (opening.paced) store_avoid_huge_pages(lane->store, true); /* until all are in sync */
     } else {
         tell_doubts(link, vnode);
     }

@@ -91,7 +91,7 @@ static void send_write(struct link *link, struct job *job) {
 
 /* The writes of one batch's wave wait or leave together. Only within a frame does a primary keep
  * their order when it bounces some. */
-INLINE_CALLS void forward_write(struct link *link, struct job *job) {
+FLATTEN void forward_write(struct link *link, struct job *job) {
     const struct lane *lane = link->lane;
     if (link->last_writer != job->session || link->last_writer_wave != lane->wave) {
         link->last_writer = job->session;
@@ -108,7 +108,7 @@ INLINE_CALLS void forward_write(struct link *link, struct job *job) {
     link->lane->ticking = true;
 }
 
-APART void forward_release(struct link *link) {
+NOINLINE void forward_release(struct link *link) {
     if (link->slow && link->queued.first) return;
     struct job_queue queued = job_queue_take(&link->queued);
     credit_clear_waits(&link->forward_credit);
@@ -204,12 +204,12 @@ void forward_abandon(struct link *link) {
         job_finish(link->lane, job, JOB_BOUNCED);
 }
 
-APART void forward_hint(struct lane *lane, const struct key *key) {
+NOINLINE void forward_touch_notice(struct lane *lane, const struct key *key) {
     const struct placement *placement = &lane->ring->current[key->vnode];
     for (uint32_t i = 0; i < placement->count; i++) {
         struct link *link = link_for_reads(lane, placement->copies[i].member);
         if (!link || link_is_backed_up(link)) continue;
-        message_send_key(link, MESSAGE_HINT, key);
+        message_send_key(link, MESSAGE_TOUCH_NOTICE, key);
         link_send_later(link);
     }
 }

@@ -31,4 +31,4 @@ void forward_tick(struct link *link);
 void forward_abandon(struct link *link);
 
 /* Tells the vnode's other copies that this key was used. It may be dropped. */
-void forward_hint(struct lane *lane, const struct key *key);
+void forward_touch_notice(struct lane *lane, const struct key *key);

@@ -24,7 +24,7 @@ static void run_or_forward(struct lane *lane, struct job *job) {
         job_finish(lane, job, JOB_BOUNCED);
 }
 
-APART void job_submit(struct lane *lane, struct job *job) {
+NOINLINE void job_submit(struct lane *lane, struct job *job) {
     uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
     job->issued_ms = lane->now_ms;
     if (owner == lane->index)
@@ -63,12 +63,12 @@ void job_collect_mail(struct lane *lane) {
 
     /* A job may be younger than this turn's clock reading, and the lease must be judged after it.
      */
-    uint32_t turn = lane->lookahead.added;
+    uint32_t turn = lane->prefetcher.added;
     for (const struct job *job = mail.first; job; job = job->next) {
         if (job->returning) continue;
         if (job->issued_ms > lane->now_ms) lane_observe(lane, job->issued_ms);
         lane->served_ms = lane->now_ms;
-        lookahead_add(&lane->lookahead, lane->store, &job->request.key);
+        prefetch_add(&lane->prefetcher, lane->store, &job->request.key);
         vnode_prefetch(lane, job->request.key.vnode);
     }
     lane->wave++;

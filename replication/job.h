@@ -31,7 +31,7 @@ struct job {
 
     uint64_t deadline_ms; /* from when it first had to leave its session; 0 until then */
 
-    uint32_t turn; /* origin: in the lookahead */
+    uint32_t turn; /* origin: in the prefetcher */
 
     /* For a write. */
     uint64_t born_ms;     /* from when its lifetime counts */

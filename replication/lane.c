@@ -118,7 +118,7 @@ void lane_send(struct lane *lane, uint32_t most_links) {
     link_send_some(lane, most_links);
 }
 
-APART uint32_t lane_peek_size(const struct lane *lane, const struct key *key) {
+NOINLINE uint32_t lane_peek_size(const struct lane *lane, const struct key *key) {
     struct record record;
     store_lock(lane->store, key->vnode);
     store_export(lane->store, key, lane->now_ms, &record);

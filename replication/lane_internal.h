@@ -5,7 +5,7 @@
 #include "replication/job.h"
 #include "replication/lane.h"
 #include "replication/pace.h"
-#include "store/lookahead.h"
+#include "store/prefetch.h"
 
 #include <pthread.h>
 
@@ -110,7 +110,7 @@ struct lane {
     uint32_t wave; /* odd while a batch of requests is being issued */
     uint32_t wave_marks[WAVE_MARKS];
 
-    struct lookahead lookahead;
+    struct prefetcher prefetcher;
 
     bool has_outgoing;
     struct job_queue outgoing[LANES_MAX];
@@ -139,9 +139,9 @@ static inline void lane_observe(struct lane *lane, uint64_t now_ms) {
     lane->leased_to_ms = MAX_OF(lane->leased_to_ms, until_ms);
 }
 
-/* A key from the lane's lookahead is about to be used. */
+/* A key from the lane's prefetcher is about to be used. */
 static inline void lane_reach(struct lane *lane, uint32_t turn, struct key *key) {
-    lookahead_reach(&lane->lookahead, lane->store, turn, key);
+    prefetch_reach(&lane->prefetcher, lane->store, turn, key);
 }
 
 static inline void lane_review_by(struct lane *lane, uint64_t at_ms) {

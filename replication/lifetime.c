@@ -3,7 +3,7 @@
 #include "base/check.h"
 
 static bool takes_ttl(const struct request *request, const struct result *result) {
-    if (request->options & REQUEST_HOLD) return result->status != STATUS_EXISTS;
+    if (request->options & REQUEST_TOMBSTONE) return result->status != STATUS_EXISTS;
     if (result->status != STATUS_OK) return false;
     if (request->op == OP_DELETE) return request->options & (REQUEST_EMPTY | REQUEST_TOUCH);
     return request->op == OP_SET || request->op == OP_ADD || request->op == OP_REPLACE ||
@@ -22,7 +22,7 @@ static bool kept_lifetime(const struct request *request, const struct result *re
            result->ttl_s == result->prior_ttl_s && result->ttl_s != request->ttl_s;
 }
 
-RARE void lifetime_backdate(struct store *store, const struct request *request,
+COLD void lifetime_backdate(struct store *store, const struct request *request,
                             const struct result *result, uint64_t late_ms, uint64_t now_ms,
                             struct record *record) {
     if (record->kind == RECORD_DROP || record->ttl_ms == TTL_FOREVER ||

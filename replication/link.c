@@ -250,7 +250,7 @@ static void shrink_buffers(struct link *link, bool only_empty) {
             buffer_shrink(buffers[i]);
 }
 
-APART void link_count_memory(struct link *link) {
+NOINLINE void link_count_memory(struct link *link) {
     struct lane *lane = link->lane;
     if (budget_is_tight(lane->share.budget)) shrink_buffers(link, false);
     size_t bytes = stretched_bytes(&link->inbox) + stretched_bytes(&link->outbox.bytes) +

@@ -64,7 +64,7 @@ static inline char *pack_seconds(char *at, int32_t seconds) {
     return wire_pack_int(at, MAX_OF(seconds, -INT32_MAX));
 }
 
-APART void message_send_clock(struct link *link) {
+NOINLINE void message_send_clock(struct link *link) {
     struct clock_reading reading = peer_clock_tell(&link->clock, link->lane->now_ms);
     char *at = wire_pack_uint(begin(link, MESSAGE_CLOCK), reading.own_ms);
     end(link, wire_pack_uint(at, reading.other_ms));
@@ -76,8 +76,8 @@ static inline void date(struct link *link) {
         message_send_clock(link);
 }
 
-INLINE_CALLS size_t message_send_request(struct link *link, const struct request *request,
-                                         const struct terms *terms) {
+FLATTEN size_t message_send_request(struct link *link, const struct request *request,
+                                    const struct terms *terms) {
     bool is_write = !request_is_read(request) || terms->as_write;
     if (is_write) date(link);
     char *at = begin_with_key(link, MESSAGE_REQUEST, &request->key);
@@ -137,8 +137,7 @@ static void read_request(struct wire_reader *reader, struct message_limits limit
     request->value_size = value.size;
 }
 
-INLINE_CALLS size_t message_send_record(struct link *link, const struct record *record,
-                                        uint32_t keep) {
+FLATTEN size_t message_send_record(struct link *link, const struct record *record, uint32_t keep) {
     if (record->ttl_ms != TTL_FOREVER) date(link);
     char *at = begin_with_key(link, MESSAGE_RECORD, &record->key);
     at = wire_pack_uint(at, keep);
@@ -225,8 +224,8 @@ static inline void end_with_reply(struct link *link, char *at, uint64_t id,
         end(link, wire_pack_uint(at, result->value.size));
 }
 
-INLINE_CALLS void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
-                                     const struct result *result) {
+FLATTEN void message_send_reply(struct link *link, uint64_t id, enum job_outcome outcome,
+                                const struct result *result) {
     end_with_reply(link, begin(link, MESSAGE_REPLY), id, outcome, result);
 }
 
@@ -260,9 +259,9 @@ static void read_reply(struct wire_reader *reader, struct message_limits limits,
         result->value.size = read_uint32(reader);
 }
 
-INLINE_CALLS void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
-                                     struct relay_route route, uint64_t id,
-                                     const struct result *result) {
+FLATTEN void message_send_relay(struct link *link, enum message_kind kind, uint16_t vnode,
+                                struct relay_route route, uint64_t id,
+                                const struct result *result) {
     char *at = wire_pack_uint(begin(link, kind), vnode);
     at = wire_pack_uint(at, route.boot_id);
     at = wire_pack_uint(at, route.ticket);
@@ -308,8 +307,8 @@ static void read_hello(struct wire_reader *reader, struct hello *hello) {
     hello->number = read_uint32(reader);
 }
 
-INLINE_CALLS void message_read(struct wire_reader *reader, struct message_limits limits,
-                               struct message *message) {
+FLATTEN void message_read(struct wire_reader *reader, struct message_limits limits,
+                          struct message *message) {
     message->kind = (uint8_t)wire_get_uint(reader, MESSAGE_KIND_COUNT - 1);
     if (message_has_vnode(message))
         message->vnode = (uint16_t)wire_get_uint(reader, limits.vnodes - 1);

@@ -10,11 +10,11 @@ enum { MESSAGE_VERSION = 3 };
 
 enum message_kind {
     /* These name a key, in `key` or as the first field of `request` or `record`. */
-    MESSAGE_REQUEST, /* a client's; both ends number them from 0 */
-    MESSAGE_RECORD,  /* stream: one key's change */
-    MESSAGE_HINT,    /* the sender served this key */
-    MESSAGE_WANT,    /* to the primary: send this key whole */
-    MESSAGE_DOUBT,   /* to the primary, in answer to an open: resend this key */
+    MESSAGE_REQUEST,      /* a client's; both ends number them from 0 */
+    MESSAGE_RECORD,       /* stream: one key's change */
+    MESSAGE_TOUCH_NOTICE, /* the sender served this key */
+    MESSAGE_WANT,         /* to the primary: send this key whole */
+    MESSAGE_DOUBT,        /* to the primary, in answer to an open: resend this key */
 
     MESSAGE_OPEN,    /* stream: take this vnode's records from this link, and from no other */
     MESSAGE_FLUSH,   /* stream: the vnode's flush state */

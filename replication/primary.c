@@ -110,7 +110,7 @@ static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
 }
 
 /* Puts off a write whose client's node has not set aside enough memory for the value. */
-APART static bool defer_if_too_large(struct lane *lane, struct job *job) {
+NOINLINE static bool defer_if_too_large(struct lane *lane, struct job *job) {
     uint32_t size = job_fetches(job) ? lane_peek_size(lane, &job->request.key) : 0;
     if (size <= job->room_bytes) return false;
     job->result = (struct result){.value.size = size};
@@ -133,7 +133,7 @@ static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
     primary_settle(lane, vnode);
 }
 
-RARE static void hold(struct lane *lane, struct vnode *vnode, struct job *job) {
+COLD static void hold(struct lane *lane, struct vnode *vnode, struct job *job) {
     if (!lane->leased || !lane_is_named_primary(lane, job->request.key.vnode) ||
         (!job->session && !serve_keep_request(job))) {
         job_finish(lane, job, JOB_BOUNCED);

@@ -97,8 +97,8 @@ static bool handle(struct link *link, struct message *message) {
         return true;
     case MESSAGE_REPLY:
         return forward_take_reply(link, &message->reply);
-    case MESSAGE_HINT:
-        serve_hint(link->lane, &message->key);
+    case MESSAGE_TOUCH_NOTICE:
+        serve_touch_notice(link->lane, &message->key);
         return true;
     case MESSAGE_ACK:
         return stream_take_acks(link, message->count, true);
@@ -122,15 +122,15 @@ static bool handle(struct link *link, struct message *message) {
 struct intake {
     struct message messages[INTAKE_MESSAGES];
     uint32_t count;
-    uint32_t first_turn; /* in the lane's lookahead */
+    uint32_t first_turn; /* in the lane's prefetcher */
     bool has_news;       /* more than the time, which a peer tells even if it hears nothing */
 };
 
 static void take_in(struct lane *lane, struct intake *intake, struct message *message) {
-    if (!intake->count++) intake->first_turn = lane->lookahead.added;
+    if (!intake->count++) intake->first_turn = lane->prefetcher.added;
     if (!message_has_key(message)) return;
     message->key.hash = store_hash(lane->store, message->key.data, message->key.size);
-    lookahead_add(&lane->lookahead, lane->store, &message->key);
+    prefetch_add(&lane->prefetcher, lane->store, &message->key);
     if (!is_read(message)) vnode_prefetch(lane, message->vnode);
 }
 

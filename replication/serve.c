@@ -16,7 +16,7 @@ static uint64_t take_request(struct link *link) {
 
 /* On a link that is backed up, small values still pass. A large one is only announced, and passes
  * once the asker has set room aside, which makes askers take turns. Returns whether it replied. */
-RARE static bool put_off(struct link *link, uint64_t id, const struct request *request,
+COLD static bool put_off(struct link *link, uint64_t id, const struct request *request,
                          bool has_room) {
     struct lane *lane = link->lane;
     struct result result = {.value.size = lane_peek_size(lane, &request->key)};
@@ -53,7 +53,7 @@ void serve_read(struct link *link, const struct request *request, const struct t
     message_send_reply(link, id, JOB_ANSWERED, &result);
     store_unlock(lane->store, vnode);
     if (result.marks & RESULT_BYTES) link->frame_reply_bytes += result.value.size;
-    if (result.marks & RESULT_HINT) forward_hint(lane, &request->key);
+    if (result.marks & RESULT_TOUCH_NOTICE) forward_touch_notice(lane, &request->key);
 }
 
 static struct job *take_job(struct lane *lane) {
@@ -137,9 +137,9 @@ void serve_take_back(struct job *job) {
     link->lane->spare_jobs = job;
 }
 
-void serve_hint(struct lane *lane, const struct key *key) {
+void serve_touch_notice(struct lane *lane, const struct key *key) {
     store_lock(lane->store, key->vnode);
-    store_hint(lane->store, key, lane->now_ms);
+    store_apply_touch_notice(lane->store, key, lane->now_ms);
     store_unlock(lane->store, key->vnode);
 }
 

@@ -11,7 +11,7 @@ static inline void serve_start_frame(struct link *link) {
 
 void serve_read(struct link *link, const struct request *request, const struct terms *terms);
 void serve_write(struct link *link, const struct request *request, const struct terms *terms);
-void serve_hint(struct lane *lane, const struct key *key);
+void serve_touch_notice(struct lane *lane, const struct key *key);
 
 /* Makes a peer's key and value last as long as the job. False if memory is short: bounce it. */
 bool serve_keep_request(struct job *job);

@@ -17,7 +17,7 @@ enum {
     BRIEF_WAIT_MS = 100,
 };
 
-RARE static bool grow(struct session *session) {
+COLD static bool grow(struct session *session) {
     bool is_tight = budget_is_tight(session->lane->share.budget);
     if (session->count >= (is_tight ? FRUGAL_JOBS : SESSION_MAX_REQUESTS)) return false;
     session->capacity = session->capacity ? 2 * session->capacity : FIRST_JOBS;
@@ -37,7 +37,7 @@ static bool has_key(const struct request *request) {
 static void prefetch_index(struct lane *lane, struct job *job) {
     const struct key *key = &job->request.key;
     bool is_here = !lane->readable || lane->readable[key->vnode];
-    if (is_here) lookahead_add(&lane->lookahead, lane->store, key);
+    if (is_here) prefetch_add(&lane->prefetcher, lane->store, key);
     if (!lane->ring || (is_here && !job_is_write(job))) return;
     prefetch(&lane->ring->current[key->vnode].count);
     if (is_here && lane->index < lane->owner_count) vnode_prefetch(lane, key->vnode);
@@ -53,7 +53,7 @@ void session_add(struct session *session, struct request *request) {
     job->credit = 0;
     job->room_bytes = 0;
     job->deadline_ms = 0;
-    job->turn = lane->lookahead.added;
+    job->turn = lane->prefetcher.added;
     if (!has_key(request)) return;
     if (!request_is_read(request)) {
         session->last_write = session->count;
@@ -86,8 +86,8 @@ static void mark_done(struct session *session, struct job *job) {
     stage_add(&session->stage, job);
 }
 
-APART INLINE_CALLS static void stage(struct session *session, struct job *job,
-                                     const struct result *result) {
+NOINLINE FLATTEN static void stage(struct session *session, struct job *job,
+                                   const struct result *result) {
     stage_copy(&session->stage, job, result);
     mark_done(session, job);
 }
@@ -119,7 +119,7 @@ static bool is_hopeless(const struct session *session, const struct job *job) {
            lane->now_ms >= lane->leased_to_ms + lane->config->request_timeout_ms;
 }
 
-RARE static void give_up(struct session *session, struct job *job) {
+COLD static void give_up(struct session *session, struct job *job) {
     session->timed_out |= session->lane->now_ms >= job->deadline_ms;
     lane_count(session->lane, COUNTER_REQUEST_TIMEOUTS, !session->spreads_flush);
     bool read = request_is_read(&job->request);
@@ -198,7 +198,7 @@ static uint32_t guess_size(const struct session *session, const struct job *job)
 
 /* Whether there is memory for the value that the job may return. If the job is to leave, that much
  * will be set aside. */
-APART static bool find_room(struct session *session, struct job *job, bool is_here) {
+NOINLINE static bool find_room(struct session *session, struct job *job, bool is_here) {
     const struct stage *stage = &session->stage;
     if (job->request.op != OP_GET || !(job->request.options & REQUEST_VALUE)) return true;
     if (!is_here && !job->room_bytes && job_is_write(job))
@@ -227,11 +227,11 @@ static inline bool read_here(struct session *session, struct job *job) {
     job->needs_write = result.status == STATUS_NEEDS_WRITE;
     if (LIKELY(!job->needs_write)) deliver(session, job, &result);
     store_unlock(lane->store, key->vnode);
-    if (result.marks & RESULT_HINT) forward_hint(lane, key);
+    if (result.marks & RESULT_TOUCH_NOTICE) forward_touch_notice(lane, key);
     return !job->needs_write;
 }
 
-RARE static void flush_alone(const struct lane *lane, int32_t delay_s) {
+COLD static void flush_alone(const struct lane *lane, int32_t delay_s) {
     uint64_t at_ms = lane->now_ms + (uint64_t)MAX_OF(delay_s, 0) * 1000;
     for (uint32_t vnode = 0; vnode < lane->config->vnodes; vnode++) {
         store_lock(lane->store, vnode);
@@ -336,7 +336,7 @@ static bool run_wave(struct session *session) {
     return goes_on || session->in_flight;
 }
 
-APART INLINE_CALLS static enum session_state run_in_cluster(struct session *session) {
+NOINLINE FLATTEN static enum session_state run_in_cluster(struct session *session) {
     const struct lane *lane = session->lane;
     for (bool stuck = false;;) {
         uint32_t answered = session->answered;
@@ -364,7 +364,7 @@ APART INLINE_CALLS static enum session_state run_in_cluster(struct session *sess
     }
 }
 
-APART INLINE_CALLS static enum session_state run_alone(struct session *session) {
+NOINLINE FLATTEN static enum session_state run_alone(struct session *session) {
     struct store *store = session->lane->store;
     const struct job *end = &session->jobs[session->count];
     for (struct job *job = &session->jobs[session->answered]; job < end && !session->paused; job++)
@@ -372,7 +372,7 @@ APART INLINE_CALLS static enum session_state run_alone(struct session *session) 
     return session->paused ? SESSION_PAUSED : SESSION_DONE;
 }
 
-RARE static enum session_state run_alone_frugally(struct session *session) {
+COLD static enum session_state run_alone_frugally(struct session *session) {
     while (session->answered < session->count && !session->paused) {
         struct job *job = &session->jobs[session->answered];
         if (find_room(session, job, true)) {

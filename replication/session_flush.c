@@ -42,7 +42,7 @@ static void go_on(void *context) {
     }
 }
 
-RARE void session_spread_flush(struct job *job) {
+COLD void session_spread_flush(struct job *job) {
     static const struct session_host host = {note_result, go_on};
     struct lane *lane = job->session->lane;
 

@@ -11,7 +11,7 @@ enum {
     WAKE_GRAIN_MS = 2,
 };
 
-RARE static struct session *create_session(struct lane *lane) {
+COLD static struct session *create_session(struct lane *lane) {
     struct session *session = must_calloc(1, sizeof *session);
     session->lane = lane;
     session->stage.share = &lane->share;

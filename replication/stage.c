@@ -2,13 +2,13 @@
 
 enum { LARGE_VALUE_BYTES = 16 << 10 };
 
-APART static void count_held(struct stage *stage) {
+NOINLINE static void count_held(struct stage *stage) {
     size_t small_bytes = buffer_size(&stage->small) > STAGE_FREE_BYTES ? stage->small.capacity : 0;
     budget_hold(stage->share, &stage->held_bytes,
                 small_bytes + stage->blob_bytes + stage->reserved_bytes);
 }
 
-APART bool stage_has_room(const struct stage *stage, size_t size, bool is_next) {
+NOINLINE bool stage_has_room(const struct stage *stage, size_t size, bool is_next) {
     const struct budget *budget = stage->share->budget;
     if (size + (is_next ? 0 : stage->bytes + stage->reserved_bytes) <= STAGE_FREE_BYTES)
         return true;

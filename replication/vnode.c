@@ -163,7 +163,7 @@ void vnode_follow_ring(struct lane *lane, bool afresh) {
             copy && copy->in_sync && carried_over(&ring->current[number], copy);
         is_filling |= copy && !copy->in_sync;
     }
-    if (!is_filling) store_grow_gently(lane->store, false);
+    if (!is_filling) store_avoid_huge_pages(lane->store, false);
     for (struct vnode *vnode = NULL; (vnode = vnode_next(lane, vnode));)
         follow_placement(lane, vnode, afresh);
 }

@@ -40,7 +40,7 @@ static uint32_t *mark_of(struct lane *lane, const struct job *job) {
 }
 
 /* A write that returns a value may be put off for its size, and nothing may then overtake it. */
-RARE static bool fetches_key_of(const struct wave *wave, const struct job *job) {
+COLD static bool fetches_key_of(const struct wave *wave, const struct job *job) {
     for (const struct job *other = wave->first; other < job; other++)
         if (other->request.key.hash == job->request.key.hash && other->state == JOB_IN_FLIGHT &&
             job_fetches(other))

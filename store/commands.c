@@ -68,7 +68,7 @@ static void serve(struct store_entry *entry, const struct request *request, stru
         marks |= RESULT_BYTES;
     }
     if (request->op == OP_GET && !has(request, REQUEST_NO_BUMP) && entry_use(entry))
-        marks |= RESULT_HINT;
+        marks |= RESULT_TOUCH_NOTICE;
     result->marks = (uint8_t)marks;
 }
 
@@ -88,8 +88,8 @@ static void run_read(struct store_entry *entry, const struct request *request,
 }
 
 /* Given a constant, the compiler leaves out all that a plain get does not need. */
-INLINE_CALLS void store_read(struct store *store, const struct request *request, uint64_t now_ms,
-                             struct result *result) {
+FLATTEN void store_read(struct store *store, const struct request *request, uint64_t now_ms,
+                        struct result *result) {
     static const struct request plain_get = {.op = OP_GET, .options = REQUEST_VALUE};
     struct store_entry entry;
     start(store, request, now_ms, &entry);
@@ -150,7 +150,7 @@ static void touch_if_asked(struct write_command *command) {
     entry_amend(&command->entry, &attributes);
 }
 
-APART static enum status run_get(struct write_command *command) {
+NOINLINE static enum status run_get(struct write_command *command) {
     struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     uint8_t marks = 0;
@@ -165,7 +165,7 @@ APART static enum status run_get(struct write_command *command) {
     }
     serve(entry, request, command->result);
     command->result->marks |= marks;
-    command->result->marks &= (uint8_t)~RESULT_HINT; /* the record tells the other copies */
+    command->result->marks &= (uint8_t)~RESULT_TOUCH_NOTICE; /* the record tells the other copies */
     if (marks & RESULT_WON) entry->item->claimed = true;
     touch_if_asked(command);
     return STATUS_OK;
@@ -222,7 +222,7 @@ static struct item_draft draft_successor(const struct store_entry *entry) {
         .flags = item_flags(entry->item)};
 }
 
-APART static enum status run_extend(struct write_command *command) {
+NOINLINE static enum status run_extend(struct write_command *command) {
     struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     if (!entry_visible(entry)) {
@@ -253,12 +253,12 @@ static void leave_tombstone(struct write_command *command) {
     put(command, &draft);
 }
 
-APART static enum status run_delete(struct write_command *command) {
+NOINLINE static enum status run_delete(struct write_command *command) {
     struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
     const struct item *old = entry_visible(entry);
     if (old && has(request, REQUEST_COMPARE) && request->token != old->token) return STATUS_EXISTS;
-    if (has(request, REQUEST_HOLD) && request->ttl_s > 0) {
+    if (has(request, REQUEST_TOMBSTONE) && request->ttl_s > 0) {
         leave_tombstone(command);
         return old ? STATUS_OK : STATUS_MISS;
     }
@@ -310,7 +310,7 @@ static enum status update_counter(struct write_command *command) {
     return put(command, &draft);
 }
 
-APART static enum status run_arithmetic(struct write_command *command) {
+NOINLINE static enum status run_arithmetic(struct write_command *command) {
     const struct request *request = command->request;
     enum status status = STATUS_MISS;
     if (entry_visible(&command->entry)) {
@@ -352,8 +352,8 @@ static enum status run(struct write_command *command) {
     }
 }
 
-APART INLINE_CALLS void store_write(struct store *store, const struct request *request,
-                                    uint64_t now_ms, struct result *result, struct record *record) {
+NOINLINE FLATTEN void store_write(struct store *store, const struct request *request,
+                                  uint64_t now_ms, struct result *result, struct record *record) {
     struct write_command command; /* an initialiser would zero all of it, at a cost that shows */
     command.request = request;
     command.result = result;

@@ -2,7 +2,7 @@
 
 #include "store/alloc.h"
 
-APART void entry_remove(struct store_entry *entry) {
+NOINLINE void entry_remove(struct store_entry *entry) {
     if (!entry->item) return;
     pools_remove_item(&entry->shard->pools, entry->item, &entry->place);
     entry->item = NULL;
@@ -129,7 +129,7 @@ static bool link_item(struct store_entry *entry, struct alloc_request need, cons
     return true;
 }
 
-APART static bool put_in_new_memory(struct store_entry *entry, const struct item_draft *draft) {
+NOINLINE static bool put_in_new_memory(struct store_entry *entry, const struct item_draft *draft) {
     struct shard *shard = entry->shard;
     const struct item_attributes *attributes = &draft->attributes;
     struct alloc_request need = {attributes->pool, !draft->only_free_memory &&
@@ -174,8 +174,8 @@ bool entry_put(struct store_entry *entry, const struct item_draft *draft) {
     return true;
 }
 
-APART bool entry_extend(struct store_entry *entry, struct value added, bool at_start,
-                        struct item_draft *draft) {
+NOINLINE bool entry_extend(struct store_entry *entry, struct value added, bool at_start,
+                           struct item_draft *draft) {
     if (!added.size) {
         entry_amend(entry, &draft->attributes);
         return true;

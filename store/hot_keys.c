@@ -7,7 +7,8 @@
 
 enum { MEAN_SAMPLE_GAP = 64, MIN_REPORTED_SAMPLES = 2 };
 
-APART uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key, struct random *random) {
+NOINLINE uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key,
+                                  struct random *random) {
     size_t at = 0;
     while (at < HOT_KEYS_TRACKED && hot->hashes[at] != key->hash) at++;
     if (at == HOT_KEYS_TRACKED) {

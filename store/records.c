@@ -105,8 +105,8 @@ static bool apply_item(struct store_entry *entry, const struct record *record) {
     return entry_put(entry, &draft);
 }
 
-APART INLINE_CALLS bool store_apply(struct store *store, const struct record *record,
-                                    uint64_t now_ms) {
+NOINLINE FLATTEN bool store_apply(struct store *store, const struct record *record,
+                                  uint64_t now_ms) {
     struct store_entry entry;
     entry_find(&entry, shard_enter(store, record->key.vnode, now_ms), &record->key);
     bool is_item = record->kind != RECORD_DROP && record->kind < RECORD_KIND_COUNT;
@@ -116,7 +116,7 @@ APART INLINE_CALLS bool store_apply(struct store *store, const struct record *re
     return !lacks_base;
 }
 
-bool store_hint(struct store *store, const struct key *key, uint64_t now_ms) {
+bool store_apply_touch_notice(struct store *store, const struct key *key, uint64_t now_ms) {
     struct store_entry entry;
     entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
     if (entry_visible(&entry)) entry_use(&entry);

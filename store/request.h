@@ -10,7 +10,7 @@ enum { KEY_MAX_BYTES = 250 };
 /* Where the key probably is in the index. The store checks it, so a wrong one only costs time. */
 struct __attribute__((packed)) slot_guess {
     uint32_t bucket; /* 0: there is no guess */
-    uint8_t lane;
+    uint8_t offset;  /* within the bucket */
 };
 
 struct key {
@@ -48,7 +48,7 @@ enum request_option {
     REQUEST_INVALIDATE = 1 << 7,   /* delete, set: mark the item stale (I) */
     REQUEST_NO_BUMP = 1 << 8,      /* get: does not count as a use (u) */
     REQUEST_EMPTY = 1 << 9,        /* delete: keep the item and empty its value (x) */
-    REQUEST_HOLD = 1 << 10,        /* delete: add and replace fail for `ttl_s` */
+    REQUEST_TOMBSTONE = 1 << 10,   /* delete: add and replace fail for `ttl_s` */
     REQUEST_OPTIONS_MASK = 0x7fff, /* what may travel to a peer */
 };
 
@@ -88,7 +88,8 @@ enum result_mark {
     RESULT_HIT_BEFORE = 1 << 3, /* h */
     RESULT_CREATED = 1 << 4,    /* vivified by this request */
     RESULT_BYTES = 1 << 5,      /* `value` has bytes, not only a size */
-    RESULT_HINT = 1 << 6,       /* other copies should hear of this use; see store_hint */
+    RESULT_TOUCH_NOTICE =
+        1 << 6, /* other copies should hear of this use; see store_apply_touch_notice */
 };
 
 /* Unless the status is STATUS_OK, all else is zero. It describes the item after the request. */

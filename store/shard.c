@@ -23,7 +23,7 @@ void shard_back_off(uint32_t attempts) {
     }
 }
 
-RARE void shard_await_lock(struct shard *shard) {
+COLD void shard_await_lock(struct shard *shard) {
     for (uint32_t attempts = 0;
          atomic_load_explicit(&shard->locked, memory_order_relaxed) || !shard_try_lock(shard);)
         shard_back_off(attempts++);
@@ -50,7 +50,7 @@ static void run_due_flushes(struct shard *shard) {
     __atomic_store_n(&shard->next_flush_ms, next_flush_ms, __ATOMIC_RELEASE);
 }
 
-RARE void shard_set_time(struct shard *shard, uint64_t clock_ms) {
+COLD void shard_set_time(struct shard *shard, uint64_t clock_ms) {
     shard->clock_ms = clock_ms;
     shard->now_ms = store_time(shard->store, clock_ms);
     shard->tick = shard->now_ms / EXPIRY_TICK_MS;

@@ -47,7 +47,7 @@ static void create_shards(struct store *store) {
     for (uint32_t i = 0; i < store->shard_count; i++) {
         struct shard *shard = &store->shards[i];
         shard->store = store;
-        shard->is_shared = store->config.threads > 1 || store->config.is_observed;
+        shard->is_shared = store->config.threads > 1;
         shard->until_sample = 1;
         shard->next_flush_ms = STORE_NEVER;
         shard->steal.neighbour = (i + 1) % store->shard_count;
@@ -128,6 +128,6 @@ uint64_t store_count_items(const struct store *store, uint32_t vnode) {
     return index_count_items(&store->index, vnode);
 }
 
-void store_grow_gently(struct store *store, bool gently) {
-    arena_allow_huge_pages(&store->arena, !gently);
+void store_avoid_huge_pages(struct store *store, bool avoid) {
+    arena_allow_huge_pages(&store->arena, !avoid);
 }

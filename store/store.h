@@ -22,7 +22,6 @@ struct store_config {
     uint32_t max_value_bytes;  /* -I */
     uint32_t vnodes;           /* a power of two, at most 4,096 */
     uint32_t threads;          /* how many threads serve requests; with 1 it takes no locks */
-    bool is_observed;          /* it takes locks even so */
     uint32_t persistent_share; /* percent of memory */
     uint32_t persistent_ttl_s; /* a TTL of at least this is persistent */
     uint32_t ttl_jitter;       /* percent */
@@ -93,7 +92,7 @@ void store_export(struct store *store, const struct key *key, uint64_t now_ms,
                   struct record *record);
 
 /* Locked. Counts a use that another copy served. Returns whether the item is here. */
-bool store_hint(struct store *store, const struct key *key, uint64_t now_ms);
+bool store_apply_touch_notice(struct store *store, const struct key *key, uint64_t now_ms);
 
 /* Locked. Passes a few of the vnode's items to `each`, as RECORD_FILL, with no `key.hash`. Start
  * with cursor 0 and pass each returned cursor back until it is 0 again. An item that is there for
@@ -126,7 +125,7 @@ uint64_t store_count_items(const struct store *store, uint32_t vnode);
 
 /* Any thread. While it is so, new memory comes in small pages, which the kernel joins later. The
  * first touch of a huge page can stop a thread for milliseconds on a virtual machine. */
-void store_grow_gently(struct store *store, bool gently);
+void store_avoid_huge_pages(struct store *store, bool avoid);
 
 /* Does some tens of microseconds of this thread's share of expiry and compaction. `thread` counts
  * from 0. Returns when to call again: `now_ms` if work remains, and never more than a second ahead.

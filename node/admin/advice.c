@@ -20,18 +20,18 @@ static void add(struct group *group, const struct node_status *node) {
     group->count++;
 }
 
-static struct census take_census(const struct view *view) {
+static struct census take_census(const struct cluster_snapshot *snapshot) {
     struct census census = {0};
-    for (uint32_t i = 0; i < view->status->node_count; i++) {
-        const struct node_status *node = &view->status->nodes[i];
+    for (uint32_t i = 0; i < snapshot->status->node_count; i++) {
+        const struct node_status *node = &snapshot->status->nodes[i];
         bool doubtful = node->state == NODE_DOWN || node->state == NODE_SUSPECT;
         add(&census.by_state[node->state], node);
         if (node->is_voter && (doubtful || node->state == NODE_JOINING))
             add(&census.lost_voters, node);
-        if (view->figure_count && !doubtful && !view_figures(view, node))
+        if (snapshot->node_stats_count && !doubtful && !snapshot_node_stats(snapshot, node))
             add(&census.unsurveyed, node);
         if (node->disk_failing && node->state != NODE_DOWN) add(&census.failing_disks, node);
-        if (node->obstacle && node->obstacle == view->status->obstacle)
+        if (node->obstacle && node->obstacle == snapshot->status->obstacle)
             add(&census.obstructed, node);
         census.voters += node->is_voter;
         census.live += node->state != NODE_DOWN;
@@ -95,10 +95,10 @@ static void advise_on_quorum(struct buffer *line, const struct census *census) {
                   census->voters - census->lost_voters.count, census->voters);
 }
 
-static bool advise_on_nodes(struct buffer *line, const struct view *view,
+static bool advise_on_nodes(struct buffer *line, const struct cluster_snapshot *snapshot,
                             const struct census *census) {
     const struct group *in = census->by_state;
-    bool healing = view->status->state == CLUSTER_HEALING;
+    bool healing = snapshot->status->state == CLUSTER_HEALING;
     return advise_on_disks(line, census) ||
            advise_on(line, &in[NODE_BENCHED],
                      "alive but taken out after a stall. Check CPU, swap and TCP between the "
@@ -116,9 +116,9 @@ static bool advise_on_nodes(struct buffer *line, const struct view *view,
                      "alive but gave no figures in time. Check load, and TCP on the peer port.");
 }
 
-void advice_put(struct buffer *line, const struct view *view) {
-    const struct cluster_status *status = view->status;
-    struct census census = take_census(view);
+void advice_put(struct buffer *line, const struct cluster_snapshot *snapshot) {
+    const struct cluster_status *status = snapshot->status;
+    struct census census = take_census(snapshot);
     if (status->state == CLUSTER_STANDALONE) return;
     if (status->state == CLUSTER_FORMING && !status->obstacle && advise_on_disks(line, &census))
         return;
@@ -131,7 +131,7 @@ void advice_put(struct buffer *line, const struct view *view) {
                       census.live, census.live == 1 ? "node" : "nodes");
     else if (status->state == CLUSTER_NO_QUORUM)
         advise_on_quorum(line, &census);
-    else if (advise_on_nodes(line, view, &census))
+    else if (advise_on_nodes(line, snapshot, &census))
         return;
     else if (!census.holders)
         buffer_printf(line, "No node holds data. Add one with a weight, or undo a drain.");

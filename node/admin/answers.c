@@ -2,7 +2,7 @@
 
 #include "node/admin/report.h"
 #include "node/admin/request.h"
-#include "node/survey.h"
+#include "node/cluster_stats.h"
 
 static void answer(struct cluster_call *call, json_t *document) {
     struct buffer bytes = {0};
@@ -11,38 +11,38 @@ static void answer(struct cluster_call *call, json_t *document) {
     buffer_free(&bytes);
 }
 
-static void answer_status(void *call, struct view *view) {
-    answer(call, report_status(view));
-    view_destroy(view);
+static void answer_status(void *call, struct cluster_snapshot *snapshot) {
+    answer(call, report_status(snapshot));
+    snapshot_destroy(snapshot);
 }
 
 /* An order is answered with the status from just before it. */
 static json_t *obey(struct server *server, struct agent *agent,
                     const struct admin_request *request) {
     uint64_t now_ms = clock_now_ms();
-    struct view *view =
-        view_create(agent_read_status(agent, now_ms), cluster_read_ring(server->cluster));
+    struct cluster_snapshot *snapshot =
+        snapshot_create(agent_read_status(agent, now_ms), cluster_read_ring(server->cluster));
     const char *refusal =
         request->kind == ADMIN_ORDER ? agent_give_command(agent, &request->order, now_ms) : NULL;
     json_t *document = NULL;
     if (refusal)
         document = report_refusal(refusal);
     else if (request->kind == ADMIN_LOCATE)
-        document = report_location(view, request->key, request->key_size);
+        document = report_location(snapshot, request->key, request->key_size);
     else
-        document = report_status(view);
-    view_destroy(view);
+        document = report_status(snapshot);
+    snapshot_destroy(snapshot);
     return document;
 }
 
 void answers_give(struct server *server, struct cluster_call *call, struct agent *agent,
                   const void *request, size_t size) {
     struct admin_request decoded;
-    if (survey_answer(server, call, request, size)) return;
+    if (cluster_stats_answer(server, call, request, size)) return;
     if (!admin_request_decode(request, size, &decoded))
         answer(call, report_refusal("the node does not understand this request"));
     else if (decoded.kind == ADMIN_STATUS)
-        survey_start(server, REPORT_SURVEY_MS, answer_status, call);
+        cluster_stats_gather(server, REPORT_SURVEY_MS, answer_status, call);
     else
         answer(call, obey(server, agent, &decoded));
 }

@@ -1,7 +1,7 @@
 #include "node/admin/metrics.h"
 
 #include "node/admin/report.h"
-#include "node/survey.h"
+#include "node/cluster_stats.h"
 
 #include <inttypes.h>
 
@@ -59,16 +59,16 @@ static void put_label(struct buffer *out, const char *name, const char *text) {
     json_decref(valid);
 }
 
-static void put_node(struct buffer *out, const struct view *view) {
+static void put_node(struct buffer *out, const struct cluster_snapshot *snapshot) {
     static const struct node_status unknown;
-    const struct node_status *self = view_self(view) ? view_self(view) : &unknown;
+    const struct node_status *self = snapshot_self(snapshot) ? snapshot_self(snapshot) : &unknown;
     put_heading(out, "info", "gauge", "Always 1; the labels describe this node");
     buffer_printf(out, "warmring_info{version=\"%s\"", WARMRING_VERSION);
     put_label(out, "name", self->profile.name);
     put_label(out, "zone", self->profile.zone);
     buffer_printf(out, "} 1\n");
     put_single(out, "ready", "gauge", "1 if this node has a lease and is refilled",
-               view->status->ready);
+               snapshot->status->ready);
     put_single(out, "voter", "gauge", "1 if this node votes", self->is_voter);
     put_single(out, "leader", "gauge", "1 if this node leads", self->is_leader);
     put_single(out, "disk_failing", "gauge", "1 if this node cannot save its state",
@@ -78,11 +78,11 @@ static void put_node(struct buffer *out, const struct view *view) {
     put_single(out, "vnodes_filling", "gauge", "Vnodes that it is being sent", self->filling);
     put_single(out, "vnodes_primary", "gauge", "Vnodes whose writes it decides", self->primaries);
     put_single(out, "raft_log_entries", "gauge", "Entries in its Raft log",
-               view->status->log_entries);
+               snapshot->status->log_entries);
 }
 
-static void put_cluster(struct buffer *out, const struct view *view) {
-    const struct cluster_status *status = view->status;
+static void put_cluster(struct buffer *out, const struct cluster_snapshot *snapshot) {
+    const struct cluster_status *status = snapshot->status;
     put_heading(out, "cluster_state", "gauge", "1 for the cluster's state, as this node sees it");
     for (enum cluster_state state = 0; state <= CLUSTER_OK; state++)
         buffer_printf(out, "warmring_cluster_state{state=\"%s\"} %d\n", cluster_state_name(state),
@@ -103,14 +103,14 @@ static void put_cluster(struct buffer *out, const struct view *view) {
     put_single(out, "cluster_copies", "gauge", "Copies wanted of each item",
                status->settings.copies);
     put_single(out, "cluster_vnodes_short", "gauge", "Vnodes with fewer copies in sync than wanted",
-               view_count_short(view));
+               snapshot_count_short(snapshot));
 }
 
 void metrics_put(struct buffer *out, struct server *server) {
-    struct view *view = survey_glance(server);
-    put_node(out, view);
-    put_cluster(out, view);
-    view_destroy(view);
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(server);
+    put_node(out, snapshot);
+    put_cluster(out, snapshot);
+    snapshot_destroy(snapshot);
     put_stats(out, server);
     put_latencies(out, server);
 }

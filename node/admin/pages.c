@@ -2,7 +2,7 @@
 
 #include "node/admin/metrics.h"
 #include "node/admin/report.h"
-#include "node/survey.h"
+#include "node/cluster_stats.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ struct pages {
     pthread_mutex_t lock; /* held while the rest is used, and across a survey */
     struct buffer status_page;
     uint64_t page_expires_ms;
-    struct view *surveyed;
+    struct cluster_snapshot *surveyed;
     sem_t survey_done;
 };
 
@@ -46,13 +46,13 @@ static bool put_health(void *context, struct buffer *body) {
 
 static bool put_readiness(void *context, struct buffer *body) {
     const struct pages *pages = context;
-    struct view *view = survey_glance(pages->server);
-    bool ready = view->status->ready;
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pages->server);
+    bool ready = snapshot->status->ready;
     if (ready)
         buffer_printf(body, "ready\n");
     else
-        buffer_printf(body, "not ready: %s\n", cluster_state_name(view->status->state));
-    view_destroy(view);
+        buffer_printf(body, "not ready: %s\n", cluster_state_name(snapshot->status->state));
+    snapshot_destroy(snapshot);
     return ready;
 }
 
@@ -62,21 +62,21 @@ static bool put_metrics(void *context, struct buffer *body) {
     return true;
 }
 
-static void keep_survey(void *context, struct view *view) {
+static void keep_survey(void *context, struct cluster_snapshot *snapshot) {
     struct pages *pages = context;
-    pages->surveyed = view;
+    pages->surveyed = snapshot;
     sem_post(&pages->survey_done);
 }
 
 static void make_status_page(struct pages *pages) {
-    survey_start(pages->server, REPORT_SURVEY_MS, keep_survey, pages);
+    cluster_stats_gather(pages->server, REPORT_SURVEY_MS, keep_survey, pages);
     while (sem_wait(&pages->survey_done) != 0) {
     }
     json_t *page = report_status(pages->surveyed);
-    json_object_set_new(page, "clock_ms", json_integer((json_int_t)pages->surveyed->surveyed_ms));
+    json_object_set_new(page, "clock_ms", json_integer((json_int_t)pages->surveyed->gathered_ms));
     json_object_set_new(page, "ring", report_ring(pages->surveyed));
     json_object_set_new(page, "events", events_to_json(pages->events));
-    view_destroy(pages->surveyed);
+    snapshot_destroy(pages->surveyed);
     buffer_clear(&pages->status_page);
     document_put(&pages->status_page, page);
     pages->page_expires_ms = clock_now_ms() + STATUS_PAGE_MS;

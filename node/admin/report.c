@@ -50,7 +50,7 @@ static json_t *identify(const struct node_status *node) {
     return object;
 }
 
-static void add_figures(json_t *object, const struct figures *figures) {
+static void add_figures(json_t *object, const struct node_stats *node_stats) {
     static const enum stat_id shown[] = {
         STAT_UPTIME,
         STAT_CURR_CONNECTIONS,
@@ -66,7 +66,7 @@ static void add_figures(json_t *object, const struct figures *figures) {
         STAT_EVICTIONS,
         STAT_REFILL_BYTES_RECEIVED,
     };
-    const uint64_t *values = figures ? figures->stats.values : NULL;
+    const uint64_t *values = node_stats ? node_stats->stats.values : NULL;
     set(object, "memory_bytes", values ? integer(values[STAT_BYTES]) : json_null());
     set(object, "hit_ratio",
         values ? ratio(values[STAT_GET_HITS], values[STAT_CMD_GET]) : json_null());
@@ -76,7 +76,7 @@ static void add_figures(json_t *object, const struct figures *figures) {
     set(object, "stats", stats);
 }
 
-static json_t *report_node(const struct view *view, const struct node_status *node,
+static json_t *report_node(const struct cluster_snapshot *snapshot, const struct node_status *node,
                            uint64_t all_planned) {
     const char *role = node->is_leader ? "leader" : node->is_voter ? "voter" : "follower";
     bool is_down = node->state == NODE_DOWN;
@@ -92,57 +92,57 @@ static json_t *report_node(const struct view *view, const struct node_status *no
     set(object, "in_sync", integer(node->in_sync));
     set(object, "filling", integer(node->filling));
     set(object, "planned", integer(node->planned));
-    add_figures(object, view_figures(view, node));
+    add_figures(object, snapshot_node_stats(snapshot, node));
     return object;
 }
 
-static json_t *report_advice(const struct view *view) {
+static json_t *report_advice(const struct cluster_snapshot *snapshot) {
     struct buffer line = {0};
-    advice_put(&line, view);
+    advice_put(&line, snapshot);
     buffer_append(&line, "", 1);
     json_t *advice = text_or_null(buffer_data(&line));
     buffer_free(&line);
     return advice;
 }
 
-json_t *report_status(const struct view *view) {
-    const struct cluster_status *status = view->status;
+json_t *report_status(const struct cluster_snapshot *snapshot) {
+    const struct cluster_status *status = snapshot->status;
     const struct cluster_settings *settings = &status->settings;
     json_t *report = json_object();
     set(report, "state", json_string(cluster_state_name(status->state)));
-    set(report, "advice", report_advice(view));
+    set(report, "advice", report_advice(snapshot));
     set(report, "obstacle", text_or_null(report_obstacle_name(status->obstacle)));
     set(report, "obstacle_address", address_or_null(&status->obstacle_address));
-    set(report, "node", name_of(view_self(view)));
+    set(report, "node", name_of(snapshot_self(snapshot)));
     set(report, "version", json_string(WARMRING_VERSION));
     set(report, "ready", json_boolean(status->ready));
     set(report, "cluster_id", identifier(status->cluster_id));
     set(report, "epoch", integer(status->epoch));
-    set(report, "leader", name_of(view_leader(view)));
+    set(report, "leader", name_of(snapshot_leader(snapshot)));
     set(report, "copies", integer(settings->copies));
     set(report, "max_value_bytes", integer(settings->max_value_bytes));
     set(report, "hash_tag",
         text_or_null((char[]){settings->hash_tag.open, settings->hash_tag.close, '\0'}));
     set(report, "vnodes", integer(settings->vnodes));
-    set(report, "vnodes_short", integer(view_count_short(view)));
+    set(report, "vnodes_short", integer(snapshot_count_short(snapshot)));
     set(report, "nodes_up", integer(status->nodes_up));
 
     uint64_t all_planned = 0;
     for (uint32_t i = 0; i < status->node_count; i++) all_planned += status->nodes[i].planned;
     json_t *nodes = json_array();
     for (uint32_t i = 0; i < status->node_count; i++)
-        json_array_append_new(nodes, report_node(view, &status->nodes[i], all_planned));
+        json_array_append_new(nodes, report_node(snapshot, &status->nodes[i], all_planned));
     set(report, "nodes", nodes);
     return report;
 }
 
-json_t *report_ring(const struct view *view) {
+json_t *report_ring(const struct cluster_snapshot *snapshot) {
     json_t *vnodes = json_array();
-    for (uint32_t vnode = 0; view->ring && vnode < view->ring->vnodes; vnode++) {
-        const struct placement *placement = &view->ring->current[vnode];
+    for (uint32_t vnode = 0; snapshot->ring && vnode < snapshot->ring->vnodes; vnode++) {
+        const struct placement *placement = &snapshot->ring->current[vnode];
         json_t *copies = json_array();
         for (uint32_t i = 0; i < placement->count; i++) {
-            json_int_t node = view->live_nodes[placement->copies[i].member];
+            json_int_t node = snapshot->live_nodes[placement->copies[i].member];
             if (node != RING_NOBODY)
                 json_array_append_new(copies,
                                       json_integer(placement->copies[i].in_sync ? node : ~node));
@@ -152,17 +152,17 @@ json_t *report_ring(const struct view *view) {
     return vnodes;
 }
 
-json_t *report_location(const struct view *view, const char *key, size_t size) {
-    const struct ring *ring = view->ring;
+json_t *report_location(const struct cluster_snapshot *snapshot, const char *key, size_t size) {
+    const struct ring *ring = snapshot->ring;
     if (!ring) return report_refusal("this node is not in a cluster yet");
-    uint16_t vnode = ring_vnode_of(key, size, view->status->settings.hash_tag, ring->vnodes);
+    uint16_t vnode = ring_vnode_of(key, size, snapshot->status->settings.hash_tag, ring->vnodes);
     const struct placement *placement = &ring->current[vnode];
     json_t *copies = json_array();
     for (uint32_t i = 0; i < placement->count; i++) {
         const struct ring_copy *copy = &placement->copies[i];
-        for (uint32_t n = 0; n < view->status->node_count; n++) {
-            if (view->status->nodes[n].node_id != ring->members[copy->member].node_id) continue;
-            json_t *object = identify(&view->status->nodes[n]);
+        for (uint32_t n = 0; n < snapshot->status->node_count; n++) {
+            if (snapshot->status->nodes[n].node_id != ring->members[copy->member].node_id) continue;
+            json_t *object = identify(&snapshot->status->nodes[n]);
             set(object, "copy", json_string(!i ? "primary" : copy->in_sync ? "backup" : "filling"));
             json_array_append_new(copies, object);
         }

@@ -14,7 +14,7 @@ static struct connection *connection_of(struct channel *channel) {
     return CONTAINER_OF(channel, struct connection, channel);
 }
 
-APART void connection_drop(struct connection *connection) {
+NOINLINE void connection_drop(struct connection *connection) {
     if (connection->gone) return;
     connection->gone = connection->ending = true;
     connection->blocked = false;
@@ -37,7 +37,7 @@ static void flush(struct connection *connection) {
     if (sent == CHANNEL_BROKEN) connection_drop(connection);
 }
 
-APART static bool large_output_is_full(const struct connection *connection) {
+NOINLINE static bool large_output_is_full(const struct connection *connection) {
     size_t size = outbox_size(&connection->workspace->output);
     if (size > connection->workspace->held_bytes) workspace_count_memory(connection->workspace);
     return size >= OUTPUT_PAUSE_BYTES || budget_is_tight(connection->desk->clients->budget);
@@ -48,8 +48,8 @@ static inline bool output_is_full(const struct connection *connection) {
            large_output_is_full(connection);
 }
 
-INLINE_CALLS static bool answer(void *context, uint32_t index, const struct request *request,
-                                const struct result *result) {
+FLATTEN static bool answer(void *context, uint32_t index, const struct request *request,
+                           const struct result *result) {
     struct connection *connection = context;
     struct workspace *workspace = connection->workspace;
     const struct form *form = &workspace->forms[index];
@@ -79,7 +79,7 @@ static struct form *form_at(struct workspace *workspace, uint32_t index) {
 /* Adds requests to the session until the input or the batch ends. A command ends it because what
  * follows may depend on it, and a flush because it is a great deal of work. Returns how large the
  * request that is still arriving will be, if that is known. */
-APART INLINE_CALLS static size_t parse_batch(struct connection *connection) {
+NOINLINE FLATTEN static size_t parse_batch(struct connection *connection) {
     struct workspace *workspace = connection->workspace;
     struct session *session = workspace->session;
     struct input input = {.at = workspace->input + workspace->input_start,
@@ -210,7 +210,7 @@ void connection_reply(struct connection *connection, uint64_t now_ns) {
     settle(connection, now_ns / NS_PER_MS);
 }
 
-APART static void serve(struct connection *connection) {
+NOINLINE static void serve(struct connection *connection) {
     if (connection->gathered) return;
     uint64_t now_ns = clock_now_ns();
     connection_work(connection, now_ns);
@@ -238,7 +238,7 @@ void connection_retry(struct connection *connection) {
 }
 
 /* How much to read while memory is short. A request that is still arriving may fill its buffer. */
-RARE static size_t ration_input(struct connection *connection) {
+COLD static size_t ration_input(struct connection *connection) {
     if (!connection->workspace) {
         enum memory_wait purpose = connection->has_finished ? WAIT_TO_READ_AGAIN : WAIT_TO_READ;
         if (!memory_ask(connection, purpose, FRUGAL_WORKSPACE_BYTES)) return 0;
@@ -284,7 +284,7 @@ void connection_read(struct connection *connection) {
 
 /* A buffer that has just grown is waiting for the rest of a large request, which has probably
  * arrived. Taking it now keeps the bytes in the processor's cache. */
-INLINE_CALLS static void on_readable(struct channel *channel) {
+FLATTEN static void on_readable(struct channel *channel) {
     struct connection *connection = connection_of(channel);
     connection->desk->worker->input_count++;
     size_t capacity = connection->workspace ? connection->workspace->input_capacity : INPUT_BYTES;

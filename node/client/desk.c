@@ -33,7 +33,7 @@ static void finish_draining(struct desk *desk) {
         clients->drained(clients->drained_context);
 }
 
-APART void desk_note_freed(struct desk *desk) {
+NOINLINE void desk_note_freed(struct desk *desk) {
     if (!--desk->live_count && desk->drain_until_ms) finish_draining(desk);
 }
 
@@ -94,7 +94,7 @@ static void on_sweep(uv_timer_t *timer) {
     if (LIST_EMPTY(&desk->kept)) uv_timer_stop(timer);
 }
 
-APART void desk_watch(struct desk *desk, struct workspace *workspace) {
+NOINLINE void desk_watch(struct desk *desk, struct workspace *workspace) {
     workspace_count_memory(workspace);
     if (workspace->is_kept) return;
     workspace->is_kept = true;

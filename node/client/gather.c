@@ -1,15 +1,15 @@
 /* Small batches run together at the end of the turn. Memory arrives for some while others run, and
  * their replies leave in a burst, which wakes a sleeping client once instead of for each. */
 #include "node/client/connection.h"
-#include "store/lookahead.h"
+#include "store/prefetch.h"
 
-/* Parsing keeps far enough ahead to feed the lookahead. */
-APART static void run_gathered(struct desk *desk, uint32_t count) {
+/* Parsing keeps far enough ahead to feed the prefetcher. */
+NOINLINE static void run_gathered(struct desk *desk, uint32_t count) {
     uint64_t now_ns = clock_now_ns();
     uint32_t requests[GATHERED_CONNECTIONS + 1] = {0}; /* in the batches before each */
     for (uint32_t i = 0, parsed = 0; i < count; i++) {
         while (parsed <= i ||
-               (parsed < count && requests[parsed] - requests[i + 1] < LOOKAHEAD_DEPTH)) {
+               (parsed < count && requests[parsed] - requests[i + 1] < PREFETCH_DEPTH)) {
             struct connection *next = desk->gathered[parsed++];
             bool has_batch = connection_start_batch(next, desk->gathered_ns);
             requests[parsed] = requests[parsed - 1] + (has_batch ? next->workspace->form_count : 0);
@@ -20,7 +20,7 @@ APART static void run_gathered(struct desk *desk, uint32_t count) {
     }
 }
 
-APART INLINE_CALLS static void serve_gathered(struct desk *desk) {
+NOINLINE FLATTEN static void serve_gathered(struct desk *desk) {
     uint32_t count = desk->gathered_count;
     desk->gathered_count = 0;
     run_gathered(desk, count);

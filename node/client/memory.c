@@ -66,7 +66,7 @@ static void on_poll(uv_timer_t *timer) {
         serve_queue(desk, purpose, tries_all);
 }
 
-RARE void memory_wait(struct connection *connection, enum memory_wait purpose) {
+COLD void memory_wait(struct connection *connection, enum memory_wait purpose) {
     struct desk_memory *memory = &connection->desk->memory;
     if (connection->awaits) return;
     connection->awaits = (uint8_t)purpose;
@@ -77,7 +77,7 @@ RARE void memory_wait(struct connection *connection, enum memory_wait purpose) {
     atomic_fetch_add_explicit(&connection->desk->clients->starved_desks, 1, memory_order_relaxed);
 }
 
-APART bool memory_ask(struct connection *connection, enum memory_wait purpose, size_t bytes) {
+NOINLINE bool memory_ask(struct connection *connection, enum memory_wait purpose, size_t bytes) {
     const struct desk_memory *memory = &connection->desk->memory;
     bool is_first = memory->turn == purpose || TAILQ_EMPTY(&memory->waiting[purpose]);
     if (is_first && has_room(connection->desk, purpose, bytes)) return true;

@@ -59,7 +59,7 @@ static struct prefix *find_or_add(struct prefixes *prefixes, const char *data, s
     return prefixes->slots[slot] = prefix;
 }
 
-APART void prefixes_add(struct prefixes *prefixes, const struct request *request, bool hit) {
+NOINLINE void prefixes_add(struct prefixes *prefixes, const struct request *request, bool hit) {
     const char *end = memchr(request->key.data, prefixes->delimiter, request->key.size);
     if (!end || request->op == OP_INCR || request->op == OP_DECR) return;
     pthread_mutex_lock(&prefixes->lock);

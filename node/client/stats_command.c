@@ -1,10 +1,10 @@
 /* `stats` and its sub-commands. */
 #include "node/client/connection.h"
 #include "node/client/prefixes.h"
+#include "node/cluster_stats.h"
 #include "node/logging.h"
 #include "node/net/socket.h"
 #include "node/option_table.h"
-#include "node/survey.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -49,11 +49,11 @@ static void finish(const struct reply *reply, bool ok, const char *line) {
     protocol_print_outcome(reply->form, ok, line, reply->out);
 }
 
-static void put_cluster_state(const struct reply *reply, const struct view *view) {
-    const struct node_status *leader = view_leader(view);
-    put_text(reply, "cluster_state", cluster_state_name(view->status->state));
-    put_number(reply, "cluster_nodes", view->status->nodes_up);
-    put_number(reply, "cluster_epoch", view->status->epoch);
+static void put_cluster_state(const struct reply *reply, const struct cluster_snapshot *snapshot) {
+    const struct node_status *leader = snapshot_leader(snapshot);
+    put_text(reply, "cluster_state", cluster_state_name(snapshot->status->state));
+    put_number(reply, "cluster_nodes", snapshot->status->nodes_up);
+    put_number(reply, "cluster_epoch", snapshot->status->epoch);
     put_text(reply, "cluster_leader", leader ? leader->profile.name : "none");
 }
 
@@ -79,9 +79,9 @@ static void run_general(const struct reply *reply) {
     put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
     put_number(reply, "primary_items",
                lane_count_primary_items(reply->connection->desk->worker->lane));
-    struct view *view = survey_glance(reply->server);
-    put_cluster_state(reply, view);
-    view_destroy(view);
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(reply->server);
+    put_cluster_state(reply, snapshot);
+    snapshot_destroy(snapshot);
     finish(reply, true, "END");
 }
 
@@ -251,12 +251,13 @@ static void run_hotkeys(const struct reply *reply) {
     finish(reply, true, "END");
 }
 
-static void put_totals(const struct reply *reply, const struct view *view) {
+static void put_totals(const struct reply *reply, const struct cluster_snapshot *snapshot) {
     uint64_t totals[STAT_COUNT] = {0};
-    for (size_t i = 0; i < view->figure_count; i++)
-        for (size_t id = 0; id < STAT_COUNT; id++) totals[id] += view->figures[i].stats.values[id];
-    put_cluster_state(reply, view);
-    put_number(reply, "nodes_reporting", view->figure_count);
+    for (size_t i = 0; i < snapshot->node_stats_count; i++)
+        for (size_t id = 0; id < STAT_COUNT; id++)
+            totals[id] += snapshot->node_stats[i].stats.values[id];
+    put_cluster_state(reply, snapshot);
+    put_number(reply, "nodes_reporting", snapshot->node_stats_count);
     put(reply, "hit_ratio", "%.4f",
         (double)totals[STAT_GET_HITS] / (double)MAX_OF(totals[STAT_CMD_GET], 1));
     for (size_t id = 0; id < STAT_COUNT; id++)
@@ -268,24 +269,24 @@ static void put_totals(const struct reply *reply, const struct view *view) {
 struct asking {
     struct worker_call report;
     struct reply reply;
-    struct view *view;
+    struct cluster_snapshot *snapshot;
 };
 
 static void report_survey(struct worker_call *call, struct worker *worker) {
     (void)worker;
     struct asking *asking = CONTAINER_OF(call, struct asking, report);
     struct connection *connection = asking->reply.connection;
-    put_totals(&asking->reply, asking->view);
-    view_destroy(asking->view);
+    put_totals(&asking->reply, asking->snapshot);
+    snapshot_destroy(asking->snapshot);
     free(asking);
     connection->workspace->phase = PHASE_IDLE;
     connection_serve(connection);
 }
 
 /* On any thread. The connection outlives PHASE_ASKING, even if its client does not. */
-static void on_surveyed(void *context, struct view *view) {
+static void on_surveyed(void *context, struct cluster_snapshot *snapshot) {
     struct asking *asking = context;
-    asking->view = view;
+    asking->snapshot = snapshot;
     worker_post(asking->reply.connection->desk->worker, &asking->report);
 }
 
@@ -293,7 +294,7 @@ static void run_cluster(const struct reply *reply) {
     struct asking *asking = must_calloc(1, sizeof *asking);
     *asking = (struct asking){.report.run = report_survey, .reply = *reply};
     reply->connection->workspace->phase = PHASE_ASKING;
-    survey_start(reply->server, ASK_TIMEOUT_MS, on_surveyed, asking);
+    cluster_stats_gather(reply->server, ASK_TIMEOUT_MS, on_surveyed, asking);
 }
 
 void stats_command_run(struct connection *connection, const struct form *form) {

@@ -15,7 +15,7 @@ static void hold(struct workspace *workspace, size_t bytes) {
 }
 
 /* Pages of `room` that were never written take no memory. */
-APART void workspace_count_memory(struct workspace *workspace) {
+NOINLINE void workspace_count_memory(struct workspace *workspace) {
     const struct outbox *output = &workspace->output;
     size_t bytes = offsetof(struct workspace, room) + output->bytes.capacity +
                    output->spliced_size + workspace->form_capacity * sizeof *workspace->forms;
@@ -28,7 +28,7 @@ APART void workspace_count_memory(struct workspace *workspace) {
     hold(workspace, workspace->connection->awaits ? bytes : MAX_OF(bytes, workspace->least_bytes));
 }
 
-APART static void resize_input(struct workspace *workspace, size_t capacity) {
+NOINLINE static void resize_input(struct workspace *workspace, size_t capacity) {
     size_t size = workspace->input_end;
     char *large = workspace->input == workspace->room ? NULL : workspace->input;
     if (capacity == INPUT_BYTES) {
@@ -53,7 +53,7 @@ static inline void move_input(struct workspace *workspace, size_t capacity) {
 }
 
 /* False if the request has waited too long for a buffer of this size. */
-APART static bool grow_input(struct workspace *workspace, size_t capacity, uint64_t now_ms) {
+NOINLINE static bool grow_input(struct workspace *workspace, size_t capacity, uint64_t now_ms) {
     struct connection *connection = workspace->connection;
     if (memory_ask(connection, WAIT_REQUEST, capacity)) {
         move_input(workspace, capacity);
@@ -79,7 +79,7 @@ bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes, uint6
 
 /* Only the part of `room` that is used counts, so the rest must not keep what the heap had there.
  */
-RARE static struct workspace *create_workspace(void) {
+COLD static struct workspace *create_workspace(void) {
     struct workspace *workspace = must_realloc(NULL, 1, sizeof *workspace);
     memset(workspace, 0, offsetof(struct workspace, room));
     workspace->input = workspace->room;
@@ -111,7 +111,7 @@ void workspace_close_session(struct workspace *workspace) {
     workspace->session = NULL;
 }
 
-APART void workspace_trim(struct workspace *workspace) {
+NOINLINE void workspace_trim(struct workspace *workspace) {
     if (!outbox_size(&workspace->output)) outbox_free(&workspace->output);
     if (workspace->phase != PHASE_IDLE) return;
     workspace_close_session(workspace);

@@ -17,7 +17,7 @@ static void watch(struct channel *channel, uint8_t events) {
     CHECK(uv_poll_start(&channel->poll, events, on_poll) == 0);
 }
 
-APART static void watch_what_is_wanted(struct channel *channel) {
+NOINLINE static void watch_what_is_wanted(struct channel *channel) {
     const struct tls_stream *tls = channel->socket.tls;
     bool reads = channel->phase == CHANNEL_HANDSHAKING || !channel->paused;
     bool writes = (channel->phase == CHANNEL_OPEN && channel->blocked) ||

@@ -115,7 +115,7 @@ bool tls_stream_shake(struct tls_stream *stream) {
     return result == 1;
 }
 
-APART ssize_t tls_stream_read(struct tls_stream *stream, void *to, size_t room) {
+NOINLINE ssize_t tls_stream_read(struct tls_stream *stream, void *to, size_t room) {
     if (stream->error == EPROTO) return -1;
     stream->receives_left = RECEIVES_PER_CALL;
     size_t size = 0;
@@ -181,7 +181,7 @@ static void seal_record(struct tls_stream *stream, struct outbox *outbox) {
     stream->corked = false;
 }
 
-APART bool tls_stream_send(struct tls_stream *stream, struct outbox *outbox) {
+NOINLINE bool tls_stream_send(struct tls_stream *stream, struct outbox *outbox) {
     while (send_unsent(stream)) {
         if (!outbox_size(outbox)) {
             if (stream->unsent.memory) buffer_free(&stream->unsent);

@@ -281,7 +281,7 @@ static bool take_body(struct parse *parse, const struct frame *frame) {
     return true;
 }
 
-APART INLINE_CALLS bool binary_parse(struct parse *parse) {
+NOINLINE FLATTEN bool binary_parse(struct parse *parse) {
     const struct parser *parser = parse->parser;
     struct form *form = parse->form;
     if (UNLIKELY((uint8_t)*parse->input->at != BINARY_REQUEST_MAGIC)) {
@@ -347,7 +347,7 @@ static void print_text(const struct form *form, enum binary_status status, const
     print_reply(form, status, (struct word){0}, (struct word){text, strlen(text)}, out);
 }
 
-APART void binary_print_fixed(const struct form *form, struct buffer *out) {
+NOINLINE void binary_print_fixed(const struct form *form, struct buffer *out) {
     if (form->detail != BINARY_OK || !(form->traits & FORM_QUIET))
         print_text(form, form->detail, form->text, out);
 }
@@ -398,8 +398,8 @@ static void print_success(const struct form *form, const struct request *request
     buffer_commit(out, counts ? mempcpy(at, &number, sizeof number) : at);
 }
 
-APART void binary_print(const struct form *form, const struct request *request,
-                        const struct result *result, struct outbox *outbox) {
+NOINLINE void binary_print(const struct form *form, const struct request *request,
+                           const struct result *result, struct outbox *outbox) {
     if (result->status == STATUS_OK) {
         if (request->op == OP_GET)
             print_hit(form, request, result, outbox);

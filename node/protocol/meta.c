@@ -260,7 +260,7 @@ static bool parse_inspect(struct parse *parse) {
     return true;
 }
 
-APART bool meta_parse(struct parse *parse, char letter) {
+NOINLINE bool meta_parse(struct parse *parse, char letter) {
     if (letter == 'n') return parse_reply(parse, "MN\r\n");
     struct word key = take_key(&parse->rest);
     if (UNLIKELY(!key.size))
@@ -390,8 +390,8 @@ static const char *code_of(const struct request *request, enum status status) {
     return status == STATUS_MISS && !extends ? "NF" : "NS";
 }
 
-APART void meta_print(const struct form *form, const struct request *request,
-                      const struct result *result, struct outbox *outbox) {
+NOINLINE void meta_print(const struct form *form, const struct request *request,
+                         const struct result *result, struct outbox *outbox) {
     bool ok = result->status == STATUS_OK;
     bool is_get = request->op == OP_GET;
     if (is_get && ok) {
@@ -413,8 +413,8 @@ APART void meta_print(const struct form *form, const struct request *request,
     buffer_commit(&outbox->bytes, PUT(at, "\r\n"));
 }
 
-APART void meta_print_inspect(const struct form *form, const struct request *request,
-                              const struct result *result, struct buffer *out) {
+NOINLINE void meta_print_inspect(const struct form *form, const struct request *request,
+                                 const struct result *result, struct buffer *out) {
     char *at = buffer_reserve(out, HEADER_ROOM_BYTES);
     if (result->status != STATUS_OK) {
         buffer_commit(out, PUT(at, "EN\r\n"));

@@ -13,7 +13,7 @@ static bool is_blank(char byte) {
 }
 
 /* Blanks around the number are allowed: a client that ends lines with CR CR LF is understood. */
-APART bool read_long_number(struct word word, bool *negative, uint64_t *magnitude) {
+NOINLINE bool read_long_number(struct word word, bool *negative, uint64_t *magnitude) {
     const char *at = word.data;
     const char *end = at + word.size;
     while (at < end && is_blank(*at)) at++;
@@ -27,7 +27,7 @@ APART bool read_long_number(struct word word, bool *negative, uint64_t *magnitud
     return at > digits && (at == end || is_blank(*at));
 }
 
-APART char *put_long_number(char *at, uint64_t number) {
+NOINLINE char *put_long_number(char *at, uint64_t number) {
     enum { MOST_DIGITS = 20 };
     char digits[2 * MOST_DIGITS] = {0};
     char *first = digits + MOST_DIGITS;
@@ -37,7 +37,7 @@ APART char *put_long_number(char *at, uint64_t number) {
     return at + (digits + MOST_DIGITS - first);
 }
 
-RARE bool parse_reply(struct parse *parse, const char *line) {
+COLD bool parse_reply(struct parse *parse, const char *line) {
     struct form *form = parse->form;
     *parse->request = (struct request){.op = OP_NONE};
     form->kind = FORM_LINE;
@@ -46,7 +46,7 @@ RARE bool parse_reply(struct parse *parse, const char *line) {
     return true;
 }
 
-RARE void parse_refuse_value(struct parse *parse, enum status why, uint32_t skip_bytes,
+COLD void parse_refuse_value(struct parse *parse, enum status why, uint32_t skip_bytes,
                              bool evicts) {
     struct key key = parse->request->key;
     parse_reply(parse, text_error_line(why).data);

@@ -80,7 +80,7 @@ static inline bool parse_get(struct parse *parse, uint8_t traits, bool touches) 
 }
 
 /* KEY FLAGS EXPIRY SIZE [TOKEN] [noreply]. False after replying with an error. */
-APART static bool take_store_arguments(struct parse *parse, bool compares) {
+NOINLINE static bool take_store_arguments(struct parse *parse, bool compares) {
     struct request *request = parse->request;
     struct word words[5];
     if (!take_key_and_arguments(parse, words, compares ? 4 : 3)) return false;
@@ -182,7 +182,7 @@ static bool parse_delete(struct parse *parse) {
     parse->request->op = OP_DELETE;
     int32_t hold_s = lifetime_of((int64_t)hold, parse->input);
     if (hold_s <= 0) return true;
-    parse->request->options = REQUEST_HOLD;
+    parse->request->options = REQUEST_TOMBSTONE;
     parse->request->ttl_s = hold_s;
     return true;
 }
@@ -202,13 +202,13 @@ static bool parse_flush(struct parse *parse) {
 }
 
 /* Whether a line that starts so may be as long as a multiget. */
-RARE static bool starts_multiget(const struct parse *parse) {
+COLD static bool starts_multiget(const struct parse *parse) {
     struct word name = take_word(&(struct word){parse->input->at, LINE_MAX_BYTES});
     return !parse->parser->locked && (word_is(name, "get") || word_is(name, "gets") ||
                                       word_is(name, "gat") || word_is(name, "gats"));
 }
 
-APART static bool dispatch(struct parse *parse) {
+NOINLINE static bool dispatch(struct parse *parse) {
     struct word name = take_word(&parse->rest);
     if (UNLIKELY(parse->parser->locked)) return text_parse_login(parse, name);
     if (word_is(name, "get")) return parse_get(parse, 0, false);

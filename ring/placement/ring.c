@@ -50,7 +50,8 @@ static void narrow_to_tag(const char **key, size_t *size, struct hash_tag tag) {
     *size = (size_t)(to - from);
 }
 
-APART uint16_t ring_vnode_of(const char *key, size_t size, struct hash_tag tag, uint32_t vnodes) {
+NOINLINE uint16_t ring_vnode_of(const char *key, size_t size, struct hash_tag tag,
+                                uint32_t vnodes) {
     if (tag.open) narrow_to_tag(&key, &size, tag);
     return (uint16_t)(((hash_bytes(key, size, 0) >> 32) * vnodes) >> 32);
 }

@@ -35,7 +35,7 @@ static void add_usage(struct pools_shard *shard, uint32_t vnode, enum pool pool,
     own->unshared_bytes = 0;
 }
 
-APART void pools_count_in(struct pools_shard *shard, const struct item *item, enum pool pool) {
+NOINLINE void pools_count_in(struct pools_shard *shard, const struct item *item, enum pool pool) {
     uint64_t bytes = item_footprint(shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, 1, (int64_t)bytes);
 
@@ -46,7 +46,7 @@ APART void pools_count_in(struct pools_shard *shard, const struct item *item, en
     own->entered_bytes = 0;
 }
 
-APART void pools_count_out(struct pools_shard *shard, const struct item *item, enum pool pool) {
+NOINLINE void pools_count_out(struct pools_shard *shard, const struct item *item, enum pool pool) {
     uint64_t bytes = item_footprint(shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, -1, -(int64_t)bytes);
 }
@@ -58,8 +58,8 @@ void pools_remove_item(struct pools_shard *shard, struct item *item,
     item_free(shard->slab, item);
 }
 
-APART void pools_remove_expired(struct pools_shard *shard, struct item *item,
-                                struct index_place place) {
+NOINLINE void pools_remove_expired(struct pools_shard *shard, struct item *item,
+                                   struct index_place place) {
     relaxed_add(&shard->own[meta_pool(*slot_meta(place.slot))].expiries, 1);
     pools_remove_item(shard, item, &place);
 }

@@ -37,8 +37,8 @@ void index_shard_init(struct index_shard *shard, const struct index *index, stru
     *shard = (struct index_shard){index, slab, first_vnode, vnode_count, .table_bytes = 0};
 }
 
-APART struct slot index_search(const struct index *index, const union cuckoo_table *table,
-                               const struct key *key) {
+NOINLINE struct slot index_search(const struct index *index, const union cuckoo_table *table,
+                                  const struct key *key) {
     struct slot ghost = {0};
     struct cuckoo_matches matches =
         cuckoo_match(index_buckets_of(index, table), table->buckets, cuckoo_tag(key->hash));

@@ -159,7 +159,7 @@ static inline struct item *index_try_guess(const struct index *index,
     uint64_t offset = (uint64_t)(key->guess.bucket - table->ref) << arena->ref_shift;
     if (offset >= table->buckets * sizeof(struct bucket) || offset % sizeof(struct bucket))
         return NULL;
-    *slot = (struct slot){arena_at(arena, key->guess.bucket), key->guess.lane % BUCKET_SLOTS};
+    *slot = (struct slot){arena_at(arena, key->guess.bucket), key->guess.offset % BUCKET_SLOTS};
     struct item *item = arena_at(arena, *slot_ref(*slot));
     return *slot_ref(*slot) && item_has_key(item, key) ? item : NULL;
 }

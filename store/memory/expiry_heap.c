@@ -36,7 +36,7 @@ static void publish_soonest(struct expiry_heap *heap) {
     atomic_store_explicit(&heap->soonest, soonest, memory_order_relaxed);
 }
 
-APART void expiry_heap_reorder(struct expiry_heap *heap, uint32_t page) {
+NOINLINE void expiry_heap_reorder(struct expiry_heap *heap, uint32_t page) {
     const struct page *descriptor = &heap->arena->pages[page];
     struct page_deadline deadline = {DEADLINE_NEVER, page};
     for (int zone = 0; zone < PAGE_ZONES; zone++)

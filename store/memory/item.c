@@ -226,8 +226,8 @@ static struct blob *make_extent_blob(const struct slab *slab, const struct item 
     return &self->blob;
 }
 
-APART struct value item_borrow_chained(const struct slab *slab, const struct item *item,
-                                       struct borrowed_value *borrowed) {
+NOINLINE struct value item_borrow_chained(const struct slab *slab, const struct item *item,
+                                          struct borrowed_value *borrowed) {
     struct item_chain chain = item_chain(item);
     borrowed_value_release(borrowed);
     if (chain.extent) {

@@ -5,7 +5,7 @@
  * Times are this thread's CPU time, so that other processes do not show as stalls. Small requests
  * are timed in batches, as a worker runs them, which overstates each one. */
 #include "base/check.h"
-#include "store/lookahead.h"
+#include "store/prefetch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ enum {
 
 struct bench {
     struct store *store;
-    struct lookahead ahead;
+    struct prefetcher ahead;
     uint64_t now_ms, items, calls, slow_calls;
     bool one_vnode;
     char *value;
@@ -76,9 +76,9 @@ static void set_batch(struct bench *bench, uint64_t first, uint32_t count, uint3
     for (uint32_t i = 0; i < count; i++) keys[i] = make_key(bench, first + i, texts[i]);
     start(bench);
     uint32_t turn = bench->ahead.added;
-    for (uint32_t i = 0; i < count; i++) lookahead_add(&bench->ahead, bench->store, &keys[i]);
+    for (uint32_t i = 0; i < count; i++) prefetch_add(&bench->ahead, bench->store, &keys[i]);
     for (uint32_t i = 0; i < count; i++) {
-        lookahead_reach(&bench->ahead, bench->store, turn + i, &keys[i]);
+        prefetch_reach(&bench->ahead, bench->store, turn + i, &keys[i]);
         struct request request = {.key = keys[i],
                                   .op = OP_SET,
                                   .value = bench->value,

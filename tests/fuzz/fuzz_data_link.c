@@ -151,7 +151,7 @@ static const struct request requests[16] = {
     {.op = OP_DELETE, .options = REQUEST_INVALIDATE},
     {.op = OP_DELETE},
     {.op = OP_GET, .options = REQUEST_VIVIFY | REQUEST_CLAIM, .vivify_ttl_s = 5},
-    {.op = OP_DELETE, .options = REQUEST_HOLD, .ttl_s = 1},
+    {.op = OP_DELETE, .options = REQUEST_TOMBSTONE, .ttl_s = 1},
     {.op = OP_FLUSH, .ttl_s = 1},
     {.op = OP_FLUSH},
     {.op = OP_SET, .value = value, .value_size = 5000},

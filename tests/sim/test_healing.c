@@ -266,7 +266,8 @@ static void add_hit_ratios(uint32_t nodes, uint64_t seed, double ratios[ZIPF_SEC
         ratios[second] += read_through(&world->nodes[1], 100, 1 + second) / ZIPF_TRIALS;
 }
 
-/* The node that dies is the one whose copies served the reads, so the others know only hints. */
+/* The node that dies is the one whose copies served the reads, so the others know only touch
+ * notices. */
 TEST(with_memory_full_a_kill_leaves_the_hit_ratio_of_a_smaller_cluster) {
     double always_two[ZIPF_SECONDS] = {0};
     double after_kill[ZIPF_SECONDS] = {0};

@@ -66,7 +66,7 @@ static struct request make_fancy(struct workload *workload, uint32_t key, bool t
         request.delta = 1 + world_below(world, 9);
         allowed |= REQUEST_VIVIFY | REQUEST_TOUCH;
     } else if (op == OP_DELETE && world_chance(world, 25)) {
-        return (struct request){.op = op, .options = REQUEST_HOLD, .ttl_s = 2};
+        return (struct request){.op = op, .options = REQUEST_TOMBSTONE, .ttl_s = 2};
     } else if (op == OP_DELETE) {
         request.options = world_chance(world, 50) ? REQUEST_INVALIDATE : 0;
         allowed |= request.options ? REQUEST_TOUCH : REQUEST_EMPTY;

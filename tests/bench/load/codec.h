@@ -25,14 +25,14 @@ enum verb {
     VERB_COUNT
 };
 
-struct key {
+struct load_key {
     uint32_t number, bytes;
 };
 
 struct call {
     enum verb verb;
     uint32_t key_count; /* above 1 only for VERB_GET */
-    struct key *keys;
+    struct load_key *keys;
     const char *value; /* NULL unless the verb stores one */
     uint32_t value_bytes, ttl;
     uint64_t token;
@@ -56,7 +56,7 @@ struct codec {
 
 extern const struct codec codec_text, codec_meta, codec_binary;
 
-static inline char *codec_put_key(char *out, struct key key) {
+static inline char *codec_put_key(char *out, struct load_key key) {
     memset(out, '0', key.bytes);
     *out = 'k';
     for (char *digit = out + key.bytes; key.number; key.number /= 10)

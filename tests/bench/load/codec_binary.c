@@ -23,7 +23,7 @@ static const struct {
     [VERB_ADD] = {0x02, 8},   [VERB_CAS] = {0x01, 8},   [VERB_APPEND] = {0x0e, 0},
     [VERB_INCR] = {0x05, 20}, [VERB_TOUCH] = {0x1c, 4}, [VERB_DELETE] = {0x04, 0}};
 
-static char *put_request(char *out, const struct call *call, struct key key, uint8_t opcode) {
+static char *put_request(char *out, const struct call *call, struct load_key key, uint8_t opcode) {
     uint8_t extras_bytes = forms[call->verb].extras_bytes;
     struct header header = {.magic = MAGIC_REQUEST,
                             .opcode = opcode,

@@ -121,7 +121,7 @@ static void send_due_batches(struct run *run, double now_s) {
     timerfd_settime(run->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
 }
 
-static void carry(struct run *run, struct client *client, struct key key, enum verb verb) {
+static void carry(struct run *run, struct client *client, struct load_key key, enum verb verb) {
     struct call *call = &client->calls[client->carried++];
     *call = (struct call){
         .keys = call->keys, .key_count = 1, .token = verb == VERB_CAS ? client->token : 0};
@@ -217,7 +217,7 @@ static void open_clients(struct run *run) {
     run->idle = must_calloc(run->client_count, sizeof(struct client *));
     for (size_t i = 0; i < run->client_count; i++) {
         struct client *client = &run->clients[i];
-        struct key *keys = must_calloc(depth * width, sizeof *keys);
+        struct load_key *keys = must_calloc(depth * width, sizeof *keys);
         client->calls = must_calloc(depth, sizeof *client->calls);
         for (size_t call = 0; call < depth; call++) client->calls[call].keys = keys + call * width;
         client->server = &plan->servers.items[i % plan->servers.count];

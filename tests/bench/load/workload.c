@@ -107,7 +107,8 @@ bool workload_draw(struct workload *workload, struct call *call) {
     *call = (struct call){.keys = call->keys, .key_count = key_count};
     for (size_t i = 0; i < key_count; i++) {
         uint32_t number = draw_key_number(workload);
-        call->keys[i] = (struct key){number, workload->shapes[number % WORKLOAD_SHAPES].key_bytes};
+        call->keys[i] =
+            (struct load_key){number, workload->shapes[number % WORKLOAD_SHAPES].key_bytes};
     }
     workload_set_verb(workload, call, verb);
     return true;

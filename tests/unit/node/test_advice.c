@@ -5,7 +5,7 @@
 
 /* One letter a node, named n0, n1...: Up, Suspect, Down, Joining, Leaving, Emptied or Benched. The
  * first three vote. */
-static struct view *describe(enum cluster_state state, const char *nodes) {
+static struct cluster_snapshot *describe(enum cluster_state state, const char *nodes) {
     static const char letters[] = {
         [NODE_JOINING] = 'J', [NODE_UP] = 'U',      [NODE_SUSPECT] = 'S', [NODE_DOWN] = 'D',
         [NODE_LEAVING] = 'L', [NODE_DRAINED] = 'E', [NODE_BENCHED] = 'B', '\0'};
@@ -22,17 +22,17 @@ static struct view *describe(enum cluster_state state, const char *nodes) {
         (void)snprintf(node->profile.name, sizeof node->profile.name, "n%zu", i);
         ring->members[i].node_id = node->node_id;
     }
-    return view_create(status, ring);
+    return snapshot_create(status, ring);
 }
 
-static void check_advice(struct view *view, const char *start) {
-    json_t *report = report_status(view);
+static void check_advice(struct cluster_snapshot *snapshot, const char *start) {
+    json_t *report = report_status(snapshot);
     char found[128];
     (void)snprintf(found, start[0] ? strlen(start) + 1 : sizeof found, "%s",
                    field_text(report, "advice"));
     assert_string_equal(found, start);
     json_decref(report);
-    view_destroy(view);
+    snapshot_destroy(snapshot);
 }
 
 TEST(the_gravest_fault_gets_the_line) {
@@ -67,49 +67,51 @@ TEST(a_peer_that_answers_is_not_called_lost) {
         [OBSTACLE_KEY] = "n1 and n2 are running without this node's cluster key",
         [OBSTACLE_UDP] = "n1 and n2 are running, and within reach of TCP but not of UDP"};
     for (enum obstacle obstacle = OBSTACLE_VERSION; obstacle <= OBSTACLE_UDP; obstacle++) {
-        struct view *view = describe(CLUSTER_NO_QUORUM, "UDDD");
-        struct cluster_status *status = view->status;
+        struct cluster_snapshot *snapshot = describe(CLUSTER_NO_QUORUM, "UDDD");
+        struct cluster_status *status = snapshot->status;
         status->obstacle = status->nodes[1].obstacle = status->nodes[2].obstacle = obstacle;
-        check_advice(view, starts[obstacle]);
+        check_advice(snapshot, starts[obstacle]);
     }
-    struct view *view = describe(CLUSTER_NO_QUORUM, "UDD");
-    view->status->obstacle = OBSTACLE_VERSION;
-    view->status->obstacle_address = address_from_ipv4("\x0a\0\0\x07", 11212);
-    check_advice(view, "The node at 10.0.0.7:11212 is running with another version");
+    struct cluster_snapshot *snapshot = describe(CLUSTER_NO_QUORUM, "UDD");
+    snapshot->status->obstacle = OBSTACLE_VERSION;
+    snapshot->status->obstacle_address = address_from_ipv4("\x0a\0\0\x07", 11212);
+    check_advice(snapshot, "The node at 10.0.0.7:11212 is running with another version");
 }
 
 TEST(a_failing_disk_is_named_in_any_state_while_its_node_runs) {
     for (enum cluster_state each = CLUSTER_FORMING; each <= CLUSTER_OK; each++) {
-        struct view *view = describe(each, "UUD");
-        view->status->nodes[1].disk_failing = view->status->nodes[2].disk_failing = true;
-        check_advice(view, "n1 is unable to save");
+        struct cluster_snapshot *snapshot = describe(each, "UUD");
+        snapshot->status->nodes[1].disk_failing = snapshot->status->nodes[2].disk_failing = true;
+        check_advice(snapshot, "n1 is unable to save");
     }
 }
 
 TEST(a_node_that_misses_a_survey_is_named) {
-    struct view *view = describe(CLUSTER_OK, "UUU");
-    view->figures = must_calloc(view->figure_count = 2, sizeof *view->figures);
-    view->figures[1].node_id = 3;
-    check_advice(view, "n1 is alive but gave no figures");
+    struct cluster_snapshot *snapshot = describe(CLUSTER_OK, "UUU");
+    snapshot->node_stats =
+        must_calloc(snapshot->node_stats_count = 2, sizeof *snapshot->node_stats);
+    snapshot->node_stats[1].node_id = 3;
+    check_advice(snapshot, "n1 is alive but gave no figures");
 }
 
 TEST(copies_that_fill_or_are_on_dead_nodes_do_not_count) {
-    struct view *view = describe(CLUSTER_HEALING, "UDUU");
-    view->ring->current[0] = (struct placement){1, 3, {{1, 1, true}, {1, 3, true}, {2, 0, false}}};
-    view->ring->current[1] = (struct placement){1, 2, {{1, 2, true}, {1, 0, true}}};
-    assert_int_equal(view_count_short(view), 1);
+    struct cluster_snapshot *snapshot = describe(CLUSTER_HEALING, "UDUU");
+    snapshot->ring->current[0] =
+        (struct placement){1, 3, {{1, 1, true}, {1, 3, true}, {2, 0, false}}};
+    snapshot->ring->current[1] = (struct placement){1, 2, {{1, 2, true}, {1, 0, true}}};
+    assert_int_equal(snapshot_count_short(snapshot), 1);
     struct buffer text = {0};
-    document_put(&text, report_ring(view));
+    document_put(&text, report_ring(snapshot));
     buffer_append(&text, "", 1);
     assert_string_equal(buffer_data(&text), "[[3,-1],[2,0]]");
     buffer_free(&text);
-    view_destroy(view);
+    snapshot_destroy(snapshot);
 }
 
 TEST(a_name_that_is_not_utf8_is_still_shown) {
-    struct view *view = describe(CLUSTER_OK, "UUUD");
-    view->status->nodes[3].profile.name[0] = (char)0xff;
-    check_advice(view, "?3 is down.");
+    struct cluster_snapshot *snapshot = describe(CLUSTER_OK, "UUUD");
+    snapshot->status->nodes[3].profile.name[0] = (char)0xff;
+    check_advice(snapshot, "?3 is down.");
 }
 
 int main(void) {

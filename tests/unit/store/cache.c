@@ -79,11 +79,11 @@ static void replicate(struct cache *cache, const struct key *key, struct record 
     assert_true(apply(cache->copy, *record));
 }
 
-static void pass_hint(const struct cache *cache, struct key key) {
+static void pass_touch_notice(const struct cache *cache, struct key key) {
     struct store *store = cache->copy->store;
     key.hash = store_hash(store, key.data, key.size);
     store_lock(store, key.vnode);
-    store_hint(store, &key, cache->now_ms);
+    store_apply_touch_notice(store, &key, cache->now_ms);
     store_unlock(store, key.vnode);
 }
 
@@ -92,8 +92,8 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
     request.key = cache_key(cache, key);
     if (request.value && !request.value_size) request.value_size = (uint32_t)strlen(request.value);
     uint32_t turn = cache->ahead.added;
-    lookahead_add(&cache->ahead, cache->store, &request.key);
-    lookahead_reach(&cache->ahead, cache->store, turn, &request.key);
+    prefetch_add(&cache->ahead, cache->store, &request.key);
+    prefetch_reach(&cache->ahead, cache->store, turn, &request.key);
     if (guess.bucket) request.key.guess = guess;
     store_lock(cache->store, request.key.vnode);
 
@@ -110,9 +110,9 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
     if (writes && cache->copy) replicate(cache, &request.key, &record);
     store_unlock(cache->store, request.key.vnode);
 
-    if (result.marks & RESULT_HINT) {
-        cache->hints++;
-        if (cache->copy) pass_hint(cache, request.key);
+    if (result.marks & RESULT_TOUCH_NOTICE) {
+        cache->touch_notices++;
+        if (cache->copy) pass_touch_notice(cache, request.key);
     }
     return result;
 }

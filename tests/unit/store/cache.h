@@ -3,7 +3,7 @@
 
 #include "base/check.h"
 #include "base/random.h"
-#include "store/lookahead.h"
+#include "store/prefetch.h"
 #include "tests/unit/unit.h"
 
 #define KIB(count) ((uint32_t)(count) << 10)
@@ -12,11 +12,11 @@
 struct cache {
     struct store *store;
     struct store_config config;
-    struct lookahead ahead;
+    struct prefetcher ahead;
     uint64_t now_ms;
     bool one_vnode;     /* as if every key had the same hash tag */
-    struct cache *copy; /* is sent every write's record, and every hint */
-    uint64_t hints, resends;
+    struct cache *copy; /* is sent every write's record, and every touch notice */
+    uint64_t touch_notices, resends;
     uint8_t last_record_kind;
     char *value; /* of the last result that had bytes, with a NUL after them */
     char key[KEY_MAX_BYTES + 1];

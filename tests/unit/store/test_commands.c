@@ -262,7 +262,7 @@ TEST(a_delete_may_only_empty_the_value) {
 
 TEST(a_hold_stops_all_but_set_until_it_ends) {
     struct cache *cache = CACHE_OPEN(0);
-    struct request hold = {.op = OP_DELETE, .options = REQUEST_HOLD, .ttl_s = 10};
+    struct request hold = {.op = OP_DELETE, .options = REQUEST_TOMBSTONE, .ttl_s = 10};
     SET(.value = "1");
     assert_int_equal(cache_run(cache, "k", hold).status, STATUS_OK);
     assert_int_equal(META_GET(REQUEST_VIVIFY, .ttl_s = 0).status, STATUS_MISS);

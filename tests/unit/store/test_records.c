@@ -1,4 +1,4 @@
-/* What copies tell each other: records, hints and scans. */
+/* What copies tell each other: records, touch notices and scans. */
 #include "tests/unit/store/cache.h"
 
 #include <stdlib.h>
@@ -110,7 +110,7 @@ TEST(hints_keep_alive_what_the_other_copy_serves) {
     struct key_range hot = {'h', 0, 500, 100, 3600};
     cache_fill(cache, hot);
     cache_read_through(cache, hot);
-    assert_int_equal(cache->hints, 0);
+    assert_int_equal(cache->touch_notices, 0);
 
     enum { ROUNDS = 100 };
     for (uint32_t round = 0; round < ROUNDS; round++) {
@@ -118,10 +118,10 @@ TEST(hints_keep_alive_what_the_other_copy_serves) {
         assert_int_equal(cache_read_through(cache, hot), hot.count);
     }
     assert_int_equal(cache_count(cache->copy, hot), hot.count);
-    assert_true(cache->hints < ROUNDS * hot.count / 5);
+    assert_true(cache->touch_notices < ROUNDS * hot.count / 5);
 
     RUN(cache, "new", .op = OP_SET, .ttl_s = 3600);
-    assert_true(RUN(cache, "new", .op = OP_GET).marks & RESULT_HINT);
+    assert_true(RUN(cache, "new", .op = OP_GET).marks & RESULT_TOUCH_NOTICE);
     assert_true(RUN(cache->copy, "new", .op = OP_INSPECT).marks & RESULT_HIT_BEFORE);
     cache_close(cache);
 }
@@ -202,7 +202,7 @@ TEST(a_scan_tells_of_uses_and_holds) {
     assert_in_range(record.ttl_ms, 93000 - 64, 93000);
     assert_true(store_record_was_fetched(&record) && store_record_is_visible(&record));
 
-    RUN(cache, "k", .op = OP_DELETE, .options = REQUEST_HOLD, .ttl_s = 5);
+    RUN(cache, "k", .op = OP_DELETE, .options = REQUEST_TOMBSTONE, .ttl_s = 5);
     store_scan(cache->store, 0, 0, cache->now_ms, keep_record, &record);
     assert_false(store_record_is_visible(&record));
     cache_close(cache);

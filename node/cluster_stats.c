@@ -1,4 +1,4 @@
-#include "node/survey.h"
+#include "node/cluster_stats.h"
 
 #include "base/wire.h"
 #include "node/protocol/protocol.h"
@@ -13,7 +13,7 @@ struct pending_stats {
     struct server *server;
     uint64_t started_ms;
     struct stats own;
-    survey_done_fn *done;
+    cluster_stats_done_fn *done;
     void *context;
 };
 
@@ -34,14 +34,15 @@ static struct cluster_status *describe_standalone(const struct options *options)
     return status;
 }
 
-struct view *survey_glance(struct server *server) {
-    if (!server->cluster) return view_create(describe_standalone(server->options), NULL);
-    return view_create(cluster_read_status(server->cluster), cluster_read_ring(server->cluster));
+struct cluster_snapshot *cluster_stats_take_snapshot(struct server *server) {
+    if (!server->cluster) return snapshot_create(describe_standalone(server->options), NULL);
+    return snapshot_create(cluster_read_status(server->cluster),
+                           cluster_read_ring(server->cluster));
 }
 
 /* Numbers travel with their names, so a release can add a row. */
-bool survey_answer(struct server *server, struct cluster_call *call, const void *request,
-                   size_t size) {
+bool cluster_stats_answer(struct server *server, struct cluster_call *call, const void *request,
+                          size_t size) {
     if (size != sizeof question || memcmp(request, question, size) != 0) return false;
     struct stats stats;
     stats_read_since_reset(server, &stats);
@@ -70,26 +71,27 @@ static bool read_reply(const struct cluster_reply *reply, struct stats *stats) {
 }
 
 static void finish(void *context, const struct cluster_reply *replies, size_t count) {
-    struct pending_stats *survey = context;
-    struct view *view = survey_glance(survey->server);
-    view->surveyed_ms = survey->started_ms;
-    view->figures = must_calloc(count + 1, sizeof *view->figures);
-    view->figures[view->figure_count++].stats = survey->own;
+    struct pending_stats *pending = context;
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pending->server);
+    snapshot->gathered_ms = pending->started_ms;
+    snapshot->node_stats = must_calloc(count + 1, sizeof *snapshot->node_stats);
+    snapshot->node_stats[snapshot->node_stats_count++].stats = pending->own;
     for (size_t i = 0; i < count; i++) {
-        struct figures *figures = &view->figures[view->figure_count];
-        figures->node_id = replies[i].node_id;
-        view->figure_count += read_reply(&replies[i], &figures->stats);
+        struct node_stats *node_stats = &snapshot->node_stats[snapshot->node_stats_count];
+        node_stats->node_id = replies[i].node_id;
+        snapshot->node_stats_count += read_reply(&replies[i], &node_stats->stats);
     }
-    survey->done(survey->context, view);
-    free(survey);
+    pending->done(pending->context, snapshot);
+    free(pending);
 }
 
-void survey_start(struct server *server, uint32_t timeout_ms, survey_done_fn *done, void *context) {
-    struct pending_stats *survey = must_calloc(1, sizeof *survey);
-    *survey = (struct pending_stats){server, clock_now_ms(), .done = done, .context = context};
-    stats_read_since_reset(server, &survey->own);
+void cluster_stats_gather(struct server *server, uint32_t timeout_ms, cluster_stats_done_fn *done,
+                          void *context) {
+    struct pending_stats *pending = must_calloc(1, sizeof *pending);
+    *pending = (struct pending_stats){server, clock_now_ms(), .done = done, .context = context};
+    stats_read_since_reset(server, &pending->own);
     if (server->cluster)
-        cluster_ask_others(server->cluster, question, sizeof question, timeout_ms, finish, survey);
+        cluster_ask_others(server->cluster, question, sizeof question, timeout_ms, finish, pending);
     else
-        finish(survey, NULL, 0);
+        finish(pending, NULL, 0);
 }

@@ -2,7 +2,7 @@
  * the cache and the TLB. A prefetch that misses the TLB holds the processor up, so those go out in
  * a burst for a group of keys, where they overlap. But a processor drops prefetches beyond about
  * two dozen in flight, so groups are small, and the rest of each item follows a key at a time. */
-#include "store/lookahead.h"
+#include "store/prefetch.h"
 
 #include "store/shard.h"
 
@@ -13,22 +13,22 @@
 
 enum { ITEM_LEAD_KEYS = 5 }; /* between asking for the rest of an item and using it */
 
-_Static_assert(2 * LOOKAHEAD_GROUP + ITEM_LEAD_KEYS < LOOKAHEAD_LOOKUPS,
+_Static_assert(2 * PREFETCH_GROUP + ITEM_LEAD_KEYS < PREFETCH_LOOKUPS,
                "no lookup is reused before its key's turn");
 
-static struct key_lookup *lookup_at(struct lookahead *ahead, uint32_t turn) {
-    return &ahead->lookups[turn % LOOKAHEAD_LOOKUPS];
+static struct key_lookup *lookup_at(struct prefetcher *ahead, uint32_t turn) {
+    return &ahead->lookups[turn % PREFETCH_LOOKUPS];
 }
 
-UNLOCKED_READS void lookahead_add(struct lookahead *ahead, const struct store *store,
-                                  const struct key *key) {
+UNLOCKED_READS void prefetch_add(struct prefetcher *ahead, const struct store *store,
+                                 const struct key *key) {
     const volatile struct index_root *shared = &store->index.roots[key->vnode];
     struct index_root root = {.last_table = shared->last_table, .depth = shared->depth};
     uint32_t number = index_table_number(root, key->hash);
     uint32_t table = index_table_position(&store->index, key->vnode,
                                           number < store->index.table_rows ? number : 0);
     prefetch(&store->index.tables[table]);
-    ahead->queue[ahead->added % LOOKAHEAD_QUEUE] =
+    ahead->queue[ahead->added % PREFETCH_QUEUE] =
         (struct queued_key){table, cuckoo_tag(key->hash), key->vnode};
     ahead->added++;
 }
@@ -62,25 +62,25 @@ find_item(const struct store *store, const struct queued_key *queued, struct key
 }
 
 /* Moves one group on to its items, and the next to its buckets. */
-UNLOCKED_READS static void advance_groups(struct lookahead *ahead, const struct store *store) {
-    const void *burst[2 * LOOKAHEAD_GROUP];
+UNLOCKED_READS static void advance_groups(struct prefetcher *ahead, const struct store *store) {
+    const void *burst[2 * PREFETCH_GROUP];
     size_t count = 0;
     uint32_t turn = ahead->fetched;
     uint32_t indexed = ahead->indexed;
-    uint32_t end = indexed + MIN_OF(ahead->added - indexed, (uint32_t)LOOKAHEAD_GROUP);
+    uint32_t end = indexed + MIN_OF(ahead->added - indexed, (uint32_t)PREFETCH_GROUP);
     for (; turn != indexed; turn++)
         burst[count++] =
-            find_item(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lookup_at(ahead, turn));
+            find_item(store, &ahead->queue[turn % PREFETCH_QUEUE], lookup_at(ahead, turn));
     for (; turn != end; turn++)
         burst[count++] =
-            find_buckets(store, &ahead->queue[turn % LOOKAHEAD_QUEUE], lookup_at(ahead, turn));
+            find_buckets(store, &ahead->queue[turn % PREFETCH_QUEUE], lookup_at(ahead, turn));
     for (size_t i = 0; i < count; i++) prefetch(burst[i]);
     for (turn = indexed; turn != end; turn++) prefetch(lookup_at(ahead, turn)->buckets[1]);
     ahead->fetched = indexed;
     ahead->indexed = end;
 }
 
-static bool is_behind(const struct lookahead *ahead, uint32_t turn) {
+static bool is_behind(const struct prefetcher *ahead, uint32_t turn) {
     return (int32_t)(ahead->fetched - turn) <= ITEM_LEAD_KEYS && ahead->fetched != ahead->added;
 }
 
@@ -88,8 +88,8 @@ static void prefetch_whole_item(const struct key_lookup *lookup) {
     if (lookup->item) item_prefetch(lookup->item);
 }
 
-APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct store *store,
-                                          uint32_t turn) {
+NOINLINE UNLOCKED_READS static void catch_up(struct prefetcher *ahead, const struct store *store,
+                                             uint32_t turn) {
     bool has_skipped = turn - ahead->indexed - 1 < ahead->added - ahead->indexed;
     if (has_skipped) ahead->fetched = ahead->indexed = turn;
     uint32_t late = ahead->fetched;
@@ -100,8 +100,8 @@ APART UNLOCKED_READS static void catch_up(struct lookahead *ahead, const struct 
         prefetch_whole_item(lookup_at(ahead, late));
 }
 
-void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,
-                     struct key *key) {
+void prefetch_reach(struct prefetcher *ahead, const struct store *store, uint32_t turn,
+                    struct key *key) {
     if (UNLIKELY(is_behind(ahead, turn))) catch_up(ahead, store, turn);
     prefetch_whole_item(lookup_at(ahead, turn + ITEM_LEAD_KEYS));
     key->guess = lookup_at(ahead, turn)->guess;

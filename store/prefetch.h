@@ -13,30 +13,30 @@
 struct bucket;
 
 enum {
-    LOOKAHEAD_GROUP = 6,                   /* keys whose misses overlap */
-    LOOKAHEAD_DEPTH = 3 * LOOKAHEAD_GROUP, /* it works best with this many added in advance */
-    LOOKAHEAD_QUEUE = 2048,
-    LOOKAHEAD_LOOKUPS = 32,
+    PREFETCH_GROUP = 6,                  /* keys whose misses overlap */
+    PREFETCH_DEPTH = 3 * PREFETCH_GROUP, /* it works best with this many added in advance */
+    PREFETCH_QUEUE = 2048,
+    PREFETCH_LOOKUPS = 32,
 };
 
 /* A key's turn is its number among all that were added, and wraps. */
-struct lookahead {
+struct prefetcher {
     uint32_t added;
     uint32_t indexed, fetched; /* the first turn whose buckets, or whose item, is not on its way */
     struct key_lookup {
         struct bucket *buckets[2];
         const void *item;
         struct slot_guess guess;
-    } lookups[LOOKAHEAD_LOOKUPS];
+    } lookups[PREFETCH_LOOKUPS];
     struct queued_key {
         uint32_t table;
         uint16_t tag, vnode;
-    } queue[LOOKAHEAD_QUEUE];
+    } queue[PREFETCH_QUEUE];
 };
 
 /* The key's turn is `added`, as it was before the call. */
-void lookahead_add(struct lookahead *ahead, const struct store *store, const struct key *key);
+void prefetch_add(struct prefetcher *ahead, const struct store *store, const struct key *key);
 
 /* Call just before using the key. It sets the key's guess. */
-void lookahead_reach(struct lookahead *ahead, const struct store *store, uint32_t turn,
-                     struct key *key);
+void prefetch_reach(struct prefetcher *ahead, const struct store *store, uint32_t turn,
+                    struct key *key);

@@ -1,4 +1,4 @@
-/* A key's guess of its slot: the lookahead makes a good one, and the store trusts none. */
+/* A key's guess of its slot: the prefetcher makes a good one, and the store trusts none. */
 #include "store/entry.h"
 #include "tests/unit/store/cache.h"
 
@@ -15,12 +15,12 @@ static uint32_t count_wrong_guesses(struct cache *cache, uint32_t stride) {
     uint32_t first_turn = cache->ahead.added;
     for (uint32_t i = 0; i < KEYS; i++) {
         struct key key = cache_key(cache, cache_name(cache, 'k', i));
-        lookahead_add(&cache->ahead, cache->store, &key);
+        prefetch_add(&cache->ahead, cache->store, &key);
     }
     uint32_t wrong = 0;
     for (uint32_t i = 0; i < KEYS; i += stride) {
         struct key key = cache_key(cache, cache_name(cache, 'k', i));
-        lookahead_reach(&cache->ahead, cache->store, first_turn + i, &key);
+        prefetch_reach(&cache->ahead, cache->store, first_turn + i, &key);
         wrong += !guesses_right(cache, &key);
     }
     return wrong;
@@ -39,8 +39,8 @@ TEST(a_turn_from_long_ago_does_not_stop_later_guesses) {
     struct cache *cache = CACHE_OPEN(.seed = 1);
     cache_fill(cache, (struct key_range){'k', 0, KEYS, 10, 0});
     struct key key = cache_key(cache, "paused");
-    lookahead_add(&cache->ahead, cache->store, &key);
-    lookahead_reach(&cache->ahead, cache->store, cache->ahead.added - 0x90000000U, &key);
+    prefetch_add(&cache->ahead, cache->store, &key);
+    prefetch_reach(&cache->ahead, cache->store, cache->ahead.added - 0x90000000U, &key);
     assert_int_equal(count_wrong_guesses(cache, 1), 0);
     cache_close(cache);
 }
