@@ -199,6 +199,8 @@ static struct peer wanted_peer(const struct lane *lane, uint32_t member) {
     uint32_t lane_count =
         MAX_OF(lane->config->count, MIN_OF((uint32_t)other->workers, (uint32_t)LANES_MAX));
     return (struct peer){.boot_id = other->boot_id,
+                         .address = other->address,
+                         .self_address = self->address,
                          .up_since = other->up_since,
                          .self_up_since = self->up_since,
                          .stream_count = MAX_OF(lane->owner_count, owner_count),
@@ -216,7 +218,9 @@ void link_follow_ring(struct lane *lane, bool all) {
         struct peer *peer = &lane->peers[member];
         struct peer wanted = wanted_peer(lane, member);
         if (all || peer->boot_id != wanted.boot_id || peer->up_since != wanted.up_since ||
-            peer->self_up_since != wanted.self_up_since) {
+            peer->self_up_since != wanted.self_up_since ||
+            !address_equal(&peer->address, &wanted.address) ||
+            !address_equal(&peer->self_address, &wanted.self_address)) {
             for (uint32_t number = 0; number < peer->link_count; number++)
                 if (peer->links[number]) link_hang_up(peer->links[number]);
             free((void *)peer->links);

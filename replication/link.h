@@ -80,6 +80,7 @@ struct link {
 /* The first `stream_count` links share out the vnodes. A lane that owns none reads through link
  * MAX_OWNERS + its index. */
 struct peer {
+    struct address address, self_address;
     uint64_t boot_id; /* 0: no links are wanted */
     uint32_t up_since, self_up_since;
     uint32_t stream_count; /* a power of two */

@@ -137,6 +137,7 @@ def test_a_running_node_that_is_renumbered_stays_in_its_cluster(network, cluster
             wait_for(f"{node} finds every item", lambda c=client: c.get_many(list(items)) == items)
     cluster.settle()
     assert_warm(cluster, fill(moved, 300))
+    assert "benched" not in cluster.rig.logs()
 
 
 @pytest.mark.parametrize("listen", ["0.0.0.0", "127.0.0.1"])
