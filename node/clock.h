@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* CLOCK_BOOTTIME, which also runs while the machine sleeps: the clock of lanes and leases. */
+/* CLOCK_BOOTTIME, which also runs while the machine sleeps: the clock of workers and leases. */
 uint64_t clock_now_ms(void);
 uint64_t clock_now_ns(void);
 

@@ -1,6 +1,6 @@
 #include "node/option_table.h"
 
-#include "replication/lane.h"
+#include "replication/dataplane.h"
 
 #define FIELD(member)                                                                              \
     .offset = offsetof(struct options, member), .size = sizeof(((struct options *)NULL)->member)
@@ -105,7 +105,7 @@ const struct option_row option_rows[] = {
 
     HEADING("Process"),
     {"threads", 't', OPTION_NUMBER, "N", NULL, "worker threads",
-     FIELD(threads), RANGE(1, LANES_MAX), .setting = "num_threads",
+     FIELD(threads), RANGE(1, DATAPLANE_MAX_WORKERS), .setting = "num_threads",
      .computed = "the CPUs allowed, at most 8"},
     {"http-port", 0, OPTION_NUMBER, "PORT", NULL,
      "serve metrics, health checks and the dashboard, on the addresses of -l",

@@ -1,6 +1,6 @@
 #include "node/process.h"
 
-#include "replication/lane.h"
+#include "replication/dataplane.h"
 
 #include "node/admin/http.h"
 #include "node/logging.h"
@@ -24,8 +24,8 @@ enum {
     LARGE_FREE_BYTES = 64 << 10,
     OWN_DESCRIPTORS = 32,
     WORKER_DESCRIPTORS = 4,
-    PEER_DESCRIPTORS =
-        RING_MAX_MEMBERS * (LANES_MAX + 8), /* wanted, for the largest cluster's links */
+    PEER_DESCRIPTORS = RING_MAX_MEMBERS *
+                       (DATAPLANE_MAX_WORKERS + 8), /* wanted, for the largest cluster's links */
 };
 
 static sigset_t awaited;

@@ -129,17 +129,17 @@ static bool create_cluster(struct node *node) {
 static bool create_workers(struct node *node) {
     struct server *server = &node->server;
     const struct options *options = server->options;
-    struct lanes_config config = {.store = server->store,
-                                  .count = options->threads,
-                                  .vnodes = store_count_vnodes(server->store),
-                                  .max_value_bytes = options->max_value_bytes,
-                                  .request_timeout_ms = options->request_timeout_ms,
-                                  .hash_tag = options->hash_tag,
-                                  .clustered = server->cluster != NULL,
-                                  .logger = server->logger,
-                                  .report_ready = cluster_report_ready,
-                                  .context = server->cluster};
-    server->lanes = lanes_create(&config, clock_now_ms());
+    struct dataplane_config config = {.store = server->store,
+                                      .count = options->threads,
+                                      .vnodes = store_count_vnodes(server->store),
+                                      .max_value_bytes = options->max_value_bytes,
+                                      .request_timeout_ms = options->request_timeout_ms,
+                                      .hash_tag = options->hash_tag,
+                                      .clustered = server->cluster != NULL,
+                                      .logger = server->logger,
+                                      .report_ready = cluster_report_ready,
+                                      .context = server->cluster};
+    server->dataplane = dataplane_create(&config, clock_now_ms());
     server->workers = must_calloc(options->threads, sizeof *server->workers);
     for (uint32_t i = 0; i < options->threads; i++) {
         struct worker *worker = &server->workers[i];
@@ -147,8 +147,9 @@ static bool create_workers(struct node *node) {
         if (error)
             return failure_set(&node->failure, "cannot make a worker: %s", uv_strerror(error));
         node->worker_count++;
-        struct lane_host host = {worker_wake, cluster_dial, cluster_send, cluster_hang_up, worker};
-        worker->lane = lanes_attach(server->lanes, i, &host);
+        struct dataplane_worker_host host = {worker_wake, cluster_dial, cluster_send,
+                                             cluster_hang_up, worker};
+        worker->data_worker = dataplane_attach(server->dataplane, i, &host);
         if (server->cluster) cluster_attach(server->cluster, worker);
     }
     return true;
@@ -166,7 +167,7 @@ static bool start_threads(struct node *node) {
     while (node->http_count)
         if (!admin_serve_http(server->admin, node->http_fds[--node->http_count]))
             return failure_set(&node->failure, "cannot start the HTTP server");
-    if (server->cluster) cluster_start(server->cluster, server->lanes);
+    if (server->cluster) cluster_start(server->cluster, server->dataplane);
     return true;
 }
 
@@ -231,7 +232,7 @@ static void destroy(struct node *node) {
     while (node->http_count) close(node->http_fds[--node->http_count]);
     free(node->http_fds);
     clients_destroy(server->clients);
-    if (server->lanes) lanes_destroy(server->lanes);
+    if (server->dataplane) dataplane_destroy(server->dataplane);
     if (server->cluster) cluster_destroy(server->cluster);
     for (uint32_t i = 0; i < node->worker_count; i++) worker_destroy(&server->workers[i]);
     free(server->workers);

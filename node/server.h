@@ -1,4 +1,4 @@
-/* The running node: its store, lanes, workers, clients and cluster side, wired together. */
+/* The running node: its store, workers, workers, clients and cluster side, wired together. */
 #pragma once
 
 #include "node/options.h"
@@ -10,7 +10,7 @@ struct server {
     struct logger logger;
     uint64_t started_ms;
     struct store *store;
-    struct lanes *lanes;
+    struct dataplane *dataplane;
     struct worker *workers; /* options->threads of them */
     struct clients *clients;
     struct cluster *cluster; /* NULL if standalone */

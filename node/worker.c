@@ -63,20 +63,20 @@ static void on_no_wait(uv_idle_t *no_wait) {
     (void)no_wait;
 }
 
-/* The lane's output waits until the loop finds no more input, and then leaves a few links at a time
- * between polls. So a busy worker makes fewer, larger writes and wake-ups. A worker that woke for
- * just one thing is not busy. */
+/* The worker's output waits until the loop finds no more input, and then leaves a few links at a
+ * time between polls. So a busy worker makes fewer, larger writes and wake-ups. A worker that woke
+ * for just one thing is not busy. */
 static void send_at_lull(struct worker *worker) {
     bool is_holding = worker->send_by_ns;
     bool is_lull = worker->input_count <= (is_holding ? 0 : 1);
     worker->input_count = 0;
-    if (!lane_has_output(worker->lane)) return;
+    if (!dataplane_worker_has_output(worker->data_worker)) return;
     if (is_holding && clock_now_ns() >= worker->send_by_ns)
-        lane_send(worker->lane, UINT32_MAX);
+        dataplane_worker_send(worker->data_worker, UINT32_MAX);
     else if (is_lull)
-        lane_send(worker->lane, LINKS_PER_LULL);
+        dataplane_worker_send(worker->data_worker, LINKS_PER_LULL);
 
-    if (lane_has_output(worker->lane) == is_holding) return;
+    if (dataplane_worker_has_output(worker->data_worker) == is_holding) return;
     worker->send_by_ns = is_holding ? 0 : clock_now_ns() + LONGEST_HOLD_NS;
     if (is_holding)
         uv_idle_stop(&worker->no_wait);
@@ -104,7 +104,7 @@ static void on_before_wait(uv_prepare_t *before_wait) {
     do {
         run_deferred(worker);
         now_ms = clock_now_ms();
-        turn_ms = lane_turn(worker->lane, now_ms);
+        turn_ms = dataplane_worker_turn(worker->data_worker, now_ms);
     } while (worker->deferred);
     send_at_lull(worker);
     if (UNLIKELY(now_ms >= worker->maintain_ms)) maintain(worker, now_ms);

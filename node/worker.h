@@ -1,11 +1,11 @@
-/* A worker: one thread, its event loop, and its lane.
+/* A worker: one thread, its event loop, and its worker.
  *
- * Before each wait the worker turns its lane, and gives the store its share of upkeep. Handles on
+ * Before each wait the worker turns its worker, and gives the store its share of upkeep. Handles on
  * `loop` belong to the worker's thread; until worker_start, to the thread that made the worker. */
 #pragma once
 
 #include "node/clock.h"
-#include "replication/lane.h"
+#include "replication/dataplane.h"
 
 #include <pthread.h>
 #include <uv.h>
@@ -20,11 +20,11 @@ struct worker_call {
 
 struct worker {
     uv_loop_t loop;
-    struct lane *lane; /* set by the server before worker_start */
-    uint32_t index;    /* of the worker and of its lane */
-    void *peers;       /* for node/peer: its state on this worker */
+    struct dataplane_worker *data_worker; /* set by the server before worker_start */
+    uint32_t index;                       /* of the worker and of its worker */
+    void *peers;                          /* for node/peer: its state on this worker */
 
-    uint32_t input_count; /* raise it on reading a socket: the lane sends when that stops */
+    uint32_t input_count; /* raise it on reading a socket: the worker sends when that stops */
 
     /* The rest is private. */
     struct store *store;
@@ -37,7 +37,7 @@ struct worker {
     uint64_t behind_since_ns; /* when upkeep last stopped with work left; 0 if it had none */
     _Atomic(struct worker_call *) posted; /* newest first */
     struct worker_call *deferred, **deferred_end;
-    uint64_t send_by_ns; /* 0 unless the lane's output is being held */
+    uint64_t send_by_ns; /* 0 unless the worker's output is being held */
     uv_idle_t no_wait;
     struct worker_call stop;
 };
@@ -46,20 +46,22 @@ struct worker {
 int worker_init(struct worker *worker, uint32_t index, struct store *store);
 int worker_start(struct worker *worker);
 
-/* Any thread, until worker_stop. Runs the call on the worker's thread, outside any lane function.
+/* Any thread, until worker_stop. Runs the call on the worker's thread, outside any worker function.
  * Calls from one thread run in the order of posting. */
 void worker_post(struct worker *worker, struct worker_call *call);
 
-/* The worker's own thread, also from inside a lane's callback. Runs the call before the next wait,
- * outside any lane function, and turns the lane again afterwards. It costs no system call. */
+/* The worker's own thread, also from inside a worker's callback. Runs the call before the next
+ * wait, outside any worker function, and turns the worker again afterwards. It costs no system
+ * call. */
 void worker_defer(struct worker *worker, struct worker_call *call);
 
-/* Any thread. Has the worker turn its lane soon: a lane_host's `wake`, given the worker. */
+/* Any thread. Has the worker turn its worker soon: a dataplane_worker_host's `wake`, given the
+ * worker. */
 void worker_wake(void *worker);
 
-/* Runs the calls posted so far, stops turning the lane, and returns once the thread has ended. The
- * thread ends when every handle on the loop is closed, so post the calls that close yours first.
- * A worker that was never started does all this on the calling thread. */
+/* Runs the calls posted so far, stops turning the worker, and returns once the thread has ended.
+ * The thread ends when every handle on the loop is closed, so post the calls that close yours
+ * first. A worker that was never started does all this on the calling thread. */
 void worker_stop(struct worker *worker);
 
 /* Once every worker has stopped. */

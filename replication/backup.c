@@ -29,7 +29,7 @@ static bool acknowledge(struct link *link, bool accepted) {
 }
 
 static void tell_doubts(struct link *link, const struct vnode *vnode) {
-    const struct lane *lane = link->lane;
+    const struct dataplane_worker *lane = link->lane;
     uint16_t number = vnode_number(lane, vnode);
     uint32_t count = 0;
     struct key *keys = doubts_list(&vnode->doubts, lane->store, number, &count);
@@ -41,7 +41,7 @@ static void tell_doubts(struct link *link, const struct vnode *vnode) {
 /* A primary whose ring is ahead of ours is refused too, and tries again. Otherwise we might wipe
  * the copy, on catching up, in the middle of its fill. */
 void backup_take_open(struct link *link, uint16_t number, struct opening opening) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     struct vnode *vnode = &lane->vnodes[number];
     const struct placement *current = &lane->ring->current[number];
     bool expected = current->count && current->copies[0].member == link->member &&
@@ -66,7 +66,7 @@ static void count_fill(struct link *link, const struct record *record) {
 }
 
 void backup_take_record(struct link *link, const struct record *record, uint32_t keep) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     uint16_t number = record->key.vnode;
     struct vnode *vnode = &lane->vnodes[number];
     if (!acknowledge(link, vnode->source == link)) return;

@@ -1,7 +1,7 @@
 #include "replication/forward.h"
 
+#include "replication/batch_internal.h"
 #include "replication/relay.h"
-#include "replication/session_internal.h"
 
 /* A request that the peer has not answered, or that is behind one such. */
 struct forward {
@@ -25,17 +25,18 @@ static struct link *if_readable(struct link *link) {
                : NULL;
 }
 
-static struct link *link_to_primary(const struct lane *lane, uint32_t vnode) {
+static struct link *link_to_primary(const struct dataplane_worker *lane, uint32_t vnode) {
     if (!lane->ring || !lane->ring->current[vnode].count) return NULL;
     return link_for_vnode(lane, lane->ring->current[vnode].copies[0].member, vnode);
 }
 
-struct link *forward_pick_primary(const struct lane *lane, uint32_t vnode) {
+struct link *forward_pick_primary(const struct dataplane_worker *lane, uint32_t vnode) {
     struct link *link = link_to_primary(lane, vnode);
     return link && !link->slow ? link : NULL;
 }
 
-struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32_t bounces) {
+struct link *forward_pick_reader(const struct dataplane_worker *lane, uint32_t vnode,
+                                 uint32_t bounces) {
     if (!lane->ring) return NULL;
     const struct placement *placement = &lane->ring->current[vnode];
     struct link *links[RING_COPY_SLOTS];
@@ -56,7 +57,7 @@ struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32
 
 static inline void send_request(struct link *link, struct job *job, enum credit_kind credit,
                                 const struct terms *terms) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (link->frame_wave != lane->wave) {
         link_start_frame(link);
         link->frame_wave = lane->wave;
@@ -92,9 +93,9 @@ static void send_write(struct link *link, struct job *job) {
 /* The writes of one batch's wave wait or leave together. Only within a frame does a primary keep
  * their order when it bounces some. */
 FLATTEN void forward_write(struct link *link, struct job *job) {
-    const struct lane *lane = link->lane;
-    if (link->last_writer != job->session || link->last_writer_wave != lane->wave) {
-        link->last_writer = job->session;
+    const struct dataplane_worker *lane = link->lane;
+    if (link->last_writer != job->batch || link->last_writer_wave != lane->wave) {
+        link->last_writer = job->batch;
         link->last_writer_wave = lane->wave;
         link->last_writer_waits =
             !credit_is_free(&link->forward_credit, job->credit, lane->credit_bytes);
@@ -119,7 +120,7 @@ NOINLINE void forward_release(struct link *link) {
 
 /* These writes have not left, so they can still go to another primary. */
 static void take_back_queued(struct link *link) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     struct job_queue queued = job_queue_take(&link->queued);
     for (struct job *job; (job = job_queue_pop(&queued));) {
         if (job->deadline_ms <= lane->now_ms)
@@ -140,9 +141,9 @@ static bool fits(const struct job *job, const struct reply *reply) {
            (result->marks & RESULT_BYTES) || !request_wants_bytes(&job->request, result->token);
 }
 
-static void end_job(struct lane *lane, struct job *job, const struct reply *reply) {
+static void end_job(struct dataplane_worker *lane, struct job *job, const struct reply *reply) {
     if (reply->outcome == JOB_ANSWERED && job->origin == lane->index) {
-        session_take_reply(job, &reply->result);
+        batch_take_reply(job, &reply->result);
         return;
     }
     job->result = reply->result;
@@ -165,7 +166,7 @@ bool forward_take_reply(struct link *link, const struct reply *reply) {
     *used_bytes -= forward.bytes;
     if (UNLIKELY(was_full) && forward.credit == CREDIT_READS &&
         *used_bytes < link->lane->credit_bytes)
-        session_wake_parked(link->lane);
+        batch_wake_parked(link->lane);
     if (forward.job) end_job(link->lane, forward.job, reply);
     return true;
 }
@@ -204,7 +205,7 @@ void forward_abandon(struct link *link) {
         job_finish(link->lane, job, JOB_BOUNCED);
 }
 
-NOINLINE void forward_touch_notice(struct lane *lane, const struct key *key) {
+NOINLINE void forward_touch_notice(struct dataplane_worker *lane, const struct key *key) {
     const struct placement *placement = &lane->ring->current[key->vnode];
     for (uint32_t i = 0; i < placement->count; i++) {
         struct link *link = link_for_reads(lane, placement->copies[i].member);

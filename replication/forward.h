@@ -1,14 +1,15 @@
-/* Sends a session's requests to the nodes that can serve them, and matches their replies. */
+/* Sends a batch's requests to the nodes that can serve them, and matches their replies. */
 #pragma once
 
 #include "replication/link.h"
 
 /* The link for a read: to an in-sync copy, and to one that this turn already writes to if there is
  * one. `bounces` moves the choice on. NULL if no copy can be asked now. */
-struct link *forward_pick_reader(const struct lane *lane, uint32_t vnode, uint32_t bounces);
+struct link *forward_pick_reader(const struct dataplane_worker *lane, uint32_t vnode,
+                                 uint32_t bounces);
 
 /* The link to the primary of an owned vnode, or NULL if it cannot be asked now. */
-struct link *forward_pick_primary(const struct lane *lane, uint32_t vnode);
+struct link *forward_pick_primary(const struct dataplane_worker *lane, uint32_t vnode);
 
 /* Only inside a wave. The job is finished later, never before the return. A write without credit
  * waits for it, in order of arrival. */
@@ -31,4 +32,4 @@ void forward_tick(struct link *link);
 void forward_abandon(struct link *link);
 
 /* Tells the vnode's other copies that this key was used. It may be dropped. */
-void forward_touch_notice(struct lane *lane, const struct key *key);
+void forward_touch_notice(struct dataplane_worker *lane, const struct key *key);

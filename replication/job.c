@@ -1,17 +1,18 @@
 #include "replication/job.h"
 
+#include "replication/batch_internal.h"
 #include "replication/forward.h"
 #include "replication/primary.h"
 #include "replication/serve.h"
-#include "replication/session_internal.h"
 
-static void address_to(struct lane *lane, uint32_t to, struct job *job, bool returning) {
+static void address_to(struct dataplane_worker *lane, uint32_t to, struct job *job,
+                       bool returning) {
     job->returning = returning;
     job_queue_push(&lane->outgoing[to], job);
     lane->has_outgoing = true;
 }
 
-static void run_or_forward(struct lane *lane, struct job *job) {
+static void run_or_forward(struct dataplane_worker *lane, struct job *job) {
     uint16_t vnode = job->request.key.vnode;
     if (lane_is_named_primary(lane, vnode)) {
         primary_submit(lane, job);
@@ -24,7 +25,7 @@ static void run_or_forward(struct lane *lane, struct job *job) {
         job_finish(lane, job, JOB_BOUNCED);
 }
 
-NOINLINE void job_submit(struct lane *lane, struct job *job) {
+NOINLINE void job_submit(struct dataplane_worker *lane, struct job *job) {
     uint32_t owner = lane_owner_of(lane, job->request.key.vnode);
     job->issued_ms = lane->now_ms;
     if (owner == lane->index)
@@ -34,13 +35,13 @@ NOINLINE void job_submit(struct lane *lane, struct job *job) {
 }
 
 static void come_home(struct job *job) {
-    if (job->session)
-        session_take_back(job);
+    if (job->batch)
+        batch_take_back(job);
     else
         serve_take_back(job);
 }
 
-void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome) {
+void job_finish(struct dataplane_worker *lane, struct job *job, enum job_outcome outcome) {
     job->outcome = (uint8_t)outcome;
     if (job->origin == lane->index) {
         come_home(job);
@@ -49,13 +50,13 @@ void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome) {
     address_to(lane, job->origin, job, true);
 }
 
-void job_fail(struct lane *lane, struct job *job) {
+void job_fail(struct dataplane_worker *lane, struct job *job) {
     blob_drop(job->result.value.blob);
     job->result = (struct result){.status = STATUS_UNAVAILABLE};
     job_finish(lane, job, JOB_ANSWERED);
 }
 
-void job_collect_mail(struct lane *lane) {
+void job_collect_mail(struct dataplane_worker *lane) {
     if (lane->config->count == 1) return;
     pthread_mutex_lock(&lane->mail_lock);
     struct job_queue mail = job_queue_take(&lane->mail);
@@ -83,13 +84,13 @@ void job_collect_mail(struct lane *lane) {
     lane->wave++;
 }
 
-void job_post_mail(struct lane *lane) {
+void job_post_mail(struct dataplane_worker *lane) {
     if (!lane->has_outgoing) return;
     lane->has_outgoing = false;
     for (uint32_t i = 0; i < lane->config->count; i++) {
         struct job_queue mail = job_queue_take(&lane->outgoing[i]);
         if (!mail.first) continue;
-        struct lane *to = lane->group->lanes[i];
+        struct dataplane_worker *to = lane->group->lanes[i];
         pthread_mutex_lock(&to->mail_lock);
         bool was_empty = !to->mail.first;
         *(was_empty ? &to->mail.first : &to->mail.last->next) = mail.first;

@@ -1,12 +1,12 @@
 /* One request on its way through a node, and the queues that carry it.
  *
- * A job belongs to its origin lane, which got it from a client's session or a peer's link. While
- * a session's lane has lent it to the vnode's owner, it touches only the fields marked "origin". */
+ * A job belongs to its origin worker, which got it from a client's batch or a peer's link. While
+ * a batch's worker has lent it to the vnode's owner, it touches only the fields marked "origin". */
 #pragma once
 
 #include "store/request.h"
 
-struct lane;
+struct dataplane_worker;
 
 enum job_outcome {
     JOB_ANSWERED, /* `result` is set, and the job holds its blob */
@@ -19,17 +19,17 @@ enum job_state { JOB_READY, JOB_IN_FLIGHT, JOB_DONE };
 
 struct job {
     struct request request;
-    uint8_t state;       /* origin: for a session's job */
+    uint8_t state;       /* origin: for a batch's job */
     uint8_t bounces;     /* origin: picks the next copy to read */
     bool needs_write;    /* origin: a read that turned out to change its item */
     uint8_t credit;      /* the kind that a write waits for: the same for all of one batch */
     uint32_t room_bytes; /* set aside for its result's value; 0: none, or no size is known */
-    uint8_t origin;      /* the lane's index */
+    uint8_t origin;      /* the worker's index */
     uint8_t outcome;
-    bool returning;    /* between lanes: on its way back */
+    bool returning;    /* between workers: on its way back */
     uint32_t position; /* in its vnode's stream */
 
-    uint64_t deadline_ms; /* from when it first had to leave its session; 0 until then */
+    uint64_t deadline_ms; /* from when it first had to leave its batch; 0 until then */
 
     uint32_t turn; /* origin: in the prefetcher */
 
@@ -41,9 +41,9 @@ struct job {
     struct job *next;
     uint64_t issued_ms; /* no earlier than the request came off its socket */
 
-    struct session *session; /* NULL for a peer's job */
-    struct session *inner;   /* that spreads a flush */
-    size_t staged_at;        /* where the session keeps the result's bytes */
+    struct batch *batch; /* NULL for a peer's job */
+    struct batch *inner; /* that spreads a flush */
+    size_t staged_at;    /* where the batch keeps the result's bytes */
 
     struct link *link;
     uint64_t id;     /* the peer's number for it */
@@ -93,17 +93,18 @@ static inline struct job_queue job_queue_take(struct job_queue *queue) {
     return taken;
 }
 
-/* Inside a wave: gives a session's write to the vnode's owner, which may be this lane, to run or
+/* Inside a wave: gives a batch's write to the vnode's owner, which may be this worker, to run or
  * forward. */
-void job_submit(struct lane *lane, struct job *job);
+void job_submit(struct dataplane_worker *lane, struct job *job);
 
 /* Ends a job and sends it back to its origin, perhaps before returning. */
-void job_finish(struct lane *lane, struct job *job, enum job_outcome outcome);
+void job_finish(struct dataplane_worker *lane, struct job *job, enum job_outcome outcome);
 
 /* Ends a job with STATUS_UNAVAILABLE, in place of any result that it holds. */
-void job_fail(struct lane *lane, struct job *job);
+void job_fail(struct dataplane_worker *lane, struct job *job);
 
-/* Handles the jobs that other lanes have posted, and posts this lane's. All that one call posts to
- * a lane is handled there in one go, which is what keeps a batch's writes to a key in order. */
-void job_collect_mail(struct lane *lane);
-void job_post_mail(struct lane *lane);
+/* Handles the jobs that other workers have posted, and posts this worker's. All that one call posts
+ * to a worker is handled there in one go, which is what keeps a batch's writes to a key in order.
+ */
+void job_collect_mail(struct dataplane_worker *lane);
+void job_post_mail(struct dataplane_worker *lane);

@@ -1,7 +1,7 @@
 #include "replication/link.h"
 
+#include "replication/batch_internal.h"
 #include "replication/forward.h"
-#include "replication/session_internal.h"
 #include "replication/vnode.h"
 
 #include <stdlib.h>
@@ -16,19 +16,20 @@ enum {
     SHED_FOR_MS = 3 * TICK_MS, /* a busy buffer is seldom empty at the first try */
 };
 
-uint32_t lanes_for_link(const struct lanes *lanes, uint32_t number) {
+uint32_t dataplane_for_link(const struct dataplane *lanes, uint32_t number) {
     if (number < MAX_OWNERS) return lane_owner_of(lanes->lanes[0], number);
     return (number - MAX_OWNERS) % lanes->config.count;
 }
 
-/* Whether this lane should have a link of this number to the peer. */
-static bool is_own_link(const struct lane *lane, const struct peer *peer, uint32_t number) {
+/* Whether this worker should have a link of this number to the peer. */
+static bool is_own_link(const struct dataplane_worker *lane, const struct peer *peer,
+                        uint32_t number) {
     bool exists =
         number < peer->stream_count || (number >= peer->first_reader && number < peer->link_count);
-    return exists && lanes_for_link(lane->group, number) == lane->index;
+    return exists && dataplane_for_link(lane->group, number) == lane->index;
 }
 
-static struct link *link_create(struct lane *lane, uint16_t member, uint32_t number) {
+static struct link *link_create(struct dataplane_worker *lane, uint16_t member, uint32_t number) {
     struct link *link = must_calloc(1, sizeof *link);
     link->lane = lane;
     link->member = member;
@@ -67,7 +68,7 @@ void link_start_frame(struct link *link) {
 }
 
 static void end_link(struct link *link) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     bool was_ready = link->ready;
     link->closed = true;
     link->ready = false;
@@ -89,19 +90,20 @@ void link_hang_up(struct link *link) {
     link->lane->host.hang_up(link->lane->host.context, link->connection);
 }
 
-struct link *lane_accept(struct lane *lane, void *connection, uint64_t now_ms) {
+struct link *dataplane_worker_accept(struct dataplane_worker *lane, void *connection,
+                                     uint64_t now_ms) {
     lane_observe(lane, now_ms);
     struct link *link = link_create(lane, RING_NOBODY, 0);
     link->connection = connection;
     return link;
 }
 
-static uint64_t own_boot_id(const struct lane *lane) {
+static uint64_t own_boot_id(const struct dataplane_worker *lane) {
     return lane->ring->members[lane->ring->self].boot_id;
 }
 
 static void send_hello(struct link *link) {
-    const struct lane *lane = link->lane;
+    const struct dataplane_worker *lane = link->lane;
     message_send_hello(link, (struct hello){lane->ring->cluster_id, own_boot_id(lane),
                                             lane->peers[link->member].boot_id, link->number});
     link_send_soon(link);
@@ -110,7 +112,7 @@ static void send_hello(struct link *link) {
 /* The dialler sends nothing more until it is greeted back, so a connection that it gave up on can
  * at worst displace a good one, never deliver old records. */
 static bool adopt(struct link *link, uint16_t member, uint32_t number) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     struct peer *peer = &lane->peers[member];
     if (peer->boot_id > own_boot_id(lane) || !is_own_link(lane, peer, number)) return false;
     if (peer->links[number]) link_hang_up(peer->links[number]);
@@ -122,7 +124,7 @@ static bool adopt(struct link *link, uint16_t member, uint32_t number) {
 }
 
 static bool take_hello(struct link *link, const struct hello *hello) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     uint16_t member = 0;
     while (member < lane->peer_count && lane->peers[member].boot_id != hello->from_boot_id)
         member++;
@@ -141,7 +143,7 @@ static bool take_hello(struct link *link, const struct hello *hello) {
 
 /* The hello tells no time, since it may have waited long for the connection. */
 bool link_greet(struct link *link, const struct message *message) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (!link->greeted) return message->kind == MESSAGE_HELLO && take_hello(link, &message->hello);
     if (message->kind != MESSAGE_CLOCK) return false;
     peer_clock_hear(&link->clock, message->clock, lane->now_ms);
@@ -150,11 +152,11 @@ bool link_greet(struct link *link, const struct message *message) {
     lane->peers[link->member].dial_pause_ms = 0;
     lane->clocks_ms = MIN_OF(lane->clocks_ms, lane->now_ms + PEER_CLOCK_EVERY_MS);
     lane_review_by(lane, 0);
-    session_wake_parked(lane);
+    batch_wake_parked(lane);
     return true;
 }
 
-void link_tell_clocks(struct lane *lane) {
+void link_tell_clocks(struct dataplane_worker *lane) {
     lane->clocks_ms = UINT64_MAX;
     for (struct link *link = lane->links; link; link = link->next) {
         if (!link->ready || link->number >= MAX_OWNERS) continue;
@@ -164,8 +166,8 @@ void link_tell_clocks(struct lane *lane) {
     }
 }
 
-/* Returns whether any link that this lane should dial is missing. */
-static bool dial_peer(struct lane *lane, uint16_t member) {
+/* Returns whether any link that this worker should dial is missing. */
+static bool dial_peer(struct dataplane_worker *lane, uint16_t member) {
     struct peer *peer = &lane->peers[member];
     if (!peer->boot_id || peer->boot_id < own_boot_id(lane)) return false;
     const struct address *address = &lane->ring->members[member].address;
@@ -188,7 +190,7 @@ static bool dial_peer(struct lane *lane, uint16_t member) {
 }
 
 /* What the ring wants of the links to a member, as a peer that has none yet. */
-static struct peer wanted_peer(const struct lane *lane, uint32_t member) {
+static struct peer wanted_peer(const struct dataplane_worker *lane, uint32_t member) {
     const struct ring *ring = lane->ring;
     if (ring->self == RING_NOBODY || member == ring->self || member >= ring->member_count)
         return (struct peer){0};
@@ -196,8 +198,8 @@ static struct peer wanted_peer(const struct lane *lane, uint32_t member) {
     const struct ring_member *other = &ring->members[member];
     if (!self->up_since || !other->node_id || !other->up_since) return (struct peer){0};
     uint32_t owner_count = lane_count_owners(other->workers);
-    uint32_t lane_count =
-        MAX_OF(lane->config->count, MIN_OF((uint32_t)other->workers, (uint32_t)LANES_MAX));
+    uint32_t lane_count = MAX_OF(lane->config->count,
+                                 MIN_OF((uint32_t)other->workers, (uint32_t)DATAPLANE_MAX_WORKERS));
     return (struct peer){.boot_id = other->boot_id,
                          .address = other->address,
                          .self_address = self->address,
@@ -208,7 +210,7 @@ static struct peer wanted_peer(const struct lane *lane, uint32_t member) {
                          .link_count = MAX_OWNERS + lane_count};
 }
 
-void link_follow_ring(struct lane *lane, bool all) {
+void link_follow_ring(struct dataplane_worker *lane, bool all) {
     if (lane->ring->member_count > lane->peer_count) {
         lane->peers = must_realloc(lane->peers, lane->ring->member_count, sizeof *lane->peers);
         while (lane->peer_count < lane->ring->member_count)
@@ -234,7 +236,7 @@ void link_follow_ring(struct lane *lane, bool all) {
 
 /* A peer that owes replies and says nothing may only be waiting for its own copies, so ask. */
 static void watch_silence(struct link *link) {
-    const struct lane *lane = link->lane;
+    const struct dataplane_worker *lane = link->lane;
     if (link->pinged_ms) {
         link->slow = lane->awake_ms >= link->pinged_ms + SLOW_AFTER_MS;
     } else if (link->quiet_ticks >= PING_AFTER_TICKS && buffer_size(&link->forwards)) {
@@ -255,7 +257,7 @@ static void shrink_buffers(struct link *link, bool only_empty) {
 }
 
 NOINLINE void link_count_memory(struct link *link) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (budget_is_tight(lane->share.budget)) shrink_buffers(link, false);
     size_t bytes = stretched_bytes(&link->inbox) + stretched_bytes(&link->outbox.bytes) +
                    stretched_bytes(&link->forwards) + stretched_bytes(&link->unacked) +
@@ -281,7 +283,7 @@ static bool tick_link(struct link *link) {
            buffer_size(&link->unacked);
 }
 
-bool link_tick_all(struct lane *lane) {
+bool link_tick_all(struct dataplane_worker *lane) {
     bool busy = false;
     for (struct link **at = &lane->links; *at;) {
         struct link *link = *at;
@@ -297,7 +299,7 @@ bool link_tick_all(struct lane *lane) {
     return busy;
 }
 
-void link_send_some(struct lane *lane, uint32_t most_links) {
+void link_send_some(struct dataplane_worker *lane, uint32_t most_links) {
     while (lane->unsent && most_links--) {
         struct link *link = lane->unsent;
         lane->unsent = link->next_unsent;
@@ -308,7 +310,7 @@ void link_send_some(struct lane *lane, uint32_t most_links) {
     }
 }
 
-void link_free_all(struct lane *lane) {
+void link_free_all(struct dataplane_worker *lane) {
     while (lane->links) {
         struct link *link = lane->links;
         lane->links = link->next;

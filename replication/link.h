@@ -1,4 +1,4 @@
-/* A lane's links to its peers: dialling, greeting, framing and closing.
+/* A worker's links to its peers: dialling, greeting, framing and closing.
  *
  * Of two nodes that are both up, the one with the lower boot id dials every link between them.
  * Requests, replies and streams share a link in both directions. They cannot deadlock, because a
@@ -8,7 +8,7 @@
  * a peer share a frame, and a frame is handled whole. */
 #pragma once
 
-#include "replication/lane_internal.h"
+#include "replication/dataplane_internal.h"
 #include "replication/message.h"
 #include "replication/peer_clock.h"
 
@@ -21,12 +21,12 @@ enum {
 };
 
 struct link {
-    struct lane *lane;
+    struct dataplane_worker *lane;
     void *connection;
     struct link *next, *next_unsent;
     uint16_t member; /* RING_NOBODY until an accepted link has greeted */
     uint32_t number;
-    uint32_t ticket; /* tells it from the lane's other links, past and present */
+    uint32_t ticket; /* tells it from the worker's other links, past and present */
     bool greeted;    /* by the peer; the link is ready once that has also told its time */
     bool ready, closed, unsent;
     uint64_t opened_ms; /* on the awake clock, as are `pinged_ms` and `moved_ms` */
@@ -41,16 +41,16 @@ struct link {
     uint64_t pinged_ms;   /* 0: no ping is out */
     bool slow;            /* a ping has gone unanswered */
     struct peer_clock clock;
-    size_t held_bytes; /* its part of the lane's share of memory */
+    size_t held_bytes; /* its part of the worker's share of memory */
 
     /* forward.c */
     struct buffer forwards;
     uint64_t first_forward;
     struct credit forward_credit;
-    struct job_queue queued;           /* writes that wait for that credit, oldest first */
-    const struct session *last_writer; /* whose write was the last to be sent or queued, */
-    uint32_t last_writer_wave;         /* in which wave, */
-    bool last_writer_waits;            /* and whether it was queued */
+    struct job_queue queued;         /* writes that wait for that credit, oldest first */
+    const struct batch *last_writer; /* whose write was the last to be sent or queued, */
+    uint32_t last_writer_wave;       /* in which wave, */
+    bool last_writer_waits;          /* and whether it was queued */
 
     /* serve.c */
     uint64_t requests_served;
@@ -77,7 +77,7 @@ struct link {
     uint64_t refill_cursor;
 };
 
-/* The first `stream_count` links share out the vnodes. A lane that owns none reads through link
+/* The first `stream_count` links share out the vnodes. A worker that owns none reads through link
  * MAX_OWNERS + its index. */
 struct peer {
     struct address address, self_address;
@@ -85,7 +85,7 @@ struct peer {
     uint32_t up_since, self_up_since;
     uint32_t stream_count; /* a power of two */
     uint32_t first_reader, link_count;
-    struct link **links; /* by number; only this lane's are ever set */
+    struct link **links; /* by number; only this worker's are ever set */
     uint64_t dial_ms;
     uint32_t dial_pause_ms;
     bool stuck;        /* a stream to it cannot start */
@@ -93,23 +93,23 @@ struct peer {
 };
 
 /* Closes the links that the new ring ends. With `all`, that is every one. */
-void link_follow_ring(struct lane *lane, bool all);
+void link_follow_ring(struct dataplane_worker *lane, bool all);
 
 /* Dials, pings, times out, and frees closed links. Returns whether it needs further ticks. */
-bool link_tick_all(struct lane *lane);
+bool link_tick_all(struct dataplane_worker *lane);
 
 /* Has each link that carries writes tell its peer the time. */
-void link_tell_clocks(struct lane *lane);
+void link_tell_clocks(struct dataplane_worker *lane);
 
 /* Hands new output to the host, the oldest first. */
-void link_send_some(struct lane *lane, uint32_t most_links);
+void link_send_some(struct dataplane_worker *lane, uint32_t most_links);
 
-void link_free_all(struct lane *lane);
+void link_free_all(struct dataplane_worker *lane);
 
 /* Takes one of the peer's first two messages. False: it is not what the ring expects. */
 bool link_greet(struct link *link, const struct message *message);
 
-/* Brings the lane's share of memory up to date with the link's buffers, which it first shrinks if
+/* Brings the worker's share of memory up to date with the link's buffers, which it first shrinks if
  * memory is short. Not while messages from the inbox are being handled. */
 void link_count_memory(struct link *link);
 
@@ -121,15 +121,15 @@ static inline struct link *link_if_ready(const struct peer *peer, uint32_t numbe
     return link && link->ready ? link : NULL;
 }
 
-/* This lane's link to a member for a vnode's writes and stream, or for its own reads. NULL if there
- * is none, or it is not ready. */
-static inline struct link *link_for_vnode(const struct lane *lane, uint32_t member,
+/* This worker's link to a member for a vnode's writes and stream, or for its own reads. NULL if
+ * there is none, or it is not ready. */
+static inline struct link *link_for_vnode(const struct dataplane_worker *lane, uint32_t member,
                                           uint32_t vnode) {
     const struct peer *peer = &lane->peers[member];
     return link_if_ready(peer, vnode & (peer->stream_count - 1));
 }
 
-static inline struct link *link_for_reads(const struct lane *lane, uint32_t member) {
+static inline struct link *link_for_reads(const struct dataplane_worker *lane, uint32_t member) {
     uint32_t first = lane->index < lane->owner_count ? 0 : MAX_OWNERS;
     return link_if_ready(&lane->peers[member], first + lane->index);
 }
@@ -143,12 +143,12 @@ static inline bool link_is_backed_up(const struct link *link) {
     return outbox_size(&link->outbox) >= BACKLOG_CREDITS * link->lane->credit_bytes;
 }
 
-/* Has lane_send send the outbox. */
+/* Has dataplane_worker_send send the outbox. */
 static inline void link_send_soon(struct link *link) {
     if (link->unsent) return;
     link->unsent = true;
     link->next_unsent = NULL;
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     *(lane->unsent ? &lane->last_unsent->next_unsent : &lane->unsent) = link;
     lane->last_unsent = link;
 }

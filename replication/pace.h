@@ -1,4 +1,4 @@
-/* How fast a lane with clients may refill: as fast as leaves their 99th percentile latency within
+/* How fast a worker with clients may refill: as fast as leaves their 99th percentile latency within
  * a quarter of what it is without a refill.
  *
  * Batches are taken in windows so long that the slowest is as often above that percentile as below

@@ -19,7 +19,7 @@ static bool gets_writes(const struct follower *follower) {
 enum { STUCK_MS = 100 };
 
 /* A batch with large values may have small ones too, so it needs both kinds of credit. */
-static inline bool has_room(const struct lane *lane, const struct vnode *vnode,
+static inline bool has_room(const struct dataplane_worker *lane, const struct vnode *vnode,
                             enum credit_kind kind) {
     for (uint32_t i = 0; i < vnode->follower_count; i++) {
         if (!gets_writes(&vnode->followers[i])) continue;
@@ -33,7 +33,7 @@ static inline bool has_room(const struct lane *lane, const struct vnode *vnode,
 
 /* A write needs credit on all its links at once, so later writes must leave it that of each. But
  * they need not wait with it for a stream that is stuck. */
-static void await_credit(const struct lane *lane, const struct vnode *vnode,
+static void await_credit(const struct dataplane_worker *lane, const struct vnode *vnode,
                          enum credit_kind kind) {
     bool is_short = false;
     for (uint32_t i = 0; i < vnode->follower_count; i++) {
@@ -69,8 +69,8 @@ static void send_flush(struct vnode *vnode, enum milestone milestone) {
             stream_send_flush(vnode, &vnode->followers[i], milestone);
 }
 
-static void send_key_state(struct lane *lane, struct vnode *vnode, const struct key *key,
-                           uint32_t keep, enum milestone milestone) {
+static void send_key_state(struct dataplane_worker *lane, struct vnode *vnode,
+                           const struct key *key, uint32_t keep, enum milestone milestone) {
     struct record record;
     store_lock(lane->store, key->vnode);
     store_export(lane->store, key, lane->now_ms, &record);
@@ -78,7 +78,8 @@ static void send_key_state(struct lane *lane, struct vnode *vnode, const struct 
     store_unlock(lane->store, key->vnode);
 }
 
-static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s, uint64_t late_ms) {
+static void flush(struct dataplane_worker *lane, struct vnode *vnode, int32_t delay_s,
+                  uint64_t late_ms) {
     struct flush_state state = {.count = vnode->flushes + (delay_s <= 0)};
     if (delay_s > 0) state.due_in_ms = (uint64_t)MAX_OF(delay_s * 1000LL - (int64_t)late_ms, 1);
     vnode_set_flush(lane, vnode, state);
@@ -88,13 +89,13 @@ static void flush(struct lane *lane, struct vnode *vnode, int32_t delay_s, uint6
 
 /* Each copy's store also keeps the deadline, in case the primary is gone by then. But only a flush
  * in the stream draws the line between the same two writes on every copy. */
-void primary_flush_if_due(struct lane *lane, struct vnode *vnode) {
+void primary_flush_if_due(struct dataplane_worker *lane, struct vnode *vnode) {
     if (LIKELY(vnode->flush_ms > lane->now_ms) || !vnode->open) return;
     flush(lane, vnode, 0, 0);
     primary_settle(lane, vnode);
 }
 
-static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
+static void decide(struct dataplane_worker *lane, struct vnode *vnode, struct job *job) {
     uint16_t number = job->request.key.vnode;
     struct record record;
     store_lock(lane->store, number);
@@ -110,7 +111,7 @@ static void decide(struct lane *lane, struct vnode *vnode, struct job *job) {
 }
 
 /* Puts off a write whose client's node has not set aside enough memory for the value. */
-NOINLINE static bool defer_if_too_large(struct lane *lane, struct job *job) {
+NOINLINE static bool defer_if_too_large(struct dataplane_worker *lane, struct job *job) {
     uint32_t size = job_fetches(job) ? lane_peek_size(lane, &job->request.key) : 0;
     if (size <= job->room_bytes) return false;
     job->result = (struct result){.value.size = size};
@@ -118,7 +119,7 @@ NOINLINE static bool defer_if_too_large(struct lane *lane, struct job *job) {
     return true;
 }
 
-static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
+static void run(struct dataplane_worker *lane, struct vnode *vnode, struct job *job) {
     if (UNLIKELY(job->request.op == OP_GET) && defer_if_too_large(lane, job)) return;
     primary_flush_if_due(lane, vnode);
     if (UNLIKELY(job->request.op == OP_FLUSH)) {
@@ -127,15 +128,15 @@ static void run(struct lane *lane, struct vnode *vnode, struct job *job) {
     } else {
         decide(lane, vnode, job);
     }
-    if (!job->session && job->ticket) relay_offer(vnode, job);
+    if (!job->batch && job->ticket) relay_offer(vnode, job);
     job->position = vnode->position;
     job_queue_push(&vnode->waiting, job);
     primary_settle(lane, vnode);
 }
 
-COLD static void hold(struct lane *lane, struct vnode *vnode, struct job *job) {
+COLD static void hold(struct dataplane_worker *lane, struct vnode *vnode, struct job *job) {
     if (!lane->leased || !lane_is_named_primary(lane, job->request.key.vnode) ||
-        (!job->session && !serve_keep_request(job))) {
+        (!job->batch && !serve_keep_request(job))) {
         job_finish(lane, job, JOB_BOUNCED);
         return;
     }
@@ -145,7 +146,7 @@ COLD static void hold(struct lane *lane, struct vnode *vnode, struct job *job) {
     lane->ticking = true;
 }
 
-void primary_submit(struct lane *lane, struct job *job) {
+void primary_submit(struct dataplane_worker *lane, struct job *job) {
     struct vnode *vnode = &lane->vnodes[job->request.key.vnode];
     if (UNLIKELY(job->start_by_ms <= lane->now_ms))
         job_fail(lane, job);
@@ -157,28 +158,28 @@ void primary_submit(struct lane *lane, struct job *job) {
 }
 
 /* The sender of a write whose link has closed has told its client that the write failed. */
-void primary_release_held(struct lane *lane) {
+void primary_release_held(struct dataplane_worker *lane) {
     struct job_queue held = job_queue_take(&lane->held);
     for (const struct job *job = held.first; job; job = job->next)
         lane->vnodes[job->request.key.vnode].holds[job->credit] = false;
     for (struct link *link = lane->links; link; link = link->next)
         credit_clear_waits(&link->stream_credit);
     for (struct job *job; (job = job_queue_pop(&held));) {
-        if (!job->session && job->link->closed)
+        if (!job->batch && job->link->closed)
             job_fail(lane, job);
         else
             primary_submit(lane, job);
     }
 }
 
-static void end_draining_if_done(struct lane *lane, struct vnode *vnode) {
+static void end_draining_if_done(struct dataplane_worker *lane, struct vnode *vnode) {
     if (!vnode->draining || vnode->waiting.first) return;
     vnode->draining = false;
     vnode->follower_count = 0;
     lane->draining--;
 }
 
-static void fail_waiting(struct lane *lane, struct vnode *vnode, uint64_t due_ms) {
+static void fail_waiting(struct dataplane_worker *lane, struct vnode *vnode, uint64_t due_ms) {
     struct job_queue waiting = job_queue_take(&vnode->waiting);
     for (struct job *job; (job = job_queue_pop(&waiting));) {
         if (job->deadline_ms > due_ms) {
@@ -199,7 +200,7 @@ static void forget_doubts(struct vnode *vnode, uint16_t number) {
     }
 }
 
-void primary_sweep(struct lane *lane) {
+void primary_sweep(struct dataplane_worker *lane) {
     lane->needs_sweep = false;
     for (struct vnode *vnode = NULL; (vnode = vnode_next(lane, vnode));) {
         if (vnode->waiting.first) fail_waiting(lane, vnode, lane->now_ms);
@@ -211,7 +212,7 @@ void primary_sweep(struct lane *lane) {
     }
 }
 
-void primary_settle(struct lane *lane, struct vnode *vnode) {
+void primary_settle(struct dataplane_worker *lane, struct vnode *vnode) {
     uint32_t settled = vnode->position;
     for (uint32_t i = 0; i < vnode->follower_count; i++) {
         const struct follower *follower = &vnode->followers[i];
@@ -226,7 +227,7 @@ void primary_settle(struct lane *lane, struct vnode *vnode) {
     end_draining_if_done(lane, vnode);
 }
 
-void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t primary_term) {
+void primary_take_over(struct dataplane_worker *lane, struct vnode *vnode, uint32_t primary_term) {
     fail_waiting(lane, vnode, UINT64_MAX);
     vnode->primary_term = primary_term;
     vnode->source = NULL;
@@ -234,7 +235,7 @@ void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t primary_
     vnode_raise_token(lane, vnode, vnode_next_token(lane, vnode) + TOKEN_JUMP);
 }
 
-void primary_step_down(struct lane *lane, struct vnode *vnode) {
+void primary_step_down(struct dataplane_worker *lane, struct vnode *vnode) {
     bool can_finish = true;
     for (uint32_t i = 0; i < vnode->follower_count; i++)
         can_finish &= !vnode->followers[i].waited || gets_writes(&vnode->followers[i]);
@@ -250,13 +251,13 @@ void primary_step_down(struct lane *lane, struct vnode *vnode) {
         if (vnode->followers[i].link) message_send_ping(vnode->followers[i].link);
 }
 
-void primary_close(struct lane *lane, struct vnode *vnode) {
+void primary_close(struct dataplane_worker *lane, struct vnode *vnode) {
     vnode->open = false;
     if (vnode->draining) fail_waiting(lane, vnode, UINT64_MAX);
 }
 
 /* Until the last key has been sent, copies keep their old doubts and acknowledge no position. */
-static void resend_doubts(struct lane *lane, struct vnode *vnode) {
+static void resend_doubts(struct dataplane_worker *lane, struct vnode *vnode) {
     struct doubts doubts = vnode->doubts;
     vnode->doubts = (struct doubts){0};
     uint32_t count = 0;
@@ -269,7 +270,7 @@ static void resend_doubts(struct lane *lane, struct vnode *vnode) {
     doubts_free(&doubts);
 }
 
-void primary_reopen(struct lane *lane, struct vnode *vnode) {
+void primary_reopen(struct dataplane_worker *lane, struct vnode *vnode) {
     if (!vnode->primary_term || vnode->open) return;
     for (uint32_t i = 0; i < vnode->follower_count; i++)
         if (vnode->followers[i].waited && vnode->followers[i].phase < FOLLOWER_OPENED) return;
@@ -282,14 +283,14 @@ void primary_reopen(struct lane *lane, struct vnode *vnode) {
     primary_settle(lane, vnode);
 }
 
-void primary_take_want(struct lane *lane, const struct key *key) {
+void primary_take_want(struct dataplane_worker *lane, const struct key *key) {
     struct vnode *vnode = &lane->vnodes[key->vnode];
     if (!vnode->open || !has_room(lane, vnode, CREDIT_LARGE)) return;
     send_key_state(lane, vnode, key, vnode->position - vnode->settled, MILESTONE_POSITION);
     primary_settle(lane, vnode);
 }
 
-void primary_take_doubt(struct lane *lane, const struct key *key) {
+void primary_take_doubt(struct dataplane_worker *lane, const struct key *key) {
     struct vnode *vnode = &lane->vnodes[key->vnode];
     if (vnode->primary_term && !vnode->open) doubts_add(&vnode->doubts, key, DOUBTS_KEEP_ALL);
 }

@@ -11,32 +11,32 @@
 
 /* Runs a write, holds it until it can run, or bounces it. Within one batch, a vnode that has held
  * or bounced a write never runs a later one first. Credit goes to the oldest that waits for it. */
-void primary_submit(struct lane *lane, struct job *job);
+void primary_submit(struct dataplane_worker *lane, struct job *job);
 
 /* Tries the held writes again, in order. */
-void primary_release_held(struct lane *lane);
+void primary_release_held(struct dataplane_worker *lane);
 
 /* Fails the writes whose deadline has passed, and has all copies forget the doubts that have
  * settled. */
-void primary_sweep(struct lane *lane);
+void primary_sweep(struct dataplane_worker *lane);
 
-void primary_take_over(struct lane *lane, struct vnode *vnode, uint32_t primary_term);
+void primary_take_over(struct dataplane_worker *lane, struct vnode *vnode, uint32_t primary_term);
 
 /* Takes no more writes. Those that have run are still answered if the old followers take them. */
-void primary_step_down(struct lane *lane, struct vnode *vnode);
+void primary_step_down(struct dataplane_worker *lane, struct vnode *vnode);
 
 /* Answers the writes that all waited copies now have. */
-void primary_settle(struct lane *lane, struct vnode *vnode);
+void primary_settle(struct dataplane_worker *lane, struct vnode *vnode);
 
 /* A waited copy may have missed something. */
-void primary_close(struct lane *lane, struct vnode *vnode);
+void primary_close(struct dataplane_worker *lane, struct vnode *vnode);
 
 /* Opens the vnode, if it is closed and every waited copy has told its doubts. */
-void primary_reopen(struct lane *lane, struct vnode *vnode);
+void primary_reopen(struct dataplane_worker *lane, struct vnode *vnode);
 
 /* Carries out a delayed flush that is due, on every copy. */
-void primary_flush_if_due(struct lane *lane, struct vnode *vnode);
+void primary_flush_if_due(struct dataplane_worker *lane, struct vnode *vnode);
 
-void primary_take_want(struct lane *lane, const struct key *key);
-void primary_take_doubt(struct lane *lane, const struct key *key);
+void primary_take_want(struct dataplane_worker *lane, const struct key *key);
+void primary_take_doubt(struct dataplane_worker *lane, const struct key *key);
 void primary_take_opened(struct link *link, uint16_t number, struct flush_state flush);

@@ -1,10 +1,10 @@
 /* Cuts a link's input into frames and messages, and hands each message to its handler. */
 #include "replication/backup.h"
+#include "replication/batch_internal.h"
 #include "replication/forward.h"
 #include "replication/primary.h"
 #include "replication/relay.h"
 #include "replication/serve.h"
-#include "replication/session_internal.h"
 #include "replication/stream.h"
 
 enum { HELLO_FRAME_BYTES = 64, INTAKE_MESSAGES = 64, PROGRESS_BYTES = 1 << 20 };
@@ -46,7 +46,7 @@ static struct flush_state age_flush(const struct link *link, struct flush_state 
     return (struct flush_state){(uint64_t)MAX_OF(left_ms, 1), flush.count};
 }
 
-/* Only the vnode's own link may change it, or two lanes would share its state. */
+/* Only the vnode's own link may change it, or two workers would share its state. */
 static bool handle_for_owner(struct link *link, struct message *message) {
     if (link_for_vnode(link->lane, link->member, message->vnode) != link) return false;
     switch (message->kind) {
@@ -122,11 +122,11 @@ static bool handle(struct link *link, struct message *message) {
 struct intake {
     struct message messages[INTAKE_MESSAGES];
     uint32_t count;
-    uint32_t first_turn; /* in the lane's prefetcher */
+    uint32_t first_turn; /* in the worker's prefetcher */
     bool has_news;       /* more than the time, which a peer tells even if it hears nothing */
 };
 
-static void take_in(struct lane *lane, struct intake *intake, struct message *message) {
+static void take_in(struct dataplane_worker *lane, struct intake *intake, struct message *message) {
     if (!intake->count++) intake->first_turn = lane->prefetcher.added;
     if (!message_has_key(message)) return;
     message->key.hash = store_hash(lane->store, message->key.data, message->key.size);
@@ -134,7 +134,7 @@ static void take_in(struct lane *lane, struct intake *intake, struct message *me
     if (!is_read(message)) vnode_prefetch(lane, message->vnode);
 }
 
-static void prefetch_doubts(const struct lane *lane, const struct message *message) {
+static void prefetch_doubts(const struct dataplane_worker *lane, const struct message *message) {
     if (message_has_key(message) && !is_read(message) &&
         lane_owner_of(lane, message->vnode) == lane->index)
         prefetch(lane->vnodes[message->vnode].doubts.keys.memory);
@@ -153,7 +153,7 @@ static bool handle_intake(struct link *link, struct intake *intake) {
 }
 
 static bool read_frame(struct link *link, struct wire_reader reader, struct intake *intake) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     struct message_limits limits = {lane->config->vnodes, lane->config->max_value_bytes};
     for (bool first = true; wire_left(&reader); first = false) {
         struct message *message = &intake->messages[intake->count];
@@ -172,7 +172,7 @@ static bool read_frame(struct link *link, struct wire_reader reader, struct inta
 }
 
 static void note_life(struct link *link) {
-    if (link->slow) session_wake_parked(link->lane);
+    if (link->slow) batch_wake_parked(link->lane);
     link->slow = false;
     link->pinged_ms = 0;
     link->quiet_ticks = 0;
@@ -201,7 +201,7 @@ static bool read_frames(struct link *link) {
 }
 
 void link_receive(struct link *link, uint64_t now_ms) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     lane_observe(lane, now_ms);
     if (!read_frames(link)) {
         if (link->ready)

@@ -13,7 +13,7 @@ void refill_start(struct link *link) {
     if (link->has_refills) return;
     link->has_refills = true;
     link->refill_vnode = link->number;
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (lane->refills++) return;
     pace_restart(&lane->pace);
     if (!lane->new_fills) lane->fills_reported_ms = lane->now_ms; /* gathering starts here */
@@ -64,7 +64,7 @@ static void end_scan(struct vnode *vnode, struct follower *follower) {
 
 /* Scans a little of the link's present vnode, or moves to the next. Returns what that cost. */
 static size_t advance(struct link *link) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     uint32_t number = link->refill_vnode;
     if (number >= lane->config->vnodes) {
         refill_stop(link);
@@ -86,13 +86,13 @@ static size_t advance(struct link *link) {
 }
 
 /* The pace does not slow a hand-over, since a node that is leaving will soon be killed. Nor does it
- * say anything while the lane works only for the clients of others. */
-static size_t choose_busy_step(const struct lane *lane) {
+ * say anything while the worker works only for the clients of others. */
+static size_t choose_busy_step(const struct dataplane_worker *lane) {
     bool may_slow = !lane->ring->has_leaver && lane->now_ms < lane->answered_ms + PACE_LASTS_MS;
     return MAX_OF(lane->pace.bytes_per_ms, may_slow ? 0U : PACE_FIRST_BYTES_PER_MS);
 }
 
-uint64_t refill_step(struct lane *lane) {
+uint64_t refill_step(struct dataplane_worker *lane) {
     if (!lane->refills) return UINT64_MAX;
     if (lane->now_ms < lane->refill_ms) return lane->refill_ms;
     bool busy = lane_is_busy(lane);

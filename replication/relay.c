@@ -5,7 +5,8 @@
 /* Credit comes back with the messages that linger. Past this much in use, they go at once. */
 enum { LINGERING_BYTES = CREDIT_TIGHT_BYTES };
 
-static struct link *usable_link(const struct lane *lane, uint32_t member, uint32_t number) {
+static struct link *usable_link(const struct dataplane_worker *lane, uint32_t member,
+                                uint32_t number) {
     struct link *link = link_for_vnode(lane, member, number);
     return link && !link->slow && !link_is_backed_up(link) ? link : NULL;
 }
@@ -21,7 +22,7 @@ static uint16_t only_backup(const struct placement *placement) {
 }
 
 uint32_t relay_choose_ticket(const struct link *link, uint32_t number) {
-    const struct lane *lane = link->lane;
+    const struct dataplane_worker *lane = link->lane;
     uint16_t backup = only_backup(&lane->ring->current[number]);
     if (backup == RING_NOBODY || credit_used_by_writes(&link->forward_credit) >= LINGERING_BYTES)
         return 0;
@@ -55,7 +56,7 @@ void relay_offer(const struct vnode *vnode, struct job *job) {
 
 /* The record came just before, on the same link, so it was applied if that link is the source. */
 void relay_pass_on(struct link *link, uint16_t number, const struct relay *relay) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     const struct ring *ring = lane->ring;
     struct relay_route route = relay->route;
     if (lane->vnodes[number].source != link || route.member >= ring->member_count ||
@@ -75,7 +76,7 @@ void relay_pass_on(struct link *link, uint16_t number, const struct relay *relay
     link_send_soon(origin);
 }
 
-void relay_take(struct lane *lane, uint16_t number, const struct relay *relay) {
+void relay_take(struct dataplane_worker *lane, uint16_t number, const struct relay *relay) {
     if (relay->route.member >= lane->peer_count) return;
     struct link *link = link_for_vnode(lane, relay->route.member, number);
     if (link && link->ticket == relay->route.ticket) forward_take_relayed(link, &relay->reply);

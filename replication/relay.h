@@ -19,4 +19,4 @@ void relay_offer(const struct vnode *vnode, struct job *job);
 
 /* As the backup, and as the origin again. */
 void relay_pass_on(struct link *link, uint16_t number, const struct relay *relay);
-void relay_take(struct lane *lane, uint16_t number, const struct relay *relay);
+void relay_take(struct dataplane_worker *lane, uint16_t number, const struct relay *relay);

@@ -12,17 +12,17 @@ enum {
     BUSY_GATHER_MS = 10000,
 };
 
-static struct lane_report *begin_report(struct lane *lane) {
+static struct lane_report *begin_report(struct dataplane_worker *lane) {
     pthread_mutex_lock(&lane->group->lock);
     return &lane->group->reports[lane->index];
 }
 
-static void end_report(struct lane *lane) {
+static void end_report(struct dataplane_worker *lane) {
     pthread_mutex_unlock(&lane->group->lock);
     lane->config->report_ready(lane->config->context);
 }
 
-void review_epoch(struct lane *lane) {
+void review_epoch(struct dataplane_worker *lane) {
     if (!lane->epoch_unreported) return;
     if (lane->draining && lane->now_ms < lane->epoch_applied_ms + DRAIN_MS) {
         lane->ticking = true;
@@ -38,14 +38,14 @@ void review_epoch(struct lane *lane) {
 
 /* Each report makes epochs, which cost every node some time. So while scans go on, fills are
  * gathered for a while. */
-static uint64_t report_due_ms(const struct lane *lane) {
+static uint64_t report_due_ms(const struct dataplane_worker *lane) {
     uint64_t wait_ms = lane->new_fills ? 0 : REPORT_AGAIN_MS;
     if (lane->refills)
         wait_ms = lane_is_busy(lane) && !lane->ring->has_leaver ? BUSY_GATHER_MS : IDLE_GATHER_MS;
     return MAX_OF(lane->fills_reported_ms + wait_ms, lane->now_ms);
 }
 
-void review_note_fill(struct lane *lane) {
+void review_note_fill(struct dataplane_worker *lane) {
     lane->new_fills = true;
     lane_review_by(lane, report_due_ms(lane) + TICK_MS);
 }
@@ -59,8 +59,8 @@ static bool is_stuck(const struct follower *follower, const struct link *link) {
 
 /* A copy is reported only when all the others have every write that its scan may have seen.
  * Otherwise it could become primary with a change that is on no list of doubts. */
-static void review_follower(struct lane *lane, struct vnode *vnode, struct follower *follower,
-                            struct buffer *fills) {
+static void review_follower(struct dataplane_worker *lane, struct vnode *vnode,
+                            struct follower *follower, struct buffer *fills) {
     if (follower->in_sync && follower->phase == FOLLOWER_LIVE) return;
     uint16_t number = vnode_number(lane, vnode);
     struct link *link = link_for_vnode(lane, follower->member, number);
@@ -82,7 +82,7 @@ static void review_follower(struct lane *lane, struct vnode *vnode, struct follo
     }
 }
 
-static void report_fills(struct lane *lane, struct buffer *fills) {
+static void report_fills(struct dataplane_worker *lane, struct buffer *fills) {
     if (lane->now_ms < report_due_ms(lane) || lane->epoch_unreported) return;
     lane->fills_reported_ms = lane->now_ms;
     lane->new_fills = false;
@@ -93,7 +93,7 @@ static void report_fills(struct lane *lane, struct buffer *fills) {
     end_report(lane);
 }
 
-void review_vnodes(struct lane *lane) {
+void review_vnodes(struct dataplane_worker *lane) {
     lane->review_ms = UINT64_MAX;
     for (uint32_t member = 0; member < lane->peer_count; member++)
         lane->peers[member].stuck = false;
@@ -115,7 +115,7 @@ void review_vnodes(struct lane *lane) {
     buffer_free(&fills);
 }
 
-static bool is_stalled(const struct lane *lane, const struct peer *peer) {
+static bool is_stalled(const struct dataplane_worker *lane, const struct peer *peer) {
     for (uint32_t number = 0; number < peer->link_count; number++) {
         const struct link *link = peer->links[number];
         if (!link) continue;
@@ -125,7 +125,7 @@ static bool is_stalled(const struct lane *lane, const struct peer *peer) {
     return peer->stuck_ms >= STALL_MS;
 }
 
-void review_stalls(struct lane *lane) {
+void review_stalls(struct dataplane_worker *lane) {
     bool due = lane->now_ms >= lane->stalls_reported_ms + REPORT_AGAIN_MS;
     struct lane_report *report = NULL;
     for (uint32_t member = 0; member < lane->peer_count; member++) {

@@ -18,7 +18,7 @@ static uint64_t take_request(struct link *link) {
  * once the asker has set room aside, which makes askers take turns. Returns whether it replied. */
 COLD static bool put_off(struct link *link, uint64_t id, const struct request *request,
                          bool has_room) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     struct result result = {.value.size = lane_peek_size(lane, &request->key)};
     bool is_large = result.value.size > FRUGAL_REPLY_BYTES && (request->options & REQUEST_VALUE);
     if (is_large && !has_room) {
@@ -33,7 +33,7 @@ COLD static bool put_off(struct link *link, uint64_t id, const struct request *r
 
 void serve_read(struct link *link, const struct request *request, const struct terms *terms) {
     uint64_t id = take_request(link);
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     uint32_t vnode = request->key.vnode;
     link_send_soon(link);
     bool is_backed_up = link_is_backed_up(link);
@@ -56,7 +56,7 @@ void serve_read(struct link *link, const struct request *request, const struct t
     if (result.marks & RESULT_TOUCH_NOTICE) forward_touch_notice(lane, &request->key);
 }
 
-static struct job *take_job(struct lane *lane) {
+static struct job *take_job(struct dataplane_worker *lane) {
     struct job *job = lane->spare_jobs;
     if (job) {
         lane->spare_jobs = job->next;
@@ -73,7 +73,7 @@ static size_t request_bytes(const struct job *job) {
 
 bool serve_keep_request(struct job *job) {
     if (job->copied) return true;
-    struct lane *lane = job->link->lane;
+    struct dataplane_worker *lane = job->link->lane;
     struct request *request = &job->request;
     size_t size = request_bytes(job);
     enum budget_level level = job->credit == CREDIT_LARGE ? BUDGET_RESULT : BUDGET_SMALL;
@@ -89,7 +89,7 @@ bool serve_keep_request(struct job *job) {
 }
 
 /* Frees what the job holds. */
-static void empty_job(struct lane *lane, struct job *job) {
+static void empty_job(struct dataplane_worker *lane, struct job *job) {
     blob_drop(job->result.value.blob);
     job->result.value.blob = NULL;
     if (!job->copied) return;
@@ -100,7 +100,7 @@ static void empty_job(struct lane *lane, struct job *job) {
 }
 
 void serve_write(struct link *link, const struct request *request, const struct terms *terms) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     struct job *job = take_job(lane);
     job->request = *request;
     job->link = link;
@@ -137,13 +137,13 @@ void serve_take_back(struct job *job) {
     link->lane->spare_jobs = job;
 }
 
-void serve_touch_notice(struct lane *lane, const struct key *key) {
+void serve_touch_notice(struct dataplane_worker *lane, const struct key *key) {
     store_lock(lane->store, key->vnode);
     store_apply_touch_notice(lane->store, key, lane->now_ms);
     store_unlock(lane->store, key->vnode);
 }
 
-void serve_free_jobs(struct lane *lane) {
+void serve_free_jobs(struct dataplane_worker *lane) {
     struct job **jobs = (struct job **)(void *)buffer_data(&lane->peer_jobs);
     for (size_t i = 0; i < buffer_size(&lane->peer_jobs) / sizeof(struct job *); i++) {
         empty_job(lane, jobs[i]);

@@ -11,7 +11,7 @@ static inline void serve_start_frame(struct link *link) {
 
 void serve_read(struct link *link, const struct request *request, const struct terms *terms);
 void serve_write(struct link *link, const struct request *request, const struct terms *terms);
-void serve_touch_notice(struct lane *lane, const struct key *key);
+void serve_touch_notice(struct dataplane_worker *lane, const struct key *key);
 
 /* Makes a peer's key and value last as long as the job. False if memory is short: bounce it. */
 bool serve_keep_request(struct job *job);
@@ -19,4 +19,4 @@ bool serve_keep_request(struct job *job);
 /* Replies to a peer's write that has ended, and frees its job. */
 void serve_take_back(struct job *job);
 
-void serve_free_jobs(struct lane *lane);
+void serve_free_jobs(struct dataplane_worker *lane);

@@ -14,7 +14,7 @@ struct sent {
 static void remember(const struct vnode *vnode, const struct follower *follower, size_t bytes,
                      enum milestone milestone) {
     struct link *link = follower->link;
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (!buffer_size(&link->unacked)) {
         link->moved_ms = lane->awake_ms;
         lane->ticking = true;
@@ -30,7 +30,7 @@ static void remember(const struct vnode *vnode, const struct follower *follower,
 }
 
 void stream_open(struct link *link, struct vnode *vnode, struct follower *follower, bool fill) {
-    const struct lane *lane = link->lane;
+    const struct dataplane_worker *lane = link->lane;
     follower->link = link;
     follower->stream = ++link->streams_opened;
     follower->phase = fill ? FOLLOWER_SCANNING : FOLLOWER_OPENING;
@@ -48,13 +48,13 @@ void stream_send_record(const struct vnode *vnode, const struct follower *follow
 
 void stream_send_flush(const struct vnode *vnode, const struct follower *follower,
                        enum milestone milestone) {
-    const struct lane *lane = follower->link->lane;
+    const struct dataplane_worker *lane = follower->link->lane;
     size_t bytes = message_send_flush(follower->link, MESSAGE_FLUSH, vnode_number(lane, vnode),
                                       vnode_get_flush(lane, vnode));
     remember(vnode, follower, bytes, milestone);
 }
 
-void stream_break(struct lane *lane, struct vnode *vnode, struct follower *follower) {
+void stream_break(struct dataplane_worker *lane, struct vnode *vnode, struct follower *follower) {
     bool unfilled = follower->phase == FOLLOWER_ENDING && !follower->in_sync;
     follower->link = NULL;
     follower->phase = FOLLOWER_IDLE;
@@ -67,8 +67,8 @@ void stream_break(struct lane *lane, struct vnode *vnode, struct follower *follo
     }
 }
 
-static void reach_milestone(struct lane *lane, struct vnode *vnode, struct follower *follower,
-                            const struct sent *sent) {
+static void reach_milestone(struct dataplane_worker *lane, struct vnode *vnode,
+                            struct follower *follower, const struct sent *sent) {
     if (sent->milestone == MILESTONE_OPENED) {
         follower->refused = follower->link->refuses = false;
         if (follower->phase != FOLLOWER_OPENING) return;
@@ -96,7 +96,7 @@ static void prefetch_followers(const struct vnode *vnode) {
 }
 
 bool stream_take_acks(struct link *link, uint32_t count, bool applied) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (count > buffer_size(&link->unacked) / sizeof(struct sent)) return false;
     link->moved_ms = lane->awake_ms;
     while (count--) {

@@ -22,7 +22,7 @@ void stream_send_flush(const struct vnode *vnode, const struct follower *followe
                        enum milestone milestone);
 
 /* The follower may have missed something. */
-void stream_break(struct lane *lane, struct vnode *vnode, struct follower *follower);
+void stream_break(struct dataplane_worker *lane, struct vnode *vnode, struct follower *follower);
 
 /* The next `count` messages were applied, or refused. False: that many were never sent. */
 bool stream_take_acks(struct link *link, uint32_t count, bool applied);

@@ -5,7 +5,7 @@
 #include "replication/refill.h"
 #include "replication/stream.h"
 
-struct vnode *vnode_next(const struct lane *lane, const struct vnode *vnode) {
+struct vnode *vnode_next(const struct dataplane_worker *lane, const struct vnode *vnode) {
     if (lane->index >= lane->owner_count) return NULL;
     uint32_t number = vnode ? vnode_number(lane, vnode) + lane->owner_count : lane->index;
     return number < lane->config->vnodes ? &lane->vnodes[number] : NULL;
@@ -17,7 +17,7 @@ struct follower *vnode_follower_on(struct vnode *vnode, const struct link *link)
     return NULL;
 }
 
-uint64_t vnode_next_token(const struct lane *lane, const struct vnode *vnode) {
+uint64_t vnode_next_token(const struct dataplane_worker *lane, const struct vnode *vnode) {
     uint16_t number = vnode_number(lane, vnode);
     store_lock(lane->store, number);
     uint64_t token = store_next_token(lane->store, number);
@@ -25,21 +25,22 @@ uint64_t vnode_next_token(const struct lane *lane, const struct vnode *vnode) {
     return token;
 }
 
-void vnode_raise_token(const struct lane *lane, const struct vnode *vnode, uint64_t next_token) {
+void vnode_raise_token(const struct dataplane_worker *lane, const struct vnode *vnode,
+                       uint64_t next_token) {
     uint16_t number = vnode_number(lane, vnode);
     store_lock(lane->store, number);
     store_raise_token(lane->store, number, next_token);
     store_unlock(lane->store, number);
 }
 
-struct flush_state vnode_get_flush(const struct lane *lane, const struct vnode *vnode) {
+struct flush_state vnode_get_flush(const struct dataplane_worker *lane, const struct vnode *vnode) {
     struct flush_state flush = {.count = vnode->flushes};
     if (vnode->flush_ms != STORE_NEVER)
         flush.due_in_ms = vnode->flush_ms > lane->now_ms ? vnode->flush_ms - lane->now_ms : 1;
     return flush;
 }
 
-void vnode_set_flush(struct lane *lane, struct vnode *vnode, struct flush_state flush) {
+void vnode_set_flush(struct dataplane_worker *lane, struct vnode *vnode, struct flush_state flush) {
     uint16_t number = vnode_number(lane, vnode);
     vnode->flush_ms = flush.due_in_ms ? lane->now_ms + flush.due_in_ms : STORE_NEVER;
     store_lock(lane->store, number);
@@ -52,14 +53,14 @@ void vnode_set_flush(struct lane *lane, struct vnode *vnode, struct flush_state 
 /* If every other copy is lost, nobody knows the vnode's last token. The wall clock is usually past
  * it. If our own count is past the clock, those copies may have gone on from that very count, so
  * leave it by an arbitrary distance. */
-static void leave_old_tokens(const struct lane *lane, const struct vnode *vnode) {
+static void leave_old_tokens(const struct dataplane_worker *lane, const struct vnode *vnode) {
     enum { TOKEN_SCATTER = 1 << 30 };
     uint64_t own = vnode_next_token(lane, vnode);
     uint64_t distance = random_below(&(struct random){lane->wall_us}, TOKEN_SCATTER);
     vnode_raise_token(lane, vnode, own > lane->wall_us ? own + distance : lane->wall_us);
 }
 
-void vnode_wipe(struct lane *lane, struct vnode *vnode) {
+void vnode_wipe(struct dataplane_worker *lane, struct vnode *vnode) {
     leave_old_tokens(lane, vnode);
     vnode_set_flush(lane, vnode, (struct flush_state){.count = vnode->flushes + 1});
     doubts_free(&vnode->doubts);
@@ -67,7 +68,7 @@ void vnode_wipe(struct lane *lane, struct vnode *vnode) {
 }
 
 void vnode_forget_link(struct link *link) {
-    struct lane *lane = link->lane;
+    struct dataplane_worker *lane = link->lane;
     if (link->number >= MAX_OWNERS) return;
     refill_stop(link);
     uint32_t step = lane->peers[link->member].stream_count;
@@ -97,7 +98,7 @@ static struct follower known_follower(const struct vnode *vnode, const struct ri
 
 /* A copy that only the current epoch has is left until that settles: by then its node has surely
  * stopped serving whatever it held of this vnode before. */
-static void choose_followers(struct lane *lane, struct vnode *vnode) {
+static void choose_followers(struct dataplane_worker *lane, struct vnode *vnode) {
     const struct placement *previous = &lane->ring->previous[vnode_number(lane, vnode)];
     const struct placement *current = &lane->ring->current[vnode_number(lane, vnode)];
     struct follower followers[COUNT_OF(vnode->followers)];
@@ -129,14 +130,15 @@ static uint32_t own_reign(const struct ring *ring, uint32_t number) {
     return reigns ? current->primary_term : 0;
 }
 
-/* A dropped copy is kept until the epoch settles, since other lanes may be reading it till then. */
-static void follow_placement(struct lane *lane, struct vnode *vnode, bool afresh) {
+/* A dropped copy is kept until the epoch settles, since other workers may be reading it till then.
+ */
+static void follow_placement(struct dataplane_worker *lane, struct vnode *vnode, bool afresh) {
     const struct ring *ring = lane->ring;
     uint16_t number = vnode_number(lane, vnode);
     uint32_t primary_term = own_reign(ring, number);
     if (vnode->primary_term && (afresh || vnode->primary_term != primary_term)) {
-        /* This lane may have skipped the ring that settled a copy's removal. That copy now refuses
-         * the writes in flight, which need not fail for it. */
+        /* This worker may have skipped the ring that settled a copy's removal. That copy now
+         * refuses the writes in flight, which need not fail for it. */
         if (!afresh && ring->previous[number].primary_term == vnode->primary_term)
             choose_followers(lane, vnode);
         primary_step_down(lane, vnode);
@@ -154,7 +156,7 @@ static void follow_placement(struct lane *lane, struct vnode *vnode, bool afresh
     primary_settle(lane, vnode);
 }
 
-void vnode_follow_ring(struct lane *lane, bool afresh) {
+void vnode_follow_ring(struct dataplane_worker *lane, bool afresh) {
     const struct ring *ring = lane->ring;
     bool is_filling = false;
     for (uint32_t number = 0; number < ring->vnodes; number++) {

@@ -1,4 +1,4 @@
-/* What the owning lane knows of a vnode, and how that follows the ring. */
+/* What the owning worker knows of a vnode, and how that follows the ring. */
 #pragma once
 
 #include "replication/doubts.h"
@@ -49,7 +49,7 @@ struct vnode {
     uint8_t follower_count;
     uint32_t position;        /* counts the stream's changes, and wraps */
     uint32_t settled;         /* the last position that all waited copies have */
-    bool holds[CREDIT_KINDS]; /* it has such jobs among the lane's held ones */
+    bool holds[CREDIT_KINDS]; /* it has such jobs among the worker's held ones */
     struct job_queue waiting;
     struct follower followers[RING_COPY_SLOTS - 1];
 };
@@ -58,7 +58,7 @@ static inline bool position_reached(uint32_t position, uint32_t goal) {
     return (int32_t)(position - goal) >= 0;
 }
 
-static inline void vnode_prefetch(const struct lane *lane, uint32_t number) {
+static inline void vnode_prefetch(const struct dataplane_worker *lane, uint32_t number) {
     const char *at = (const char *)&lane->vnodes[number];
     prefetch(at);
     prefetch(at + 64);
@@ -66,26 +66,28 @@ static inline void vnode_prefetch(const struct lane *lane, uint32_t number) {
     store_prefetch_token(lane->store, number);
 }
 
-static inline uint16_t vnode_number(const struct lane *lane, const struct vnode *vnode) {
+static inline uint16_t vnode_number(const struct dataplane_worker *lane,
+                                    const struct vnode *vnode) {
     return (uint16_t)(vnode - lane->vnodes);
 }
 
 /* The owned vnode after this one; the first, given NULL; NULL after the last. */
-struct vnode *vnode_next(const struct lane *lane, const struct vnode *vnode);
+struct vnode *vnode_next(const struct dataplane_worker *lane, const struct vnode *vnode);
 
 struct follower *vnode_follower_on(struct vnode *vnode, const struct link *link);
 
-/* Takes and gives up roles as the lane's new ring says. With `afresh`, nothing is kept. */
-void vnode_follow_ring(struct lane *lane, bool afresh);
+/* Takes and gives up roles as the worker's new ring says. With `afresh`, nothing is kept. */
+void vnode_follow_ring(struct dataplane_worker *lane, bool afresh);
 
 void vnode_forget_link(struct link *link);
 
 /* Empties the copy and forgets its history. */
-void vnode_wipe(struct lane *lane, struct vnode *vnode);
+void vnode_wipe(struct dataplane_worker *lane, struct vnode *vnode);
 
 /* The flush state, as it travels. Setting a count other than the vnode's own empties it. */
-struct flush_state vnode_get_flush(const struct lane *lane, const struct vnode *vnode);
-void vnode_set_flush(struct lane *lane, struct vnode *vnode, struct flush_state flush);
+struct flush_state vnode_get_flush(const struct dataplane_worker *lane, const struct vnode *vnode);
+void vnode_set_flush(struct dataplane_worker *lane, struct vnode *vnode, struct flush_state flush);
 
-uint64_t vnode_next_token(const struct lane *lane, const struct vnode *vnode);
-void vnode_raise_token(const struct lane *lane, const struct vnode *vnode, uint64_t next_token);
+uint64_t vnode_next_token(const struct dataplane_worker *lane, const struct vnode *vnode);
+void vnode_raise_token(const struct dataplane_worker *lane, const struct vnode *vnode,
+                       uint64_t next_token);

@@ -35,7 +35,7 @@ static uint16_t shared_stream(const struct job *job) {
 }
 
 /* A mark says that this wave has reads, or writes, in flight for keys with these hash bits. */
-static uint32_t *mark_of(struct lane *lane, const struct job *job) {
+static uint32_t *mark_of(struct dataplane_worker *lane, const struct job *job) {
     return &lane->wave_marks[job->request.key.hash % WAVE_MARKS];
 }
 
@@ -48,7 +48,7 @@ COLD static bool fetches_key_of(const struct wave *wave, const struct job *job) 
     return false;
 }
 
-bool wave_admits(const struct wave *wave, struct lane *lane, const struct job *job,
+bool wave_admits(const struct wave *wave, struct dataplane_worker *lane, const struct job *job,
                  bool is_last_write) {
     if (job->request.op == OP_NONE) return true;
     if (wave->has_writes && ((job->request.op == OP_DELETE && wave->has_stores) ||
@@ -63,7 +63,8 @@ bool wave_admits(const struct wave *wave, struct lane *lane, const struct job *j
     return !wave->has_fetches || !fetches_key_of(wave, job);
 }
 
-void wave_add(struct wave *wave, struct lane *lane, const struct job *job, bool is_first) {
+void wave_add(struct wave *wave, struct dataplane_worker *lane, const struct job *job,
+              bool is_first) {
     uint16_t stream = shared_stream(job);
     uint8_t kind = kind_of(job);
     if (is_first) *wave = (struct wave){.first = job, .kind = kind, .vnode = stream};

@@ -1,7 +1,7 @@
-/* Which requests of a batch may be in flight together. session.h gives the rules. */
+/* Which requests of a batch may be in flight together. batch.h gives the rules. */
 #pragma once
 
-#include "replication/lane_internal.h"
+#include "replication/dataplane_internal.h"
 
 /* What the requests in flight have in common. The first to be added sets it up. */
 struct wave {
@@ -15,7 +15,8 @@ struct wave {
 };
 
 /* Whether the job, which follows them in its batch, may join the requests in flight. */
-bool wave_admits(const struct wave *wave, struct lane *lane, const struct job *job,
+bool wave_admits(const struct wave *wave, struct dataplane_worker *lane, const struct job *job,
                  bool is_last_write);
 
-void wave_add(struct wave *wave, struct lane *lane, const struct job *job, bool is_first);
+void wave_add(struct wave *wave, struct dataplane_worker *lane, const struct job *job,
+              bool is_first);

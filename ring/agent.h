@@ -48,7 +48,7 @@ void agent_stream_refused(struct agent *agent, const struct address *to, uint64_
  * the operator is up to the host. */
 void agent_saved(struct agent *agent, bool ok, uint64_t now_ms);
 
-/* From lanes_take_report. */
+/* From dataplane_take_report. */
 void agent_report_data(struct agent *agent, const struct data_report *report, uint64_t now_ms);
 
 /* Starts handing this node's copies and vote to the others, ahead of an exit. */

@@ -142,8 +142,8 @@ bool clients_bind_unix(struct clients *clients, struct failure *failure) {
 
 void clients_start(struct clients *clients) {
     struct server *server = clients->server;
-    lanes_limit_memory(server->lanes, server->options->buffer_bytes);
-    clients->budget = lanes_budget(server->lanes);
+    dataplane_limit_memory(server->dataplane, server->options->buffer_bytes);
+    clients->budget = dataplane_budget(server->dataplane);
     clients->desk_count = server->options->threads;
     clients->desks = must_calloc_aligned(clients->desk_count, sizeof *clients->desks);
     for (uint32_t i = 0; i < clients->desk_count; i++)

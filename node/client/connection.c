@@ -65,7 +65,7 @@ static void resume(void *context) {
     connection_serve(connection);
 }
 
-static const struct session_host session_host = {.answer = answer, .resume = resume};
+static const struct batch_host batch_host = {.answer = answer, .resume = resume};
 
 static struct form *form_at(struct workspace *workspace, uint32_t index) {
     if (UNLIKELY(index == workspace->form_capacity)) {
@@ -76,22 +76,22 @@ static struct form *form_at(struct workspace *workspace, uint32_t index) {
     return &workspace->forms[index];
 }
 
-/* Adds requests to the session until the input or the batch ends. A command ends it because what
+/* Adds requests to the batch until the input or the batch ends. A command ends it because what
  * follows may depend on it, and a flush because it is a great deal of work. Returns how large the
  * request that is still arriving will be, if that is known. */
 NOINLINE FLATTEN static size_t parse_batch(struct connection *connection) {
     struct workspace *workspace = connection->workspace;
-    struct session *session = workspace->session;
+    struct batch *batch = workspace->batch;
     struct input input = {.at = workspace->input + workspace->input_start,
                           .end = workspace->input + workspace->input_end,
                           .wall_s = time(NULL)};
     uint32_t count = 0;
     bool flushes = false;
-    for (struct request *request; input.at < input.end && (request = session_next(session));) {
+    for (struct request *request; input.at < input.end && (request = batch_next(batch));) {
         struct form *form = form_at(workspace, count);
         if (!protocol_parse(&connection->parser, &input, request, form)) break;
         count++;
-        session_add(session, request);
+        batch_add(batch, request);
         if (LIKELY(!form->command && request->op != OP_FLUSH && !(form->traits & FORM_CLOSES)))
             continue;
         flushes = request->op == OP_FLUSH;
@@ -99,7 +99,7 @@ NOINLINE FLATTEN static size_t parse_batch(struct connection *connection) {
         break;
     }
     workspace->form_count = count;
-    workspace->batch_writes = flushes || session_has_writes(session);
+    workspace->batch_writes = flushes || batch_has_writes(batch);
     size_t parsed_bytes = (size_t)(input.at - workspace->input) - workspace->input_start;
     workspace->input_start += parsed_bytes;
     if (count) connection->large_bytes = parsed_bytes > INPUT_BYTES ? (uint32_t)parsed_bytes : 0;
@@ -113,7 +113,7 @@ static void time_batch(struct connection *connection, uint64_t now_ns) {
     workspace->batch_is_untimed = false;
     uint64_t took_ns = now_ns - workspace->batch_started_ns;
     count_batch(connection->desk, workspace->batch_writes, took_ns);
-    lane_note_batch(connection->desk->worker->lane, took_ns);
+    dataplane_worker_note_batch(connection->desk->worker->data_worker, took_ns);
 }
 
 bool connection_start_batch(struct connection *connection, uint64_t now_ns) {
@@ -122,9 +122,9 @@ bool connection_start_batch(struct connection *connection, uint64_t now_ns) {
     for (;;) {
         size_t wanted_bytes = 0;
         if (workspace_has_input(workspace)) {
-            if (!workspace->session)
-                workspace->session =
-                    session_open(connection->desk->worker->lane, &session_host, connection);
+            if (!workspace->batch)
+                workspace->batch =
+                    batch_open(connection->desk->worker->data_worker, &batch_host, connection);
             wanted_bytes = parse_batch(connection);
             if (workspace->form_count) break;
         }
@@ -143,14 +143,14 @@ bool connection_start_batch(struct connection *connection, uint64_t now_ns) {
 
 static void run_batch(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
-    enum session_state state = session_run(workspace->session, now_ns / NS_PER_MS);
-    if (state == SESSION_WAITING) workspace->phase = PHASE_WAITING;
-    if (UNLIKELY(state == SESSION_STARVED)) memory_wait(connection, WAIT_RESULT);
-    if (state != SESSION_DONE) return;
+    enum batch_state state = batch_run(workspace->batch, now_ns / NS_PER_MS);
+    if (state == BATCH_WAITING) workspace->phase = PHASE_WAITING;
+    if (UNLIKELY(state == BATCH_STARVED)) memory_wait(connection, WAIT_RESULT);
+    if (state != BATCH_DONE) return;
     workspace->phase = PHASE_IDLE;
     workspace->batch_is_untimed = true;
-    /* The next client to need a session then finds this one in the processor's cache. */
-    if (!workspace_has_input(workspace)) workspace_close_session(workspace);
+    /* The next client to need a batch then finds this one in the processor's cache. */
+    if (!workspace_has_input(workspace)) workspace_close_batch(workspace);
     const struct form *last = &workspace->forms[workspace->form_count - 1];
     if (UNLIKELY(last->command) && !connection->gone) command_run(connection, last);
 }
@@ -203,7 +203,7 @@ static void settle(struct connection *connection, uint64_t now_ms) {
 void connection_reply(struct connection *connection, uint64_t now_ns) {
     struct workspace *workspace = connection->workspace;
     time_batch(connection, now_ns);
-    if (workspace->phase != PHASE_WAITING || session_is_slow(workspace->session) ||
+    if (workspace->phase != PHASE_WAITING || batch_is_slow(workspace->batch) ||
         outbox_size(&workspace->output) > SMALL_BYTES)
         flush(connection);
     atomic_store_explicit(&connection->active_ms, now_ns / NS_PER_MS, memory_order_relaxed);

@@ -10,7 +10,7 @@
 #include "node/net/channel.h"
 #include "node/net/tls_server.h"
 #include "node/protocol/protocol.h"
-#include "replication/session.h"
+#include "replication/batch.h"
 
 #include <sys/queue.h>
 
@@ -31,7 +31,7 @@ enum {
 enum phase {
     PHASE_IDLE,
     PHASE_RUNNING, /* the batch goes on as soon as there is room for output */
-    PHASE_WAITING, /* for other lanes or nodes */
+    PHASE_WAITING, /* for other workers or nodes */
     PHASE_DUMPING, /* listing keys, a step at a time */
     PHASE_ASKING,  /* for the other nodes' stats */
 };
@@ -52,8 +52,8 @@ struct workspace {
     size_t wanted_bytes; /* the size of the request that is still arriving, if that is known */
     struct outbox output;
 
-    struct session *session;
-    struct form *forms; /* parallel to the session's batch */
+    struct batch *batch;
+    struct form *forms; /* parallel to the batch's batch */
     uint32_t form_count, form_capacity;
     uint64_t batch_started_ns;
     bool batch_writes;
@@ -271,7 +271,7 @@ void workspace_return(struct connection *connection);
 void workspace_free(struct workspace *workspace);
 
 /* In PHASE_IDLE. */
-void workspace_close_session(struct workspace *workspace);
+void workspace_close_batch(struct workspace *workspace);
 
 void workspace_free_spares(struct desk *desk);
 

@@ -92,7 +92,7 @@ bool memory_is_short(const struct clients *clients) {
 
 static void free_spares(struct desk *desk) {
     workspace_free_spares(desk);
-    lane_free_spares(desk->worker->lane);
+    dataplane_worker_free_spares(desk->worker->data_worker);
 }
 
 /* Trimming covers the heaps of all threads, so the desks take turns. */
@@ -120,7 +120,7 @@ static void on_trim(uv_timer_t *timer) {
 
 void memory_start(struct desk *desk) {
     struct desk_memory *memory = &desk->memory;
-    memory->share = lane_budget_share(desk->worker->lane);
+    memory->share = dataplane_worker_budget_share(desk->worker->data_worker);
     for (size_t i = 0; i < WAIT_KINDS; i++) TAILQ_INIT(&memory->waiting[i]);
     uv_timer_init(&desk->worker->loop, &memory->poll);
     uv_timer_init(&desk->worker->loop, &memory->trim);

@@ -51,13 +51,13 @@ void stats_read(struct server *server, struct stats *stats) {
     values[STAT_TOTAL_MALLOCED] = store.allocated_bytes;
     values[STAT_PERSISTENT_OVERFLOWS] = store.persistent_overflows;
 
-    struct lanes_stats lanes;
-    lanes_read_stats(server->lanes, &lanes);
-    values[STAT_PEER_REQUESTS] = lanes.peer_requests;
-    values[STAT_FORWARDED_KEYS] = lanes.forwarded_keys;
-    values[STAT_REQUEST_TIMEOUTS] = lanes.request_timeouts;
-    values[STAT_REFILL_BYTES_SENT] = lanes.refill_bytes_sent;
-    values[STAT_REFILL_BYTES_RECEIVED] = lanes.refill_bytes_received;
+    struct dataplane_stats dataplane;
+    dataplane_read_stats(server->dataplane, &dataplane);
+    values[STAT_PEER_REQUESTS] = dataplane.peer_requests;
+    values[STAT_FORWARDED_KEYS] = dataplane.forwarded_keys;
+    values[STAT_REQUEST_TIMEOUTS] = dataplane.request_timeouts;
+    values[STAT_REFILL_BYTES_SENT] = dataplane.refill_bytes_sent;
+    values[STAT_REFILL_BYTES_RECEIVED] = dataplane.refill_bytes_received;
 }
 
 void stats_read_since_reset(struct server *server, struct stats *stats) {

@@ -78,7 +78,7 @@ static void run_general(const struct reply *reply) {
         put_number(reply, stat_rows[id].name, stats.values[id]);
     put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
     put_number(reply, "primary_items",
-               lane_count_primary_items(reply->connection->desk->worker->lane));
+               dataplane_worker_count_primary_items(reply->connection->desk->worker->data_worker));
     struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(reply->server);
     put_cluster_state(reply, snapshot);
     snapshot_destroy(snapshot);

@@ -23,7 +23,7 @@ NOINLINE void workspace_count_memory(struct workspace *workspace) {
         bytes += MAX_OF(workspace->touched_bytes, workspace->input_end);
     else
         bytes += INPUT_BYTES + workspace->input_capacity;
-    if (workspace->session) bytes += session_count_own_bytes(workspace->session);
+    if (workspace->batch) bytes += batch_count_own_bytes(workspace->batch);
     /* One that waits cannot grow, and must not keep from the others what they all wait for. */
     hold(workspace, workspace->connection->awaits ? bytes : MAX_OF(bytes, workspace->least_bytes));
 }
@@ -106,15 +106,15 @@ void workspace_borrow(struct connection *connection) {
         move_input(workspace, connection->large_bytes);
 }
 
-void workspace_close_session(struct workspace *workspace) {
-    if (workspace->session) session_close(workspace->session);
-    workspace->session = NULL;
+void workspace_close_batch(struct workspace *workspace) {
+    if (workspace->batch) batch_close(workspace->batch);
+    workspace->batch = NULL;
 }
 
 NOINLINE void workspace_trim(struct workspace *workspace) {
     if (!outbox_size(&workspace->output)) outbox_free(&workspace->output);
     if (workspace->phase != PHASE_IDLE) return;
-    workspace_close_session(workspace);
+    workspace_close_batch(workspace);
     free(workspace->forms);
     workspace->forms = NULL;
     workspace->form_capacity = 0;
@@ -140,7 +140,7 @@ void workspace_return(struct connection *connection) {
     struct workspace *workspace = connection->workspace;
     connection->workspace = NULL;
     connection->has_finished = true;
-    workspace_close_session(workspace);
+    workspace_close_batch(workspace);
     if (workspace->held_bytes) {
         workspace->least_bytes = 0;
         hold(workspace, 0);

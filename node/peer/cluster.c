@@ -96,8 +96,8 @@ void cluster_attach(struct cluster *cluster, struct worker *worker) {
     cluster->workers[worker->index] = data_links_create(worker, &cluster->greeter);
 }
 
-void cluster_start(struct cluster *cluster, struct lanes *lanes) {
-    cluster->lanes = lanes;
+void cluster_start(struct cluster *cluster, struct dataplane *dataplane) {
+    cluster->dataplane = dataplane;
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -108,7 +108,7 @@ void cluster_start(struct cluster *cluster, struct lanes *lanes) {
 }
 
 void cluster_stop(struct cluster *cluster) {
-    if (cluster->lanes) {
+    if (cluster->dataplane) {
         cluster->stop_wanted = true;
         mailbox_post(&cluster->mailbox, NULL);
         pthread_join(cluster->thread, NULL);
@@ -116,12 +116,12 @@ void cluster_stop(struct cluster *cluster) {
         mailbox_close(&cluster->mailbox);
         uv_run(&cluster->loop, UV_RUN_DEFAULT);
     }
-    for (size_t i = 0; i < LANES_MAX; i++)
+    for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
         if (cluster->workers[i]) data_links_stop(cluster->workers[i]);
 }
 
 void cluster_destroy(struct cluster *cluster) {
-    for (size_t i = 0; i < LANES_MAX; i++)
+    for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
         if (cluster->workers[i]) data_links_destroy(cluster->workers[i]);
     if (cluster->agent) agent_destroy(cluster->agent);
     locator_destroy(cluster->locator);

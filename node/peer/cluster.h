@@ -1,9 +1,9 @@
 /* This process's membership of a cluster: the peer port, the data directory, the control thread
  * that drives the agent, and each worker's links to other nodes. A standalone node has none.
  *
- * In order: cluster_create; lanes_create, with cluster_report_ready; cluster_attach for each
+ * In order: cluster_create; dataplane_create, with cluster_report_ready; cluster_attach for each
  * worker; worker_start; cluster_start; perhaps cluster_leave, and wait for `ended`; cluster_stop;
- * worker_stop; lanes_destroy; cluster_destroy. */
+ * worker_stop; dataplane_destroy; cluster_destroy. */
 #pragma once
 
 #include "node/options.h"
@@ -39,11 +39,11 @@ struct cluster_config {
  * Call it after forking and after dropping root. NULL is a failure. */
 struct cluster *cluster_create(const struct cluster_config *config, struct failure *failure);
 
-/* Makes the worker serve its lane's links. Call it for each worker, before worker_start. */
+/* Makes the worker serve its worker's links. Call it for each worker, before worker_start. */
 void cluster_attach(struct cluster *cluster, struct worker *worker);
 
 /* Starts the control thread, with every signal blocked. */
-void cluster_start(struct cluster *cluster, struct lanes *lanes);
+void cluster_start(struct cluster *cluster, struct dataplane *dataplane);
 
 /* Ends the control thread, if started, and waits for it; open questions get their `done` first.
  * Then posts each worker the call that closes its links, so the workers must not have stopped. */
@@ -52,7 +52,7 @@ void cluster_destroy(struct cluster *cluster);
 
 /* --- Any thread, from cluster_create to cluster_destroy --- */
 
-/* lanes_config.report_ready, with the cluster as its context. */
+/* dataplane_config.report_ready, with the cluster as its context. */
 void cluster_report_ready(void *cluster);
 
 /* Starts handing over to the other nodes. `ended` follows. */
@@ -82,7 +82,7 @@ void cluster_ask_others(struct cluster *cluster, const void *request, size_t siz
 /* Sends a copy of the reply, if the asker is still there, and frees the call. */
 void cluster_answer(struct cluster_call *call, const void *reply, size_t size);
 
-/* --- A lane_host's callbacks, with the worker as their context --- */
+/* --- A dataplane_worker_host's callbacks, with the worker as their context --- */
 
 void *cluster_dial(void *worker, struct link *link, const struct address *to, uint32_t number);
 void cluster_send(void *worker, void *connection);

@@ -29,7 +29,7 @@ static void save(void *context, const void *data, size_t size) {
 
 static void publish_ring(void *context, struct ring *ring) {
     struct cluster *cluster = context;
-    lanes_publish_ring(cluster->lanes, ring, clock_wall_us());
+    dataplane_publish_ring(cluster->dataplane, ring, clock_wall_us());
     struct ring *old = cluster->ring;
     pthread_mutex_lock(&cluster->view_lock);
     cluster->ring = ring_hold(ring);
@@ -40,7 +40,7 @@ static void publish_ring(void *context, struct ring *ring) {
 
 static void publish_lease(void *context, uint64_t until_ms) {
     const struct cluster *cluster = context;
-    lanes_publish_lease(cluster->lanes, until_ms);
+    dataplane_publish_lease(cluster->dataplane, until_ms);
 }
 
 struct agent_host control_agent_host(struct cluster *cluster) {
@@ -73,7 +73,7 @@ static void on_question(void *context, struct asker asker, const void *data, siz
 
 static void on_data_link(void *context, struct channel_socket socket, uint32_t number) {
     const struct cluster *cluster = context;
-    data_links_adopt(cluster->workers[lanes_for_link(cluster->lanes, number)], socket);
+    data_links_adopt(cluster->workers[dataplane_for_link(cluster->dataplane, number)], socket);
 }
 
 static void on_answer(void *context, const struct address *from, const struct frame *frame) {
@@ -187,7 +187,7 @@ static void take_news(struct cluster *cluster) {
     if (saver_take_result(cluster->saver, &saved))
         agent_saved(cluster->agent, saved, clock_now_ms());
     if (atomic_exchange(&cluster->report_waiting, false)) {
-        struct data_report report = lanes_take_report(cluster->lanes);
+        struct data_report report = dataplane_take_report(cluster->dataplane);
         agent_report_data(cluster->agent, &report, clock_now_ms());
     }
     if (atomic_exchange(&cluster->leave_wanted, false)) agent_leave(cluster->agent, clock_now_ms());

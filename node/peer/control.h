@@ -1,5 +1,5 @@
 /* The inside of a struct cluster. cluster.c sets it up and serves other threads; control.c is the
- * control thread, which connects the agent to the network, the disk and the lanes. */
+ * control thread, which connects the agent to the network, the disk and the workers. */
 #pragma once
 
 #include "node/peer/binding.h"
@@ -15,8 +15,8 @@
 struct cluster {
     /* Fixed before the control thread starts. */
     struct cluster_config config;
-    struct lanes *lanes;
-    struct data_links *workers[LANES_MAX];
+    struct dataplane *dataplane;
+    struct data_links *workers[DATAPLANE_MAX_WORKERS];
     pthread_t thread;
 
     /* Between threads. Whoever sets a flag then rings the mailbox. */

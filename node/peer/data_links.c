@@ -10,10 +10,10 @@ enum {
     LARGEST_READ_BYTES = 256 << 10,
 };
 
-/* It is freed once the lane has let go of it and its channel is closed. */
+/* It is freed once the worker has let go of it and its channel is closed. */
 struct connection {
     struct channel channel;
-    struct link *link;     /* NULL once the lane has let go */
+    struct link *link;     /* NULL once the worker has let go */
     struct outbox *outbox; /* the link's, while the channel is open */
     size_t read_bytes;     /* follows how much has been arriving at a time */
     struct data_links *links;
@@ -63,7 +63,7 @@ static void lose(struct connection *connection) {
     cluster_hang_up(NULL, connection);
 }
 
-/* A broken channel is noticed by its next read, where the lane may be told. */
+/* A broken channel is noticed by its next read, where the worker may be told. */
 void cluster_send(void *worker, void *connection) {
     (void)worker;
     struct connection *sender = connection;
@@ -150,7 +150,7 @@ static void on_arrival(struct worker_call *call, struct worker *worker) {
     struct connection *connection = create(worker->peers);
     plug_in(connection, arrival->socket);
     free(arrival);
-    connection->link = lane_accept(worker->lane, connection, clock_now_ms());
+    connection->link = dataplane_worker_accept(worker->data_worker, connection, clock_now_ms());
     start_sending(connection);
 }
 

@@ -21,7 +21,7 @@ enum {
 
 enum link_kind {
     LINK_CONTROL = 1, /* the agent's messages, and questions between nodes */
-    LINK_DATA,        /* a lane's link, with its number */
+    LINK_DATA,        /* a worker's link, with its number */
     LINK_ADMIN,       /* questions from the command-line tool */
 };
 

@@ -29,7 +29,7 @@ struct agent_host {
      * agent_saved, and gets no other save until then. */
     void (*save)(void *context, const void *data, size_t size);
 
-    /* For lanes_publish_ring and lanes_publish_lease. */
+    /* For dataplane_publish_ring and dataplane_publish_lease. */
     void (*publish_ring)(void *context, struct ring *ring);
     void (*publish_lease)(void *context, uint64_t until_ms);
 

@@ -1,8 +1,8 @@
 /* Frames on a data link, among client requests, ring changes, timers and broken connections.
  *
  * The input is which of two nodes to be, and a script for it. The seeds are recordings of two real
- * lanes, in which each frame that one sent is a step of the other. */
-#include "replication/session.h"
+ * workers, in which each frame that one sent is a step of the other. */
+#include "replication/batch.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/script.h"
 
@@ -13,10 +13,10 @@ enum { STEP_FRAME, STEP_BYTES, STEP_CLIENT, STEP_WAIT, STEP_RING, STEP_BREAK, ST
 struct node {
     uint16_t index;
     struct store *store;
-    struct lanes *lanes;
-    struct lane *lane;
+    struct dataplane *dataplane;
+    struct dataplane_worker *data_worker;
     struct link *link;
-    struct session *session;
+    struct batch *batch;
     bool running, resumed;
     uint32_t serial;
     uint64_t now_ms;
@@ -83,22 +83,23 @@ static void publish_next_ring(struct node *node) {
         ring->previous[vnode] = placement_at(ring->epoch - 1, vnode % 2);
         ring->current[vnode] = placement_at(ring->epoch, vnode % 2);
     }
-    lanes_publish_ring(node->lanes, ring, 1000000);
+    dataplane_publish_ring(node->dataplane, ring, 1000000);
     ring_drop(ring);
 }
 
 static void settle(struct node *node) {
-    lanes_publish_lease(node->lanes, node->now_ms + 800);
+    dataplane_publish_lease(node->dataplane, node->now_ms + 800);
     for (int turn = 0; turn < 4; turn++) {
-        bool more = lane_turn(node->lane, node->now_ms) <= node->now_ms;
-        lane_send(node->lane, UINT32_MAX);
+        bool more = dataplane_worker_turn(node->data_worker, node->now_ms) <= node->now_ms;
+        dataplane_worker_send(node->data_worker, UINT32_MAX);
         if (!node->resumed && !more) break;
         if (!node->resumed) continue;
         node->resumed = false;
-        node->running = session_run(node->session, node->now_ms) != SESSION_DONE;
+        node->running = batch_run(node->batch, node->now_ms) != BATCH_DONE;
     }
-    (void)lanes_take_report(node->lanes);
-    if (node->index && !node->link) node->link = lane_accept(node->lane, node, node->now_ms);
+    (void)dataplane_take_report(node->dataplane);
+    if (node->index && !node->link)
+        node->link = dataplane_worker_accept(node->data_worker, node, node->now_ms);
     struct iovec piece;
     while (node->link && outbox_peek(link_outbox(node->link), &piece, 1)) {
         buffer_append(&node->sent, piece.iov_base, piece.iov_len);
@@ -116,24 +117,24 @@ static void start(struct node *node, uint16_t index) {
                                                       .persistent_ttl_s = 1000,
                                                       .first_token = 1},
                                START_MS);
-    node->lanes = lanes_create(&(struct lanes_config){.store = node->store,
-                                                      .count = 1,
-                                                      .vnodes = VNODES,
-                                                      .max_value_bytes = VALUE_BYTES,
-                                                      .request_timeout_ms = 3000,
-                                                      .clustered = true,
-                                                      .report_ready = wake},
-                               START_MS);
-    node->lane =
-        lanes_attach(node->lanes, 0, &(struct lane_host){wake, dial, send_later, hang_up, node});
-    static const struct session_host host = {answer, resume};
-    node->session = session_open(node->lane, &host, node);
+    node->dataplane = dataplane_create(&(struct dataplane_config){.store = node->store,
+                                                                  .count = 1,
+                                                                  .vnodes = VNODES,
+                                                                  .max_value_bytes = VALUE_BYTES,
+                                                                  .request_timeout_ms = 3000,
+                                                                  .clustered = true,
+                                                                  .report_ready = wake},
+                                       START_MS);
+    node->data_worker = dataplane_attach(
+        node->dataplane, 0, &(struct dataplane_worker_host){wake, dial, send_later, hang_up, node});
+    static const struct batch_host host = {answer, resume};
+    node->batch = batch_open(node->data_worker, &host, node);
     publish_next_ring(node);
     settle(node);
 }
 
 static void stop(struct node *node) {
-    lanes_destroy(node->lanes);
+    dataplane_destroy(node->dataplane);
     store_destroy(node->store);
     buffer_free(&node->sent);
 }
@@ -161,13 +162,13 @@ static const struct request requests[16] = {
 static void run_batch(struct node *node, struct step step) {
     if (node->running || !step.size) return;
     for (size_t i = 0; i < MIN_OF(step.size, (size_t)BATCH); i++) {
-        struct request *request = session_next(node->session);
+        struct request *request = batch_next(node->batch);
         *request = requests[step.data[i] >> 4];
         if (request->op != OP_FLUSH)
             request->key = (struct key){.data = &"abcdefghijklmnop"[step.data[i] & 15], .size = 1};
-        session_add(node->session, request);
+        batch_add(node->batch, request);
     }
-    node->running = session_run(node->session, node->now_ms) != SESSION_DONE;
+    node->running = batch_run(node->batch, node->now_ms) != BATCH_DONE;
 }
 
 static void perform(struct node *node, struct step step) {

@@ -58,7 +58,7 @@ static void save(void *context, const void *data, size_t size) {
     if (seeding_states) fuzzer_add_seed(data, size);
 }
 
-/* The lanes index by all of these without looking. */
+/* The workers index by all of these without looking. */
 static void publish_ring(void *context, struct ring *ring) {
     CHECK(ring->vnodes == VNODES && (ring->self == RING_NOBODY || ring->self < ring->member_count));
     for (uint32_t i = 0; i < 2 * VNODES; i++) {
@@ -76,7 +76,7 @@ static void publish_lease(void *context, uint64_t until_ms) {
     CHECK(until_ms <= ((struct node *)context)->now_ms + 1000);
 }
 
-/* Like lanes whose refills take no time. */
+/* Like workers whose refills take no time. */
 static void report(const struct node *node) {
     const struct ring *ring = node->ring;
     if (!ring) return;

@@ -34,7 +34,7 @@ endforeach()
 # only if the checker objects to what clients or copies hold, within a few thousand seeds.
 # Given the name of a program of scenarios, it passes only if one of those fails.
 function(sim_mutant name file text replacement)
-  set(source ${PROJECT_SOURCE_DIR}/replication/${file})
+  set(source ${PROJECT_SOURCE_DIR}/${file})
   set(patched ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name}.c)
   add_custom_command(
     OUTPUT ${patched}
@@ -55,24 +55,9 @@ function(sim_mutant name file text replacement)
   target_link_libraries(${name} PRIVATE ${name}_patch sim)
   add_test(NAME ${name} COMMAND ${name} --first 1 4000)
   set(symptoms "stale value|flushed value|lost write|wrong lifetime|token of|copies disagree")
-  string(APPEND symptoms "|overtook an earlier")
+  string(APPEND symptoms "|overtook an earlier|stale lease|bad ring")
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+: (${symptoms})")
 endfunction()
 
-sim_mutant(sim_without_lease_check lanes.c
-  "atomic_store(&lanes->lease_until_ms, until_ms)"
-  "atomic_store(&lanes->lease_until_ms, until_ms | UINT64_C(1) << 62)")
-sim_mutant(sim_without_wait_for_backups primary.c
-  "follower->waited && !position_reached(follower->acked, settled)" "false")
-sim_mutant(sim_without_resend primary.c
-  "doubts_list(&doubts, lane->store" "doubts_list(&vnode->doubts, lane->store")
-sim_mutant(sim_relaying_refused_records relay.c "lane->vnodes[number].source != link" "false")
-sim_mutant(sim_without_unlock_order wave.c "OP_DELETE && wave->has_stores" "OP_DELETE && false")
-sim_mutant(sim_overtaking_a_gat wave.c "!wave->has_fetches ||" "true ||" order)
-sim_mutant(sim_without_time_in_transit peer_clock.c "MIN_OF(reading.other_ms, now_ms)" "now_ms")
-sim_mutant(sim_without_backdating primary.c "late_ms > LIFETIME_SLACK_MS" "false")
-sim_mutant(sim_with_late_writes primary.c "job->start_by_ms <= lane->now_ms" "false" order)
-sim_mutant(sim_with_one_credit session.c "credit_kind_of_write(session->value_bytes)" "CREDIT_LARGE"
-  overload)
-sim_mutant(sim_keeping_every_reply session.c
-  "stage_has_room(&session->stage, size, is_next(session, job))" "true" overload)
+include(replication_mutants.cmake)
+include(ring_mutants.cmake)

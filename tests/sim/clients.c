@@ -11,7 +11,7 @@
 struct clients {
     struct world *world;
     struct buffer calls; /* by id, from 1 */
-    struct batch *waiting;
+    struct pipeline *waiting;
     struct client_stats stats;
 };
 
@@ -28,7 +28,7 @@ struct call_text call_describe(const struct call *call) {
     static const char *const ops[] = {"nothing", "get",     "inspect", "set",  "add",  "replace",
                                       "append",  "prepend", "delete",  "incr", "decr", "flush"};
     const struct request *request = &call->request;
-    const struct worker *worker = call->batch->worker;
+    const struct worker *worker = call->pipeline->worker;
     struct call_text text;
     (void)snprintf(
         text.text, sizeof text.text, "#%u %s k%u (v%u, options %#x, ttl %d, %u bytes) via n%u.%u",
@@ -37,19 +37,19 @@ struct call_text call_describe(const struct call *call) {
     return text;
 }
 
-static struct world *world_of(const struct batch *batch) {
-    return batch->worker->thread.process->world;
+static struct world *world_of(const struct pipeline *pipeline) {
+    return pipeline->worker->thread.process->world;
 }
 
-static void finish(struct batch *batch) {
-    batch->done = true;
-    for (uint32_t i = 0; i < batch->count; i++) {
-        free((void *)batch->calls[i].request.value);
-        batch->calls[i].request.value = NULL;
+static void finish(struct pipeline *pipeline) {
+    pipeline->done = true;
+    for (uint32_t i = 0; i < pipeline->count; i++) {
+        free((void *)pipeline->calls[i].request.value);
+        pipeline->calls[i].request.value = NULL;
     }
-    struct batch **at = &world_of(batch)->clients->waiting;
-    while (*at != batch) at = &(*at)->next;
-    *at = batch->next;
+    struct pipeline **at = &world_of(pipeline)->clients->waiting;
+    while (*at != pipeline) at = &(*at)->next;
+    *at = pipeline->next;
 }
 
 static void count_answer(struct client_stats *stats, const struct call *call) {
@@ -77,101 +77,104 @@ static void trace_answer(struct world *world, const struct call *call) {
 static bool take_answer(void *context, uint32_t index, const struct request *request,
                         const struct result *result) {
     (void)request;
-    struct batch *batch = context;
-    struct world *world = world_of(batch);
+    struct pipeline *pipeline = context;
+    struct world *world = world_of(pipeline);
     CHECK(result->status < STATUS_COUNT);
-    if (index != batch->answered || index >= batch->count || batch->paused) {
+    if (index != pipeline->answered || index >= pipeline->count || pipeline->paused) {
         world_fail(world, "out of order: answer %u of the batch that begins with %s", index,
-                   call_describe(batch->calls).text);
+                   call_describe(pipeline->calls).text);
         return true;
     }
-    struct call *call = &batch->calls[batch->answered++];
+    struct call *call = &pipeline->calls[pipeline->answered++];
     call->answered_ns = world_stamp(world);
-    call->started_ns = batch->started_ns;
-    call->waited_ns = world->now_ns - batch->progress_ns;
-    batch->progress_ns = world->now_ns;
+    call->started_ns = pipeline->started_ns;
+    call->waited_ns = world->now_ns - pipeline->progress_ns;
+    pipeline->progress_ns = world->now_ns;
     call->result = *result;
     call->result.value = (struct value){.size = result->value.size};
     if (result->marks & RESULT_BYTES) call->digest = value_digest(result->value);
     world->fingerprint += result->token + result->status;
     trace_answer(world, call);
-    if (batch->worker->thread.process->node->trusted) count_answer(&world->clients->stats, call);
+    if (pipeline->worker->thread.process->node->trusted) count_answer(&world->clients->stats, call);
     history_judge_answer(world->history, call);
-    batch->paused = world_chance(world, batch->pause_percent);
-    return !batch->paused;
+    pipeline->paused = world_chance(world, pipeline->pause_percent);
+    return !pipeline->paused;
 }
 
-static void run_batch(void *subject);
+static void run_pipeline(void *subject);
 
 static void end_pause(void *subject) {
-    struct batch *batch = subject;
-    if (!thread_enter(&batch->worker->thread, end_pause, batch)) return;
-    batch->paused = false;
-    batch->progress_ns = world_of(batch)->now_ns;
-    batch->started_ns = NEVER;
-    run_batch(batch);
+    struct pipeline *pipeline = subject;
+    if (!thread_enter(&pipeline->worker->thread, end_pause, pipeline)) return;
+    pipeline->paused = false;
+    pipeline->progress_ns = world_of(pipeline)->now_ns;
+    pipeline->started_ns = NEVER;
+    run_pipeline(pipeline);
 }
 
-static void run_session(struct batch *batch) {
-    struct world *world = world_of(batch);
-    batch->started_ns = MIN_OF(batch->started_ns, world->now_ns);
-    enum session_state state =
-        session_run(batch->session, process_now_ms(batch->worker->thread.process));
-    if (state == SESSION_PAUSED) {
+static void run_batch(struct pipeline *pipeline) {
+    struct world *world = world_of(pipeline);
+    pipeline->started_ns = MIN_OF(pipeline->started_ns, world->now_ns);
+    enum batch_state state =
+        batch_run(pipeline->batch, process_now_ms(pipeline->worker->thread.process));
+    if (state == BATCH_PAUSED) {
         uint64_t most_ns = world_chance(world, 3) ? SECONDS(4) : MS(20);
-        uint64_t pause_ns = batch->pause_ns ? batch->pause_ns : world_between(world, 0, most_ns);
-        world_post(world, world->now_ns + pause_ns, end_pause, batch);
-    } else if (state == SESSION_STARVED) {
-        world_post(world, world->now_ns + MS(2), run_batch, batch);
-    } else if (state == SESSION_DONE) {
-        if (batch->answered != batch->count)
-            world_fail(world, "no answer: %s", call_describe(&batch->calls[batch->answered]).text);
-        session_close(batch->session);
-        lane_note_batch(batch->worker->lane, world->now_ns - batch->sent_ns);
-        finish(batch);
+        uint64_t pause_ns =
+            pipeline->pause_ns ? pipeline->pause_ns : world_between(world, 0, most_ns);
+        world_post(world, world->now_ns + pause_ns, end_pause, pipeline);
+    } else if (state == BATCH_STARVED) {
+        world_post(world, world->now_ns + MS(2), run_pipeline, pipeline);
+    } else if (state == BATCH_DONE) {
+        if (pipeline->answered != pipeline->count)
+            world_fail(world, "no answer: %s",
+                       call_describe(&pipeline->calls[pipeline->answered]).text);
+        batch_close(pipeline->batch);
+        dataplane_worker_note_batch(pipeline->worker->data_worker,
+                                    world->now_ns - pipeline->sent_ns);
+        finish(pipeline);
     }
 }
 
-static void run_batch(void *subject) {
-    struct batch *batch = subject;
-    struct thread *thread = &batch->worker->thread;
-    if (batch->done || batch->paused || !thread_enter(thread, run_batch, batch)) return;
-    run_session(batch);
+static void run_pipeline(void *subject) {
+    struct pipeline *pipeline = subject;
+    struct thread *thread = &pipeline->worker->thread;
+    if (pipeline->done || pipeline->paused || !thread_enter(thread, run_pipeline, pipeline)) return;
+    run_batch(pipeline);
     thread_wake(thread);
 }
 
 static void resume(void *context) {
-    struct batch *batch = context;
-    struct world *world = world_of(batch);
-    if (world_chance(world, 80) && !batch->paused)
-        run_session(batch);
+    struct pipeline *pipeline = context;
+    struct world *world = world_of(pipeline);
+    if (world_chance(world, 80) && !pipeline->paused)
+        run_batch(pipeline);
     else
-        world_post(world, world->now_ns + US(world_below(world, 200)), run_batch, batch);
+        world_post(world, world->now_ns + US(world_below(world, 200)), run_pipeline, pipeline);
 }
 
-static const struct session_host session_host = {take_answer, resume};
+static const struct batch_host batch_host = {take_answer, resume};
 
-static void start_batch(void *subject) {
-    struct batch *batch = subject;
-    if (!thread_enter(&batch->worker->thread, start_batch, batch)) return;
-    batch->started_ns = NEVER;
-    batch->session = session_open(batch->worker->lane, &session_host, batch);
-    for (uint32_t i = 0; i < batch->count; i++) {
-        struct request *request = session_next(batch->session);
+static void start_pipeline(void *subject) {
+    struct pipeline *pipeline = subject;
+    if (!thread_enter(&pipeline->worker->thread, start_pipeline, pipeline)) return;
+    pipeline->started_ns = NEVER;
+    pipeline->batch = batch_open(pipeline->worker->data_worker, &batch_host, pipeline);
+    for (uint32_t i = 0; i < pipeline->count; i++) {
+        struct request *request = batch_next(pipeline->batch);
         CHECK(request);
-        *request = batch->calls[i].request;
-        session_add(batch->session, request);
+        *request = pipeline->calls[i].request;
+        batch_add(pipeline->batch, request);
     }
-    run_batch(batch);
+    run_pipeline(pipeline);
 }
 
-struct batch *batch_open(struct node *node, uint32_t capacity) {
+struct pipeline *pipeline_open(struct node *node, uint32_t capacity) {
     struct world *world = node->world;
-    struct batch *batch = world_alloc(world, 1, sizeof *batch);
-    batch->worker = &node->process->workers[world_below(world, node->process->worker_count)];
-    batch->calls = world_alloc(world, capacity, sizeof *batch->calls);
-    batch->capacity = capacity;
-    return batch;
+    struct pipeline *pipeline = world_alloc(world, 1, sizeof *pipeline);
+    pipeline->worker = &node->process->workers[world_below(world, node->process->worker_count)];
+    pipeline->calls = world_alloc(world, capacity, sizeof *pipeline->calls);
+    pipeline->capacity = capacity;
+    return pipeline;
 }
 
 /* Bytes that no other call's value has, and that show if they are moved. */
@@ -183,10 +186,10 @@ static void fill_value(char *value, size_t size, uint32_t id) {
     memcpy(value + at, &word, size - at);
 }
 
-struct call *batch_add(struct batch *batch, uint32_t key, struct request request) {
-    struct world *world = world_of(batch);
-    CHECK(batch->count < batch->capacity);
-    struct call *call = &batch->calls[batch->count++];
+struct call *pipeline_add(struct pipeline *pipeline, uint32_t key, struct request request) {
+    struct world *world = world_of(pipeline);
+    CHECK(pipeline->count < pipeline->capacity);
+    struct call *call = &pipeline->calls[pipeline->count++];
     buffer_append(&world->clients->calls, (const void *)&call, sizeof(struct call *));
     request.flags = (uint32_t)LIST_COUNT(struct call *, &world->clients->calls);
     if (request.op != OP_FLUSH && request.op != OP_NONE)
@@ -199,39 +202,41 @@ struct call *batch_add(struct batch *batch, uint32_t key, struct request request
             fill_value(value, request.value_size, request.flags);
         request.value = value;
     }
-    *call = (struct call){.request = request, .batch = batch, .key = key, .answered_ns = NEVER};
+    *call =
+        (struct call){.request = request, .pipeline = pipeline, .key = key, .answered_ns = NEVER};
     return call;
 }
 
-void batch_send(struct batch *batch) {
-    struct world *world = world_of(batch);
-    batch->next = world->clients->waiting;
-    world->clients->waiting = batch;
-    batch->sent_ns = batch->progress_ns = world_stamp(world);
-    for (uint32_t i = 0; i < batch->count; i++) {
-        struct call *call = &batch->calls[i];
+void pipeline_send(struct pipeline *pipeline) {
+    struct world *world = world_of(pipeline);
+    pipeline->next = world->clients->waiting;
+    world->clients->waiting = pipeline;
+    pipeline->sent_ns = pipeline->progress_ns = world_stamp(world);
+    for (uint32_t i = 0; i < pipeline->count; i++) {
+        struct call *call = &pipeline->calls[i];
         TRACE(world, "%s %s", i ? "  and" : "send ", call_describe(call).text);
         if (call->request.op == OP_FLUSH) history_note_flush(world->history, call);
     }
-    world_post(world, world->now_ns, start_batch, batch);
+    world_post(world, world->now_ns, start_pipeline, pipeline);
 }
 
-void batch_await(struct batch *batch) {
-    while (!batch->done && world_step(world_of(batch))) continue;
+void pipeline_await(struct pipeline *pipeline) {
+    while (!pipeline->done && world_step(world_of(pipeline))) continue;
 }
 
 static void watch_waits(void *subject) {
     struct clients *clients = subject;
     struct world *world = clients->world;
-    for (const struct batch *batch = clients->waiting; batch; batch = batch->next) {
-        const struct process *process = batch->worker->thread.process;
-        uint64_t since_ns = batch->progress_ns;
+    for (const struct pipeline *pipeline = clients->waiting; pipeline; pipeline = pipeline->next) {
+        const struct process *process = pipeline->worker->thread.process;
+        uint64_t since_ns = pipeline->progress_ns;
         for (uint32_t i = 0; i < process->worker_count; i++)
             since_ns = MAX_OF(since_ns, process->workers[i].thread.wedged_until_ns);
-        if (!batch->paused && since_ns + LONGEST_WAIT_NS < world->now_ns)
+        if (!pipeline->paused && since_ns + LONGEST_WAIT_NS < world->now_ns)
             world_fail(
                 world, "unbounded wait: %s",
-                call_describe(&batch->calls[MIN_OF(batch->answered, batch->count - 1)]).text);
+                call_describe(&pipeline->calls[MIN_OF(pipeline->answered, pipeline->count - 1)])
+                    .text);
     }
     world_post(world, world->now_ns + MS(100), watch_waits, clients);
 }
@@ -248,21 +253,22 @@ void clients_destroy(struct clients *clients) {
 }
 
 void clients_abandon(struct process *process) {
-    for (struct batch *batch = process->world->clients->waiting; batch; batch = batch->next)
-        if (batch->worker->thread.process == process) finish(batch);
+    for (struct pipeline *pipeline = process->world->clients->waiting; pipeline;
+         pipeline = pipeline->next)
+        if (pipeline->worker->thread.process == process) finish(pipeline);
 }
 
 uint64_t clients_waiting_since(const struct clients *clients) {
     uint64_t since_ns = NEVER;
-    for (const struct batch *batch = clients->waiting; batch; batch = batch->next)
-        since_ns = batch->sent_ns;
+    for (const struct pipeline *pipeline = clients->waiting; pipeline; pipeline = pipeline->next)
+        since_ns = pipeline->sent_ns;
     return since_ns;
 }
 
 uint32_t clients_count_waiting(const struct clients *clients, const struct node *node) {
     uint32_t count = 0;
-    for (const struct batch *batch = clients->waiting; batch; batch = batch->next)
-        count += batch->worker->thread.process->node == node;
+    for (const struct pipeline *pipeline = clients->waiting; pipeline; pipeline = pipeline->next)
+        count += pipeline->worker->thread.process->node == node;
     return count;
 }
 

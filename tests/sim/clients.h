@@ -1,7 +1,7 @@
 /* Clients: each batch is what one connection had pipelined when its node read it.
  *
  * Every answer goes to the history to be judged. This file checks that answers come in order, and
- * that none takes longer than the request timeout while the lanes of its node run. */
+ * that none takes longer than the request timeout while the workers of its node run. */
 #pragma once
 
 #include "tests/sim/process.h"
@@ -9,7 +9,7 @@
 /* One request. Calls and batches last as long as the world. */
 struct call {
     struct request request; /* `flags` is its id, by which the history knows it on any node */
-    struct batch *batch;
+    struct pipeline *pipeline;
     uint32_t key;
     uint32_t decision; /* its place in the key's history; 0 until a primary decides it */
     uint64_t answered_ns;
@@ -19,9 +19,9 @@ struct call {
     uint64_t digest;      /* of the bytes */
 };
 
-struct batch {
+struct pipeline {
     struct worker *worker;
-    struct session *session;
+    struct batch *batch;
     struct call *calls;
     uint32_t count, capacity, answered;
     uint32_t pause_percent; /* how often the client stops reading for a moment */
@@ -29,7 +29,7 @@ struct batch {
     uint64_t sent_ns, progress_ns;
     uint64_t started_ns; /* when its node took it up, or did so again after a pause */
     bool paused, done;
-    struct batch *next; /* among those that are not done */
+    struct pipeline *next; /* among those that are not done */
 };
 
 struct client_stats {
@@ -54,15 +54,15 @@ struct client_stats clients_take_stats(struct clients *clients);
 /* NULL if there is no such call. */
 struct call *clients_find(const struct clients *clients, uint32_t id);
 
-/* A batch of up to `capacity` requests, for one of the running node's lanes. */
-struct batch *batch_open(struct node *node, uint32_t capacity);
+/* A batch of up to `capacity` requests, for one of the running node's workers. */
+struct pipeline *pipeline_open(struct node *node, uint32_t capacity);
 
 /* Fills in the request's key and id. Without a value, it gets `value_size` bytes of its own. */
-struct call *batch_add(struct batch *batch, uint32_t key, struct request request);
-void batch_send(struct batch *batch);
+struct call *pipeline_add(struct pipeline *pipeline, uint32_t key, struct request request);
+void pipeline_send(struct pipeline *pipeline);
 
 /* Runs the world until the batch, which was sent, is done. */
-void batch_await(struct batch *batch);
+void pipeline_await(struct pipeline *pipeline);
 
 struct call_text {
     char text[200];

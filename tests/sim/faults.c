@@ -36,7 +36,7 @@ void fault_wedge(struct thread *thread, uint64_t duration_ns) {
     world_note_delay(process->world, duration_ns);
 }
 
-void fault_wedge_lanes(struct node *node, uint64_t duration_ns) {
+void fault_wedge_workers(struct node *node, uint64_t duration_ns) {
     for (uint32_t i = 0; i < node->process->worker_count; i++)
         fault_wedge(&node->process->workers[i].thread, duration_ns);
 }

@@ -8,11 +8,11 @@
 /* SIGSTOP: no thread runs, while the clock and the kernel do. Its clients are no longer trusted. */
 void fault_pause(struct node *node, uint64_t duration_ns);
 
-/* One thread stops: a lane, or the agent. */
+/* One thread stops: a worker, or the agent. */
 void fault_wedge(struct thread *thread, uint64_t duration_ns);
 
-/* Every lane stops, while the agent goes on. */
-void fault_wedge_lanes(struct node *node, uint64_t duration_ns);
+/* Every worker stops, while the agent goes on. */
+void fault_wedge_workers(struct node *node, uint64_t duration_ns);
 
 void fault_cut_one_way(struct node *from, struct node *to, uint64_t duration_ns);
 void fault_cut(struct node *a, struct node *b, uint64_t duration_ns);

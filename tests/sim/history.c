@@ -176,9 +176,10 @@ static void date_lifetime(struct decision *decision) {
     const struct request *request = &call->request;
     decision->aged_from_ns[0] = decision->aged_from_ns[1] = decision->decided_ns;
     if (!lifetime_given_s(request, &decision->result)) return;
-    decision->aged_from_ns[0] = call->batch->sent_ns;
+    decision->aged_from_ns[0] = call->pipeline->sent_ns;
     if (request->op == OP_SET && (request->options & REQUEST_INVALIDATE)) return;
-    uint64_t started_ns = call->answered_ns == NEVER ? call->batch->started_ns : call->started_ns;
+    uint64_t started_ns =
+        call->answered_ns == NEVER ? call->pipeline->started_ns : call->started_ns;
     decision->aged_from_ns[1] = MIN_OF(started_ns, decision->decided_ns);
 }
 
@@ -243,7 +244,7 @@ static bool is_plain(const struct call *call) {
 }
 
 static bool is_last_write(const struct call *call) {
-    for (const struct call *later = call + 1; later < call->batch->calls + call->batch->count;
+    for (const struct call *later = call + 1; later < call->pipeline->calls + call->pipeline->count;
          later++)
         if (later->request.op != OP_NONE && !request_is_read(&later->request)) return false;
     return !request_is_read(&call->request);
@@ -288,7 +289,8 @@ static uint32_t last_stored_before(const struct history *history, const struct c
     for (uint32_t i = lock->decision; i && i + 4 > lock->decision; i--) {
         const struct decision *unlock = timeline_at(timeline, i);
         if (unlock->acknowledged_ns == NEVER) continue;
-        for (const struct call *store = unlock->call->batch->calls; store < unlock->call; store++)
+        for (const struct call *store = unlock->call->pipeline->calls; store < unlock->call;
+             store++)
             if (store->key == key && acknowledged_decision_of(history, store) &&
                 must_precede(store, unlock->call))
                 last = MAX_OF(last, store->decision);
@@ -300,8 +302,8 @@ static uint32_t last_stored_before(const struct history *history, const struct c
 static void apply_batch_order(const struct history *history, const struct call *read,
                               struct sighting *sighting) {
     const struct timeline *timeline = &history->timelines[read->key];
-    const struct batch *batch = read->batch;
-    for (const struct call *other = batch->calls; other < read; other++) {
+    const struct pipeline *pipeline = read->pipeline;
+    for (const struct call *other = pipeline->calls; other < read; other++) {
         const struct decision *decision = acknowledged_decision_of(history, other);
         /* A plain get that turns out to need the primary is decided later, and binds nobody. */
         if (!decision || !must_precede(other, read) ||
@@ -313,7 +315,7 @@ static void apply_batch_order(const struct history *history, const struct call *
         uint32_t stored = last_stored_before(history, other, read->key);
         sighting->first = MAX_OF(sighting->first, stored);
     }
-    for (const struct call *other = read + 1; other < batch->calls + batch->count; other++)
+    for (const struct call *other = read + 1; other < pipeline->calls + pipeline->count; other++)
         if (other->key == read->key && other->decision && !request_is_read(&other->request))
             sighting->last = MIN_OF(sighting->last, other->decision - 1);
     uint32_t known =
@@ -322,13 +324,14 @@ static void apply_batch_order(const struct history *history, const struct call *
 }
 
 static bool is_owed(const struct history *history, const struct call *call, enum service service) {
-    return history->world->service >= service && call->batch->worker->thread.process->node->trusted;
+    return history->world->service >= service &&
+           call->pipeline->worker->thread.process->node->trusted;
 }
 
 static void judge_read(struct history *history, const struct call *call) {
     const struct timeline *timeline = &history->timelines[call->key];
     const struct result *result = &call->result;
-    struct sighting sighting = {.from_ns = call->batch->sent_ns,
+    struct sighting sighting = {.from_ns = call->pipeline->sent_ns,
                                 .to_ns = call->answered_ns,
                                 .last = timeline_last(timeline),
                                 .call = call,
@@ -347,7 +350,7 @@ static void judge_read(struct history *history, const struct call *call) {
         return;
     apply_batch_order(history, call, &sighting);
     judge(history, timeline, &sighting, "the client of",
-          call->batch->worker->thread.process->node->index);
+          call->pipeline->worker->thread.process->node->index);
 }
 
 static bool is_result_of(const struct call *call, const struct decision *decision) {
@@ -363,7 +366,7 @@ static bool is_result_of(const struct call *call, const struct decision *decisio
 static const char *judge_acknowledged(const struct history *history, const struct call *call) {
     const struct timeline *timeline = &history->timelines[call->key];
     const struct decision *decision = decision_of(history, call);
-    for (const struct call *earlier = call->batch->calls; earlier < call; earlier++) {
+    for (const struct call *earlier = call->pipeline->calls; earlier < call; earlier++) {
         const struct decision *other = acknowledged_decision_of(history, earlier);
         if (other && other->decided_ns > decision->decided_ns && must_precede(earlier, call))
             return "overtook an earlier request";

@@ -45,12 +45,12 @@ void history_note_flush(struct history *history, const struct call *call);
  * first deadline has then emptied itself alone. */
 bool history_has_postponed_flush(const struct history *history);
 
-/* The running lane, as a primary, decided a request. */
+/* The running worker, as a primary, decided a request. */
 void history_judge_decision(struct history *history, const struct request *request,
                             const struct item_state *before, const struct item_state *after,
                             const struct result *result);
 
-/* The running lane served a read and found nothing. */
+/* The running worker served a read and found nothing. */
 void history_judge_miss(struct history *history, uint32_t key);
 
 void history_judge_answer(struct history *history, const struct call *call);

@@ -162,8 +162,8 @@ static void publish_ring(void *context, struct ring *ring) {
     rings_check(process, ring);
     ring_drop(process->ring);
     process->ring = ring_hold(ring);
-    if (process->lanes) {
-        lanes_publish_ring(process->lanes, ring, process_wall_us(process));
+    if (process->dataplane) {
+        dataplane_publish_ring(process->dataplane, ring, process_wall_us(process));
     } else {
         process->report_ready = true;
         thread_wake(&process->control);
@@ -176,7 +176,7 @@ static void publish_lease(void *context, uint64_t until_ms) {
         TRACE(process->world, "n%u gets a lease", process->node->index);
     process->lease_until_ms = until_ms;
     rings_check_lease(process);
-    if (process->lanes) lanes_publish_lease(process->lanes, until_ms);
+    if (process->dataplane) dataplane_publish_lease(process->dataplane, until_ms);
 }
 
 static void repeat_report(void *subject) {
@@ -185,8 +185,8 @@ static void repeat_report(void *subject) {
     thread_wake(&process->control);
 }
 
-/* Without lanes, a ring is applied and its copies are filled as soon as it is published. */
-static void report_without_lanes(struct process *process) {
+/* Without workers, a ring is applied and its copies are filled as soon as it is published. */
+static void report_without_workers(struct process *process) {
     const struct ring *ring = process->ring;
     struct buffer fills = {0};
     for (uint32_t vnode = 0; vnode < ring->vnodes; vnode++) {
@@ -209,8 +209,8 @@ static void report_without_lanes(struct process *process) {
     buffer_free(&fills);
 }
 
-static void report_from_lanes(struct process *process) {
-    struct data_report report = lanes_take_report(process->lanes);
+static void report_from_workers(struct process *process) {
+    struct data_report report = dataplane_take_report(process->dataplane);
     TRACE(process->world, "n%u reports epoch %u, %zu fills, %zu stalls", process->node->index,
           report.epoch, report.fill_count, report.stalled_count);
     process->node->stalls_reported += report.stalled_count;
@@ -233,7 +233,7 @@ static void take_turn(struct thread *thread) {
     process->seeds_changed = false;
     if (process->report_ready) {
         process->report_ready = false;
-        (process->lanes ? report_from_lanes : report_without_lanes)(process);
+        (process->dataplane ? report_from_workers : report_without_workers)(process);
     }
     thread_wake_at(thread, agent_tick(process->agent, process_now_ms(process)));
     const char *error = agent_fatal_error(process->agent);
@@ -257,14 +257,15 @@ struct node *host_find_node(struct world *world, const struct node_status *statu
 static struct agent_config configure(struct process *process) {
     struct world *world = process->world;
     const struct node *node = process->node;
-    struct agent_config config = {
-        .profile = {.weight = node->weight, .workers = (uint16_t)node->lanes, .client_port = 11211},
-        .settings = {.vnodes = world->config.vnodes,
-                     .copies = world->config.copies,
-                     .max_value_bytes = world->config.max_value_bytes},
-        .address = network_address(node->address),
-        .expect = node->expect,
-        .logger = process_logger(process)};
+    struct agent_config config = {.profile = {.weight = node->weight,
+                                              .workers = (uint16_t)node->worker_count,
+                                              .client_port = 11211},
+                                  .settings = {.vnodes = world->config.vnodes,
+                                               .copies = world->config.copies,
+                                               .max_value_bytes = world->config.max_value_bytes},
+                                  .address = network_address(node->address),
+                                  .expect = node->expect,
+                                  .logger = process_logger(process)};
     name_node(node, config.profile.name);
     if (node->zone) (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "z%u", node->zone);
     for (size_t i = 0; i < COUNT_OF(config.entropy); i++)

@@ -52,8 +52,9 @@ void process_start(struct node *node) {
     node->powered = node->deployed = true;
     set_clocks(process);
     TRACE(world, "n%u STARTS: address %u, %u lanes, zone %u, weight %u, expect %u, rate %u, %s",
-          node->index, node->address, node->lanes, node->zone, (unsigned)node->weight, node->expect,
-          (unsigned)process->clock_permille, buffer_size(&node->disk) ? "old disk" : "empty disk");
+          node->index, node->address, node->worker_count, node->zone, (unsigned)node->weight,
+          node->expect, (unsigned)process->clock_permille,
+          buffer_size(&node->disk) ? "old disk" : "empty disk");
     if (!world->config.agents_only) workers_start(process);
     host_start(process);
 }
@@ -69,7 +70,7 @@ void process_end(struct node *node, enum process_end end) {
     node->powered = end != END_POWER_CUT;
     tcp_close_all(process, end != END_EXITED);
     host_stop(process);
-    if (process->lanes) workers_stop(process);
+    if (process->dataplane) workers_stop(process);
     clients_abandon(process);
 }
 

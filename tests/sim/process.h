@@ -17,9 +17,9 @@ struct thread {
 struct worker {
     struct thread thread;
     uint32_t index;
-    struct lane *lane;
+    struct dataplane_worker *data_worker;
     uint64_t maintain_at_ms;
-    uint64_t cluster_id; /* with `epoch`: the lane has this ring or a later one */
+    uint64_t cluster_id; /* with `epoch`: the worker has this ring or a later one */
     uint32_t epoch;
 };
 
@@ -40,9 +40,9 @@ struct process {
     uint64_t lease_until_ms;
 
     struct store *store;
-    struct lanes *lanes;
+    struct dataplane *dataplane;
     uint32_t worker_count;
-    struct worker workers[WORLD_MAX_LANES];
+    struct worker workers[WORLD_MAX_WORKERS];
 };
 
 enum process_end {

@@ -10,7 +10,7 @@ void rings_destroy(struct rings *rings);
 /* Call it before `ring` becomes the process's own. */
 void rings_check(struct process *process, struct ring *ring);
 
-/* Whatever a lease covers, its holder's lanes must have applied every epoch that has settled. */
+/* Whatever a lease covers, its holder's workers must have applied every epoch that has settled. */
 void rings_check_lease(const struct process *process);
 
 /* Whether the vnode has started again empty, or the cluster re-formed, after this epoch. */

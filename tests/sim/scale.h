@@ -1,4 +1,4 @@
-/* Measures the control plane of a large cluster: real agents, with no stores or lanes. */
+/* Measures the control plane of a large cluster: real agents, with no stores or workers. */
 #pragma once
 
 #include "tests/sim/world.h"

@@ -46,17 +46,17 @@ void scene_heal(struct world *world) {
 }
 
 const struct call *scene_send(struct node *via, uint32_t key, struct request request) {
-    struct batch *batch = batch_open(via, 1);
-    const struct call *call = batch_add(batch, key, request);
-    batch_send(batch);
+    struct pipeline *pipeline = pipeline_open(via, 1);
+    const struct call *call = pipeline_add(pipeline, key, request);
+    pipeline_send(pipeline);
     return call;
 }
 
 static const struct call *call_and_wait(struct node *via, uint32_t key, struct request request) {
     const struct call *call = scene_send(via, key, request);
-    batch_await(call->batch);
+    pipeline_await(call->pipeline);
     scene_check(via->world);
-    assert_int_equal(call->batch->answered, 1);
+    assert_int_equal(call->pipeline->answered, 1);
     return call;
 }
 

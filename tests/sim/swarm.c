@@ -36,7 +36,7 @@ static void draw_nodes(struct world *world) {
     uint32_t zones = PICK(&world->random, 0, 0, 2, 3);
     bool uneven = world_chance(world, 30);
     FOR_EACH_NODE (node, world) {
-        node->lanes = 1 + world_below(world, WORLD_MAX_LANES);
+        node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
         node->zone = zones ? 1 + world_below(world, zones) : 0;
         if (uneven) node->weight = PICK(&world->random, 0, 16, 64, 64, 200);
     }

@@ -113,7 +113,7 @@ static uint32_t count_winners(struct world *world, struct request request) {
         calls[i] = scene_send(&world->nodes[i % 4], KEY, request);
     uint32_t winners = 0;
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        batch_await(calls[i]->batch);
+        pipeline_await(calls[i]->pipeline);
         assert_int_equal(calls[i]->result.status, STATUS_OK);
         winners += (calls[i]->result.marks & RESULT_WON) != 0;
     }
@@ -181,16 +181,17 @@ TEST(two_nodes_that_flood_each_other_with_writes_do_not_deadlock) {
     config.window_bytes = 16 << 10;
     struct world *world = scene_create(&config);
     cluster_found(world, 2);
-    struct batch *batches[6];
-    for (size_t i = 0; i < COUNT_OF(batches); i++) {
-        batches[i] = batch_open(&world->nodes[i % 2], config.keys);
+    struct pipeline *pipelines[6];
+    for (size_t i = 0; i < COUNT_OF(pipelines); i++) {
+        pipelines[i] = pipeline_open(&world->nodes[i % 2], config.keys);
         for (uint32_t key = 0; key < config.keys; key++)
-            batch_add(batches[i], key, (struct request){.op = OP_SET, .value_size = LARGE_BYTES});
-        batch_send(batches[i]);
+            pipeline_add(pipelines[i], key,
+                         (struct request){.op = OP_SET, .value_size = LARGE_BYTES});
+        pipeline_send(pipelines[i]);
     }
-    for (size_t i = 0; i < COUNT_OF(batches); i++) batch_await(batches[i]);
+    for (size_t i = 0; i < COUNT_OF(pipelines); i++) pipeline_await(pipelines[i]);
     struct client_stats stats = clients_take_stats(world->clients);
-    assert_int_equal(stats.writes, COUNT_OF(batches) * config.keys);
+    assert_int_equal(stats.writes, COUNT_OF(pipelines) * config.keys);
     assert_int_equal(stats.failed_writes, 0);
 }
 
@@ -198,13 +199,13 @@ TEST(a_multiget_makes_at_most_one_request_of_each_peer) {
     struct world *world = scene_found(11, 6, 2);
     struct node *node = world->nodes;
     scene_set_all(&world->nodes[1]);
-    struct batch *batch = batch_open(node, world->config.keys);
+    struct pipeline *pipeline = pipeline_open(node, world->config.keys);
     for (uint32_t key = 0; key < world->config.keys; key++)
-        batch_add(batch, key, (struct request){.op = OP_GET, .options = REQUEST_VALUE});
-    batch_send(batch);
-    batch_await(batch);
-    struct lanes_stats stats;
-    lanes_read_stats(node->process->lanes, &stats);
+        pipeline_add(pipeline, key, (struct request){.op = OP_GET, .options = REQUEST_VALUE});
+    pipeline_send(pipeline);
+    pipeline_await(pipeline);
+    struct dataplane_stats stats;
+    dataplane_read_stats(node->process->dataplane, &stats);
     assert_in_range(stats.peer_requests, 1, 5);
     assert_int_equal(clients_take_stats(world->clients).hits, world->config.keys);
 }

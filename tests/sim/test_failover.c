@@ -151,7 +151,7 @@ TEST(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on) {
         struct node *stranger = scene_stranger_to(world, KEY);
         scene_set_all(stranger);
         world->service = SERVICE_DATA;
-        fault_wedge_lanes(holder(world, copy), SECONDS(30));
+        fault_wedge_workers(holder(world, copy), SECONDS(30));
         await_a_good_write(stranger);
         scene_heal(world);
         assert_int_equal(scene_count_hits(stranger), world->config.keys);
@@ -163,7 +163,7 @@ TEST(a_wedged_last_copy_is_kept) {
     struct node *stranger = scene_stranger_to(world, KEY);
     scene_set_all(stranger);
     world->service = SERVICE_DATA;
-    fault_wedge_lanes(holder(world, 0), SECONDS(20));
+    fault_wedge_workers(holder(world, 0), SECONDS(20));
     for (int i = 0; i < 3; i++)
         assert_int_equal(scene_call(stranger, KEY, small_set)->status, STATUS_UNAVAILABLE);
     scene_heal(world);
@@ -181,13 +181,13 @@ TEST(a_read_whose_copy_is_silent_tries_another) {
     }
 }
 
-static bool lanes_have_epoch(const struct node *node, uint32_t epoch) {
+static bool dataplane_have_epoch(const struct node *node, uint32_t epoch) {
     for (uint32_t i = 0; i < node->process->worker_count; i++)
         if (node->process->workers[i].epoch < epoch) return false;
     return true;
 }
 
-/* The primary's lanes skip the ring that settles the removal. The next one deposes them. */
+/* The primary's workers skip the ring that settles the removal. The next one deposes them. */
 TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
     struct world *world = scene_found(16, 3, 3);
     struct node *leader = cluster_leader(world->nodes);
@@ -195,19 +195,19 @@ TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
     struct node *removed = scene_third(leader, primary);
     uint32_t key = scene_key_led_by(primary);
     uint32_t removal = scene_epoch(leader) + 1;
-    fault_wedge_lanes(removed, SECONDS(1));
+    fault_wedge_workers(removed, SECONDS(1));
     const struct call *write = scene_send(primary, key, small_set);
     SCENE_AWAIT(world, cluster_peek(leader, key).flags == write->request.flags, SECONDS(1));
     process_end(removed, END_KILLED);
-    SCENE_CATCH(world, lanes_have_epoch(primary, removal), SECONDS(2));
+    SCENE_CATCH(world, dataplane_have_epoch(primary, removal), SECONDS(2));
     assert_false(scene_has_settled(primary, removal));
     assert_ptr_equal(cluster_holder(primary, key, 0), primary);
     assert_null(host_give_command(leader, ADMIN_DRAIN, primary, 0));
     SCENE_REPEAT_UNTIL(world, scene_epoch(primary) > removal, SECONDS(2),
-                       (fault_wedge_lanes(primary, MS(10)), world_run(world, MS(5))));
+                       (fault_wedge_workers(primary, MS(10)), world_run(world, MS(5))));
     assert_ptr_equal(cluster_holder(primary, key, 0), leader);
     assert_int_equal(write->answered_ns, NEVER);
-    batch_await(write->batch);
+    pipeline_await(write->pipeline);
     assert_int_equal(write->result.status, STATUS_OK);
 }
 

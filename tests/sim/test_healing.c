@@ -223,30 +223,30 @@ enum { ZIPF_KEYS = 12000, ZIPF_VALUE_BYTES = 200, ZIPF_BATCH = 50 };
 
 /* Reads keys of Zipf popularity through one node, sets those that miss, and returns the hits as a
  * percentage. A hundred batches take a second. */
-static double read_through(struct node *via, uint32_t batches, uint64_t seed) {
+static double read_through(struct node *via, uint32_t pipelines, uint64_t seed) {
     struct random random = {seed};
     struct world *world = via->world;
     uint32_t hits = 0;
-    for (uint32_t left = batches; left; left--) {
-        struct batch *gets = batch_open(via, ZIPF_BATCH);
+    for (uint32_t left = pipelines; left; left--) {
+        struct pipeline *gets = pipeline_open(via, ZIPF_BATCH);
         for (uint32_t i = 0; i < ZIPF_BATCH; i++) {
             double rank = pow(ZIPF_KEYS, random_below(&random, 1 << 20) / (double)(1 << 20));
-            batch_add(gets, (uint32_t)rank, (struct request){.op = OP_GET});
+            pipeline_add(gets, (uint32_t)rank, (struct request){.op = OP_GET});
         }
-        batch_send(gets);
-        batch_await(gets);
-        struct batch *sets = batch_open(via, ZIPF_BATCH);
+        pipeline_send(gets);
+        pipeline_await(gets);
+        struct pipeline *sets = pipeline_open(via, ZIPF_BATCH);
         for (const struct call *get = gets->calls; get < gets->calls + ZIPF_BATCH; get++)
             if (get->result.status != STATUS_OK)
-                batch_add(
+                pipeline_add(
                     sets, get->key,
                     (struct request){.op = OP_SET, .value_size = ZIPF_VALUE_BYTES, .ttl_s = 3600});
         hits += ZIPF_BATCH - sets->count;
-        if (sets->count) batch_send(sets);
+        if (sets->count) pipeline_send(sets);
         world_run(world, MS(10));
     }
     scene_check(world);
-    return 100.0 * hits / (batches * ZIPF_BATCH);
+    return 100.0 * hits / (pipelines * ZIPF_BATCH);
 }
 
 enum { ZIPF_SECONDS = 3, ZIPF_TRIALS = 3 };

@@ -1,6 +1,6 @@
 /* The traps of voters that restart or change while a node is behind.
  *
- * The checker objects if a node has a lease while its lanes lack an epoch that has settled. */
+ * The checker objects if a node has a lease while its workers lack an epoch that has settled. */
 #include "ring/lease/lease.h"
 #include "tests/sim/scene.h"
 
@@ -18,7 +18,7 @@ TEST(a_restarted_voter_grants_no_lease_on_what_it_saved) {
     struct node *voter = scene_third(leader, straggler);
     uint32_t epoch = scene_epoch(leader);
     world->service = SERVICE_NONE;
-    fault_wedge_lanes(straggler, SECONDS(5));
+    fault_wedge_workers(straggler, SECONDS(5));
     fault_isolate(straggler, SECONDS(5));
     outlast_grants(world);
     assert_null(host_give_command(leader, ADMIN_SET_COPIES, NULL, 3));

@@ -35,7 +35,7 @@ TEST(a_paused_copy_or_primary_does_not_lengthen_a_lock) {
 TEST(a_held_up_touch_of_a_large_item_counts_from_its_arrival) {
     struct world *world = scene_found(2, 3, 2);
     scene_set(world->nodes, KEY, 60000, TTL_FOREVER);
-    fault_wedge_lanes(holder(world, 0), MS(DELAY_MS));
+    fault_wedge_workers(holder(world, 0), MS(DELAY_MS));
     uint64_t sent_ns = world->now_ns;
     struct request touch = {.op = OP_GET, .options = REQUEST_TOUCH, .ttl_s = 2};
     assert_int_equal(scene_call(scene_stranger_to(world, KEY), KEY, touch)->status, STATUS_OK);
@@ -49,7 +49,7 @@ TEST(a_held_up_write_that_gives_no_lifetime_leaves_it_alone) {
         struct world *world = scene_found(4, 3, 2);
         uint64_t sent_ns = world->now_ns;
         scene_call(world->nodes, KEY, lock);
-        fault_wedge_lanes(holder(world, 0), MS(DELAY_MS));
+        fault_wedge_workers(holder(world, 0), MS(DELAY_MS));
         scene_call(scene_stranger_to(world, KEY), KEY, requests[i]);
         expect_end_at(world, sent_ns + SECONDS(2));
     }

@@ -17,18 +17,18 @@ TEST(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout) {
         struct node *via = &world->nodes[0];
         struct node *flaky = &world->nodes[2];
         scene_set_all(via);
-        struct batch *batch = batch_open(via, 2);
-        batch->pause_percent = 100;
-        batch->pause_ns = MS(2 * REQUEST_TIMEOUT_MS);
-        batch_add(batch, scene_key_led_by(&world->nodes[1]), (struct request){.op = OP_GET});
-        const struct call *second = batch_add(batch, scene_key_led_by(flaky), requests[i]);
+        struct pipeline *pipeline = pipeline_open(via, 2);
+        pipeline->pause_percent = 100;
+        pipeline->pause_ns = MS(2 * REQUEST_TIMEOUT_MS);
+        pipeline_add(pipeline, scene_key_led_by(&world->nodes[1]), (struct request){.op = OP_GET});
+        const struct call *second = pipeline_add(pipeline, scene_key_led_by(flaky), requests[i]);
         take_links_away(flaky);
-        batch_send(batch);
-        SCENE_CATCH(world, batch->paused, SECONDS(1));
-        world_run(world, batch->pause_ns - MS(100));
+        pipeline_send(pipeline);
+        SCENE_CATCH(world, pipeline->paused, SECONDS(1));
+        world_run(world, pipeline->pause_ns - MS(100));
         take_links_away(flaky);
-        assert_int_equal(batch->answered, 1);
-        batch_await(batch);
+        assert_int_equal(pipeline->answered, 1);
+        pipeline_await(pipeline);
         scene_check(world);
         assert_int_equal(second->result.status, STATUS_OK);
     }
@@ -39,7 +39,7 @@ TEST(a_pause_in_reading_does_not_lengthen_the_wait_after_it) {
     struct world_config config = world_defaults(1);
     config.copies = 1;
     struct world *world = scene_create(&config);
-    world->nodes[0].lanes = 4;
+    world->nodes[0].worker_count = 4;
     cluster_found(world, 3);
     struct node *via = &world->nodes[0];
     uint32_t keys[3];
@@ -48,19 +48,19 @@ TEST(a_pause_in_reading_does_not_lengthen_the_wait_after_it) {
     fault_pause(&world->nodes[1], SECONDS(8));
     fault_reset_links(&world->nodes[1], 100);
     world_run(world, MS(10));
-    fault_wedge_lanes(&world->nodes[2], MS(700));
+    fault_wedge_workers(&world->nodes[2], MS(700));
     fault_wedge(&world->nodes[2].process->control, SECONDS(8));
 
-    struct batch *batch = batch_open(via, 4);
-    while (batch->worker == &via->process->workers[0]) batch = batch_open(via, 4);
-    batch->pause_percent = 100;
-    batch->pause_ns = MS(1);
-    batch_add(batch, keys[0], small_set);
-    const struct call *unserved = batch_add(batch, keys[1], small_set);
-    batch_add(batch, keys[2], small_set);
-    batch_add(batch, keys[0], small_set);
-    batch_send(batch);
-    batch_await(batch);
+    struct pipeline *pipeline = pipeline_open(via, 4);
+    while (pipeline->worker == &via->process->workers[0]) pipeline = pipeline_open(via, 4);
+    pipeline->pause_percent = 100;
+    pipeline->pause_ns = MS(1);
+    pipeline_add(pipeline, keys[0], small_set);
+    const struct call *unserved = pipeline_add(pipeline, keys[1], small_set);
+    pipeline_add(pipeline, keys[2], small_set);
+    pipeline_add(pipeline, keys[0], small_set);
+    pipeline_send(pipeline);
+    pipeline_await(pipeline);
     scene_check(world);
     assert_int_equal(unserved->result.status, STATUS_UNAVAILABLE);
     assert_true(unserved->waited_ns < MS(REQUEST_TIMEOUT_MS + 100));
@@ -71,7 +71,8 @@ static size_t largest_buffer(struct world *world, bool inbox) {
     size_t most = 0;
     FOR_EACH_NODE (node, world)
         for (uint32_t i = 0; i < node->process->worker_count; i++)
-            for (struct link *link = node->process->workers[i].lane->links; link; link = link->next)
+            for (struct link *link = node->process->workers[i].data_worker->links; link;
+                 link = link->next)
                 most = MAX_OF(most, inbox ? link->inbox.capacity : link->outbox.bytes.capacity);
     return most;
 }
@@ -86,7 +87,7 @@ TEST(link_buffers_that_a_large_value_stretched_are_freed) {
     const struct call *call = scene_send(scene_stranger_to(world, KEY), KEY, set);
     SCENE_CATCH(world, largest_buffer(world, false) >= VALUE_BYTES, SECONDS(1));
     SCENE_CATCH(world, largest_buffer(world, true) >= VALUE_BYTES, SECONDS(1));
-    batch_await(call->batch);
+    pipeline_await(call->pipeline);
     assert_int_equal(call->result.status, STATUS_OK);
     SCENE_AWAIT(world, largest_buffer(world, false) <= KEPT_BUFFER_BYTES, SECONDS(5));
     SCENE_AWAIT(world, largest_buffer(world, true) <= KEPT_BUFFER_BYTES, SECONDS(5));

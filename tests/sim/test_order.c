@@ -6,15 +6,15 @@ enum { LARGE_BYTES = 90000 };
 static const struct request gat = {
     .op = OP_GET, .options = REQUEST_VALUE | REQUEST_TOUCH, .ttl_s = 100};
 
-static void run(struct batch *batch) {
-    batch_send(batch);
-    batch_await(batch);
-    scene_check(batch->worker->thread.process->world);
+static void run(struct pipeline *pipeline) {
+    pipeline_send(pipeline);
+    pipeline_await(pipeline);
+    scene_check(pipeline->worker->thread.process->world);
 }
 
 static uint64_t count_peer_requests(const struct node *node) {
-    struct lanes_stats stats;
-    lanes_read_stats(node->process->lanes, &stats);
+    struct dataplane_stats stats;
+    dataplane_read_stats(node->process->dataplane, &stats);
     return stats.peer_requests;
 }
 
@@ -24,15 +24,15 @@ TEST(a_delete_in_the_middle_of_a_pipeline_waits_for_the_store_before_it) {
     uint32_t data = scene_key_led_by(&world->nodes[1]);
     uint32_t lock = scene_key_led_by(via);
     scene_set(via, lock, 10, TTL_FOREVER);
-    fault_wedge_lanes(&world->nodes[1], MS(100));
-    struct batch *batch = batch_open(via, 3);
-    batch_add(batch, data, small_set);
-    batch_add(batch, lock, (struct request){.op = OP_DELETE});
-    batch_add(batch, scene_key_led_by(&world->nodes[2]), small_set);
-    batch_send(batch);
+    fault_wedge_workers(&world->nodes[1], MS(100));
+    struct pipeline *pipeline = pipeline_open(via, 3);
+    pipeline_add(pipeline, data, small_set);
+    pipeline_add(pipeline, lock, (struct request){.op = OP_DELETE});
+    pipeline_add(pipeline, scene_key_led_by(&world->nodes[2]), small_set);
+    pipeline_send(pipeline);
     SCENE_CATCH(world, cluster_peek(via, lock).presence == ITEM_ABSENT, SECONDS(1));
     assert_int_equal(cluster_peek(&world->nodes[1], data).presence, ITEM_PRESENT);
-    batch_await(batch);
+    pipeline_await(pipeline);
 }
 
 /* Each peer is asked once, and one of them again for the last write. */
@@ -42,17 +42,17 @@ TEST(gats_and_deletes_of_many_keys_overlap) {
     const struct request requests[] = {gat, meta, {.op = OP_DELETE}};
     struct world_config config = world_defaults(2);
     struct world *world = scene_create(&config);
-    FOR_EACH_NODE (node, world) node->lanes = 1;
+    FOR_EACH_NODE (node, world) node->worker_count = 1;
     cluster_found(world, 3);
     scene_set_all(world->nodes);
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        struct batch *batch = batch_open(world->nodes, config.keys);
-        for (uint32_t key = 0; key < config.keys; key++) batch_add(batch, key, requests[i]);
+        struct pipeline *pipeline = pipeline_open(world->nodes, config.keys);
+        for (uint32_t key = 0; key < config.keys; key++) pipeline_add(pipeline, key, requests[i]);
         uint64_t before = count_peer_requests(world->nodes);
-        run(batch);
+        run(pipeline);
         assert_in_range(count_peer_requests(world->nodes) - before, 2, 3);
         for (uint32_t key = 0; key < config.keys; key++)
-            assert_int_equal(batch->calls[key].result.status, STATUS_OK);
+            assert_int_equal(pipeline->calls[key].result.status, STATUS_OK);
     }
 }
 
@@ -61,11 +61,11 @@ TEST(a_gat_of_a_value_larger_than_expected_keeps_its_place) {
     FOR_EACH_NODE (via, world) {
         if (!via->process) continue;
         uint32_t old = scene_set(via, KEY, LARGE_BYTES, TTL_FOREVER);
-        struct batch *batch = batch_open(via, 3);
-        const struct call *fetch = batch_add(batch, KEY, gat);
-        batch_add(batch, KEY, small_set);
-        batch_add(batch, KEY + 1, small_set);
-        run(batch);
+        struct pipeline *pipeline = pipeline_open(via, 3);
+        const struct call *fetch = pipeline_add(pipeline, KEY, gat);
+        pipeline_add(pipeline, KEY, small_set);
+        pipeline_add(pipeline, KEY + 1, small_set);
+        run(pipeline);
         assert_int_equal(fetch->result.flags, old);
         assert_int_equal(fetch->result.value.size, LARGE_BYTES);
     }
@@ -76,7 +76,7 @@ TEST(a_write_that_timed_out_is_not_applied_later) {
     struct node *primary = holder(world, 0);
     uint32_t old = scene_set(primary, KEY, 10, TTL_FOREVER);
     world->service = SERVICE_DATA;
-    fault_wedge_lanes(primary, MS(REQUEST_TIMEOUT_MS + 300));
+    fault_wedge_workers(primary, MS(REQUEST_TIMEOUT_MS + 300));
     assert_int_equal(scene_call(scene_other_than(primary), KEY, small_set)->status,
                      STATUS_UNAVAILABLE);
     scene_heal(world);

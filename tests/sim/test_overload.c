@@ -20,10 +20,10 @@ static void write_steadily(uint32_t copies) {
     uint64_t longest_small_ns = 0;
     for (uint32_t step = 0, sent = 0; step < 400; step++, world_run(world, MS(10))) {
         for (uint32_t i = 0; i < WRITERS; i++)
-            if (!calls[i] || calls[i]->batch->done)
+            if (!calls[i] || calls[i]->pipeline->done)
                 calls[i] =
                     scene_send(&world->nodes[i % 8 ? 0 : 1], sent++ % config.keys, large_set);
-        if (small && !small->batch->done) continue;
+        if (small && !small->pipeline->done) continue;
         if (small) longest_small_ns = MAX_OF(longest_small_ns, small->waited_ns);
         small = scene_send(world->nodes, step % config.keys, small_set);
     }
@@ -39,7 +39,7 @@ TEST(large_writes_take_turns_and_small_ones_pass_them) {
 }
 
 static size_t used_bytes(const struct node *node) {
-    return budget_used(lanes_budget(node->process->lanes));
+    return budget_used(dataplane_budget(node->process->dataplane));
 }
 
 TEST(slow_readers_stay_within_the_limit_and_keep_nobody_waiting) {
@@ -50,14 +50,14 @@ TEST(slow_readers_stay_within_the_limit_and_keep_nobody_waiting) {
         struct request request = get;
         if (i % 2) request.options |= REQUEST_TOUCH;
         for (uint32_t key = 0; key < 30; key++) scene_set(via, key, sizes[i / 2], TTL_FOREVER);
-        lanes_limit_memory(via->process->lanes, MEMORY_BYTES);
+        dataplane_limit_memory(via->process->dataplane, MEMORY_BYTES);
         size_t most_bytes = 0;
         for (uint32_t reader = 0; reader < READERS; reader++) {
-            struct batch *batch = batch_open(via, 30);
-            batch->pause_percent = 100;
-            batch->pause_ns = MS(100);
-            for (uint32_t key = 0; key < 30; key++) batch_add(batch, key, request);
-            batch_send(batch);
+            struct pipeline *pipeline = pipeline_open(via, 30);
+            pipeline->pause_percent = 100;
+            pipeline->pause_ns = MS(100);
+            for (uint32_t key = 0; key < 30; key++) pipeline_add(pipeline, key, request);
+            pipeline_send(pipeline);
         }
         const struct call *prompt = NULL;
         while (clients_count_waiting(world->clients, via) && world_step(world)) {

@@ -7,15 +7,15 @@
 
 enum { VALUE_BYTES = 10000, RATE_OVER_MS = 200 };
 
-static struct lane *lane_of(const struct node *node) {
-    return node->process->workers[0].lane;
+static struct dataplane_worker *lane_of(const struct node *node) {
+    return node->process->workers[0].data_worker;
 }
 
-/* Each node has one lane, and each key is set and has one copy. */
+/* Each node has one worker, and each key is set and has one copy. */
 static struct world *found_full(struct world_config config, uint32_t value_bytes) {
     config.copies = 1;
     struct world *world = scene_create(&config);
-    FOR_EACH_NODE (node, world) node->lanes = 1;
+    FOR_EACH_NODE (node, world) node->worker_count = 1;
     cluster_found(world, config.nodes);
     for (uint32_t key = 0; key < config.keys; key++)
         scene_set(cluster_holder(world->nodes, key, 0), key, value_bytes, TTL_FOREVER);
@@ -27,15 +27,15 @@ static void order_second_copies(struct world *world) {
 }
 
 static uint64_t count_sent_bytes(const struct node *source) {
-    struct lanes_stats stats;
-    lanes_read_stats(source->process->lanes, &stats);
+    struct dataplane_stats stats;
+    dataplane_read_stats(source->process->dataplane, &stats);
     return stats.refill_bytes_sent;
 }
 
 /* Keeps `source` busy for a millisecond with a client of `via`, which finds its node slow. */
 static void serve(struct node *source, struct node *via) {
     scene_send(via, scene_key_led_by(source), (struct request){.op = OP_GET});
-    lane_note_batch(lane_of(via), SECONDS(1));
+    dataplane_worker_note_batch(lane_of(via), SECONDS(1));
     world_run(source->world, MS(1));
 }
 
@@ -59,7 +59,7 @@ static struct node *slow_a_refill(uint64_t seed) {
     config.keys = 4000;
     struct node *source = found_full(config, VALUE_BYTES)->nodes;
     begin_busy_refill(source);
-    for (int i = 0; i < 2000; i++) lane_note_batch(lane_of(source), SECONDS(1));
+    for (int i = 0; i < 2000; i++) dataplane_worker_note_batch(lane_of(source), SECONDS(1));
     expect_pace(source, source, PACE_LEAST_BYTES_PER_MS);
     return source;
 }
@@ -88,7 +88,7 @@ TEST(a_large_value_at_a_slow_pace_does_not_hold_up_a_hand_over) {
     struct world *world = found_full(config, config.max_value_bytes);
     struct node *source = world->nodes;
     begin_busy_refill(source);
-    for (int i = 0; i < 2000; i++) lane_note_batch(lane_of(source), SECONDS(1));
+    for (int i = 0; i < 2000; i++) dataplane_worker_note_batch(lane_of(source), SECONDS(1));
     uint64_t sent = count_sent_bytes(source);
     SCENE_REPEAT_UNTIL(world, count_sent_bytes(source) > sent, SECONDS(1), serve(source, source));
     sent = count_sent_bytes(source);
@@ -109,16 +109,16 @@ TEST(a_link_that_ends_before_its_first_fill_and_stays_down_is_a_stall) {
     config.max_value_bytes = 16 << 20;
     struct world *world = found_full(config, config.max_value_bytes);
     struct node *source = cluster_holder(world->nodes, 0, 0);
-    const struct lane *lane = lane_of(source);
+    const struct dataplane_worker *data_worker = lane_of(source);
     begin_busy_refill(source);
     struct node *target = cluster_holder(source, 0, 1);
     fault_reset_links(target, 100);
     SCENE_CATCH(world, follower_of(source, 0)->phase == FOLLOWER_IDLE, MS(100));
-    SCENE_REPEAT_UNTIL(world, lane->refills && lane->review_ms == UINT64_MAX, MS(200),
+    SCENE_REPEAT_UNTIL(world, data_worker->refills && data_worker->review_ms == UINT64_MAX, MS(200),
                        serve(source, source));
     assert_int_equal(follower_of(source, 0)->phase, FOLLOWER_IDLE);
 
-    fault_wedge_lanes(target, SECONDS(10));
+    fault_wedge_workers(target, SECONDS(10));
     fault_reset_links(target, 100);
     SCENE_AWAIT(world, source->stalls_reported, STALL_NS);
     scene_heal(world);

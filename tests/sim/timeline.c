@@ -36,7 +36,7 @@ uint32_t timeline_last_acknowledged(const struct timeline *timeline, uint32_t la
 }
 
 static bool comes_before_in_batch(const struct call *a, const struct call *b) {
-    return a && b && a->batch == b->batch && a < b;
+    return a && b && a->pipeline == b->pipeline && a < b;
 }
 
 static bool succeeded(const struct call *flush) {
@@ -47,7 +47,7 @@ static bool succeeded(const struct call *flush) {
 static bool may_have_flushed(const struct world *world, const struct call *flush, uint64_t from_ns,
                              uint64_t to_ns) {
     int64_t delay_ms = (int64_t)flush->request.ttl_s * 1000;
-    uint64_t sent_ns = flush->batch->sent_ns;
+    uint64_t sent_ns = flush->pipeline->sent_ns;
     if (to_ns < sent_ns || most_spent_ms(world, sent_ns, to_ns) < delay_ms) return false;
     if (!succeeded(flush) || from_ns < flush->answered_ns) return true;
     return delay_ms > 0 && least_spent_ms(flush->answered_ns, from_ns) < delay_ms;
@@ -57,7 +57,7 @@ static bool may_have_flushed(const struct world *world, const struct call *flush
 static bool may_be_replaced(const struct buffer *flushes, const struct call *flush) {
     for (size_t i = 0; i < LIST_COUNT(struct call *, flushes); i++) {
         const struct call *other = LIST_ITEMS(struct call *, flushes)[i];
-        if (other != flush && (!succeeded(other) || other->answered_ns > flush->batch->sent_ns))
+        if (other != flush && (!succeeded(other) || other->answered_ns > flush->pipeline->sent_ns))
             return true;
     }
     return false;
@@ -69,7 +69,7 @@ static bool surely_flushed(const struct world *world, const struct buffer *flush
         const struct call *flush = LIST_ITEMS(struct call *, flushes)[i];
         if (!succeeded(flush)) continue;
         int64_t delay_ms = (int64_t)flush->request.ttl_s * 1000;
-        uint64_t sent_ns = flush->batch->sent_ns;
+        uint64_t sent_ns = flush->pipeline->sent_ns;
         bool older = decision->born_ns < sent_ns || (comes_before_in_batch(decision->call, flush) &&
                                                      decision->acknowledged_ns != NEVER);
         if (delay_ms <= 0) {

@@ -63,7 +63,7 @@ static uint32_t count_deployed(const struct world *world) {
 static void start_node(struct trouble *trouble, struct node *node) {
     struct world *world = trouble->world;
     if (trouble->moves && world_chance(world, 50)) network_move(node);
-    if (world_chance(world, 20)) node->lanes = 1 + world_below(world, WORLD_MAX_LANES);
+    if (world_chance(world, 20)) node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
     trouble->drained[node->index] = false;
     process_start(node);
 }
@@ -108,8 +108,9 @@ static void split(struct world *world, uint64_t duration_ns) {
 }
 
 static void wedge(struct process *process, uint64_t duration_ns) {
-    uint32_t lane = world_below(process->world, process->worker_count + 1);
-    fault_wedge(lane < process->worker_count ? &process->workers[lane].thread : &process->control,
+    uint32_t data_worker = world_below(process->world, process->worker_count + 1);
+    fault_wedge(data_worker < process->worker_count ? &process->workers[data_worker].thread
+                                                    : &process->control,
                 duration_ns);
 }
 

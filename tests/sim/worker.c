@@ -10,12 +10,13 @@ static struct worker *worker_of(struct thread *thread) {
 }
 
 static struct thread *find_listener(struct process *process, uint32_t number) {
-    return &process->workers[lanes_for_link(process->lanes, number)].thread;
+    return &process->workers[dataplane_for_link(process->dataplane, number)].thread;
 }
 
 static void on_accepted(struct socket *socket) {
     struct thread *thread = socket->thread;
-    socket->owner = lane_accept(worker_of(thread)->lane, socket, process_now_ms(thread->process));
+    socket->owner = dataplane_worker_accept(worker_of(thread)->data_worker, socket,
+                                            process_now_ms(thread->process));
     thread_wake(thread);
 }
 
@@ -76,8 +77,8 @@ static void take_turn(struct thread *thread) {
     uint64_t now_ms = process_now_ms(process);
     if (worker->maintain_at_ms <= now_ms)
         worker->maintain_at_ms = store_maintain(process->store, worker->index, now_ms);
-    uint64_t next_ms = lane_turn(worker->lane, now_ms);
-    lane_send(worker->lane, UINT32_MAX);
+    uint64_t next_ms = dataplane_worker_turn(worker->data_worker, now_ms);
+    dataplane_worker_send(worker->data_worker, UINT32_MAX);
     if (process->ring) {
         worker->cluster_id = process->ring->cluster_id;
         worker->epoch = process->ring->epoch;
@@ -103,35 +104,35 @@ static struct store *create_store(struct process *process) {
 }
 
 void workers_start(struct process *process) {
-    process->worker_count = process->node->lanes;
+    process->worker_count = process->node->worker_count;
     process->store = create_store(process);
-    struct lanes_config config = {.store = process->store,
-                                  .count = process->worker_count,
-                                  .vnodes = process->world->config.vnodes,
-                                  .max_value_bytes = process->world->config.max_value_bytes,
-                                  .request_timeout_ms = REQUEST_TIMEOUT_MS,
-                                  .clustered = true,
-                                  .logger = process_logger(process),
-                                  .report_ready = note_report,
-                                  .context = process};
-    process->lanes = lanes_create(&config, process_now_ms(process));
+    struct dataplane_config config = {.store = process->store,
+                                      .count = process->worker_count,
+                                      .vnodes = process->world->config.vnodes,
+                                      .max_value_bytes = process->world->config.max_value_bytes,
+                                      .request_timeout_ms = REQUEST_TIMEOUT_MS,
+                                      .clustered = true,
+                                      .logger = process_logger(process),
+                                      .report_ready = note_report,
+                                      .context = process};
+    process->dataplane = dataplane_create(&config, process_now_ms(process));
     if (process->world->config.seed % TIGHT_EVERY_SEEDS == TIGHT_EVERY_SEEDS - 1)
-        lanes_limit_memory(process->lanes, TIGHT_MEMORY_BYTES);
+        dataplane_limit_memory(process->dataplane, TIGHT_MEMORY_BYTES);
     for (uint32_t i = 0; i < process->worker_count; i++) {
         struct worker *worker = &process->workers[i];
         worker->thread = (struct thread){.process = process, .turn = take_turn};
         worker->index = i;
-        struct lane_host host = {.wake = wake,
-                                 .dial = dial,
-                                 .send = send_bytes,
-                                 .hang_up = hang_up,
-                                 .context = &worker->thread};
-        worker->lane = lanes_attach(process->lanes, i, &host);
+        struct dataplane_worker_host host = {.wake = wake,
+                                             .dial = dial,
+                                             .send = send_bytes,
+                                             .hang_up = hang_up,
+                                             .context = &worker->thread};
+        worker->data_worker = dataplane_attach(process->dataplane, i, &host);
         thread_wake(&worker->thread);
     }
 }
 
 void workers_stop(struct process *process) {
-    lanes_destroy(process->lanes);
+    dataplane_destroy(process->dataplane);
     store_destroy(process->store);
 }

@@ -1,4 +1,4 @@
-/* The host of a process's store and lanes. */
+/* The host of a process's store and workers. */
 #pragma once
 
 #include "tests/sim/process.h"

@@ -81,7 +81,7 @@ static struct request make_fancy(struct workload *workload, uint32_t key, bool t
     return request;
 }
 
-static void add_request(struct workload *workload, struct batch *batch, bool fancy) {
+static void add_request(struct workload *workload, struct pipeline *pipeline, bool fancy) {
     struct world *world = workload->world;
     bool to_write = world_chance(world, workload->write_percent);
     uint32_t key = pick_key(workload, to_write || fancy);
@@ -92,10 +92,10 @@ static void add_request(struct workload *workload, struct batch *batch, bool fan
         request = (struct request){.op = OP_DELETE};
     else if (to_write)
         request = make_store(workload, OP_SET);
-    batch_add(batch, key, request);
+    pipeline_add(pipeline, key, request);
 }
 
-static void send_batch(void *subject) {
+static void send_pipeline(void *subject) {
     struct workload *workload = subject;
     struct world *world = workload->world;
     struct node *node = &world->nodes[world_below(world, world->config.nodes)];
@@ -106,24 +106,24 @@ static void send_batch(void *subject) {
         1 + (world_below(world, workload->most_requests) * (world_chance(world, 3) ? 8 : 1));
     bool flushes = world_below(world, 1000) < workload->flush_permille;
     uint32_t flush_at = flushes ? world_below(world, count) : count;
-    struct batch *batch = batch_open(node, count);
-    batch->pause_percent = workload->pause_percent;
+    struct pipeline *pipeline = pipeline_open(node, count);
+    pipeline->pause_percent = workload->pause_percent;
     for (uint32_t i = 0; i < count; i++) {
         if (i == flush_at) {
             int32_t delay_s = workload->delays_flushes ? (int32_t)world_below(world, 5) : 0;
-            batch_add(batch, 0, (struct request){.op = OP_FLUSH, .ttl_s = delay_s});
+            pipeline_add(pipeline, 0, (struct request){.op = OP_FLUSH, .ttl_s = delay_s});
         } else {
-            add_request(workload, batch, world_chance(world, workload->fancy_percent));
+            add_request(workload, pipeline, world_chance(world, workload->fancy_percent));
         }
     }
-    batch_send(batch);
+    pipeline_send(pipeline);
 }
 
-void workload_burst(struct workload *workload, uint32_t batches) {
+void workload_burst(struct workload *workload, uint32_t pipelines) {
     struct world *world = workload->world;
-    for (uint32_t i = 0; i < batches; i++)
+    for (uint32_t i = 0; i < pipelines; i++)
         world_post(world, world->now_ns + world_between(world, 0, 8 * world->config.latency_ns),
-                   send_batch, workload);
+                   send_pipeline, workload);
 }
 
 void workload_move_on(struct workload *workload) {
@@ -132,23 +132,23 @@ void workload_move_on(struct workload *workload) {
 
 void workload_preload(struct workload *workload, struct node *via) {
     struct world *world = workload->world;
-    struct batch *batch = batch_open(via, world->config.keys);
+    struct pipeline *pipeline = pipeline_open(via, world->config.keys);
     for (uint32_t key = 0; key < world->config.keys; key++)
-        batch_add(batch, key,
-                  (struct request){.op = OP_SET,
-                                   .value_size = world_below(world, 6000),
-                                   .ttl_s = pick_ttl(workload)});
-    batch_send(batch);
-    batch_await(batch);
+        pipeline_add(pipeline, key,
+                     (struct request){.op = OP_SET,
+                                      .value_size = world_below(world, 6000),
+                                      .ttl_s = pick_ttl(workload)});
+    pipeline_send(pipeline);
+    pipeline_await(pipeline);
 }
 
 static void arrive(void *subject) {
     struct workload *workload = subject;
     struct world *world = workload->world;
-    uint32_t batches = world_chance(world, 25) ? 4 : 1;
-    workload_burst(workload, batches);
+    uint32_t pipelines = world_chance(world, 25) ? 4 : 1;
+    workload_burst(workload, pipelines);
     uint64_t gap_ns = workload->gap_ns;
-    world_post(world, world->now_ns + world_between(world, 0, 2 * gap_ns * batches), arrive,
+    world_post(world, world->now_ns + world_between(world, 0, 2 * gap_ns * pipelines), arrive,
                workload);
 }
 
@@ -157,7 +157,7 @@ static void on_new_epoch(void *subject) {
     struct world *world = workload->world;
     workload_burst(workload, 2);
     for (int i = 0; i < 3; i++)
-        world_post(world, world->now_ns + world_between(world, 0, MS(20)), send_batch, workload);
+        world_post(world, world->now_ns + world_between(world, 0, MS(20)), send_pipeline, workload);
     if (world_chance(world, 10)) workload_move_on(workload);
 }
 

@@ -29,7 +29,7 @@ struct workload {
 struct workload *workload_start(struct world *world);
 
 /* Sends a few more batches within the next milliseconds. */
-void workload_burst(struct workload *workload, uint32_t batches);
+void workload_burst(struct workload *workload, uint32_t pipelines);
 
 /* Leaves the hot keys as they are, and takes others. */
 void workload_move_on(struct workload *workload);

@@ -42,7 +42,7 @@ struct world *world_create(const struct world_config *config) {
                                         .address = i,
                                         .name = i,
                                         .memory_bytes = config->memory_bytes,
-                                        .lanes = WORLD_MAX_LANES,
+                                        .worker_count = WORLD_MAX_WORKERS,
                                         .weight = 64,
                                         .powered = true};
     world->network = network_create(world);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/random.h"
-#include "replication/session.h"
+#include "replication/batch.h"
 #include "ring/agent.h"
 
 #include <stdio.h>
@@ -18,7 +18,7 @@
 #define NEVER UINT64_MAX
 
 enum {
-    WORLD_MAX_LANES = 5,
+    WORLD_MAX_WORKERS = 5,
     CLOCK_DRIFT_PERMILLE = 45, /* either way, which keeps any two rates within 10% */
     REQUEST_TIMEOUT_MS = 3000,
 };
@@ -35,7 +35,7 @@ struct world_config {
     bool evicts;           /* the stores are too small for the keys */
     bool splits;           /* connections deliver bytes in arbitrary pieces */
     bool drifts;           /* clocks differ in rate, and wall clocks in setting */
-    bool agents_only;      /* no stores or lanes: every fill is done at once */
+    bool agents_only;      /* no stores or workers: every fill is done at once */
     FILE *trace;           /* or NULL */
 };
 
@@ -45,7 +45,7 @@ struct node {
     uint32_t index;
     uint32_t address; /* see network_address */
     uint32_t name;    /* "n" and this number; at first its index */
-    uint32_t lanes, zone, expect;
+    uint32_t worker_count, zone, expect;
     uint64_t weight, memory_bytes;
 
     struct process *process; /* NULL while none runs */
@@ -59,8 +59,8 @@ struct node {
     uint64_t disk_slow_until_ns, disk_failing_until_ns, disk_hung_until_ns;
     uint64_t udp_blocked_until_ns;
     uint64_t control_bytes, control_sends; /* packets and messages, ever */
-    uint64_t data_bytes;                   /* that its lanes sent and others read, ever */
-    uint64_t stalls_reported;              /* by its lanes, ever */
+    uint64_t data_bytes;                   /* that its workers sent and others read, ever */
+    uint64_t stalls_reported;              /* by its workers, ever */
 };
 
 /* What clients of trusted nodes are owed, on top of the promises that always hold. */

@@ -1,4 +1,4 @@
-/* One client talking to a small store through the protocols, with no sockets or sessions. The unit
+/* One client talking to a small store through the protocols, with no sockets or batches. The unit
  * tests and the fuzzers share it. */
 #pragma once
 

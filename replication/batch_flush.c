@@ -1,8 +1,8 @@
-/* A flush in a cluster: an inner session writes it to every vnode, a batch at a time. */
-#include "replication/session_internal.h"
+/* A flush in a cluster: an inner batch writes it to every vnode, a batch at a time. */
+#include "replication/batch_internal.h"
 
 /* The client's job keeps the state: `position` is the next vnode, `result` the worst so far, and
- * `inner` the session. */
+ * `inner` the batch. */
 
 static bool note_result(void *context, uint32_t index, const struct request *request,
                         const struct result *result) {
@@ -14,13 +14,13 @@ static bool note_result(void *context, uint32_t index, const struct request *req
 }
 
 static void add_batch(struct job *job) {
-    struct session *inner = job->inner;
+    struct batch *inner = job->inner;
     for (struct request *request;
-         job->position < inner->lane->config->vnodes && (request = session_next(inner));) {
+         job->position < inner->lane->config->vnodes && (request = batch_next(inner));) {
         *request = (struct request){.key = {.data = "", .vnode = (uint16_t)job->position++},
                                     .op = OP_FLUSH,
                                     .ttl_s = job->request.ttl_s};
-        session_add(inner, request);
+        batch_add(inner, request);
         inner->jobs[inner->count - 1].deadline_ms = job->deadline_ms;
     }
     inner->started_ms = job->born_ms;
@@ -30,11 +30,11 @@ static void add_batch(struct job *job) {
 
 static void go_on(void *context) {
     struct job *job = context;
-    struct lane *lane = job->inner->lane;
-    while (session_run(job->inner, lane->now_ms) == SESSION_DONE) {
+    struct dataplane_worker *lane = job->inner->lane;
+    while (batch_run(job->inner, lane->now_ms) == BATCH_DONE) {
         if (job->position == lane->config->vnodes) {
             job->inner->spreads_flush = false;
-            session_close(job->inner);
+            batch_close(job->inner);
             job_finish(lane, job, JOB_ANSWERED);
             return;
         }
@@ -42,13 +42,13 @@ static void go_on(void *context) {
     }
 }
 
-COLD void session_spread_flush(struct job *job) {
-    static const struct session_host host = {note_result, go_on};
-    struct lane *lane = job->session->lane;
+COLD void batch_spread_flush(struct job *job) {
+    static const struct batch_host host = {note_result, go_on};
+    struct dataplane_worker *lane = job->batch->lane;
 
     job->position = 0;
     job->result = (struct result){.status = STATUS_OK};
-    job->inner = session_open(lane, &host, job);
+    job->inner = batch_open(lane, &host, job);
     job->inner->spreads_flush = true;
-    session_make_ready(job->inner);
+    batch_make_ready(job->inner);
 }

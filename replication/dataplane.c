@@ -1,13 +1,13 @@
-/* The group of lanes: all that passes between them and the control plane. */
+/* The group of workers: all that passes between them and the control plane. */
 #include "replication/vnode.h"
 
 #include <stdlib.h>
 
-struct lanes *lanes_create(const struct lanes_config *config, uint64_t now_ms) {
-    CHECK(config->count >= 1 && config->count <= LANES_MAX);
-    struct lanes *lanes = must_calloc(1, sizeof *lanes);
+struct dataplane *dataplane_create(const struct dataplane_config *config, uint64_t now_ms) {
+    CHECK(config->count >= 1 && config->count <= DATAPLANE_MAX_WORKERS);
+    struct dataplane *lanes = must_calloc(1, sizeof *lanes);
     lanes->config = *config;
-    lanes_limit_memory(lanes, SIZE_MAX);
+    dataplane_limit_memory(lanes, SIZE_MAX);
     pthread_mutex_init(&lanes->lock, NULL);
     if (config->clustered) lanes->vnodes = must_calloc(config->vnodes, sizeof *lanes->vnodes);
     for (uint32_t i = 0; i < config->count; i++) lanes->lanes[i] = lane_create(lanes, i, now_ms);
@@ -19,7 +19,7 @@ static void free_report(struct lane_report *report) {
     buffer_free(&report->stalled);
 }
 
-void lanes_destroy(struct lanes *lanes) {
+void dataplane_destroy(struct dataplane *lanes) {
     for (uint32_t i = 0; i < lanes->config.count; i++) {
         lane_destroy(lanes->lanes[i]);
         free_report(&lanes->reports[i]);
@@ -33,20 +33,21 @@ void lanes_destroy(struct lanes *lanes) {
     free(lanes);
 }
 
-struct lane *lanes_attach(struct lanes *lanes, uint32_t index, const struct lane_host *host) {
+struct dataplane_worker *dataplane_attach(struct dataplane *lanes, uint32_t index,
+                                          const struct dataplane_worker_host *host) {
     lanes->lanes[index]->host = *host;
     return lanes->lanes[index];
 }
 
-void lanes_limit_memory(struct lanes *lanes, size_t limit_bytes) {
+void dataplane_limit_memory(struct dataplane *lanes, size_t limit_bytes) {
     budget_set_limit(&lanes->budget, limit_bytes, lanes->config.max_value_bytes);
 }
 
-const struct budget *lanes_budget(const struct lanes *lanes) {
+const struct budget *dataplane_budget(const struct dataplane *lanes) {
     return &lanes->budget;
 }
 
-void lanes_publish_ring(struct lanes *lanes, struct ring *ring, uint64_t wall_us) {
+void dataplane_publish_ring(struct dataplane *lanes, struct ring *ring, uint64_t wall_us) {
     CHECK(ring->vnodes == lanes->config.vnodes);
     pthread_mutex_lock(&lanes->lock);
     struct ring *old = lanes->ring;
@@ -59,7 +60,7 @@ void lanes_publish_ring(struct lanes *lanes, struct ring *ring, uint64_t wall_us
         lanes->lanes[i]->host.wake(lanes->lanes[i]->host.context);
 }
 
-void lanes_publish_lease(struct lanes *lanes, uint64_t until_ms) {
+void dataplane_publish_lease(struct dataplane *lanes, uint64_t until_ms) {
     atomic_store(&lanes->lease_until_ms, until_ms);
 }
 
@@ -68,7 +69,7 @@ static void move_bytes(struct buffer *to, struct buffer *from) {
     buffer_clear(from);
 }
 
-struct data_report lanes_take_report(struct lanes *lanes) {
+struct data_report dataplane_take_report(struct dataplane *lanes) {
     struct lane_report *taken = &lanes->taken;
     buffer_clear(&taken->fills);
     buffer_clear(&taken->stalled);
@@ -94,15 +95,15 @@ struct data_report lanes_take_report(struct lanes *lanes) {
     };
 }
 
-static uint64_t sum(const struct lanes *lanes, enum lane_counter counter) {
+static uint64_t sum(const struct dataplane *lanes, enum lane_counter counter) {
     uint64_t total = 0;
     for (uint32_t i = 0; i < lanes->config.count; i++)
         total += atomic_load_explicit(&lanes->lanes[i]->counters[counter], memory_order_relaxed);
     return total;
 }
 
-void lanes_read_stats(const struct lanes *lanes, struct lanes_stats *stats) {
-    *stats = (struct lanes_stats){
+void dataplane_read_stats(const struct dataplane *lanes, struct dataplane_stats *stats) {
+    *stats = (struct dataplane_stats){
         .peer_requests = sum(lanes, COUNTER_PEER_REQUESTS),
         .forwarded_keys = sum(lanes, COUNTER_FORWARDED_KEYS),
         .request_timeouts = sum(lanes, COUNTER_REQUEST_TIMEOUTS),

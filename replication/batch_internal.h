@@ -1,13 +1,13 @@
-/* The state of a session, and what the rest of replication/ asks of sessions. */
+/* The state of a batch, and what the rest of replication/ asks of batches. */
 #pragma once
 
-#include "replication/lane_internal.h"
-#include "replication/session.h"
+#include "replication/batch.h"
+#include "replication/dataplane_internal.h"
 #include "replication/stage.h"
 
-struct session {
-    struct lane *lane;
-    const struct session_host *host;
+struct batch {
+    struct dataplane_worker *lane;
+    const struct batch_host *host;
     void *context;
 
     struct job *jobs;
@@ -29,28 +29,28 @@ struct session {
     bool rested;        /* it has slept since its last wave */
     bool spreads_flush; /* its requests are one flush, for each vnode */
 
-    /* session_pool.c */
+    /* batch_pool.c */
     uint64_t wake_ms; /* UINT64_MAX unless it is waiting */
     bool ready, listed;
-    struct session *next, *previous, *next_spare, *next_ready;
+    struct batch *next, *previous, *next_spare, *next_ready;
 };
 
-/* A job has ended, here or on another lane. */
-void session_take_back(struct job *job);
+/* A job has ended, here or on another worker. */
+void batch_take_back(struct job *job);
 
 /* A peer has answered a job. The result's bytes are copied. */
-void session_take_reply(struct job *job, const struct result *result);
+void batch_take_reply(struct job *job, const struct result *result);
 
 /* Runs a client's flush as one write to every vnode, and ends the job when all have ended. */
-void session_spread_flush(struct job *job);
+void batch_spread_flush(struct job *job);
 
-/* Has the host resume the session in this turn, or at `wake_ms`. */
-void session_make_ready(struct session *session);
-void session_sleep(struct session *session, uint64_t wake_ms);
+/* Has the host resume the batch in this turn, or at `wake_ms`. */
+void batch_make_ready(struct batch *batch);
+void batch_sleep(struct batch *batch, uint64_t wake_ms);
 
 /* Something has changed that may let a request through. */
-void session_wake_parked(struct lane *lane);
+void batch_wake_parked(struct dataplane_worker *lane);
 
-void session_resume_all(struct lane *lane);
-void session_free_spares(struct lane *lane);
-void session_free_all(struct lane *lane);
+void batch_resume_all(struct dataplane_worker *lane);
+void batch_free_spares(struct dataplane_worker *lane);
+void batch_free_all(struct dataplane_worker *lane);

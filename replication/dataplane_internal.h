@@ -1,9 +1,9 @@
-/* The state of a lane and of its group, for replication/ alone. */
+/* The state of a worker and of its group, for replication/ alone. */
 #pragma once
 
 #include "replication/credit.h"
+#include "replication/dataplane.h"
 #include "replication/job.h"
-#include "replication/lane.h"
 #include "replication/pace.h"
 #include "store/prefetch.h"
 
@@ -15,7 +15,7 @@ enum {
     WAVE_MARKS = 1 << 11, /* see wave.c */
 };
 
-enum { LANES_PER_OWNER = 4, MAX_OWNERS = LANES_MAX / LANES_PER_OWNER };
+enum { WORKERS_PER_OWNER = 4, MAX_OWNERS = DATAPLANE_MAX_WORKERS / WORKERS_PER_OWNER };
 
 enum lane_counter {
     COUNTER_PEER_REQUESTS,
@@ -26,7 +26,7 @@ enum lane_counter {
     COUNTER_COUNT,
 };
 
-/* A lane's part of the next data_report. */
+/* A worker's part of the next data_report. */
 struct lane_report {
     uint64_t cluster_id;
     uint32_t epoch;
@@ -34,27 +34,27 @@ struct lane_report {
     struct buffer stalled; /* of boot ids */
 };
 
-struct lanes {
-    struct lanes_config config;
-    struct lane *lanes[LANES_MAX];
-    struct vnode *vnodes; /* each used only by its owning lane */
+struct dataplane {
+    struct dataplane_config config;
+    struct dataplane_worker *lanes[DATAPLANE_MAX_WORKERS];
+    struct vnode *vnodes; /* each used only by its owning worker */
     _Atomic uint64_t lease_until_ms;
     _Atomic uint64_t ring_serial; /* counts publications */
 
     pthread_mutex_t lock; /* for all below, but the budget */
     struct ring *ring;
     uint64_t wall_us;
-    struct lane_report reports[LANES_MAX];
+    struct lane_report reports[DATAPLANE_MAX_WORKERS];
     struct lane_report taken;
 
     struct budget budget; /* away from what every batch reads, since large requests write it */
 };
 
-struct lane {
-    struct lanes *group;
-    const struct lanes_config *config;
+struct dataplane_worker {
+    struct dataplane *group;
+    const struct dataplane_config *config;
     struct store *store;
-    struct lane_host host;
+    struct dataplane_worker_host host;
     uint32_t index;
     uint32_t owner_count;
 
@@ -104,76 +104,77 @@ struct lane {
     struct job *spare_jobs;
     struct buffer peer_jobs; /* every job ever made for a peer */
 
-    struct session *sessions, *spare_sessions, *first_ready, *last_ready;
-    uint32_t spare_session_count;
-    uint64_t sessions_wake_ms;
+    struct batch *batches, *spare_batches, *first_ready, *last_ready;
+    uint32_t spare_batch_count;
+    uint64_t batches_wake_ms;
     uint32_t wave; /* odd while a batch of requests is being issued */
     uint32_t wave_marks[WAVE_MARKS];
 
     struct prefetcher prefetcher;
 
     bool has_outgoing;
-    struct job_queue outgoing[LANES_MAX];
+    struct job_queue outgoing[DATAPLANE_MAX_WORKERS];
     _Atomic uint64_t counters[COUNTER_COUNT];
 
     pthread_mutex_t mail_lock;
     struct job_queue mail;
 };
 
-/* How many of a node's lanes own vnodes: the first ones, and a power of two. */
+/* How many of a node's workers own vnodes: the first ones, and a power of two. */
 static inline uint32_t lane_count_owners(uint32_t lane_count) {
     uint32_t owners = 1;
-    while (owners * LANES_PER_OWNER < lane_count && owners < MAX_OWNERS) owners *= 2;
+    while (owners * WORKERS_PER_OWNER < lane_count && owners < MAX_OWNERS) owners *= 2;
     return owners;
 }
 
-static inline uint32_t lane_owner_of(const struct lane *lane, uint32_t vnode) {
+static inline uint32_t lane_owner_of(const struct dataplane_worker *lane, uint32_t vnode) {
     return vnode & (lane->owner_count - 1);
 }
 
 /* Takes in the time and the lease, at the start of a batch. */
-static inline void lane_observe(struct lane *lane, uint64_t now_ms) {
+static inline void lane_observe(struct dataplane_worker *lane, uint64_t now_ms) {
     uint64_t until_ms = atomic_load_explicit(&lane->group->lease_until_ms, memory_order_acquire);
     lane->now_ms = MAX_OF(lane->now_ms, now_ms);
     lane->leased = lane->now_ms < until_ms;
     lane->leased_to_ms = MAX_OF(lane->leased_to_ms, until_ms);
 }
 
-/* A key from the lane's prefetcher is about to be used. */
-static inline void lane_reach(struct lane *lane, uint32_t turn, struct key *key) {
+/* A key from the worker's prefetcher is about to be used. */
+static inline void lane_reach(struct dataplane_worker *lane, uint32_t turn, struct key *key) {
     prefetch_reach(&lane->prefetcher, lane->store, turn, key);
 }
 
-static inline void lane_review_by(struct lane *lane, uint64_t at_ms) {
+static inline void lane_review_by(struct dataplane_worker *lane, uint64_t at_ms) {
     lane->review_ms = MIN_OF(lane->review_ms, at_ms);
 }
 
-static inline void lane_review_soon(struct lane *lane) {
+static inline void lane_review_soon(struct dataplane_worker *lane) {
     lane_review_by(lane, lane->now_ms + TICK_MS);
 }
 
-static inline bool lane_is_busy(const struct lane *lane) {
+static inline bool lane_is_busy(const struct dataplane_worker *lane) {
     return lane->now_ms < lane->served_ms + BUSY_FOR_MS;
 }
 
-static inline bool lane_may_read(const struct lane *lane, uint32_t vnode) {
+static inline bool lane_may_read(const struct dataplane_worker *lane, uint32_t vnode) {
     return lane->leased && lane->readable[vnode];
 }
 
 /* Whether this node is the vnode's primary, or will be once the epoch settles. */
-static inline bool lane_is_named_primary(const struct lane *lane, uint32_t vnode) {
+static inline bool lane_is_named_primary(const struct dataplane_worker *lane, uint32_t vnode) {
     const struct ring *ring = lane->ring;
     return ring && ring->current[vnode].count &&
            ring->current[vnode].copies[0].member == ring->self;
 }
 
-static inline void lane_count(struct lane *lane, enum lane_counter counter, uint64_t amount) {
+static inline void lane_count(struct dataplane_worker *lane, enum lane_counter counter,
+                              uint64_t amount) {
     uint64_t old = atomic_load_explicit(&lane->counters[counter], memory_order_relaxed);
     atomic_store_explicit(&lane->counters[counter], old + amount, memory_order_relaxed);
 }
 
 /* The size of the key's value in this node's store, or 0. It does not count as a use. */
-uint32_t lane_peek_size(const struct lane *lane, const struct key *key);
+uint32_t lane_peek_size(const struct dataplane_worker *lane, const struct key *key);
 
-struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms);
-void lane_destroy(struct lane *lane);
+struct dataplane_worker *lane_create(struct dataplane *group, uint32_t index, uint64_t now_ms);
+void lane_destroy(struct dataplane_worker *lane);

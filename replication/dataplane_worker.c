@@ -1,17 +1,17 @@
-/* One lane's life, and its turn of the event loop. */
+/* One worker's life, and its turn of the event loop. */
+#include "replication/batch_internal.h"
 #include "replication/primary.h"
 #include "replication/refill.h"
 #include "replication/review.h"
 #include "replication/serve.h"
-#include "replication/session_internal.h"
 
 #include <stdlib.h>
 
 enum { SWEEP_EVERY_MS = 100 };
 
-struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
-    const struct lanes_config *config = &group->config;
-    struct lane *lane = must_calloc(1, sizeof *lane);
+struct dataplane_worker *lane_create(struct dataplane *group, uint32_t index, uint64_t now_ms) {
+    const struct dataplane_config *config = &group->config;
+    struct dataplane_worker *lane = must_calloc(1, sizeof *lane);
     lane->group = group;
     lane->config = config;
     lane->store = config->store;
@@ -19,7 +19,7 @@ struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
     lane->owner_count = lane_count_owners(config->count);
     lane->now_ms = lane->leased_to_ms = now_ms;
     lane->awake_ms = TICK_MS;
-    lane->review_ms = lane->sessions_wake_ms = UINT64_MAX;
+    lane->review_ms = lane->batches_wake_ms = UINT64_MAX;
     lane->share.budget = &group->budget;
     lane->credit_bytes = CREDIT_BYTES;
     pace_init(&lane->pace);
@@ -30,8 +30,8 @@ struct lane *lane_create(struct lanes *group, uint32_t index, uint64_t now_ms) {
     return lane;
 }
 
-void lane_destroy(struct lane *lane) {
-    session_free_all(lane);
+void lane_destroy(struct dataplane_worker *lane) {
+    batch_free_all(lane);
     serve_free_jobs(lane);
     link_free_all(lane);
     ring_drop(lane->ring);
@@ -40,16 +40,16 @@ void lane_destroy(struct lane *lane) {
     free(lane);
 }
 
-struct budget_share *lane_budget_share(struct lane *lane) {
+struct budget_share *dataplane_worker_budget_share(struct dataplane_worker *lane) {
     return &lane->share;
 }
 
-void lane_free_spares(struct lane *lane) {
-    session_free_spares(lane);
+void dataplane_worker_free_spares(struct dataplane_worker *lane) {
+    batch_free_spares(lane);
 }
 
-static void adopt_ring(struct lane *lane) {
-    struct lanes *group = lane->group;
+static void adopt_ring(struct dataplane_worker *lane) {
+    struct dataplane *group = lane->group;
     struct ring *old = lane->ring;
     pthread_mutex_lock(&group->lock);
     lane->ring = ring_hold(group->ring);
@@ -67,10 +67,10 @@ static void adopt_ring(struct lane *lane) {
     vnode_follow_ring(lane, afresh);
     lane_review_by(lane, 0);
     lane->room_freed = true;
-    session_wake_parked(lane);
+    batch_wake_parked(lane);
 }
 
-static void tick(struct lane *lane) {
+static void tick(struct dataplane_worker *lane) {
     lane->tick_ms = lane->now_ms + TICK_MS;
     lane->awake_ms += TICK_MS;
     lane->ticking = link_tick_all(lane) || budget_is_tight(lane->share.budget);
@@ -83,7 +83,7 @@ static void tick(struct lane *lane) {
     lane->ticking |= lane->needs_sweep || lane->held.first;
 }
 
-uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
+uint64_t dataplane_worker_turn(struct dataplane_worker *lane, uint64_t now_ms) {
     if (!lane->config->clustered) return UINT64_MAX;
     lane->now_ms = MAX_OF(lane->now_ms, now_ms);
     if (atomic_load(&lane->group->ring_serial) != lane->ring_serial) adopt_ring(lane);
@@ -95,30 +95,30 @@ uint64_t lane_turn(struct lane *lane, uint64_t now_ms) {
     if (lane->now_ms >= lane->review_ms) review_vnodes(lane);
     if (lane->room_freed && lane->held.first) primary_release_held(lane);
     lane->room_freed = false;
-    session_resume_all(lane);
+    batch_resume_all(lane);
     uint64_t next_ms = refill_step(lane);
 
     if (lane->ticking) next_ms = MIN_OF(next_ms, lane->tick_ms);
     next_ms = MIN_OF(next_ms, lane->clocks_ms);
-    next_ms = MIN_OF(next_ms, MIN_OF(lane->review_ms, lane->sessions_wake_ms));
+    next_ms = MIN_OF(next_ms, MIN_OF(lane->review_ms, lane->batches_wake_ms));
     return MAX_OF(next_ms, now_ms);
 }
 
-void lane_note_batch(struct lane *lane, uint64_t took_ns) {
+void dataplane_worker_note_batch(struct dataplane_worker *lane, uint64_t took_ns) {
     lane->answered_ms = lane->now_ms;
     pace_note_batch(&lane->pace, took_ns, lane->refills);
 }
 
-bool lane_has_output(const struct lane *lane) {
+bool dataplane_worker_has_output(const struct dataplane_worker *lane) {
     return lane->unsent || lane->has_outgoing;
 }
 
-void lane_send(struct lane *lane, uint32_t most_links) {
+void dataplane_worker_send(struct dataplane_worker *lane, uint32_t most_links) {
     job_post_mail(lane);
     link_send_some(lane, most_links);
 }
 
-NOINLINE uint32_t lane_peek_size(const struct lane *lane, const struct key *key) {
+NOINLINE uint32_t lane_peek_size(const struct dataplane_worker *lane, const struct key *key) {
     struct record record;
     store_lock(lane->store, key->vnode);
     store_export(lane->store, key, lane->now_ms, &record);
@@ -126,7 +126,7 @@ NOINLINE uint32_t lane_peek_size(const struct lane *lane, const struct key *key)
     return record.value.size;
 }
 
-uint64_t lane_count_primary_items(struct lane *lane) {
+uint64_t dataplane_worker_count_primary_items(struct dataplane_worker *lane) {
     uint64_t items = 0;
     for (uint32_t vnode = 0; vnode < lane->config->vnodes; vnode++) {
         if (lane->config->clustered && !lane_is_named_primary(lane, vnode)) continue;

@@ -1,0 +1,20 @@
+# Safeguards of the control plane; see sim_mutant in CMakeLists.txt.
+sim_mutant(sim_settling_at_once ring/control/leader.c "agreed < voter_set_blocking(voters)" "agreed > 99")
+sim_mutant(sim_settling_on_the_new_voters ring/control/leader.c "&view->fsm.previous->voters"
+  "&view->fsm.current->voters" leases)
+sim_mutant(sim_without_min_leased_epoch ring/lease/lease.c "given->items[i].until_ms >= now_ms"
+  "given->items[i].until_ms < now_ms")
+sim_mutant(sim_without_quiet_period ring/control/leasing.c
+  "view_now_ms(view) < leasing->quiet_until_ms" "false" leases)
+sim_mutant(sim_granting_before_catching_up ring/control/leasing.c "!view->has_caught_up" "false"
+  leases)
+sim_mutant(sim_electing_restored_voters ring/control/rollback.c
+  "view->has_caught_up || view->leading_since_ms" "true" restores)
+sim_mutant(sim_without_timelines ring/control/rollback.c "restarted && continuing <"
+  "restarted > 99 && continuing <" restores)
+sim_mutant(sim_joining_any_caller ring/control/bootstrap.c
+  "join_list_leads_to(bootstrap->join_list, uuid)" "true" strangers)
+sim_mutant(sim_with_weightless_majority ring/placement/voter_choice.c
+  "is_weightless = !member->profile.weight" "is_weightless = false" quorum)
+sim_mutant(sim_without_disk_probe ring/control/persistence.c
+  "now_ms >= persistence->ended_ms + DISK_PROBE_MS" "false" quorum)
