@@ -64,20 +64,28 @@ struct address_text address_format(const struct address *address) {
     return out;
 }
 
-void address_put(struct buffer *buffer, const struct address *address) {
+/* The 4 or 16 bytes of the IP address, and then the port, big-endian. */
+void address_put(struct map_writer *map, uint32_t key, const struct address *address) {
+    uint8_t bytes[sizeof address->ip + 2];
+    memcpy(bytes, address->ip, sizeof address->ip);
+    bytes[sizeof address->ip] = (uint8_t)(address->port >> 8);
+    bytes[sizeof address->ip + 1] = (uint8_t)address->port;
     size_t skip = address_is_ipv4(address) ? sizeof ipv4_prefix : 0;
-    wire_put_bytes(buffer, address->ip + skip, sizeof address->ip - skip);
-    wire_put_uint(buffer, address->port);
+    if (address->port) map_put_bytes(map, key, bytes + skip, sizeof bytes - skip);
 }
 
-struct address address_get(struct wire_reader *reader) {
+struct address address_get(struct field field) {
     struct address address = {0};
     size_t size = 0;
-    const char *ip = wire_get_bytes(reader, sizeof address.ip, &size);
-    if (size != sizeof address.ip && size != sizeof address.ip - sizeof ipv4_prefix)
-        size = wire_fail(reader);
+    const uint8_t *bytes = (const uint8_t *)field_bytes(field, sizeof address.ip + 2, &size);
+    if (!size) return address;
+    size_t ip_size = size - 2;
+    if (ip_size != sizeof address.ip && ip_size != sizeof address.ip - sizeof ipv4_prefix) {
+        field_fail(field);
+        return address;
+    }
     memcpy(address.ip, ipv4_prefix, sizeof ipv4_prefix);
-    memcpy(address.ip + sizeof address.ip - size, ip, size);
-    address.port = (uint16_t)wire_get_uint(reader, UINT16_MAX);
+    memcpy(address.ip + sizeof address.ip - ip_size, bytes, ip_size);
+    address.port = (uint16_t)(bytes[ip_size] << 8 | bytes[ip_size + 1]);
     return address;
 }

@@ -1,7 +1,7 @@
 /* A peer's IP address and port, as plain data. */
 #pragma once
 
-#include "base/wire.h"
+#include "base/fields.h"
 
 struct address {
     uint8_t ip[16]; /* IPv6, with IPv4 mapped as ::ffff:a.b.c.d */
@@ -32,5 +32,6 @@ struct address_text address_format_ip(const struct address *address);
 /* "10.0.0.1:11212" or "[fd00::1]:11212". */
 struct address_text address_format(const struct address *address);
 
-void address_put(struct buffer *buffer, const struct address *address);
-struct address address_get(struct wire_reader *reader);
+/* One with port 0 is left out, and is what a missing one reads as. */
+void address_put(struct map_writer *map, uint32_t key, const struct address *address);
+struct address address_get(struct field field);

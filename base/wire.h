@@ -1,4 +1,4 @@
-/* MessagePack, as peers and the state file use it: a flat run of integers and byte strings.
+/* MessagePack, as data links use it: a flat run of integers and byte strings. Maps are in fields.h.
  *
  * Writing is msgpack-c's packer. Reading is a cursor of our own, because msgpack-c's unpacker
  * allocates whatever a message declares. The cursor never allocates or passes its end. Its first
@@ -127,9 +127,8 @@ static inline const char *wire_get_bytes(struct wire_reader *reader, size_t most
     return (const char *)reader->at - *size;
 }
 
-/* The length of a list whose entries follow. More than `most`, or than could follow, is an error.
- */
-size_t wire_get_count(struct wire_reader *reader, size_t most);
+/* Copies and terminates, unless there is a control character: then `text` is left empty. */
+bool wire_copy_text(char *text, const char *data, size_t size);
 
 /* Text, copied to `text` with its terminator. Control characters, or too much, are an error. */
 void wire_get_text(struct wire_reader *reader, char *text, size_t capacity);

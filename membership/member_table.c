@@ -340,7 +340,7 @@ void member_table_forget(struct table *table, uint64_t now_ms) {
 }
 
 /* The freshest news goes first. After NEWS_FANOUT sends it waits its turn at the back. */
-void member_table_put_news(struct table *table, struct buffer *out, size_t most_bytes,
+void member_table_put_news(struct table *table, struct rumour_list *out, size_t most_bytes,
                            uint64_t now_ms) {
     struct member_entry *sent[SWIM_PACKET_BYTES / 8];
     size_t count = 0;
@@ -350,13 +350,8 @@ void member_table_put_news(struct table *table, struct buffer *out, size_t most_
             drop_news(table, entry);
             continue;
         }
-        size_t size = buffer_size(out);
         struct rumour rumour = entry_rumour(entry);
-        packet_put_rumour(out, &rumour);
-        if (buffer_size(out) > most_bytes) {
-            buffer_commit(out, buffer_data(out) + size);
-            break;
-        }
+        if (!rumour_list_add(out, &rumour, most_bytes)) break;
         CHECK(count < COUNT_OF(sent));
         sent[count++] = entry;
     }

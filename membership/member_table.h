@@ -77,7 +77,7 @@ bool member_table_trusts(const struct table *table, const struct packet_header *
 void member_table_forget(struct table *table, uint64_t now_ms);
 
 /* Appends news for as long as `out` stays within `most_bytes`. */
-void member_table_put_news(struct table *table, struct buffer *out, size_t most_bytes,
+void member_table_put_news(struct table *table, struct rumour_list *out, size_t most_bytes,
                            uint64_t now_ms);
 
 /* How many nodes in a row get the same news. */

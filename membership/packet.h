@@ -1,6 +1,4 @@
-/* Gossip's wire format. Packets and messages alike are a header and then rumours to the end.
- *
- * The host's outgoing carries the wire version. */
+/* Gossip's wire format. Packets and messages alike are a map of a header's fields and rumours. */
 #pragma once
 
 #include "membership/swim.h"
@@ -8,12 +6,12 @@
 /* Half the range, so that adding to an incarnation that was received cannot wrap. */
 #define INCARNATION_MAX (UINT64_MAX >> 1)
 
-/* Within one incarnation a later verdict overrides an earlier one. */
+/* Within one incarnation a later verdict overrides an earlier one. These are wire numbers. */
 enum swim_verdict {
-    VERDICT_ALIVE,
-    VERDICT_SUSPECT,
-    VERDICT_SILENT, /* dead, for all that its prober can tell */
-    VERDICT_EXITED, /* dead: its port refuses connections */
+    VERDICT_ALIVE = 0,
+    VERDICT_SUSPECT = 1,
+    VERDICT_SILENT = 2, /* dead, for all that its prober can tell */
+    VERDICT_EXITED = 3, /* dead: its port refuses connections */
 };
 
 /* What is believed of one node. Only the node raises its incarnation: to refute a verdict, to
@@ -32,14 +30,15 @@ struct rumour {
     size_t payload_size;
 };
 
+/* These are wire numbers. A packet of any other kind is dropped. */
 enum packet_kind {
-    PACKET_PING,
-    PACKET_HELLO, /* a ping to a seed or to the dead */
-    PACKET_ACK,
-    PACKET_NEWS,
-    PACKET_EXCHANGE, /* a message with every rumour, that asks for the same back */
-    PACKET_EXCHANGE_REPLY,
-    PACKET_RELAY, /* no header: a node id, and a packet to pass on to that node */
+    PACKET_PING = 0,
+    PACKET_HELLO = 1, /* a ping to a seed or to the dead */
+    PACKET_ACK = 2,
+    PACKET_NEWS = 3,
+    PACKET_EXCHANGE = 4, /* a message with every rumour, that asks for the same back */
+    PACKET_EXCHANGE_REPLY = 5,
+    PACKET_RELAY = 6, /* no header: a node id, and a packet to pass on to that node */
 };
 
 /* Which ping an ack answers. */
@@ -62,16 +61,35 @@ struct packet_header {
 /* Whether `a` overrides `b`, of the same node. */
 bool claim_overrides(const struct claim *a, const struct claim *b);
 
-void packet_put_header(struct buffer *out, const struct packet_header *header);
-void packet_put_rumour(struct buffer *out, const struct rumour *rumour);
-void packet_put_relay(struct buffer *out, uint64_t node_id);
+/* Rumours, encoded. Zeroed, there are none. */
+struct rumour_list {
+    struct buffer bytes;
+    size_t count;
+};
 
-/* Checks all of a packet, reads its header, and leaves `reader` at the first rumour. */
-bool packet_open(struct wire_reader *reader, struct packet_header *header);
+/* Adds one, unless the list would then be larger than `most_bytes`. Returns whether it did. */
+bool rumour_list_add(struct rumour_list *list, const struct rumour *rumour, size_t most_bytes);
 
-/* False at the end. The payload points into the packet. */
-bool packet_next_rumour(struct wire_reader *reader, struct rumour *rumour);
+/* The most that a packet takes beside its rumours, also if it is relayed. */
+enum { PACKET_HEADER_BYTES = 240 };
 
-/* If this is a relay of a well-formed packet, returns whom it is for and leaves `reader` at that
- * packet. Otherwise returns 0 and reads nothing. */
-uint64_t packet_open_relay(struct wire_reader *reader);
+/* Appends the packet. With a `relay_to` that is not 0, its receiver passes it on to that node. */
+void packet_put(struct buffer *out, const struct packet_header *header,
+                const struct rumour_list *rumours, uint64_t relay_to);
+
+/* A packet that is being read. It points into the bytes, and must not move. */
+struct gossip_packet {
+    struct document document;
+    struct packet_header header; /* of a relay, only the kind */
+    struct field rumours;
+    size_t rumour_count;
+
+    uint64_t relay_to;
+    const void *relayed; /* a well-formed packet */
+    size_t relayed_size;
+};
+
+/* Returns whether all of it is well formed. Always close it. */
+bool packet_open(struct gossip_packet *packet, const void *data, size_t size);
+void packet_close(struct gossip_packet *packet);
+struct rumour packet_rumour(const struct gossip_packet *packet, size_t index);

@@ -42,6 +42,7 @@ struct swim {
     struct seeds seeds;
     struct random random;
     struct buffer out;
+    struct rumour_list rumours; /* for `out` */
     uint64_t created_ms, next_period_ms, next_news_ms;
     uint64_t next_greeting_ms; /* before this, meeting a node does not start an exchange */
     uint64_t exchange_ms;      /* when to exchange if digests still differ; 0 while they agree */
@@ -68,6 +69,7 @@ void swim_destroy(struct swim *swim) {
     member_table_free(&swim->table);
     seeds_free(&swim->seeds);
     buffer_free(&swim->out);
+    buffer_free(&swim->rumours.bytes);
     free(swim);
 }
 
@@ -84,10 +86,16 @@ struct outgoing_packet {
 
 static void put_entry(struct swim *swim, const struct member_entry *entry) {
     struct rumour rumour = entry_rumour(entry);
-    packet_put_rumour(&swim->out, &rumour);
+    CHECK(rumour_list_add(&swim->rumours, &rumour, SWIM_MESSAGE_BYTES - PACKET_HEADER_BYTES));
 }
 
-static void begin(struct swim *swim, const struct outgoing_packet *outgoing, uint64_t now_ms) {
+static void begin(struct swim *swim, const struct outgoing_packet *outgoing) {
+    buffer_clear(&swim->rumours.bytes);
+    swim->rumours.count = 0;
+    if (outgoing->introduce) put_entry(swim, swim->table.self);
+}
+
+static void finish(struct swim *swim, const struct outgoing_packet *outgoing, uint64_t now_ms) {
     const struct member_entry *self = swim->table.self;
     const struct member_entry *receiver = entries_find(&swim->table.all, outgoing->node_id);
     struct packet_header header = {
@@ -102,17 +110,18 @@ static void begin(struct swim *swim, const struct outgoing_packet *outgoing, uin
         .echo = outgoing->echo,
     };
     buffer_clear(&swim->out);
-    if (outgoing->via.port) packet_put_relay(&swim->out, outgoing->node_id);
-    packet_put_header(&swim->out, &header);
-    if (outgoing->introduce) put_entry(swim, self);
+    packet_put(&swim->out, &header, &swim->rumours, outgoing->via.port ? outgoing->node_id : 0);
 }
 
 static void send_packet(struct swim *swim, const struct outgoing_packet *outgoing,
                         uint64_t now_ms) {
     const struct swim_host *host = &swim->table.host;
-    begin(swim, outgoing, now_ms);
+    begin(swim, outgoing);
     if (outgoing->with_news)
-        member_table_put_news(&swim->table, &swim->out, SWIM_PACKET_BYTES, now_ms);
+        member_table_put_news(&swim->table, &swim->rumours, SWIM_PACKET_BYTES - PACKET_HEADER_BYTES,
+                              now_ms);
+    finish(swim, outgoing, now_ms);
+    CHECK(buffer_size(&swim->out) <= SWIM_PACKET_BYTES);
     host->send_packet(host->context, outgoing->via.port ? &outgoing->via : &outgoing->to,
                       buffer_data(&swim->out), buffer_size(&swim->out));
 }
@@ -127,9 +136,11 @@ static void send_hello(struct swim *swim, uint64_t node_id, const struct address
 static void send_table(struct swim *swim, enum packet_kind kind, const struct packet_header *peer,
                        uint64_t now_ms) {
     const struct table *table = &swim->table;
-    begin(swim, &(struct outgoing_packet){kind, peer->sender.node_id, .introduce = true}, now_ms);
+    struct outgoing_packet outgoing = {kind, peer->sender.node_id, .introduce = true};
+    begin(swim, &outgoing);
     for (size_t i = 0; i < table->all.count; i++)
         if (table->all.at[i] != table->self) put_entry(swim, table->all.at[i]);
+    finish(swim, &outgoing, now_ms);
     table->host.send_message(table->host.context, &peer->address, buffer_data(&swim->out),
                              buffer_size(&swim->out));
 }
@@ -299,17 +310,20 @@ static void hear(struct swim *swim, const struct rumour *rumour, enum rumour_sou
 }
 
 /* Returns whether the sender is trusted. Anybody is believed about itself. */
-static bool hear_all(struct swim *swim, const struct packet_header *header,
-                     struct wire_reader *reader, enum rumour_source source, uint64_t now_ms) {
-    struct rumour rumour;
-    bool more = packet_next_rumour(reader, &rumour);
-    if (more && rumour.claim.node_id == header->sender.node_id) {
-        hear(swim, &rumour, SOURCE_NEWS, now_ms);
-        more = packet_next_rumour(reader, &rumour);
+static bool hear_all(struct swim *swim, const struct gossip_packet *packet,
+                     enum rumour_source source, uint64_t now_ms) {
+    const struct packet_header *header = &packet->header;
+    size_t next = 0;
+    if (packet->rumour_count) {
+        struct rumour first = packet_rumour(packet, 0);
+        next = first.claim.node_id == header->sender.node_id;
+        if (next) hear(swim, &first, SOURCE_NEWS, now_ms);
     }
     bool trusted = member_table_trusts(&swim->table, header);
-    for (; more && trusted; more = packet_next_rumour(reader, &rumour))
+    for (; trusted && next < packet->rumour_count; next++) {
+        struct rumour rumour = packet_rumour(packet, next);
         hear(swim, &rumour, source, now_ms);
+    }
     if (header->receiver.node_id == swim->table.self->member.node_id)
         member_table_defend(&swim->table, &header->receiver);
     return trusted;
@@ -377,34 +391,40 @@ static void take_ack(struct swim *swim, const struct packet_header *ack, bool tr
     if (trusted && !ack->via.port) compare_tables(swim, ack, now_ms);
 }
 
-void swim_receive_packet(struct swim *swim, const void *data, size_t size, uint64_t now_ms) {
-    if (size > SWIM_PACKET_BYTES || swim->twin.port) return;
-    const struct swim_host *host = &swim->table.host;
-    struct wire_reader reader = wire_read(data, size);
-    const struct member_entry *onward =
-        entries_find(&swim->table.listed, packet_open_relay(&reader));
-    if (wire_left(&reader) < size) {
+static void take_packet(struct swim *swim, const struct gossip_packet *packet, uint64_t now_ms) {
+    const struct packet_header *header = &packet->header;
+    if (header->kind == PACKET_RELAY) {
+        const struct swim_host *host = &swim->table.host;
+        const struct member_entry *onward = entries_find(&swim->table.listed, packet->relay_to);
         if (onward)
-            host->send_packet(host->context, &onward->member.address, reader.at,
-                              wire_left(&reader));
+            host->send_packet(host->context, &onward->member.address, packet->relayed,
+                              packet->relayed_size);
         return;
     }
-    struct packet_header header;
-    if (!packet_open(&reader, &header) || header.kind > PACKET_NEWS) return;
-    bool trusted = hear_all(swim, &header, &reader, SOURCE_NEWS, now_ms);
-    if (header.kind == PACKET_ACK)
-        take_ack(swim, &header, trusted, now_ms);
-    else if (header.kind != PACKET_NEWS)
-        answer_ping(swim, &header, trusted, now_ms);
+    if (header->kind > PACKET_NEWS) return;
+    bool trusted = hear_all(swim, packet, SOURCE_NEWS, now_ms);
+    if (header->kind == PACKET_ACK)
+        take_ack(swim, header, trusted, now_ms);
+    else if (header->kind != PACKET_NEWS)
+        answer_ping(swim, header, trusted, now_ms);
+}
+
+void swim_receive_packet(struct swim *swim, const void *data, size_t size, uint64_t now_ms) {
+    if (size > SWIM_PACKET_BYTES || swim->twin.port) return;
+    struct gossip_packet packet;
+    if (packet_open(&packet, data, size)) take_packet(swim, &packet, now_ms);
+    packet_close(&packet);
 }
 
 void swim_receive_message(struct swim *swim, const void *data, size_t size, uint64_t now_ms) {
     if (size > SWIM_MESSAGE_BYTES || swim->twin.port) return;
-    struct wire_reader reader = wire_read(data, size);
-    struct packet_header header;
-    if (!packet_open(&reader, &header) || header.kind < PACKET_EXCHANGE) return;
-    if (hear_all(swim, &header, &reader, SOURCE_EXCHANGE, now_ms) && header.kind == PACKET_EXCHANGE)
-        send_table(swim, PACKET_EXCHANGE_REPLY, &header, now_ms);
+    struct gossip_packet packet;
+    const struct packet_header *header = &packet.header;
+    if (packet_open(&packet, data, size) &&
+        (header->kind == PACKET_EXCHANGE || header->kind == PACKET_EXCHANGE_REPLY) &&
+        hear_all(swim, &packet, SOURCE_EXCHANGE, now_ms) && header->kind == PACKET_EXCHANGE)
+        send_table(swim, PACKET_EXCHANGE_REPLY, header, now_ms);
+    packet_close(&packet);
 }
 
 /* The host's other events, and its questions */

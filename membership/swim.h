@@ -16,7 +16,7 @@
 #include "base/address.h"
 
 enum {
-    SWIM_PAYLOAD_BYTES = 448,
+    SWIM_PAYLOAD_BYTES = 768,
     SWIM_PACKET_BYTES = 1200,        /* the largest packet */
     SWIM_MESSAGE_BYTES = 2 << 20,    /* the largest message */
     SWIM_MAX_MEMBERS = 2048,         /* beyond it, a newcomer replaces the longest dead, or waits */

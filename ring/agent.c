@@ -6,6 +6,7 @@
 #include "ring/control/status_report.h"
 #include "ring/control/timers.h"
 #include "ring/replica.h"
+#include "ring/state/format_1.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -103,12 +104,23 @@ static void start_replica(struct agent *agent, struct generation generation,
     replica_start(&agent->replica, &context, generation, log);
 }
 
+static const char *load(const void *saved, size_t size, struct identity *identity,
+                        struct consensus_log *log) {
+    struct buffer migrated = {0};
+    const char *error =
+        format_1_migrate(saved, size, &migrated)
+            ? state_file_decode(buffer_data(&migrated), buffer_size(&migrated), identity, log)
+            : state_file_decode(saved, size, identity, log);
+    buffer_free(&migrated);
+    return error;
+}
+
 struct agent *agent_create(const struct agent_config *config, const struct agent_host *host,
                            const void *saved, size_t saved_size, uint64_t now_ms,
                            const char **error) {
     struct identity identity = {.node_id = MAX_OF(config->entropy[0], 1)};
     struct consensus_log log = {0};
-    *error = saved_size ? state_file_decode(saved, saved_size, &identity, &log) : NULL;
+    *error = saved_size ? load(saved, saved_size, &identity, &log) : NULL;
     if (*error) return NULL;
     struct agent *agent = must_calloc(1, sizeof *agent);
     const struct view *view = &agent->replica.view;
@@ -159,12 +171,15 @@ static void make_transition(struct agent *agent, struct transition transition) {
 /* A tick */
 
 static void receive_control(struct agent *agent, const void *data, size_t size) {
+    struct document document;
     struct control_message message;
-    if (!messenger_open(&agent->messenger, data, size, &message)) return;
-    if (message.kind >= CONTROL_INVITE)
-        agent->replica.has_news |= bootstrap_receive(&agent->bootstrap, &message);
-    else
-        replica_receive(&agent->replica, &message);
+    if (messenger_open(&agent->messenger, document_open(&document, data, size), &message)) {
+        if (control_is_for_bootstrap(message.kind))
+            agent->replica.has_news |= bootstrap_receive(&agent->bootstrap, &message);
+        else
+            replica_receive(&agent->replica, &message);
+    }
+    document_close(&document);
 }
 
 static void deliver_to_self(struct agent *agent) {
@@ -221,7 +236,7 @@ static bool is_member(const struct agent *agent) {
 static void review(struct agent *agent) {
     struct replica *replica = &agent->replica;
     replica->has_news = false;
-    make_transition(agent, choose_transition(agent));
+    if (!view_is_outdated(&replica->view)) make_transition(agent, choose_transition(agent));
     if (is_member(agent)) self_state_review(&replica->self, agent->fatal, sizeof agent->fatal);
     announce(agent);
     decommission_review(&agent->decommission, &replica->leasing);
@@ -330,6 +345,10 @@ void agent_report_data(struct agent *agent, const struct data_report *report, ui
     leader_send_report(&agent->messenger, report);
 }
 
+void agent_report_memory(struct agent *agent, struct memory_use memory) {
+    agent->node.memory = memory;
+}
+
 void agent_leave(struct agent *agent, uint64_t now_ms) {
     if (agent->node.is_leaving) return;
     agent->node.is_leaving = agent->replica.has_news = true;
@@ -347,8 +366,8 @@ const char *agent_fatal_error(const struct agent *agent) {
 }
 
 struct cluster_status *agent_read_status(const struct agent *agent, uint64_t now_ms) {
-    struct cluster_status *status =
-        status_report(&agent->replica.self, &agent->replica.leasing, now_ms);
+    struct cluster_status *status = status_report(&agent->replica.self, &agent->replica.leasing,
+                                                  &agent->replica.leader, now_ms);
     obstacles_report(&agent->obstacles, status, now_ms);
     return status;
 }

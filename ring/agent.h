@@ -51,6 +51,9 @@ void agent_saved(struct agent *agent, bool ok, uint64_t now_ms);
 /* From dataplane_take_report. */
 void agent_report_data(struct agent *agent, const struct data_report *report, uint64_t now_ms);
 
+/* A few times a second. The leader decides by it whether lost copies can be rebuilt at once. */
+void agent_report_memory(struct agent *agent, struct memory_use memory);
+
 /* Starts handing this node's copies and vote to the others, ahead of an exit. */
 void agent_leave(struct agent *agent, uint64_t now_ms);
 

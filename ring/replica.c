@@ -13,7 +13,8 @@ static void send_raft(void *context, uint64_t to, const void *data, size_t size)
         if (view_now_ms(view) < peer->contact.retry_ms) return;
         peer->contact.retry_ms = view_now_ms(view) + DEAD_RETRY_MS;
     }
-    buffer_append(messenger_begin(replica->context.messenger, CONTROL_RAFT, to), data, size);
+    struct map_writer *message = messenger_begin(replica->context.messenger, CONTROL_RAFT, to);
+    buffer_append(map_put_key(message, CONTROL_BODY), data, size);
     messenger_send(replica->context.messenger);
 }
 
@@ -30,7 +31,10 @@ static void follow_map(struct replica *replica) {
 static void apply_command(void *context, const void *command, size_t size) {
     struct replica *replica = context;
     const struct cluster_map *before = view_map(&replica->view);
-    if (!fsm_apply(&replica->view.fsm, command, size)) return;
+    if (view_is_outdated(&replica->view)) return;
+    enum fsm_outcome outcome = fsm_apply(&replica->view.fsm, command, size);
+    if (outcome == FSM_OUT_OF_TURN) return;
+    replica->view.met_unreadable_command = outcome == FSM_UNREADABLE;
     note_new_state(replica);
     if (view_map(&replica->view) == before) return;
     follow_map(replica);
@@ -95,12 +99,13 @@ void replica_free(struct replica *replica) {
 
 void replica_receive(struct replica *replica, struct control_message *message) {
     const struct view *view = &replica->view;
-    CHECK(message->kind < CONTROL_INVITE);
+    CHECK(!control_is_for_bootstrap(message->kind));
+    if (view_is_outdated(view)) return;
     if (message->kind == CONTROL_RAFT) {
-        if (consensus_receive(view->consensus, message->from->gossip->node_id, &message->fields,
-                              view_now_ms(view)))
+        if (consensus_receive(view->consensus, message->from->gossip->node_id,
+                              map_field(message->fields, CONTROL_BODY), view_now_ms(view)))
             message->from->contact.heard_ms = view_now_ms(view);
-    } else if (view_map(view) && message->kind < CONTROL_RAFT) {
+    } else if (view_map(view) && control_is_for_leases(message->kind)) {
         replica->has_news |= leasing_receive(&replica->leasing, message);
     } else if (view_map(view) && view_leads(view)) {
         replica->has_news |= leader_receive(&replica->leader, message);

@@ -2,10 +2,34 @@
 
 #include "ring/control/timers.h"
 
+enum {
+    COMMAND_KIND = CONTROL_BODY,
+    COMMAND_SUBJECT = CONTROL_BODY + 1,
+    COMMAND_EPOCH = CONTROL_BODY + 2, /* that the sender has applied */
+};
+
+static bool is_about_a_node(enum admin_command_kind kind) {
+    return kind == ADMIN_DRAIN || kind == ADMIN_UNDRAIN || kind == ADMIN_REMOVE;
+}
+
+/* Why the cluster cannot have the setting, or NULL. */
+static const char *check_setting(enum admin_command_kind kind, uint64_t value) {
+    if (kind == ADMIN_SET_COPIES && (value < 1 || value > RING_MAX_COPIES))
+        return "copies must be from 1 to 5";
+    if (kind == ADMIN_SET_VALUE_LIMIT &&
+        (value < VALUE_LIMIT_LEAST_BYTES || value > VALUE_LIMIT_MOST_BYTES))
+        return "the largest item size must be from 1k to 128m";
+    return NULL;
+}
+
 /* Whether it is done, or no longer possible. */
 static bool is_over(const struct cluster_map *map, const struct pending_command *command) {
     if (command->kind == ADMIN_SET_COPIES)
         return map->copies_ordered && map->settings.copies == command->subject;
+    if (command->kind == ADMIN_SET_VALUE_LIMIT)
+        return map->value_limit_ordered && map->settings.max_value_bytes == command->subject;
+    if (command->kind == ADMIN_FINISH_UPGRADE)
+        return cluster_map_common_features(map).level <= map->features.level;
     uint16_t index = cluster_map_find(map, command->subject);
     if (index == RING_NOBODY) return true;
     const struct member *member = &map->members[index];
@@ -18,8 +42,9 @@ static bool add_pending(struct pending_commands *pending, struct pending_command
     uint32_t at = 0;
     for (; at < pending->count; at++) {
         const struct pending_command *old = &pending->items[at];
-        if (command.kind == ADMIN_SET_COPIES ? old->kind == command.kind
-                                             : old->subject == command.subject)
+        if (is_about_a_node(command.kind)
+                ? is_about_a_node(old->kind) && old->subject == command.subject
+                : old->kind == command.kind)
             break;
     }
     if (at == MAX_PENDING_COMMANDS) return false;
@@ -52,13 +77,15 @@ const char *command_outbox_add(struct command_outbox *outbox, const struct admin
     if (view_lacks_quorum(view)) return "the cluster has no quorum";
     struct pending_command pending = {command->kind, command->number,
                                       view_now_ms(view) + COMMAND_LIFE_MS, false};
-    if (command->kind != ADMIN_SET_COPIES) {
+    const char *refusal = check_setting(command->kind, command->number);
+    if (refusal) return refusal;
+    if (command->kind == ADMIN_FINISH_UPGRADE && cluster_map_is_mixed(map))
+        return "the nodes run different releases: upgrade the rest, or remove those that are gone";
+    if (is_about_a_node(command->kind)) {
         uint16_t index = cluster_map_find_name(map, command->node);
-        const char *refusal = check_node_command(map, command->kind, index);
+        refusal = check_node_command(map, command->kind, index);
         if (refusal) return refusal;
         pending.subject = map->members[index].node_id;
-    } else if (command->number < 1 || command->number > RING_MAX_COPIES) {
-        return "copies must be from 1 to 5";
     }
     if (!add_pending(&outbox->pending, pending)) return "too many orders are waiting: try again";
     outbox->next_send_ms = 0;
@@ -77,11 +104,11 @@ void command_outbox_repeat(struct command_outbox *outbox) {
             *command = pending->items[--pending->count];
         } else if (is_due) {
             command->was_sent = true;
-            struct buffer *message =
+            struct map_writer *message =
                 messenger_begin(outbox->messenger, CONTROL_COMMAND, view->leader_id);
-            wire_put_uint(message, command->kind);
-            wire_put_uint(message, command->subject);
-            wire_put_uint(message, view_map(view)->epoch);
+            map_put_uint(message, COMMAND_KIND, command->kind);
+            map_put_uint(message, COMMAND_SUBJECT, command->subject);
+            map_put_uint(message, COMMAND_EPOCH, view_map(view)->epoch);
             messenger_send(outbox->messenger);
         }
     }
@@ -92,14 +119,16 @@ struct command_inbox command_inbox_begin(uint32_t epoch) {
 }
 
 bool command_inbox_receive(struct command_inbox *inbox, struct control_message *message) {
-    struct wire_reader *reader = &message->fields;
+    struct field fields = message->fields;
     uint64_t from = message->from->gossip->node_id;
     struct pending_command command = {
-        .kind = (enum admin_command_kind)wire_get_uint(reader, ADMIN_SET_COPIES)};
-    command.subject =
-        wire_get_uint(reader, command.kind == ADMIN_SET_COPIES ? RING_MAX_COPIES : UINT64_MAX);
-    uint64_t epoch = wire_get_uint(reader, UINT32_MAX);
-    if (!wire_done(reader) || !command.subject) return false;
+        .kind = (enum admin_command_kind)map_uint(fields, COMMAND_KIND, ADMIN_LAST),
+        .subject = map_u64(fields, COMMAND_SUBJECT)};
+    uint32_t epoch = map_u32(fields, COMMAND_EPOCH);
+    if (!field_is_good(fields) || command.kind == ADMIN_RECOVER ||
+        (is_about_a_node(command.kind) && !command.subject) ||
+        check_setting(command.kind, command.subject))
+        return false;
     /* A repeat that was delayed on its way must not undo a later command given at another node. */
     if (epoch < inbox->changed_epoch && from != inbox->last_sender_id) return false;
     inbox->last_sender_id = from;
@@ -118,6 +147,11 @@ void command_inbox_carry_out(struct command_inbox *inbox, struct draft *draft) {
         if (command->kind == ADMIN_SET_COPIES) {
             next->settings.copies = (uint32_t)command->subject;
             next->copies_ordered = true;
+        } else if (command->kind == ADMIN_SET_VALUE_LIMIT) {
+            next->settings.max_value_bytes = (uint32_t)command->subject;
+            next->value_limit_ordered = true;
+        } else if (command->kind == ADMIN_FINISH_UPGRADE) {
+            next->features = cluster_map_common_features(next);
         } else if (command->kind == ADMIN_REMOVE) {
             member_retire(&next->members[index]);
         } else {

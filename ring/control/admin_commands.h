@@ -10,7 +10,7 @@ enum { MAX_PENDING_COMMANDS = 16 };
 /* A command, with its node looked up. */
 struct pending_command {
     enum admin_command_kind kind;
-    uint64_t subject; /* a node id, or a number of copies */
+    uint64_t subject; /* a node id, or a setting's value */
     uint64_t until_ms;
     /* It is sent at least once even if the map already agrees with it, since an earlier command
      * that it countermands may still be on its way. */

@@ -24,12 +24,27 @@ struct transition transition_to_join(const struct view *view, struct generation 
     return (struct transition){TRANSITION_JOIN, generation};
 }
 
+static bool is_new(const struct peer *peer) {
+    return peer_is_live(peer) && peer->meta.uninitialized && !peer->meta.leaving;
+}
+
+/* A new cluster starts with all the features that its founders know. */
+static struct features founders_features(const struct view *view) {
+    struct features common = view->node->config.profile.features;
+    FOR_EACH_PEER (peer, view->node->swim)
+        if (is_new(peer) && peer->meta.profile.features.level < common.level)
+            common = peer->meta.profile.features;
+    return common;
+}
+
 struct consensus_log bootstrap_first_log(const struct view *view) {
     const struct local_node *node = view->node;
     const struct cluster_map *old = view_map(view);
     struct fsm fsm = {.current = cluster_map_create(old ? &old->settings : &node->config.settings)};
     struct cluster_map *map = fsm.current;
     map->copies_ordered = old && old->copies_ordered;
+    map->value_limit_ordered = old && old->value_limit_ordered;
+    map->features = old ? old->features : founders_features(view);
     map->voters = (struct voter_set){1, {node->id}};
     cluster_map_grow(map);
     map->members[0] = (struct member){
@@ -96,9 +111,9 @@ static bool take_invitation(struct bootstrap *bootstrap, const struct peer *foun
 }
 
 bool bootstrap_receive(struct bootstrap *bootstrap, struct control_message *message) {
-    CHECK(message->kind >= CONTROL_INVITE);
-    uint64_t cluster_id = wire_get_uint(&message->fields, UINT64_MAX);
-    if (!wire_done(&message->fields) || !cluster_id || view_map(view_of(bootstrap))) return false;
+    CHECK(control_is_for_bootstrap(message->kind));
+    uint64_t cluster_id = map_u64(message->fields, CONTROL_BODY);
+    if (!cluster_id || view_map(view_of(bootstrap))) return false;
     if (message->kind == CONTROL_INVITE)
         return take_invitation(bootstrap, message->from, cluster_id);
     if (message->kind == CONTROL_RELEASE) {
@@ -132,10 +147,6 @@ static void keep_promise(struct bootstrap *bootstrap) {
              send_is_due(bootstrap))
         messenger_send_number(bootstrap->messenger, CONTROL_PROMISE, promise->founder_id,
                               promise->cluster_id);
-}
-
-static bool is_new(const struct peer *peer) {
-    return peer_is_live(peer) && peer->meta.uninitialized && !peer->meta.leaving;
 }
 
 static uint32_t count_new(const struct view *view) {

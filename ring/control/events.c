@@ -40,12 +40,25 @@ static void log_still_up(const struct logger *logger, const struct member *old,
                  name);
 }
 
+static void log_waiting(const struct view *view, const struct member *old,
+                        const struct member *new) {
+    if (new->is_awaited && !old->is_awaited)
+        log_line(view_logger(view), LOG_LEVEL_INFO,
+                 "waiting %u s for node %s to return, since its copies do not fit into free memory",
+                 (unsigned)(view->node->config.rebuild_delay_ms / 1000), new->profile.name);
+    if (old->is_awaited && !new->is_awaited && !member_weight(new))
+        log_line(view_logger(view), LOG_LEVEL_WARNING,
+                 "no longer waiting for node %s: rebuilding its copies, and evicting if need be",
+                 old->profile.name);
+}
+
 static void log_member(const struct view *view, uint16_t index) {
     static const struct member nobody;
     const struct logger *logger = view_logger(view);
     const struct cluster_map *before = view->fsm.previous;
     const struct member *old = index < before->member_count ? &before->members[index] : &nobody;
     const struct member *new = &view_map(view)->members[index];
+    log_waiting(view, old, new);
     if (old->up_since && new->up_since)
         log_still_up(logger, old, new);
     else if (old->up_since)
@@ -101,6 +114,14 @@ void events_log_epoch(const struct events *events) {
     if (old->settings.copies != new->settings.copies || old->copies_ordered != new->copies_ordered)
         log_line(logger, LOG_LEVEL_INFO, "keeping %u copies of each item, by an operator's order",
                  new->settings.copies);
+    if (old->settings.max_value_bytes != new->settings.max_value_bytes)
+        log_line(logger, LOG_LEVEL_INFO, "items may now have %u bytes, by an operator's order",
+                 new->settings.max_value_bytes);
+    if (old->features.level != new->features.level)
+        log_line(
+            logger, LOG_LEVEL_INFO,
+            "the upgrade is finished: \"%s\" is in use, and earlier releases can no longer join",
+            new->features.newest);
     if (!voter_set_equal(&old->voters, &new->voters) &&
         voter_set_equal(&new->voters, &view->wanted_voters)) {
         struct buffer names = list_voters(view, &new->voters, false);
@@ -175,6 +196,9 @@ void events_review(struct events *events, const struct leasing *leasing) {
         if (map->settings.copies != view->node->config.settings.copies)
             log_line(logger, LOG_LEVEL_INFO, "--copies %u is ignored: an operator has set %u",
                      view->node->config.settings.copies, map->settings.copies);
+        if (map->settings.max_value_bytes != view->node->config.settings.max_value_bytes)
+            log_line(logger, LOG_LEVEL_INFO, "-I %u is ignored: an operator has set %u",
+                     view->node->config.settings.max_value_bytes, map->settings.max_value_bytes);
     }
     if (events->was_up && view->leader_id && view->leader_id != events->leader_id) {
         events->leader_id = view->leader_id;

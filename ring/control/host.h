@@ -12,10 +12,17 @@ enum {
 struct agent_config {
     struct node_profile profile;
     struct cluster_settings settings;
-    struct address address; /* where peers reach this node */
-    uint32_t expect;        /* found a cluster once this many new nodes have met; 0: only join */
-    uint64_t entropy[4];    /* fresh at each start: ids and timers come from it */
+    struct address address;    /* where peers reach this node */
+    uint32_t expect;           /* found a cluster once this many new nodes have met; 0: only join */
+    uint64_t rebuild_delay_ms; /* see ring/control/rebuild.h; the leader's counts */
+    uint64_t entropy[4];       /* fresh at each start: ids and timers come from it */
     struct logger logger;
+};
+
+/* How full a node's store is. */
+struct memory_use {
+    uint64_t used_bytes, limit_bytes;
+    bool never_evicts; /* -M */
 };
 
 struct agent_host {

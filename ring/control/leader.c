@@ -3,12 +3,21 @@
 #include "ring/control/reconfigure.h"
 #include "ring/control/rollback.h"
 #include "ring/control/timers.h"
+#include "ring/placement/plan.h"
 #include "ring/placement/policy.h"
 
 enum { MAX_FILLS = RING_VNODES * RING_COPY_SLOTS };
 
+enum {
+    REPORT_EPOCH = CONTROL_BODY,
+    REPORT_FILLS = CONTROL_BODY + 1,
+    REPORT_STALLED = CONTROL_BODY + 2
+};
+enum { FILL_PRIMARY_TERM = 0, FILL_REPLICA_EPOCH = 1, FILL_VNODE = 2, FILL_MEMBER = 3 };
+
 struct leader leader_begin(const struct view *view) {
-    return (struct leader){.view = view, .health.view = view};
+    return (struct leader){
+        .view = view, .health.view = view, .rebuild.view = view, .upgrade.view = view};
 }
 
 void leader_free(struct leader *leader) {
@@ -18,6 +27,8 @@ void leader_free(struct leader *leader) {
 
 void leader_follow_map(struct leader *leader) {
     member_health_follow_map(&leader->health);
+    rebuild_follow_map(&leader->rebuild);
+    upgrade_follow_map(&leader->upgrade);
     leader->may_place = true;
 }
 
@@ -32,37 +43,42 @@ void leader_take_office(struct leader *leader) {
 
 void leader_send_report(struct messenger *messenger, const struct data_report *report) {
     if (!report->fill_count && !report->stalled_count) return;
-    struct buffer *message = messenger_begin(messenger, CONTROL_REPORT, messenger->view->leader_id);
-    wire_put_uint(message, report->epoch);
-    wire_put_uint(message, report->fill_count);
+    struct map_writer *message =
+        messenger_begin(messenger, CONTROL_REPORT, messenger->view->leader_id);
+    map_put_uint(message, REPORT_EPOCH, report->epoch);
+    struct buffer *out = map_put_array(message, REPORT_FILLS, report->fill_count);
     for (size_t i = 0; i < report->fill_count; i++) {
         const struct fill_report *fill = &report->fills[i];
-        wire_put_uint(message, fill->primary_term);
-        wire_put_uint(message, fill->replica_epoch);
-        wire_put_uint(message, fill->vnode);
-        wire_put_uint(message, fill->member);
+        struct map_writer map = map_begin(out);
+        map_put_uint(&map, FILL_PRIMARY_TERM, fill->primary_term);
+        map_put_uint(&map, FILL_REPLICA_EPOCH, fill->replica_epoch);
+        map_put_uint(&map, FILL_VNODE, fill->vnode);
+        map_put_uint(&map, FILL_MEMBER, fill->member);
+        map_end(&map);
     }
-    wire_put_uint(message, report->stalled_count);
-    for (size_t i = 0; i < report->stalled_count; i++) wire_put_uint(message, report->stalled[i]);
+    map_put_array(message, REPORT_STALLED, report->stalled_count);
+    for (size_t i = 0; i < report->stalled_count; i++) wire_put_uint(out, report->stalled[i]);
     messenger_send(messenger);
 }
 
 static bool receive_report(struct leader *leader, struct control_message *message) {
-    struct wire_reader *reader = &message->fields;
     uint16_t reporter = view_find_sender(leader->view, message->from);
     if (reporter == RING_NOBODY) return false;
-    uint32_t epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-    for (size_t left = wire_get_count(reader, SIZE_MAX); left; left--) {
-        struct fill_report fill = {.primary_term = (uint32_t)wire_get_uint(reader, UINT32_MAX)};
-        fill.replica_epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-        fill.vnode = (uint16_t)wire_get_uint(reader, RING_VNODES);
-        fill.member = (uint16_t)wire_get_uint(reader, RING_MAX_MEMBERS);
-        if (!reader->failed && array_count(&leader->fills) < MAX_FILLS)
+    uint32_t epoch = map_u32(message->fields, REPORT_EPOCH);
+    struct field fills = map_field(message->fields, REPORT_FILLS);
+    for (size_t i = 0; i < field_count(fills, SIZE_MAX); i++) {
+        struct field map = field_at(fills, i);
+        struct fill_report fill = {map_u32(map, FILL_PRIMARY_TERM),
+                                   map_u32(map, FILL_REPLICA_EPOCH),
+                                   (uint16_t)map_uint(map, FILL_VNODE, RING_VNODES),
+                                   (uint16_t)map_uint(map, FILL_MEMBER, RING_MAX_MEMBERS)};
+        if (field_is_good(map) && array_count(&leader->fills) < MAX_FILLS)
             array_push(&leader->fills, (struct reported_fill){fill, reporter});
     }
-    for (size_t left = wire_get_count(reader, RING_MAX_MEMBERS); left; left--)
+    struct field stalled = map_field(message->fields, REPORT_STALLED);
+    for (size_t i = 0; i < field_count(stalled, SIZE_MAX); i++)
         member_health_note_stall(&leader->health, reporter, epoch,
-                                 wire_get_uint(reader, UINT64_MAX));
+                                 field_uint(field_at(stalled, i), UINT64_MAX));
     return true;
 }
 
@@ -111,7 +127,7 @@ static void open_epoch(struct leader *leader, struct draft *draft) {
     CHECK(!view->fsm.previous);
     draft_check_moves(draft);
     bool members_changed = !cluster_map_same_members(draft->base, next);
-    if (members_changed) policy_plan(next);
+    if (members_changed) plan_update(draft->base, next);
     ARRAY_FOR_EACH (reported, &leader->fills)
         policy_accept_fill(next, &reported->fill, reported->reporter);
     array_clear(&leader->fills);
@@ -152,6 +168,8 @@ void leader_review(struct leader *leader, bool has_lease) {
             draft_edit(&draft)->voters = servers.voters;
         member_health_review(&leader->health, &draft, has_lease);
         command_inbox_carry_out(&leader->commands, &draft);
+        rebuild_review(&leader->rebuild, &draft);
+        upgrade_review(&leader->upgrade, &draft);
     }
     if (!draft.next) {
         if (reconfigure_followers(view, &servers)) return;

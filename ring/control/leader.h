@@ -4,6 +4,8 @@
 
 #include "ring/control/admin_commands.h"
 #include "ring/control/member_health.h"
+#include "ring/control/rebuild.h"
+#include "ring/control/upgrade.h"
 
 /* A fill, and the member that says it is complete. */
 struct reported_fill {
@@ -14,6 +16,8 @@ struct reported_fill {
 struct leader {
     const struct view *view;
     struct member_health health;
+    struct rebuild rebuild;
+    struct upgrade upgrade;
     struct command_inbox commands;
     ARRAY_OF(struct reported_fill) fills;
     uint64_t next_epoch_ms;

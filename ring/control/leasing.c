@@ -2,6 +2,15 @@
 
 #include "ring/control/timers.h"
 
+enum {
+    LEASE_EPOCH = CONTROL_BODY,
+    LEASE_ASKED_MS = CONTROL_BODY + 1,
+    LEASE_HOLDER_BOOT_ID = CONTROL_BODY + 2,
+    LEASE_USED_KIB = CONTROL_BODY + 3,
+    LEASE_LIMIT_KIB = CONTROL_BODY + 4,
+    LEASE_NEVER_EVICTS = CONTROL_BODY + 5,
+};
+
 struct leasing leasing_begin(struct messenger *messenger, const struct agent_host *host,
                              bool may_have_granted) {
     const struct view *view = messenger->view;
@@ -47,6 +56,9 @@ static struct ring *build_ring(const struct view *view) {
     struct ring *ring = ring_create(vnodes, map->member_count, !previous);
     ring->cluster_id = view->generation.cluster_id;
     ring->epoch = map->epoch;
+    ring->copies = map->settings.copies;
+    ring->max_value_bytes = map->settings.max_value_bytes;
+    ring->feature_level = map->features.level;
     ring->self = view->self;
     for (uint16_t i = 0; i < map->member_count; i++) {
         const struct member *member = &map->members[i];
@@ -60,6 +72,7 @@ static struct ring *build_ring(const struct view *view) {
     }
     memcpy(ring->current, map->placements, vnodes * sizeof *ring->current);
     if (previous) memcpy(ring->previous, previous->placements, vnodes * sizeof *ring->previous);
+    memcpy(ring->away, map->away, vnodes * sizeof *ring->away);
     return ring;
 }
 
@@ -77,9 +90,13 @@ static void publish_ring(struct leasing *leasing) {
 /* As a holder */
 
 static void ask(struct leasing *leasing, uint64_t voter, uint32_t epoch) {
-    struct buffer *message = messenger_begin(leasing->messenger, CONTROL_ASK, voter);
-    wire_put_uint(message, epoch);
-    wire_put_uint(message, view_now_ms(leasing->view));
+    struct map_writer *message = messenger_begin(leasing->messenger, CONTROL_ASK, voter);
+    const struct memory_use *memory = &leasing->view->node->memory;
+    map_put_uint(message, LEASE_EPOCH, epoch);
+    map_put_uint(message, LEASE_ASKED_MS, view_now_ms(leasing->view));
+    map_put_uint(message, LEASE_USED_KIB, MIN_OF(memory->used_bytes >> 10, UINT32_MAX));
+    map_put_uint(message, LEASE_LIMIT_KIB, MIN_OF(memory->limit_bytes >> 10, UINT32_MAX));
+    map_put_uint(message, LEASE_NEVER_EVICTS, memory->never_evicts);
     messenger_send(leasing->messenger);
 }
 
@@ -116,11 +133,10 @@ static void renew(struct leasing *leasing, bool is_beat) {
     ask_voters(leasing, leasing->own.active.epoch);
 }
 
-static void take_grant(struct leasing *leasing, uint64_t voter, struct wire_reader *reader) {
-    uint32_t epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-    uint64_t boot_id = wire_get_uint(reader, UINT64_MAX);
-    uint64_t asked_ms = wire_get_uint(reader, INT64_MAX);
-    if (wire_done(reader) && boot_id == leasing->view->node->boot_id)
+static void take_grant(struct leasing *leasing, uint64_t voter, struct field fields) {
+    uint32_t epoch = map_u32(fields, LEASE_EPOCH);
+    uint64_t asked_ms = map_uint(fields, LEASE_ASKED_MS, INT64_MAX);
+    if (map_u64(fields, LEASE_HOLDER_BOOT_ID) == leasing->view->node->boot_id)
         lease_note_grant(&leasing->own, voter, epoch, asked_ms, view_now_ms(leasing->view));
 }
 
@@ -136,11 +152,14 @@ static void complain_if_refused(struct leasing *leasing, bool is_beat) {
 
 /* As a voter */
 
-static void grant(struct leasing *leasing, const struct peer *holder, struct wire_reader *reader) {
+static void grant(struct leasing *leasing, struct peer *holder, struct field fields) {
     const struct view *view = leasing->view;
-    uint32_t holder_epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-    uint64_t asked_ms = wire_get_uint(reader, INT64_MAX);
-    if (!wire_done(reader)) return;
+    uint32_t holder_epoch = map_u32(fields, LEASE_EPOCH);
+    uint64_t asked_ms = map_uint(fields, LEASE_ASKED_MS, INT64_MAX);
+    holder->contact.memory = (struct memory_use){(uint64_t)map_u32(fields, LEASE_USED_KIB) << 10,
+                                                 (uint64_t)map_u32(fields, LEASE_LIMIT_KIB) << 10,
+                                                 map_bool(fields, LEASE_NEVER_EVICTS)};
+    if (!field_is_good(fields)) return;
     uint64_t boot_id = holder->contact.boot_id;
     uint32_t epoch = view_map(view)->epoch;
     grants_raise(&leasing->given, boot_id, holder_epoch);
@@ -149,11 +168,11 @@ static void grant(struct leasing *leasing, const struct peer *holder, struct wir
     if (holder_epoch == LEASE_RELEASED ||
         !grants_give(&leasing->given, boot_id, MAX_OF(epoch, holder_epoch), view_now_ms(view)))
         return;
-    struct buffer *message =
+    struct map_writer *message =
         messenger_begin(leasing->messenger, CONTROL_GRANT, holder->gossip->node_id);
-    wire_put_uint(message, epoch);
-    wire_put_uint(message, boot_id);
-    wire_put_uint(message, asked_ms);
+    map_put_uint(message, LEASE_EPOCH, epoch);
+    map_put_uint(message, LEASE_ASKED_MS, asked_ms);
+    map_put_uint(message, LEASE_HOLDER_BOOT_ID, boot_id);
     messenger_send(leasing->messenger);
 }
 
@@ -170,9 +189,9 @@ static void tell_min_leased_epoch(struct leasing *leasing, bool is_beat) {
     messenger_send_number(leasing->messenger, CONTROL_MIN_LEASED_EPOCH, view->leader_id, epoch);
 }
 
-static bool take_min_leased_epoch(struct peer *voter, struct wire_reader *reader) {
-    uint32_t epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-    if (!wire_done(reader) || epoch <= voter->contact.min_leased_epoch) return false;
+static bool take_min_leased_epoch(struct peer *voter, struct field fields) {
+    uint32_t epoch = map_u32(fields, LEASE_EPOCH);
+    if (epoch <= voter->contact.min_leased_epoch) return false;
     voter->contact.min_leased_epoch = epoch;
     return true;
 }
@@ -186,12 +205,12 @@ void leasing_tick(struct leasing *leasing, bool is_beat) {
 }
 
 bool leasing_receive(struct leasing *leasing, struct control_message *message) {
-    CHECK(view_map(leasing->view) && message->kind < CONTROL_RAFT);
+    CHECK(view_map(leasing->view) && control_is_for_leases(message->kind));
     if (message->kind == CONTROL_MIN_LEASED_EPOCH)
-        return take_min_leased_epoch(message->from, &message->fields);
+        return take_min_leased_epoch(message->from, message->fields);
     if (message->kind == CONTROL_ASK)
-        grant(leasing, message->from, &message->fields);
+        grant(leasing, message->from, message->fields);
     else
-        take_grant(leasing, message->from->gossip->node_id, &message->fields);
+        take_grant(leasing, message->from->gossip->node_id, message->fields);
     return false;
 }

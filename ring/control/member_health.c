@@ -127,6 +127,7 @@ static bool is_name_taken(const struct cluster_map *map, const char *name) {
 static bool may_admit(const struct view *view, const struct draft *draft, const struct peer *peer) {
     return view_is_candidate(view, peer) && hears_boot(view, peer, peer->gossip->boot_id) &&
            consensus_lag(view->consensus, peer->gossip->node_id) <= CONSENSUS_TRAILING &&
+           peer->meta.profile.features.level >= draft_newest(draft)->features.level &&
            !is_name_taken(draft_newest(draft), peer->meta.profile.name) &&
            !cluster_map_refuses(draft_newest(draft), peer->meta.settings, NULL, 0);
 }
@@ -149,7 +150,8 @@ static void review_down(const struct member_health *health, struct draft *draft,
     const struct peer *peer = view_peer(view, member->node_id);
     if (may_admit(view, draft, peer)) {
         admit(draft, index, peer);
-    } else if (member->leaving && !voter_set_includes(&draft->base->voters, member->node_id) &&
+    } else if (member->leaving && !member->is_awaited &&
+               !voter_set_includes(&draft->base->voters, member->node_id) &&
                !voter_set_includes(&draft_newest(draft)->voters, member->node_id)) {
         draft_edit(draft)->members[index] = (struct member){0};
     } else if (is_name_taken(draft->base, member->profile.name) ||
@@ -174,6 +176,9 @@ static void admit_newcomer(const struct view *view, struct draft *draft, const s
         if (draft_newest(draft)->member_count == RING_MAX_MEMBERS) return;
         index = cluster_map_grow(draft_edit(draft));
     }
+    /* Its predecessor goes in the same epoch, so that it takes over just that one's vnodes. */
+    uint16_t namesake = cluster_map_find_name(draft_newest(draft), peer->meta.profile.name);
+    if (namesake != RING_NOBODY) member_retire(&draft_edit(draft)->members[namesake]);
     admit(draft, index, peer);
 }
 

@@ -9,7 +9,8 @@ enum { NODES_PER_ROUND_SKIPPED = 4, URGENT_KNOCKS = 16 };
 /* An obstacle is forgotten once it has not shown for this many knocks, and OBSTACLE_MEMORY_MS. */
 enum { FORGET_KNOCKS = 3 };
 
-enum knock_kind { KNOCK_ASK, KNOCK_ANSWER };
+enum knock_kind { KNOCK_ASK = 0, KNOCK_ANSWER = 1 };
+enum { KNOCK_KIND = 0, KNOCK_SENDER = 1, KNOCK_CLUSTER_UUID = 2, KNOCK_KNOCKED_AT = 3 };
 
 void obstacles_free(struct obstacles *obstacles) {
     array_free(&obstacles->peers);
@@ -65,10 +66,12 @@ static const struct swim_member *self_of(const struct obstacles *obstacles) {
 static void send_knock(const struct obstacles *obstacles, enum knock_kind kind,
                        const struct address *knocked_at, const struct address *to) {
     struct buffer message = {0};
-    wire_put_uint(&message, kind);
-    address_put(&message, &self_of(obstacles)->address);
-    wire_put_uint(&message, self_of(obstacles)->cluster_uuid);
-    address_put(&message, knocked_at);
+    struct map_writer map = map_begin(&message);
+    map_put_uint(&map, KNOCK_KIND, kind);
+    address_put(&map, KNOCK_SENDER, &self_of(obstacles)->address);
+    map_put_uint(&map, KNOCK_CLUSTER_UUID, self_of(obstacles)->cluster_uuid);
+    address_put(&map, KNOCK_KNOCKED_AT, knocked_at);
+    map_end(&map);
     transport_send(obstacles->transport, TRAFFIC_KNOCK, BY_STREAM, to, buffer_data(&message),
                    buffer_size(&message));
     buffer_free(&message);
@@ -90,14 +93,15 @@ void obstacles_knock(struct obstacles *obstacles, const struct cluster_status *s
 }
 
 void obstacles_receive(struct obstacles *obstacles, const void *data, size_t size) {
-    struct wire_reader reader = wire_read(data, size);
-    enum knock_kind kind = (enum knock_kind)wire_get_uint(&reader, KNOCK_ANSWER);
-    struct address sender = address_get(&reader);
-    uint64_t cluster_uuid = wire_get_uint(&reader, UINT64_MAX);
-    struct address knocked_at = address_get(&reader);
+    struct document document;
+    struct field map = document_open(&document, data, size);
+    enum knock_kind kind = (enum knock_kind)map_uint(map, KNOCK_KIND, KNOCK_ANSWER);
+    struct address sender = address_get(map_field(map, KNOCK_SENDER));
+    uint64_t cluster_uuid = map_u64(map, KNOCK_CLUSTER_UUID);
+    struct address knocked_at = address_get(map_field(map, KNOCK_KNOCKED_AT));
     uint64_t own_uuid = self_of(obstacles)->cluster_uuid;
     bool is_other_cluster = cluster_uuid && own_uuid && cluster_uuid != own_uuid;
-    if (!wire_done(&reader) || !sender.port || is_other_cluster) return;
+    if (!document_close(&document) || !sender.port || !knocked_at.port || is_other_cluster) return;
     if (kind == KNOCK_ASK) send_knock(obstacles, KNOCK_ANSWER, &knocked_at, &sender);
     obstacles_note(obstacles, kind == KNOCK_ASK ? &sender : &knocked_at, OBSTACLE_UDP,
                    obstacles->node->now_ms);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "membership/swim.h"
+#include "ring/control/host.h"
 #include "ring/control/node_meta.h"
 
 /* What the control plane's own traffic has shown of a node, in the present generation. */
@@ -12,6 +13,7 @@ struct contact {
     uint64_t retry_ms;         /* when to send again, while it seems dead */
     uint64_t promised_to;      /* the cluster id that it will help to found */
     uint32_t min_leased_epoch; /* as a voter: see ring/lease/lease.h */
+    struct memory_use memory;  /* from its last request for a lease, which every voter gets */
     bool disk_was_logged;
 };
 

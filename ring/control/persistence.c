@@ -27,7 +27,7 @@ void persistence_leave_cluster(struct persistence *persistence) {
 
 static bool is_due(const struct persistence *persistence) {
     uint64_t now_ms = view_now_ms(persistence->view);
-    if (persistence->is_saving) return false;
+    if (persistence->is_saving || view_is_outdated(persistence->view)) return false;
     if (persistence->has_failed) return now_ms >= persistence->ended_ms + DISK_RETRY_MS;
     return persistence->has_changes || consensus_needs_save(persistence->view->consensus) ||
            now_ms >= persistence->ended_ms + DISK_PROBE_MS;

@@ -8,11 +8,33 @@ void self_state_excuse_pause(struct self_state *self) {
     self->name_conflict_ms = 0;
 }
 
-/* Workers must never get a ring that they do not fit. Only the number of copies can be stale. */
+/* Workers must never get a ring that they do not fit. A setting that operators can change may
+ * be stale, so it is checked later. */
 static bool has_other_fixed_settings(const struct view *view, char *fatal, size_t capacity) {
     struct cluster_settings own = view->node->config.settings;
     own.copies = view_map(view)->settings.copies;
+    own.max_value_bytes = view_map(view)->settings.max_value_bytes;
     return cluster_map_refuses(view_map(view), own, fatal, capacity);
+}
+
+static bool is_too_old(const struct view *view, char *fatal, size_t capacity) {
+    const struct features *in_force = &view_map(view)->features;
+    const struct node_profile *own = &view->node->config.profile;
+    if (in_force->level > own->features.level)
+        (void)snprintf(
+            fatal, capacity,
+            "the cluster has finished an upgrade, and uses \"%s\", which release %s does "
+            "not know: start this node with the release that the others run",
+            in_force->newest, own->version);
+    else if (view->met_unreadable_command)
+        (void)snprintf(
+            fatal, capacity,
+            "the cluster has agreed on something that release %s cannot read: start this "
+            "node with the release that the others run",
+            own->version);
+    else
+        return false;
+    return true;
 }
 
 /* Finds out why the leader does not admit this node. */
@@ -44,13 +66,15 @@ static void check_warmth(struct self_state *self, const struct member *member) {
                        !voter_set_includes(&fsm_settled(&view->fsm)->voters, member->node_id);
     if (member->benched)
         self->warm_since = 0;
-    else if (!map->exposed && !map->counts[view->self].awaited && !awaits_vote)
+    else if (!map->exposed && !map->awaited && !map->counts[view->self].missing && !awaits_vote)
         self->warm_since = member->up_since;
 }
 
 void self_state_review(struct self_state *self, char *fatal, size_t capacity) {
     CHECK(view_map(self->view));
-    if (has_other_fixed_settings(self->view, fatal, capacity)) return;
+    if (is_too_old(self->view, fatal, capacity) ||
+        has_other_fixed_settings(self->view, fatal, capacity))
+        return;
     const struct member *member = view_self(self->view);
     self->has_been_up |= member != NULL;
     if (member)

@@ -29,6 +29,12 @@ enum obstacle {
     OBSTACLE_UDP,     /* TCP passes, and datagrams do not */
 };
 
+enum upgrade_state {
+    UPGRADE_NONE,
+    UPGRADE_MIXED,      /* the members run different releases */
+    UPGRADE_REVERSIBLE, /* they all run one, whose new features are not in force yet */
+};
+
 struct node_status {
     uint64_t node_id;
     struct node_profile profile;
@@ -38,6 +44,8 @@ struct node_status {
     bool is_self, is_voter, is_leader;
     bool disk_failing; /* it cannot save its state, or could not a moment ago */
     enum obstacle obstacle;
+    bool is_awaited;       /* its copies are not rebuilt yet, since that would evict */
+    uint64_t wait_left_ms; /* then of --rebuild-delay; with -M the wait goes on after that */
     uint32_t primaries, in_sync, filling, planned; /* vnodes */
 };
 
@@ -51,16 +59,23 @@ struct cluster_status {
     uint32_t log_entries;   /* kept in the Raft log */
     enum obstacle obstacle; /* any one, at a member's or a --join address */
     struct address obstacle_address;
+    struct features features; /* in force */
+    enum upgrade_state upgrade;
+    uint64_t upgrade_left_ms; /* until a reversible one is finished */
     uint32_t node_count;
     struct node_status nodes[]; /* sorted by name */
 };
 
+/* These are wire numbers. */
 enum admin_command_kind {
-    ADMIN_DRAIN,      /* `node` holds nothing until it restarts or is undrained */
-    ADMIN_UNDRAIN,    /* `node` takes its share again */
-    ADMIN_REMOVE,     /* forget `node`, which is down */
-    ADMIN_SET_COPIES, /* to `number` */
-    ADMIN_RECOVER,    /* quorum is lost for good: re-form, empty, from the nodes that answer */
+    ADMIN_DRAIN = 0,      /* `node` holds nothing until it restarts or is undrained */
+    ADMIN_UNDRAIN = 1,    /* `node` takes its share again */
+    ADMIN_REMOVE = 2,     /* forget `node`, which is down */
+    ADMIN_SET_COPIES = 3, /* to `number` */
+    ADMIN_RECOVER = 4,    /* quorum is lost for good: re-form, empty, from the nodes that answer */
+    ADMIN_SET_VALUE_LIMIT = 5, /* to `number` bytes, as -I does */
+    ADMIN_FINISH_UPGRADE = 6,  /* turn on the features that every member knows */
+    ADMIN_LAST = ADMIN_FINISH_UPGRADE,
 };
 
 struct admin_command {

@@ -6,7 +6,7 @@ bool status_is_whole(const struct leasing *leasing, uint64_t now_ms) {
     const struct view *view = leasing->view;
     const struct cluster_map *map = view_map(view);
     if (!map || !view_self(view) || view->fsm.previous || map->misplaced || map->unsteady ||
-        !view->leader_id)
+        map->awaited || !view->leader_id)
         return false;
     const struct consensus_log *log = consensus_read_log(view->consensus);
     if (log->applied != consensus_log_last_index(log))
@@ -43,6 +43,7 @@ static bool add_member(const struct view *view, struct cluster_status *status, u
                              .member = index,
                              .is_voter = voter_set_includes(voters, member->node_id),
                              .disk_failing = peer_is_live(peer) && peer->meta.disk_failing,
+                             .is_awaited = member->is_awaited,
                              .primaries = counts->primaries,
                              .in_sync = counts->in_sync,
                              .filling = counts->filling,
@@ -76,7 +77,7 @@ static int compare_nodes(const void *left, const void *right) {
 }
 
 struct cluster_status *status_report(const struct self_state *self, const struct leasing *leasing,
-                                     uint64_t now_ms) {
+                                     const struct leader *leader, uint64_t now_ms) {
     const struct view *view = self->view;
     const struct cluster_map *map = view_map(view);
     uint16_t member_count = map ? map->member_count : 0;
@@ -92,9 +93,12 @@ struct cluster_status *status_report(const struct self_state *self, const struct
     for (uint16_t i = 0; i < member_count; i++)
         if (map->members[i].node_id) is_ok &= add_member(view, status, i, &voters);
     add_newcomers(view, status);
+    if (map) upgrade_report(&leader->upgrade, status, now_ms);
     for (uint32_t i = 0; i < status->node_count; i++) {
         struct node_status *node = &status->nodes[i];
         node->is_self = node->node_id == view->node->id;
+        if (node->is_awaited)
+            node->wait_left_ms = rebuild_wait_left_ms(&leader->rebuild, node->member, now_ms);
         node->is_leader = node->node_id == view->leader_id;
     }
     qsort(status->nodes, status->node_count, sizeof *status->nodes, compare_nodes);

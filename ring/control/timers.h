@@ -23,6 +23,12 @@ enum {
     SOLE_VOTER_DELAY_MS = 250, /* before all votes but one are taken */
 };
 
+/* Full caches, and upgrades. */
+enum {
+    REBUILD_CHECK_MS = 1000, /* between looks at whether an awaited member's copies would fit */
+    UPGRADE_WAIT_MS = 60 * 60 * 1000,
+};
+
 /* The health of members. */
 enum {
     HEARD_MS = 300,        /* how long a follower's answer shows that it is alive */

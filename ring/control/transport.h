@@ -4,7 +4,7 @@
 
 #include "ring/control/host.h"
 
-enum traffic { TRAFFIC_GOSSIP, TRAFFIC_CONTROL, TRAFFIC_KNOCK };
+enum traffic { TRAFFIC_GOSSIP = 0, TRAFFIC_CONTROL = 1, TRAFFIC_KNOCK = 2 }; /* wire numbers */
 enum carrier { BY_PACKET, BY_STREAM };
 
 /* Set `host`, and zero the rest. */

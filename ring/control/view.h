@@ -16,6 +16,7 @@ struct local_node {
     uint64_t id, boot_id;
     uint64_t started_ms, now_ms;
     bool is_leaving;
+    struct memory_use memory;
     const struct swim *swim;
     struct random *random;
 };
@@ -30,6 +31,7 @@ struct view {
     uint16_t self; /* this boot's member index, up or down, or RING_NOBODY */
     /* It has applied an entry that names this boot, and so all that an earlier boot had applied. */
     bool has_caught_up;
+    bool met_unreadable_command; /* nothing after it has been applied */
 
     struct voter_set wanted_voters; /* by the current map, and the members' disks */
     uint64_t wanted_voters_ms;      /* when they last changed */
@@ -61,6 +63,14 @@ static inline uint64_t view_now_ms(const struct view *view) {
 /* NULL while the state machine is uninitialized. */
 static inline const struct cluster_map *view_map(const struct view *view) {
     return view->fsm.current;
+}
+
+/* Whether the cluster does something that this release does not know. If so, the state machine has
+ * stopped, and what this node holds of it must not be saved, since that may lack parts. */
+static inline bool view_is_outdated(const struct view *view) {
+    return view->met_unreadable_command ||
+           (view_map(view) &&
+            view_map(view)->features.level > view->node->config.profile.features.level);
 }
 
 static inline bool view_leads(const struct view *view) {

@@ -8,6 +8,8 @@ struct cluster_map *cluster_map_create(const struct cluster_settings *settings) 
     map->members = must_calloc(1, sizeof *map->members);
     map->placements = must_calloc(settings->vnodes, sizeof *map->placements);
     map->plan = must_calloc(settings->vnodes, sizeof *map->plan);
+    map->home = must_calloc(settings->vnodes, sizeof *map->home);
+    map->away = must_calloc(settings->vnodes, sizeof *map->away);
     return map;
 }
 
@@ -21,6 +23,8 @@ struct cluster_map *cluster_map_copy(const struct cluster_map *map) {
     copy->members = duplicate(map->members, map->member_count, sizeof *copy->members);
     copy->placements = duplicate(map->placements, vnodes, sizeof *copy->placements);
     copy->plan = duplicate(map->plan, vnodes, sizeof *copy->plan);
+    copy->home = duplicate(map->home, vnodes, sizeof *copy->home);
+    copy->away = duplicate(map->away, vnodes, sizeof *copy->away);
     copy->counts = NULL;
     return copy;
 }
@@ -30,6 +34,8 @@ void cluster_map_destroy(struct cluster_map *map) {
     free(map->members);
     free(map->placements);
     free(map->plan);
+    free(map->home);
+    free(map->away);
     free(map->counts);
     free(map);
 }
@@ -62,19 +68,23 @@ uint16_t cluster_map_grow(struct cluster_map *map) {
 bool cluster_map_refuses(const struct cluster_map *map, struct cluster_settings own, char *text,
                          size_t capacity) {
     if (map->copies_ordered) own.copies = map->settings.copies;
+    if (map->value_limit_ordered) own.max_value_bytes = map->settings.max_value_bytes;
     return settings_differ(&own, &map->settings, text, capacity);
 }
 
 /* One boot has one profile. */
-static bool member_equal(const struct member *a, const struct member *b) {
+bool member_equal(const struct member *a, const struct member *b) {
     return a->node_id == b->node_id && a->boot_id == b->boot_id && a->up_since == b->up_since &&
            a->leaving == b->leaving && a->drained == b->drained && a->benched == b->benched &&
-           a->fault == b->fault;
+           a->fault == b->fault && a->is_awaited == b->is_awaited;
 }
 
 bool cluster_map_same_members(const struct cluster_map *a, const struct cluster_map *b) {
     if (a->member_count != b->member_count || a->settings.copies != b->settings.copies ||
-        a->copies_ordered != b->copies_ordered || !voter_set_equal(&a->voters, &b->voters))
+        a->copies_ordered != b->copies_ordered ||
+        a->settings.max_value_bytes != b->settings.max_value_bytes ||
+        a->value_limit_ordered != b->value_limit_ordered ||
+        a->features.level != b->features.level || !voter_set_equal(&a->voters, &b->voters))
         return false;
     for (uint16_t i = 0; i < a->member_count; i++)
         if (!member_equal(&a->members[i], &b->members[i])) return false;
@@ -93,89 +103,61 @@ bool placement_equal(const struct placement *a, const struct placement *b) {
     return true;
 }
 
-static void put_member(struct buffer *buffer, const struct member *member) {
-    wire_put_uint(buffer, member->node_id);
-    if (!member->node_id) return;
-    wire_put_uint(buffer, member->boot_id);
-    profile_put(buffer, &member->profile);
-    wire_put_uint(buffer, member->up_since);
-    wire_put_uint(buffer, member->leaving);
-    wire_put_uint(buffer, member->drained);
-    wire_put_uint(buffer, member->benched);
-    wire_put_uint(buffer, member->fault);
-}
-
-static struct member get_member(struct wire_reader *reader, uint32_t epoch) {
-    struct member member = {.node_id = wire_get_uint(reader, UINT64_MAX)};
-    if (!member.node_id) return member;
-    member.boot_id = wire_get_uint(reader, UINT64_MAX);
-    member.profile = profile_get(reader);
-    member.up_since = (uint32_t)wire_get_uint(reader, epoch);
-    member.leaving = wire_get_uint(reader, 1);
-    member.drained = wire_get_uint(reader, 1);
-    member.benched = wire_get_uint(reader, 1);
-    member.fault = (enum member_fault)wire_get_uint(reader, FAULT_LEFT);
-    return member;
-}
-
-static void put_vnode(struct buffer *buffer, const struct cluster_map *map, uint32_t vnode) {
-    const struct placement *placement = &map->placements[vnode];
-    wire_put_uint(buffer, placement->primary_term);
-    wire_put_uint(buffer, placement->count);
-    for (uint32_t i = 0; i < placement->count; i++) {
-        const struct ring_copy *copy = &placement->copies[i];
-        wire_put_uint(buffer, copy->replica_epoch);
-        wire_put_uint(buffer, copy->member * 2U + copy->in_sync);
+static bool away_copies_equal(const struct away_copies *a, const struct away_copies *b) {
+    if (a->count != b->count) return false;
+    for (uint32_t i = 0; i < a->count; i++) {
+        const struct away_copy *x = &a->copies[i];
+        const struct away_copy *y = &b->copies[i];
+        if (x->replica_epoch != y->replica_epoch || x->member != y->member ||
+            x->is_last != y->is_last)
+            return false;
     }
-    const struct plan_row *row = &map->plan[vnode];
-    wire_put_uint(buffer, row->count);
-    for (uint16_t i = 0; i < row->count; i++) wire_put_uint(buffer, row->members[i]);
+    return true;
 }
 
-static void get_vnode(struct wire_reader *reader, struct cluster_map *map, uint32_t vnode) {
-    struct placement *placement = &map->placements[vnode];
-    *placement = (struct placement){.primary_term = (uint32_t)wire_get_uint(reader, map->epoch)};
-    placement->count = (uint32_t)wire_get_count(reader, RING_COPY_SLOTS);
-    for (uint32_t i = 0; i < placement->count; i++) {
-        uint32_t replica_epoch = (uint32_t)wire_get_uint(reader, map->epoch);
-        uint64_t holder = wire_get_uint(reader, 2 * RING_MAX_MEMBERS);
-        placement->copies[i] =
-            (struct ring_copy){replica_epoch, (uint16_t)(holder / 2), holder % 2};
-    }
-    struct plan_row *row = &map->plan[vnode];
-    *row = (struct plan_row){.count = (uint16_t)wire_get_count(reader, RING_MAX_COPIES)};
-    for (uint16_t i = 0; i < row->count; i++)
-        row->members[i] = (uint16_t)wire_get_uint(reader, RING_MAX_MEMBERS);
+bool cluster_map_same_vnode(const struct cluster_map *a, const struct cluster_map *b,
+                            uint32_t vnode) {
+    return placement_equal(&a->placements[vnode], &b->placements[vnode]) &&
+           away_copies_equal(&a->away[vnode], &b->away[vnode]) &&
+           plan_row_equal(&a->plan[vnode], &b->plan[vnode]) &&
+           plan_row_equal(&a->home[vnode], &b->home[vnode]);
 }
 
-static bool same_vnode(const struct cluster_map *a, const struct cluster_map *b, uint32_t vnode) {
-    const struct plan_row *x = &a->plan[vnode];
-    const struct plan_row *y = &b->plan[vnode];
-    return placement_equal(&a->placements[vnode], &b->placements[vnode]) && x->count == y->count &&
-           memcmp(x->members, y->members, x->count * sizeof *x->members) == 0;
+static bool counts_for_upgrade(const struct member *member) {
+    return member->node_id && !member_is_retired(member);
 }
 
-/* Changed members, then changed vnodes: each follows its index plus one, and 0 ends the list. */
-void cluster_map_put(struct buffer *buffer, const struct cluster_map *base,
-                     const struct cluster_map *map) {
-    wire_put_uint(buffer, map->epoch);
-    settings_put(buffer, &map->settings);
-    wire_put_uint(buffer, map->copies_ordered);
-    voter_set_put(buffer, &map->voters);
-    wire_put_uint(buffer, map->member_count);
-    for (uint16_t i = 0; i < map->member_count; i++) {
-        if (base && i < base->member_count && member_equal(&base->members[i], &map->members[i]))
-            continue;
-        wire_put_uint(buffer, i + 1U);
-        put_member(buffer, &map->members[i]);
+struct features cluster_map_common_features(const struct cluster_map *map) {
+    const struct features *oldest = NULL;
+    for (const struct member *member = map->members; member < map->members + map->member_count;
+         member++)
+        if (counts_for_upgrade(member) &&
+            (!oldest || member->profile.features.level < oldest->level))
+            oldest = &member->profile.features;
+    return oldest ? *oldest : map->features;
+}
+
+bool cluster_map_is_mixed(const struct cluster_map *map) {
+    const struct node_profile *first = NULL;
+    for (const struct member *member = map->members; member < map->members + map->member_count;
+         member++) {
+        if (!counts_for_upgrade(member)) continue;
+        if (!first) first = &member->profile;
+        if (strcmp(first->version, member->profile.version) != 0 ||
+            first->features.level != member->profile.features.level)
+            return true;
     }
-    wire_put_uint(buffer, 0);
-    for (uint32_t vnode = 0; vnode < map->settings.vnodes; vnode++) {
-        if (base && same_vnode(base, map, vnode)) continue;
-        wire_put_uint(buffer, vnode + 1);
-        put_vnode(buffer, map, vnode);
-    }
-    wire_put_uint(buffer, 0);
+    return false;
+}
+
+static bool names_only_members(const struct cluster_map *map, uint32_t vnode) {
+    const struct plan_row *home = &map->home[vnode];
+    for (uint16_t i = 0; i < home->count; i++)
+        if (home->members[i] >= map->member_count || plan_row_find(home, home->members[i]) != i)
+            return false;
+    for (uint32_t i = 0; i < map->away[vnode].count; i++)
+        if (map->away[vnode].copies[i].member >= map->member_count) return false;
+    return true;
 }
 
 static bool is_up(const struct cluster_map *map, uint16_t member) {
@@ -209,7 +191,7 @@ static bool count_vnode(struct cluster_map *map, uint32_t vnode) {
         const struct ring_copy *copy = placement_find(placement, row->members[i]);
         bool has_it = copy && copy->in_sync;
         map->counts[row->members[i]].planned++;
-        map->counts[row->members[i]].awaited += !has_it;
+        map->counts[row->members[i]].missing += !has_it;
         in_place &= has_it;
     }
     map->misplaced += !in_place;
@@ -217,37 +199,16 @@ static bool count_vnode(struct cluster_map *map, uint32_t vnode) {
     return true;
 }
 
-static bool count_all(struct cluster_map *map) {
+bool cluster_map_derive(struct cluster_map *map) {
     map->counts = must_calloc(map->member_count + 1U, sizeof *map->counts);
-    map->misplaced = map->exposed = map->unsteady = 0;
+    map->misplaced = map->exposed = map->unsteady = map->awaited = 0;
     for (uint16_t i = 0; i < map->member_count; i++) {
         const struct member *member = &map->members[i];
         map->unsteady += member->up_since && (member->leaving || member->benched);
+        map->awaited += member->is_awaited;
+        if (member->is_awaited && !member_is_absent(member)) return false;
     }
     for (uint32_t vnode = 0; vnode < map->settings.vnodes; vnode++)
-        if (!count_vnode(map, vnode)) return false;
+        if (!count_vnode(map, vnode) || !names_only_members(map, vnode)) return false;
     return true;
-}
-
-struct cluster_map *cluster_map_get(struct wire_reader *reader, const struct cluster_map *base) {
-    uint32_t epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX - 1);
-    struct cluster_settings settings = settings_get(reader);
-    if (base && (epoch != base->epoch + 1 || settings.vnodes != base->settings.vnodes))
-        wire_fail(reader);
-    if (reader->failed) return NULL;
-    struct cluster_map *map = base ? cluster_map_copy(base) : cluster_map_create(&settings);
-    map->epoch = epoch;
-    map->settings = settings;
-    map->copies_ordered = wire_get_uint(reader, 1);
-    map->voters = voter_set_get(reader);
-    uint64_t member_count = wire_get_uint(reader, RING_MAX_MEMBERS);
-    while (map->member_count < member_count) cluster_map_grow(map);
-    for (uint64_t next; (next = wire_get_uint(reader, member_count));)
-        map->members[next - 1] = get_member(reader, epoch);
-    for (uint64_t next; (next = wire_get_uint(reader, settings.vnodes));)
-        get_vnode(reader, map, (uint32_t)next - 1);
-    if (!reader->failed && count_all(map)) return map;
-    wire_fail(reader);
-    cluster_map_destroy(map);
-    return NULL;
 }

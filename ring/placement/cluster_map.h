@@ -7,15 +7,16 @@
 #include "ring/placement/settings.h"
 #include "ring/placement/voter_set.h"
 
-/* Why a member last went down or was benched. */
+/* Why a member last went down or was benched. These are wire numbers. */
 enum member_fault {
-    FAULT_NONE,
-    FAULT_SILENT,
-    FAULT_RESTARTED,
-    FAULT_STALLED,     /* a copy stream to or from it does not move */
-    FAULT_UNREACHABLE, /* gossip hears it, and the leader does not */
-    FAULT_NO_LEASE,
-    FAULT_LEFT, /* it was told to stop, which may be for a restart */
+    FAULT_NONE = 0,
+    FAULT_SILENT = 1,
+    FAULT_RESTARTED = 2,
+    FAULT_STALLED = 3,     /* a copy stream to or from it does not move */
+    FAULT_UNREACHABLE = 4, /* gossip hears it, and the leader does not */
+    FAULT_NO_LEASE = 5,
+    FAULT_LEFT = 6, /* it was told to stop, which may be for a restart */
+    FAULT_LAST = FAULT_LEFT,
 };
 
 /* A node keeps its index for as long as it is known. It must be down for a whole epoch before that
@@ -27,29 +28,34 @@ struct member {
     uint32_t up_since; /* 0 while it is down, and so holds nothing */
     bool leaving;      /* up: handing over; down: to be forgotten once it has no vote */
     bool drained, benched;
+    bool is_awaited; /* it is absent, and its copies are not rebuilt elsewhere yet */
     enum member_fault fault;
 };
 
 /* Vnodes, by a member's part in them. */
 struct vnode_counts {
     uint32_t primaries, in_sync, filling, planned;
-    uint32_t awaited; /* planned, and not yet in sync */
+    uint32_t missing; /* planned, and not yet in sync */
 };
 
 struct cluster_map {
     uint32_t epoch;
     struct cluster_settings settings;
-    bool copies_ordered; /* an operator has set them, so --copies no longer has to match */
+    bool copies_ordered;      /* an operator has set them, so --copies no longer has to match */
+    bool value_limit_ordered; /* likewise for -I */
+    struct features features; /* in force */
     struct voter_set voters;
     uint16_t member_count;
     struct member *members;
     struct placement *placements; /* by vnode */
-    struct plan_row *plan;        /* by vnode */
+    struct away_copies *away;     /* by vnode */
+    struct plan_row *plan, *home; /* by vnode; see plan.h */
 
     /* Derived, in a map that was read. */
     struct vnode_counts *counts; /* by member */
     uint32_t misplaced;          /* vnodes that are not as planned, or have no place */
     uint32_t unsteady;           /* members that are up, but leaving or benched */
+    uint32_t awaited;            /* members */
     uint32_t exposed;            /* vnodes with fewer copies in sync than planned */
 };
 
@@ -80,6 +86,22 @@ static inline bool member_is_retired(const struct member *member) {
     return !member->up_since && member->leaving && member->fault != FAULT_LEFT;
 }
 
+/* What the planner would give it if it were up, staying and off the bench. */
+static inline uint64_t member_home_weight(const struct member *member) {
+    return member->drained || member_is_retired(member) ? 0 : member->profile.weight;
+}
+
+/* Whether it can hold nothing now, but would if it came back. */
+static inline bool member_is_absent(const struct member *member) {
+    return member_home_weight(member) && !member_weight(member);
+}
+
+/* Whether it is absent, and its process may still be running with all its items. */
+static inline bool member_may_catch_up(const struct member *member) {
+    return member_is_absent(member) && !member->leaving &&
+           (member->up_since || member->fault == FAULT_SILENT);
+}
+
 static inline void member_retire(struct member *member) {
     member->leaving = true;
     member->fault = FAULT_NONE;
@@ -96,13 +118,18 @@ static inline bool member_may_back_up(const struct member *member) {
 bool cluster_map_refuses(const struct cluster_map *map, struct cluster_settings own, char *text,
                          size_t capacity);
 
-/* Whether the two agree in everything but the epoch, the placements and the plan. */
+/* The newest features that every member knows, those that are down included. */
+struct features cluster_map_common_features(const struct cluster_map *map);
+
+/* Whether the members run different releases. */
+bool cluster_map_is_mixed(const struct cluster_map *map);
+
+/* Whether the two agree in everything but the epoch and the vnodes. */
 bool cluster_map_same_members(const struct cluster_map *a, const struct cluster_map *b);
-
-/* Writes how `map` differs from `base`, and reads that into a new map. A NULL base stands for
- * an empty one. Reading gives NULL, and fails the reader, unless the result is well formed. */
-void cluster_map_put(struct buffer *buffer, const struct cluster_map *base,
-                     const struct cluster_map *map);
-struct cluster_map *cluster_map_get(struct wire_reader *reader, const struct cluster_map *base);
-
+bool cluster_map_same_vnode(const struct cluster_map *a, const struct cluster_map *b,
+                            uint32_t vnode);
+bool member_equal(const struct member *a, const struct member *b);
 bool placement_equal(const struct placement *a, const struct placement *b);
+
+/* Fills in the derived fields. False if the map is not well formed. */
+bool cluster_map_derive(struct cluster_map *map);

@@ -30,6 +30,11 @@ static inline bool plan_row_includes(const struct plan_row *row, uint16_t member
     return plan_row_find(row, member) < row->count;
 }
 
+static inline bool plan_row_equal(const struct plan_row *a, const struct plan_row *b) {
+    return a->count == b->count &&
+           memcmp(a->members, b->members, a->count * sizeof *a->members) == 0;
+}
+
 /* Rewrites `rows`, one a vnode, from the plan so far (zeroed at first) into the new plan. Old rows
  * may name members that now have no weight. A plan that is already right is left as it is. */
 void planner_plan(const struct plan_member *members, uint32_t member_count, uint32_t copies,

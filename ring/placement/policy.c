@@ -1,19 +1,5 @@
 #include "ring/placement/policy.h"
 
-#include <stdlib.h>
-
-void policy_plan(struct cluster_map *map) {
-    struct plan_member *members = must_calloc(map->member_count + 1U, sizeof *members);
-    for (uint16_t i = 0; i < map->member_count; i++) {
-        members[i].weight = member_weight(&map->members[i]);
-        for (uint16_t first = 0; first <= i && !members[i].zone; first++)
-            if (members_share_zone(&map->members[i], &map->members[first]))
-                members[i].zone = first + 1U;
-    }
-    planner_plan(members, map->member_count, map->settings.copies, map->plan, map->settings.vnodes);
-    free(members);
-}
-
 void policy_accept_fill(struct cluster_map *next, const struct fill_report *fill,
                         uint16_t reporter) {
     if (fill->vnode >= next->settings.vnodes) return;
@@ -29,10 +15,13 @@ void policy_accept_fill(struct cluster_map *next, const struct fill_report *fill
 
 /* One vnode on its way from one epoch to the next. */
 struct vnode_move {
-    const struct cluster_map *map;
+    const struct cluster_map *old_map, *map;
     const struct placement *old;
     const struct plan_row *row;
     struct placement *new;
+    const struct plan_row *home;
+    struct away_copies *away;
+    bool lost_every_copy;
 };
 
 static bool was_in_sync(const struct vnode_move *move, uint16_t member) {
@@ -69,12 +58,13 @@ static uint32_t fitness(const struct vnode_move *move, uint32_t at) {
     return move->row->members[0] == index ? 4 : 3;
 }
 
-static void fail_over(const struct vnode_move *move) {
+static void fail_over(struct vnode_move *move) {
     struct placement *new = move->new;
     uint32_t best = 0;
     for (uint32_t i = 1; i < new->count; i++)
         if (fitness(move, i) > fitness(move, best)) best = i;
     if (!new->count || !fitness(move, best)) {
+        move->lost_every_copy = new->count > 0;
         *new = (struct placement){0};
         if (!move->row->count) return;
         uint32_t epoch = move->map->epoch;
@@ -123,17 +113,71 @@ static void add_copies(const struct vnode_move *move) {
     }
 }
 
+/* After a vnode began again empty, a copy from before that has caught up has more than the others.
+ * It becomes the primary, and they are dropped, to be filled from it. Returns whether that was now.
+ */
+static bool restore_from_last_copy(const struct vnode_move *move) {
+    struct placement *new = move->new;
+    const struct away_copy *last = NULL;
+    for (const struct away_copy *copy = move->away->copies;
+         copy < move->away->copies + move->away->count; copy++) {
+        const struct ring_copy *kept = placement_find(new, copy->member);
+        if (copy->is_last && kept && was_in_sync(move, copy->member) &&
+            !move->map->members[copy->member].benched && (!last || kept == new->copies))
+            last = copy;
+    }
+    if (!last || move->lost_every_copy) return false;
+    uint32_t at = (uint32_t)(placement_find(new, last->member) - new->copies);
+    if (at) promote(move, at);
+    for (uint32_t i = new->count - 1; i > 0; i--) {
+        const struct away_copy *other = away_copies_find(move->away, new->copies[i].member);
+        if (new->copies[i].in_sync && !(other && other->is_last)) drop_copy(new, i);
+    }
+    for (uint32_t i = 0; i < move->away->count; i++) move->away->copies[i].is_last = false;
+    return true;
+}
+
+static bool may_still_catch_up(const struct vnode_move *move, uint16_t index) {
+    const struct member *member = &move->map->members[index];
+    return plan_row_includes(move->home, index) && !was_in_sync(move, index) &&
+           member->boot_id == move->old_map->members[index].boot_id &&
+           (member_weight(member) || member_may_catch_up(member));
+}
+
+/* What a copy has missed is known only to the copies that stayed, and is lost with them. */
+static void list_away_copies(const struct vnode_move *move) {
+    struct away_copies before = *move->away;
+    struct away_copies *away = move->away;
+    *away = (struct away_copies){0};
+    for (uint32_t i = 0; i < before.count && !move->lost_every_copy; i++)
+        if (may_still_catch_up(move, before.copies[i].member))
+            away->copies[away->count++] = before.copies[i];
+    for (const struct ring_copy *copy = move->old->copies;
+         copy < move->old->copies + move->old->count; copy++)
+        if (copy->in_sync && !placement_find(move->new, copy->member) &&
+            away->count < RING_MAX_COPIES && plan_row_includes(move->home, copy->member) &&
+            member_may_catch_up(&move->map->members[copy->member]))
+            away->copies[away->count++] =
+                (struct away_copy){copy->replica_epoch, copy->member, move->lost_every_copy};
+}
+
 bool policy_place(const struct cluster_map *old, struct cluster_map *next) {
     bool changed = false;
     for (uint32_t vnode = 0; vnode < next->settings.vnodes; vnode++) {
-        struct vnode_move move = {next, &old->placements[vnode], &next->plan[vnode],
-                                  &next->placements[vnode]};
+        struct vnode_move move = {.old_map = old,
+                                  .map = next,
+                                  .old = &old->placements[vnode],
+                                  .row = &next->plan[vnode],
+                                  .new = &next->placements[vnode],
+                                  .home = &next->home[vnode],
+                                  .away = &next->away[vnode]};
         fail_over(&move);
-        if (move.row->count) {
+        if (!restore_from_last_copy(&move) && move.row->count) {
             finish_move(&move);
             add_copies(&move);
         }
-        changed |= !placement_equal(move.old, move.new);
+        list_away_copies(&move);
+        changed |= !cluster_map_same_vnode(old, next, vnode);
     }
     return changed;
 }

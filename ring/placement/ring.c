@@ -13,6 +13,7 @@ struct ring *ring_create(uint32_t vnodes, uint16_t member_count, bool settled) {
     ring->members = must_calloc(member_count, sizeof *ring->members);
     ring->current = must_calloc(settled ? vnodes : 2 * vnodes, sizeof *ring->current);
     ring->previous = settled ? ring->current : ring->current + vnodes;
+    ring->away = must_calloc(vnodes, sizeof *ring->away);
     return ring;
 }
 
@@ -25,12 +26,19 @@ void ring_drop(struct ring *ring) {
     if (!ring || atomic_fetch_sub_explicit(&ring->holders, 1, memory_order_acq_rel) != 1) return;
     free(ring->members);
     free(ring->current);
+    free(ring->away);
     free(ring);
 }
 
 const struct ring_copy *placement_find(const struct placement *placement, uint32_t member) {
     for (uint32_t i = 0; i < placement->count; i++)
         if (placement->copies[i].member == member) return &placement->copies[i];
+    return NULL;
+}
+
+const struct away_copy *away_copies_find(const struct away_copies *away, uint32_t member) {
+    for (uint32_t i = 0; i < away->count; i++)
+        if (away->copies[i].member == member) return &away->copies[i];
     return NULL;
 }
 

@@ -47,18 +47,39 @@ struct placement {
     struct ring_copy copies[RING_COPY_SLOTS];
 };
 
+/* A copy that was in sync until its node fell silent or was benched. That boot still has it, so it
+ * keeps the items, and the other copies remember which keys it misses. It is listed from the epoch
+ * that drops it until the one after that in which its successor on that node is in sync, or until
+ * there is no hope of that. */
+struct away_copy {
+    uint32_t replica_epoch; /* that it had */
+    uint16_t member;
+    /* No copy stayed, so the vnode began again empty. Once this one has caught up it becomes the
+     * primary, and the copies that lack its items are filled again. */
+    bool is_last;
+};
+
+struct away_copies {
+    uint32_t count;
+    struct away_copy copies[RING_MAX_COPIES];
+};
+
 struct ring {
     atomic_uint holders;
 
     uint64_t cluster_id; /* when it changes, every copy starts empty */
     uint32_t epoch;
     uint32_t vnodes;
-    uint16_t self; /* this boot's member index, or RING_NOBODY */
+    uint32_t copies;          /* that each vnode should have */
+    uint32_t max_value_bytes; /* that clients may store from now on */
+    uint32_t feature_level;   /* in force: every member knows the features up to it */
+    uint16_t self;            /* this boot's member index, or RING_NOBODY */
     uint16_t member_count;
     bool has_leaver; /* a node is handing over before it exits */
     struct ring_member *members;
     struct placement *current;  /* by vnode */
     struct placement *previous; /* equal to `current` once the epoch has settled */
+    struct away_copies *away;   /* by vnode, in the current epoch */
 };
 
 /* A zeroed snapshot to fill in, held once. If `settled`, `previous` is `current` itself. */
@@ -68,6 +89,7 @@ void ring_drop(struct ring *ring); /* NULL is allowed */
 
 /* The member's copy, or NULL. */
 const struct ring_copy *placement_find(const struct placement *placement, uint32_t member);
+const struct away_copy *away_copies_find(const struct away_copies *away, uint32_t member);
 
 /* Which part of a key places it (--hash-tag). With both characters: what is between them. With only
  * `open`: what precedes its last use. With neither, or if that part is missing or empty: all. */

@@ -2,40 +2,84 @@
 
 #include <stdio.h>
 
+enum {
+    SETTINGS_VNODES = 0,
+    SETTINGS_COPIES = 1,
+    SETTINGS_MAX_VALUE_BYTES = 2,
+    SETTINGS_TAG_OPEN = 3,
+    SETTINGS_TAG_CLOSE = 4,
+};
+
+enum {
+    PROFILE_NAME = 0,
+    PROFILE_ZONE = 1,
+    PROFILE_WEIGHT = 2,
+    PROFILE_WORKERS = 3,
+    PROFILE_CLIENT_PORT = 4,
+    PROFILE_VERSION = 5,
+    PROFILE_FEATURES = 6,
+};
+
+enum { FEATURES_LEVEL = 0, FEATURES_NEWEST = 1 };
+
 void settings_put(struct buffer *buffer, const struct cluster_settings *settings) {
-    wire_put_uint(buffer, settings->vnodes);
-    wire_put_uint(buffer, settings->copies);
-    wire_put_uint(buffer, settings->max_value_bytes);
-    wire_put_uint(buffer, (uint8_t)settings->hash_tag.open);
-    wire_put_uint(buffer, (uint8_t)settings->hash_tag.close);
+    struct map_writer map = map_begin(buffer);
+    map_put_uint(&map, SETTINGS_VNODES, settings->vnodes);
+    map_put_uint(&map, SETTINGS_COPIES, settings->copies);
+    map_put_uint(&map, SETTINGS_MAX_VALUE_BYTES, settings->max_value_bytes);
+    map_put_uint(&map, SETTINGS_TAG_OPEN, (uint8_t)settings->hash_tag.open);
+    map_put_uint(&map, SETTINGS_TAG_CLOSE, (uint8_t)settings->hash_tag.close);
+    map_end(&map);
 }
 
-struct cluster_settings settings_get(struct wire_reader *reader) {
-    struct cluster_settings settings = {.vnodes = (uint32_t)wire_get_uint(reader, RING_VNODES)};
-    settings.copies = (uint32_t)wire_get_uint(reader, RING_MAX_COPIES);
-    settings.max_value_bytes = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-    settings.hash_tag.open = (char)wire_get_uint(reader, UINT8_MAX);
-    settings.hash_tag.close = (char)wire_get_uint(reader, UINT8_MAX);
-    if (!settings.vnodes || !settings.copies) wire_fail(reader);
+struct cluster_settings settings_get(struct field field) {
+    struct cluster_settings settings = {
+        .vnodes = (uint32_t)map_uint(field, SETTINGS_VNODES, RING_VNODES),
+        .copies = (uint32_t)map_uint(field, SETTINGS_COPIES, RING_MAX_COPIES),
+        .max_value_bytes =
+            (uint32_t)map_uint(field, SETTINGS_MAX_VALUE_BYTES, VALUE_LIMIT_MOST_BYTES),
+        .hash_tag = {(char)map_uint(field, SETTINGS_TAG_OPEN, UINT8_MAX),
+                     (char)map_uint(field, SETTINGS_TAG_CLOSE, UINT8_MAX)}};
+    if (!settings.vnodes || !settings.copies) field_fail(field);
     return settings;
 }
 
-void profile_put(struct buffer *buffer, const struct node_profile *profile) {
-    wire_put_text(buffer, profile->name);
-    wire_put_text(buffer, profile->zone);
-    wire_put_uint(buffer, profile->weight);
-    wire_put_uint(buffer, profile->workers);
-    wire_put_uint(buffer, profile->client_port);
+void features_put(struct map_writer *map, uint32_t key, const struct features *features) {
+    if (!features->level) return;
+    struct map_writer inner = map_begin(map_put_key(map, key));
+    map_put_uint(&inner, FEATURES_LEVEL, features->level);
+    map_put_text(&inner, FEATURES_NEWEST, features->newest);
+    map_end(&inner);
 }
 
-struct node_profile profile_get(struct wire_reader *reader) {
-    struct node_profile profile = {0};
-    wire_get_text(reader, profile.name, sizeof profile.name);
-    wire_get_text(reader, profile.zone, sizeof profile.zone);
-    profile.weight = wire_get_uint(reader, UINT64_MAX);
-    profile.workers = (uint16_t)wire_get_uint(reader, UINT16_MAX);
-    profile.client_port = (uint16_t)wire_get_uint(reader, UINT16_MAX);
-    if (!profile.workers) wire_fail(reader);
+struct features features_get(struct field field) {
+    struct features features = {.level = map_u32(field, FEATURES_LEVEL)};
+    field_string(map_field(field, FEATURES_NEWEST), features.newest, sizeof features.newest);
+    return features;
+}
+
+void profile_put(struct buffer *buffer, const struct node_profile *profile) {
+    struct map_writer map = map_begin(buffer);
+    map_put_text(&map, PROFILE_NAME, profile->name);
+    map_put_text(&map, PROFILE_ZONE, profile->zone);
+    map_put_uint(&map, PROFILE_WEIGHT, profile->weight);
+    map_put_uint(&map, PROFILE_WORKERS, profile->workers);
+    map_put_uint(&map, PROFILE_CLIENT_PORT, profile->client_port);
+    map_put_text(&map, PROFILE_VERSION, profile->version);
+    features_put(&map, PROFILE_FEATURES, &profile->features);
+    map_end(&map);
+}
+
+struct node_profile profile_get(struct field field) {
+    struct node_profile profile = {
+        .weight = map_u64(field, PROFILE_WEIGHT),
+        .workers = (uint16_t)map_uint(field, PROFILE_WORKERS, UINT16_MAX),
+        .client_port = (uint16_t)map_uint(field, PROFILE_CLIENT_PORT, UINT16_MAX),
+        .features = features_get(map_field(field, PROFILE_FEATURES))};
+    field_string(map_field(field, PROFILE_NAME), profile.name, sizeof profile.name);
+    field_string(map_field(field, PROFILE_ZONE), profile.zone, sizeof profile.zone);
+    field_string(map_field(field, PROFILE_VERSION), profile.version, sizeof profile.version);
+    if (!profile.workers) field_fail(field);
     return profile;
 }
 

@@ -3,7 +3,21 @@
 
 #include "ring/placement/ring.h"
 
-enum { NODE_NAME_BYTES = 128, ZONE_NAME_BYTES = 64 }; /* with their terminators */
+/* With their terminators. */
+enum { NODE_NAME_BYTES = 128, ZONE_NAME_BYTES = 64, VERSION_BYTES = 32, FEATURE_NAME_BYTES = 32 };
+
+enum { VALUE_LIMIT_LEAST_BYTES = 1 << 10, VALUE_LIMIT_MOST_BYTES = 128 << 20 }; /* -I */
+
+/* A feature is a change to what nodes must understand of each other. They are numbered from 1 in
+ * the order of their release, so one number says which a node knows, or which a cluster has in
+ * force. A node uses a feature only once it is in force. */
+struct features {
+    uint32_t level;
+    char newest[FEATURE_NAME_BYTES]; /* the name of that one, for nodes that do not know it */
+};
+
+/* What this release knows. */
+#define FEATURES_KNOWN ((struct features){0, ""})
 
 /* The same on every node of a cluster, and kept in the Raft state. */
 struct cluster_settings {
@@ -20,13 +34,17 @@ struct node_profile {
     uint64_t weight;
     uint16_t workers;
     uint16_t client_port;
+    char version[VERSION_BYTES]; /* only shown, never compared for order */
+    struct features features;
 };
 
 /* Reading refuses values that no node can have. */
 void settings_put(struct buffer *buffer, const struct cluster_settings *settings);
-struct cluster_settings settings_get(struct wire_reader *reader);
+struct cluster_settings settings_get(struct field field);
 void profile_put(struct buffer *buffer, const struct node_profile *profile);
-struct node_profile profile_get(struct wire_reader *reader);
+struct node_profile profile_get(struct field field);
+void features_put(struct map_writer *map, uint32_t key, const struct features *features);
+struct features features_get(struct field field);
 
 /* Whether a node's settings differ from its cluster's. If so, `text` says which and what to do. */
 bool settings_differ(const struct cluster_settings *own, const struct cluster_settings *cluster,

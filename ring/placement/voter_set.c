@@ -23,17 +23,17 @@ void voter_set_toggle(struct voter_set *voters, uint64_t id) {
     *place = id;
 }
 
-void voter_set_put(struct buffer *buffer, const struct voter_set *voters) {
-    wire_put_uint(buffer, voters->count);
-    for (uint32_t i = 0; i < voters->count; i++) wire_put_uint(buffer, voters->ids[i]);
+void voter_set_put(struct map_writer *map, uint32_t key, const struct voter_set *voters) {
+    struct buffer *out = map_put_array(map, key, voters->count);
+    for (uint32_t i = 0; i < voters->count; i++) wire_put_uint(out, voters->ids[i]);
 }
 
-struct voter_set voter_set_get(struct wire_reader *reader) {
-    struct voter_set voters = {.count = (uint32_t)wire_get_count(reader, VOTERS_MAX)};
-    if (!voters.count) wire_fail(reader);
+struct voter_set voter_set_get(struct field array) {
+    struct voter_set voters = {.count = (uint32_t)field_count(array, VOTERS_MAX)};
+    if (!voters.count) field_fail(array);
     for (uint32_t i = 0; i < voters.count; i++) {
-        voters.ids[i] = wire_get_uint(reader, UINT64_MAX);
-        if (voters.ids[i] <= (i ? voters.ids[i - 1] : 0)) wire_fail(reader);
+        voters.ids[i] = field_uint(field_at(array, i), UINT64_MAX);
+        if (voters.ids[i] <= (i ? voters.ids[i - 1] : 0)) field_fail(array);
     }
     return voters;
 }

@@ -1,7 +1,7 @@
 /* A set of voting nodes. */
 #pragma once
 
-#include "base/wire.h"
+#include "base/fields.h"
 
 enum { VOTERS_MAX = 7 }; /* five, and room to swap one */
 
@@ -25,5 +25,5 @@ static inline uint32_t voter_set_blocking(const struct voter_set *voters) {
 /* Adds an id that is not in the set, or removes one that is. */
 void voter_set_toggle(struct voter_set *voters, uint64_t id);
 
-void voter_set_put(struct buffer *buffer, const struct voter_set *voters);
-struct voter_set voter_set_get(struct wire_reader *reader); /* an empty set is an error */
+void voter_set_put(struct map_writer *map, uint32_t key, const struct voter_set *voters);
+struct voter_set voter_set_get(struct field array); /* an empty set is an error */

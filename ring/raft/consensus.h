@@ -16,7 +16,7 @@ enum {
 };
 
 struct consensus_host {
-    void (*send)(void *context, uint64_t to, const void *data, size_t size);
+    void (*send)(void *context, uint64_t to, const void *map, size_t size);
 
     /* The state machine. Commands and received states may hold anything. */
     void (*apply)(void *context, const void *command, size_t size);
@@ -41,7 +41,7 @@ void consensus_destroy(struct consensus *consensus);
 void consensus_beat(struct consensus *consensus, uint64_t now_ms);
 
 /* Returns whether it was a follower's answer, which shows that messages pass both ways. */
-bool consensus_receive(struct consensus *consensus, uint64_t from, struct wire_reader *message,
+bool consensus_receive(struct consensus *consensus, uint64_t from, struct field message,
                        uint64_t now_ms);
 
 /* Saving: write out the log, call the first, and call the second once that is durable. After a

@@ -4,68 +4,93 @@
 
 enum { MAX_SAVED_ENTRIES = 1 << 16 };
 
+enum { SERVERS_VOTERS = 0, SERVERS_ALL = 1 };
+enum { LOG_ENTRY_TERM = 0, LOG_ENTRY_KIND = 1, LOG_ENTRY_DATA = 2 };
+
+enum {
+    SNAPSHOT_INDEX = 0,
+    SNAPSHOT_TERM = 1,
+    SNAPSHOT_SERVERS_INDEX = 2,
+    SNAPSHOT_SERVERS = 3,
+    SNAPSHOT_STATE = 4,
+};
+
+enum { LOG_TERM = 0, LOG_VOTED_FOR = 1, LOG_SNAPSHOT = 2, LOG_ENTRIES = 3, LOG_APPLIED = 4 };
+
 void servers_put(struct buffer *buffer, const struct servers *servers) {
-    voter_set_put(buffer, &servers->voters);
-    wire_put_uint(buffer, servers->count);
+    struct map_writer map = map_begin(buffer);
+    voter_set_put(&map, SERVERS_VOTERS, &servers->voters);
+    map_put_array(&map, SERVERS_ALL, servers->count);
     for (uint32_t i = 0; i < servers->count; i++) wire_put_uint(buffer, servers->ids[i]);
+    map_end(&map);
 }
 
 bool servers_decode(const void *data, size_t size, struct servers *servers) {
-    struct wire_reader reader = wire_read(data, size);
-    servers->voters = voter_set_get(&reader);
-    servers->count = (uint32_t)wire_get_count(&reader, CONSENSUS_LOG_MAX_SERVERS);
+    struct document document;
+    struct field map = document_open(&document, data, size);
+    struct field all = map_field(map, SERVERS_ALL);
+    servers->voters = voter_set_get(map_field(map, SERVERS_VOTERS));
+    servers->count = (uint32_t)field_count(all, CONSENSUS_LOG_MAX_SERVERS);
     uint32_t voting = 0;
     for (uint32_t i = 0; i < servers->count; i++) {
-        servers->ids[i] = wire_get_uint(&reader, UINT64_MAX);
-        if (servers->ids[i] <= (i ? servers->ids[i - 1] : 0)) return false;
+        servers->ids[i] = field_uint(field_at(all, i), UINT64_MAX);
+        if (servers->ids[i] <= (i ? servers->ids[i - 1] : 0)) field_fail(all);
         voting += voter_set_includes(&servers->voters, servers->ids[i]);
     }
-    return wire_done(&reader) && voting == servers->voters.count;
+    return document_close(&document) && voting == servers->voters.count;
 }
 
-static void check_servers(struct wire_reader *reader, const void *data, size_t size) {
+static void check_servers(struct field field, const void *data, size_t size) {
     struct servers servers;
-    if (!servers_decode(data, size, &servers)) wire_fail(reader);
+    if (!servers_decode(data, size, &servers)) field_fail(field);
 }
 
 void log_entry_put(struct buffer *buffer, const struct log_entry *entry) {
-    wire_put_uint(buffer, entry->term);
-    wire_put_uint(buffer, entry->kind);
-    wire_put_bytes(buffer, entry->data, entry->size);
+    struct map_writer map = map_begin(buffer);
+    map_put_uint(&map, LOG_ENTRY_TERM, entry->term);
+    map_put_uint(&map, LOG_ENTRY_KIND, entry->kind);
+    map_put_bytes(&map, LOG_ENTRY_DATA, entry->data, entry->size);
+    map_end(&map);
 }
 
-struct log_entry log_entry_get(struct wire_reader *reader, uint64_t least_term,
-                               uint64_t most_term) {
-    struct log_entry entry = {.term = wire_get_uint(reader, most_term)};
-    entry.kind = (enum entry_kind)wire_get_uint(reader, ENTRY_SERVERS);
-    entry.data = wire_get_bytes(reader, CONSENSUS_LOG_MAX_BYTES, &entry.size);
-    if (entry.term < MAX_OF(least_term, 1)) wire_fail(reader);
-    if (entry.kind == ENTRY_SERVERS) check_servers(reader, entry.data, entry.size);
+struct log_entry log_entry_get(struct field field, uint64_t least_term, uint64_t most_term) {
+    struct log_entry entry = {.term = map_uint(field, LOG_ENTRY_TERM, most_term),
+                              .kind =
+                                  (enum entry_kind)map_uint(field, LOG_ENTRY_KIND, ENTRY_SERVERS)};
+    entry.data =
+        field_bytes(map_field(field, LOG_ENTRY_DATA), CONSENSUS_LOG_MAX_BYTES, &entry.size);
+    if (entry.term < MAX_OF(least_term, 1)) field_fail(field);
+    if (entry.kind == ENTRY_SERVERS) check_servers(field, entry.data, entry.size);
     return entry;
 }
 
 void log_snapshot_put(struct buffer *buffer, const struct log_snapshot *snapshot) {
-    wire_put_uint(buffer, snapshot->index);
-    wire_put_uint(buffer, snapshot->term);
-    wire_put_uint(buffer, snapshot->servers_index);
-    wire_put_bytes(buffer, buffer_data(&snapshot->servers), buffer_size(&snapshot->servers));
-    wire_put_bytes(buffer, buffer_data(&snapshot->state), buffer_size(&snapshot->state));
+    struct map_writer map = map_begin(buffer);
+    map_put_uint(&map, SNAPSHOT_INDEX, snapshot->index);
+    map_put_uint(&map, SNAPSHOT_TERM, snapshot->term);
+    map_put_uint(&map, SNAPSHOT_SERVERS_INDEX, snapshot->servers_index);
+    map_put_bytes(&map, SNAPSHOT_SERVERS, buffer_data(&snapshot->servers),
+                  buffer_size(&snapshot->servers));
+    map_put_bytes(&map, SNAPSHOT_STATE, buffer_data(&snapshot->state),
+                  buffer_size(&snapshot->state));
+    map_end(&map);
 }
 
-static void get_buffer(struct wire_reader *reader, struct buffer *buffer) {
+static void get_buffer(struct field field, struct buffer *buffer) {
     size_t size = 0;
-    const char *data = wire_get_bytes(reader, CONSENSUS_LOG_MAX_BYTES, &size);
+    const char *data = field_bytes(field, CONSENSUS_LOG_MAX_BYTES, &size);
     buffer_append(buffer, data, size);
 }
 
-struct log_snapshot log_snapshot_get(struct wire_reader *reader) {
-    struct log_snapshot snapshot = {.index = wire_get_uint(reader, CONSENSUS_LOG_MAX_NUMBER)};
-    snapshot.term = wire_get_uint(reader, CONSENSUS_LOG_MAX_NUMBER);
-    snapshot.servers_index = wire_get_uint(reader, snapshot.index);
-    get_buffer(reader, &snapshot.servers);
-    get_buffer(reader, &snapshot.state);
-    if (snapshot.index < 2 || !snapshot.term || !snapshot.servers_index) wire_fail(reader);
-    check_servers(reader, buffer_data(&snapshot.servers), buffer_size(&snapshot.servers));
+struct log_snapshot log_snapshot_get(struct field field) {
+    struct log_snapshot snapshot = {
+        .index = map_uint(field, SNAPSHOT_INDEX, CONSENSUS_LOG_MAX_NUMBER),
+        .term = map_uint(field, SNAPSHOT_TERM, CONSENSUS_LOG_MAX_NUMBER)};
+    snapshot.servers_index = map_uint(field, SNAPSHOT_SERVERS_INDEX, snapshot.index);
+    get_buffer(map_field(field, SNAPSHOT_SERVERS), &snapshot.servers);
+    get_buffer(map_field(field, SNAPSHOT_STATE), &snapshot.state);
+    if (snapshot.index < 2 || !snapshot.term || !snapshot.servers_index) field_fail(field);
+    check_servers(field, buffer_data(&snapshot.servers), buffer_size(&snapshot.servers));
     return snapshot;
 }
 
@@ -144,30 +169,33 @@ void consensus_log_install(struct consensus_log *log, struct log_snapshot snapsh
 }
 
 void consensus_log_put(struct buffer *buffer, const struct consensus_log *log) {
-    wire_put_uint(buffer, log->term);
-    wire_put_uint(buffer, log->voted_for);
-    wire_put_uint(buffer, log->snapshot.index != 0);
-    if (!log->snapshot.index) return;
-    log_snapshot_put(buffer, &log->snapshot);
+    struct map_writer map = map_begin(buffer);
+    map_put_uint(&map, LOG_TERM, log->term);
+    map_put_uint(&map, LOG_VOTED_FOR, log->voted_for);
+    if (log->snapshot.index) log_snapshot_put(map_put_key(&map, LOG_SNAPSHOT), &log->snapshot);
     uint64_t last = consensus_log_last_index(log);
-    wire_put_uint(buffer, last - log->snapshot.index);
+    map_put_array(&map, LOG_ENTRIES, last - log->snapshot.index);
     for (uint64_t index = log->snapshot.index + 1; index <= last; index++)
         log_entry_put(buffer, consensus_log_entry(log, index));
-    wire_put_uint(buffer, log->applied);
+    map_put_uint(&map, LOG_APPLIED, log->applied);
+    map_end(&map);
 }
 
-struct consensus_log consensus_log_get(struct wire_reader *reader) {
-    struct consensus_log log = {.term = wire_get_uint(reader, CONSENSUS_LOG_MAX_NUMBER)};
-    log.voted_for = wire_get_uint(reader, log.term ? UINT64_MAX : 0);
-    if (!wire_get_uint(reader, 1)) return log;
-    consensus_log_install(&log, log_snapshot_get(reader));
-    if (log.snapshot.term > log.term) wire_fail(reader);
-    for (size_t left = wire_get_count(reader, MAX_SAVED_ENTRIES); left && !reader->failed; left--) {
+struct consensus_log consensus_log_get(struct field field) {
+    struct consensus_log log = {.term = map_uint(field, LOG_TERM, CONSENSUS_LOG_MAX_NUMBER)};
+    log.voted_for = map_uint(field, LOG_VOTED_FOR, log.term ? UINT64_MAX : 0);
+    struct field snapshot = map_field(field, LOG_SNAPSHOT);
+    if (!snapshot.object) return log;
+    consensus_log_install(&log, log_snapshot_get(snapshot));
+    if (log.snapshot.term > log.term) field_fail(field);
+    struct field entries = map_field(field, LOG_ENTRIES);
+    for (size_t i = 0; i < field_count(entries, MAX_SAVED_ENTRIES); i++) {
         uint64_t last = consensus_log_last_index(&log);
-        struct log_entry entry = log_entry_get(reader, consensus_log_term_of(&log, last), log.term);
+        struct log_entry entry =
+            log_entry_get(field_at(entries, i), consensus_log_term_of(&log, last), log.term);
         consensus_log_write(&log, last + 1, &entry);
     }
-    log.applied = wire_get_uint(reader, consensus_log_last_index(&log));
-    if (log.applied < log.snapshot.index) wire_fail(reader);
+    log.applied = map_uint(field, LOG_APPLIED, consensus_log_last_index(&log));
+    if (log.applied < log.snapshot.index) field_fail(field);
     return log;
 }

@@ -24,7 +24,7 @@ struct servers {
 void servers_put(struct buffer *buffer, const struct servers *servers);
 bool servers_decode(const void *data, size_t size, struct servers *servers);
 
-enum entry_kind { ENTRY_COMMAND, ENTRY_BARRIER, ENTRY_SERVERS };
+enum entry_kind { ENTRY_COMMAND = 0, ENTRY_BARRIER = 1, ENTRY_SERVERS = 2 }; /* wire numbers */
 
 /* Inside a log, `data` belongs to the log. */
 struct log_entry {
@@ -36,8 +36,8 @@ struct log_entry {
 
 void log_entry_put(struct buffer *buffer, const struct log_entry *entry);
 
-/* The result points into the reader's bytes. A term outside the given range is an error. */
-struct log_entry log_entry_get(struct wire_reader *reader, uint64_t least_term, uint64_t most_term);
+/* The result points into the document's bytes. A term outside the given range is an error. */
+struct log_entry log_entry_get(struct field field, uint64_t least_term, uint64_t most_term);
 
 struct log_snapshot {
     uint64_t index, term; /* of the last entry that it covers */
@@ -46,7 +46,7 @@ struct log_snapshot {
 };
 
 void log_snapshot_put(struct buffer *buffer, const struct log_snapshot *snapshot);
-struct log_snapshot log_snapshot_get(struct wire_reader *reader); /* free it even after an error */
+struct log_snapshot log_snapshot_get(struct field field); /* free it even after an error */
 void log_snapshot_free(struct log_snapshot *snapshot);
 
 struct consensus_log {
@@ -91,5 +91,4 @@ void consensus_log_compact(struct consensus_log *log, struct log_snapshot snapsh
 void consensus_log_install(struct consensus_log *log, struct log_snapshot snapshot);
 
 void consensus_log_put(struct buffer *buffer, const struct consensus_log *log);
-struct consensus_log
-consensus_log_get(struct wire_reader *reader); /* free it even after an error */
+struct consensus_log consensus_log_get(struct field field); /* free it even after an error */

@@ -171,8 +171,7 @@ static void dispatch(struct consensus *c, struct raft_received *received) {
     }
 }
 
-bool consensus_receive(struct consensus *c, uint64_t from, struct wire_reader *message,
-                       uint64_t now_ms) {
+bool consensus_receive(struct consensus *c, uint64_t from, struct field message, uint64_t now_ms) {
     c->now_ms = now_ms;
     struct raft_received received;
     bool is_valid = codec_get_message(message, &received) && from && from != c->raft.id;

@@ -19,7 +19,7 @@ struct raft_received {
 /* Entries and the snapshot come from the log. */
 void codec_put_message(struct buffer *buffer, const struct raft_message *message,
                        const struct consensus_log *log);
-bool codec_get_message(struct wire_reader *reader, struct raft_received *received);
+bool codec_get_message(struct field field, struct raft_received *received);
 
 /* From valid encoded servers. libraft consumes the result when it is passed in an event. */
 struct raft_configuration codec_configuration(const void *servers, size_t size);

@@ -2,8 +2,7 @@
  *
  *     settled --[open epoch e+1]--> unsettled --[settle e+1]--> settled
  *
- * A command that is ill formed or out of turn changes nothing, on every node alike. A zeroed state
- * machine is uninitialized: it takes a snapshot and nothing else. */
+ * A zeroed state machine is uninitialized: it takes a snapshot and nothing else. */
 #pragma once
 
 #include "ring/placement/cluster_map.h"
@@ -27,8 +26,13 @@ void fsm_put_open(struct buffer *command, const struct fsm *fsm, const struct cl
 void fsm_put_settle(struct buffer *command, const struct fsm *fsm);
 void fsm_put_timeline(struct buffer *command, uint32_t id);
 
-/* Returns whether it had an effect. */
-bool fsm_apply(struct fsm *fsm, const void *command, size_t size);
+enum fsm_outcome {
+    FSM_APPLIED,
+    FSM_OUT_OF_TURN, /* it changes nothing, on every node alike */
+    FSM_UNREADABLE,  /* other nodes may have applied it, so this one must not go on */
+};
+
+enum fsm_outcome fsm_apply(struct fsm *fsm, const void *command, size_t size);
 
 /* Snapshots. Bytes that are ill formed give a uninitialized state machine. */
 void fsm_put(struct buffer *buffer, const struct fsm *fsm);

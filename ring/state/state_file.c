@@ -1,9 +1,22 @@
 #include "ring/state/state_file.h"
 
-#include "ring/state/checked_frame.h"
+#include "base/hash.h"
 #include "ring/state/fsm.h"
 
 #define START_AFRESH "empty the data directory, and this node will rejoin as a new one"
+
+enum { GENERATION_UUID = 0, GENERATION_NUMBER = 1, GENERATION_CLUSTER_ID = 2 };
+
+enum {
+    FILE_NODE_ID = 0,
+    FILE_BOOT_COUNT = 1,
+    FILE_GENERATION = 2,
+    FILE_LEFT_CLUSTER = 3,
+    FILE_PROMISED_CLUSTER_ID = 4,
+    FILE_FOUNDER_ID = 5,
+    FILE_FOUNDER_NAME = 6,
+    FILE_LOG = 7,
+};
 
 bool generation_succeeds(const struct generation *later, const struct generation *earlier) {
     if (later->cluster_uuid != earlier->cluster_uuid) return false;
@@ -12,67 +25,79 @@ bool generation_succeeds(const struct generation *later, const struct generation
 }
 
 void generation_put(struct buffer *buffer, const struct generation *generation) {
-    wire_put_uint(buffer, generation->cluster_uuid);
-    wire_put_uint(buffer, generation->number);
-    wire_put_uint(buffer, generation->cluster_id);
+    struct map_writer map = map_begin(buffer);
+    map_put_uint(&map, GENERATION_UUID, generation->cluster_uuid);
+    map_put_uint(&map, GENERATION_NUMBER, generation->number);
+    map_put_uint(&map, GENERATION_CLUSTER_ID, generation->cluster_id);
+    map_end(&map);
 }
 
-struct generation generation_get(struct wire_reader *reader) {
-    struct generation generation = {.cluster_uuid = wire_get_uint(reader, UINT64_MAX)};
-    generation.number = wire_get_uint(reader, INT64_MAX);
-    generation.cluster_id = wire_get_uint(reader, UINT64_MAX);
-    if (!generation.cluster_uuid != !generation.cluster_id) wire_fail(reader);
+struct generation generation_get(struct field field) {
+    struct generation generation = {map_u64(field, GENERATION_UUID),
+                                    map_uint(field, GENERATION_NUMBER, INT64_MAX),
+                                    map_u64(field, GENERATION_CLUSTER_ID)};
+    if (!generation.cluster_uuid != !generation.cluster_id) field_fail(field);
     return generation;
+}
+
+void state_file_put_checksum(struct buffer *buffer) {
+    uint64_t sum = htobe64(hash_bytes(buffer_data(buffer), buffer_size(buffer), 0));
+    buffer_append(buffer, &sum, sizeof sum);
 }
 
 void state_file_encode(struct buffer *buffer, const struct identity *identity,
                        const struct consensus_log *log) {
-    checked_frame_begin(buffer, STATE_FILE_VERSION);
-    wire_put_uint(buffer, identity->node_id);
-    wire_put_uint(buffer, identity->boot_count);
-    generation_put(buffer, &identity->generation);
-    wire_put_uint(buffer, identity->left_cluster);
-    wire_put_uint(buffer, identity->promise.cluster_id);
-    wire_put_uint(buffer, identity->promise.founder_id);
-    wire_put_text(buffer, identity->promise.founder_name);
-    consensus_log_put(buffer, log);
-    checked_frame_end(buffer);
+    buffer_clear(buffer);
+    wire_put_uint(buffer, STATE_FILE_VERSION);
+    struct map_writer map = map_begin(buffer);
+    map_put_uint(&map, FILE_NODE_ID, identity->node_id);
+    map_put_uint(&map, FILE_BOOT_COUNT, identity->boot_count);
+    generation_put(map_put_key(&map, FILE_GENERATION), &identity->generation);
+    map_put_uint(&map, FILE_LEFT_CLUSTER, identity->left_cluster);
+    map_put_uint(&map, FILE_PROMISED_CLUSTER_ID, identity->promise.cluster_id);
+    map_put_uint(&map, FILE_FOUNDER_ID, identity->promise.founder_id);
+    map_put_text(&map, FILE_FOUNDER_NAME, identity->promise.founder_name);
+    consensus_log_put(map_put_key(&map, FILE_LOG), log);
+    map_end(&map);
+    state_file_put_checksum(buffer);
 }
 
-/* Format 1 differs only in that its snapshot does not start with timelines. */
-static void migrate_from_format_1(struct log_snapshot *snapshot) {
-    struct buffer state = {0};
-    timelines_put(&state, &(struct timelines){0}, 0);
-    buffer_append(&state, buffer_data(&snapshot->state), buffer_size(&snapshot->state));
-    buffer_free(&snapshot->state);
-    snapshot->state = state;
+static bool read_map(const struct wire_reader *reader, struct identity *identity,
+                     struct consensus_log *log) {
+    struct document document;
+    struct field map = document_open(&document, reader->at, wire_left(reader));
+    *identity = (struct identity){
+        .node_id = map_u64(map, FILE_NODE_ID),
+        .boot_count = map_u32(map, FILE_BOOT_COUNT),
+        .generation = generation_get(map_field(map, FILE_GENERATION)),
+        .left_cluster = map_u64(map, FILE_LEFT_CLUSTER),
+        .promise = {map_u64(map, FILE_PROMISED_CLUSTER_ID), map_u64(map, FILE_FOUNDER_ID), ""}};
+    field_string(map_field(map, FILE_FOUNDER_NAME), identity->promise.founder_name,
+                 sizeof identity->promise.founder_name);
+    *log = consensus_log_get(map_field(map, FILE_LOG));
+    const struct buffer *state = &log->snapshot.state;
+    return document_close(&document) && identity->node_id &&
+           (!log->snapshot.index || (identity->generation.cluster_uuid &&
+                                     fsm_is_snapshot(buffer_data(state), buffer_size(state))));
+}
+
+uint64_t state_file_open(const void *data, size_t size, struct wire_reader *body) {
+    uint64_t sum = 0;
+    if (size <= sizeof sum) return 0;
+    size -= sizeof sum;
+    memcpy(&sum, (const char *)data + size, sizeof sum);
+    *body = wire_read(data, size);
+    return be64toh(sum) == hash_bytes(data, size, 0) ? wire_get_uint(body, UINT64_MAX) : 0;
 }
 
 const char *state_file_decode(const void *data, size_t size, struct identity *identity,
                               struct consensus_log *log) {
-    static const char damaged[] = "the saved state is damaged: " START_AFRESH;
     *log = (struct consensus_log){0};
-    struct wire_reader reader;
-    enum checked_frame_status verdict = checked_frame_open(data, size, STATE_FILE_VERSION, &reader);
-    if (verdict == CHECKED_FRAME_DAMAGED) return damaged;
-    bool is_format_1 = verdict == CHECKED_FRAME_OTHER_VERSION;
-    if (is_format_1 && checked_frame_open(data, size, 1, &reader) != CHECKED_FRAME_GOOD)
+    struct wire_reader body;
+    uint64_t version = state_file_open(data, size, &body);
+    if (version > STATE_FILE_VERSION)
         return "the saved state has another release's format: run that release, or " START_AFRESH;
-    identity->node_id = wire_get_uint(&reader, UINT64_MAX);
-    identity->boot_count = (uint32_t)wire_get_uint(&reader, UINT32_MAX);
-    identity->generation = generation_get(&reader);
-    identity->left_cluster = wire_get_uint(&reader, UINT64_MAX);
-    identity->promise.cluster_id = wire_get_uint(&reader, UINT64_MAX);
-    identity->promise.founder_id = wire_get_uint(&reader, UINT64_MAX);
-    wire_get_text(&reader, identity->promise.founder_name, sizeof identity->promise.founder_name);
-    *log = consensus_log_get(&reader);
-    if (is_format_1) migrate_from_format_1(&log->snapshot);
-    const struct buffer *state = &log->snapshot.state;
-    bool is_blank = !log->snapshot.index;
-    if (wire_done(&reader) && identity->node_id &&
-        (is_blank || (identity->generation.cluster_uuid &&
-                      fsm_is_snapshot(buffer_data(state), buffer_size(state)))))
-        return NULL;
+    if (version == STATE_FILE_VERSION && read_map(&body, identity, log)) return NULL;
     consensus_log_free(log);
-    return damaged;
+    return "the saved state is damaged: " START_AFRESH;
 }

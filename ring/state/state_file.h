@@ -4,6 +4,7 @@
 #include "ring/placement/settings.h"
 #include "ring/raft/consensus_log.h"
 
+/* The file is this number, a map, and an XXH3 of both. The map grows by keys, not by versions. */
 enum { STATE_FILE_VERSION = 2 };
 
 /* Which cluster a node is in. Re-forming keeps the UUID, and gives a new cluster id and a higher
@@ -16,7 +17,7 @@ struct generation {
 
 bool generation_succeeds(const struct generation *later, const struct generation *earlier);
 void generation_put(struct buffer *buffer, const struct generation *generation);
-struct generation generation_get(struct wire_reader *reader);
+struct generation generation_get(struct field field);
 
 /* A new node's promise to found no cluster but this one. */
 struct bootstrap_promise {
@@ -35,6 +36,12 @@ struct identity {
 
 void state_file_encode(struct buffer *buffer, const struct identity *identity,
                        const struct consensus_log *log);
+
+/* Appends the checksum of all that the buffer holds. */
+void state_file_put_checksum(struct buffer *buffer);
+
+/* Returns the file's version and a reader of what follows that, or 0 if the checksum is wrong. */
+uint64_t state_file_open(const void *data, size_t size, struct wire_reader *body);
 
 /* Returns NULL, or what is wrong and what to do; the log is then uninitialized. */
 const char *state_file_decode(const void *data, size_t size, struct identity *identity,

@@ -18,23 +18,29 @@ bool timelines_diverge(const struct timelines *a, uint32_t a_epoch, const struct
     return gap && gap <= later->known && earlier_epoch >= later->latest[gap - 1].first_epoch;
 }
 
-void timelines_put(struct buffer *buffer, const struct timelines *timelines, uint32_t most) {
+/* An array: the present one's number, and then the id and first epoch of each. */
+void timelines_put(struct map_writer *map, uint32_t key, const struct timelines *timelines,
+                   uint32_t most) {
+    if (!timelines->number) return;
     uint32_t count = MIN_OF(timelines->known, most);
-    wire_put_uint(buffer, timelines->number);
-    wire_put_uint(buffer, count);
+    struct buffer *out = map_put_array(map, key, 1 + (2 * count));
+    wire_put_uint(out, timelines->number);
     for (uint32_t i = 0; i < count; i++) {
-        wire_put_uint(buffer, timelines->latest[i].id);
-        wire_put_uint(buffer, timelines->latest[i].first_epoch);
+        wire_put_uint(out, timelines->latest[i].id);
+        wire_put_uint(out, timelines->latest[i].first_epoch);
     }
 }
 
-struct timelines timelines_get(struct wire_reader *reader) {
-    struct timelines timelines = {.number = (uint32_t)wire_get_uint(reader, INT32_MAX)};
-    timelines.known = (uint32_t)wire_get_uint(reader, MIN_OF(timelines.number, TIMELINES_KEPT));
+struct timelines timelines_get(struct field array) {
+    size_t numbers = field_count(array, SIZE_MAX);
+    if (!numbers) return (struct timelines){0};
+    struct timelines timelines = {.number = (uint32_t)field_uint(field_at(array, 0), INT32_MAX)};
+    timelines.known = (uint32_t)MIN_OF((numbers - 1) / 2, MIN_OF(timelines.number, TIMELINES_KEPT));
     for (uint32_t i = 0; i < timelines.known; i++) {
-        timelines.latest[i].id = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-        timelines.latest[i].first_epoch = (uint32_t)wire_get_uint(reader, UINT32_MAX);
-        if (!timelines.latest[i].first_epoch) wire_fail(reader);
+        struct timeline_start *start = &timelines.latest[i];
+        start->id = (uint32_t)field_uint(field_at(array, (2 * i) + 1), UINT32_MAX);
+        start->first_epoch = (uint32_t)field_uint(field_at(array, (2 * i) + 2), UINT32_MAX);
+        if (!start->first_epoch) field_fail(array);
     }
     return timelines;
 }

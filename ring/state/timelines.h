@@ -9,7 +9,7 @@
  * Only the latest few are kept. A node that has missed more than those is taken for an ancestor. */
 #pragma once
 
-#include "base/wire.h"
+#include "base/fields.h"
 
 enum { TIMELINES_KEPT = 6 };
 
@@ -29,5 +29,6 @@ bool timelines_diverge(const struct timelines *a, uint32_t a_epoch, const struct
                        uint32_t b_epoch);
 
 /* Writes up to `most` of the latest. */
-void timelines_put(struct buffer *buffer, const struct timelines *timelines, uint32_t most);
-struct timelines timelines_get(struct wire_reader *reader);
+void timelines_put(struct map_writer *map, uint32_t key, const struct timelines *timelines,
+                   uint32_t most);
+struct timelines timelines_get(struct field array);

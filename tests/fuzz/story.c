@@ -1,7 +1,7 @@
 #include "tests/fuzz/story.h"
 
 #include "ring/agent.h"
-#include "ring/state/checked_frame.h"
+#include "ring/state/state_file.h"
 #include "tests/fuzz/fuzzer.h"
 
 #include <stdio.h>
@@ -14,7 +14,6 @@ enum {
     WAIT_UNIT_MS = 10,
     LONGEST_RUN_MS = 20000,
     CHECKSUM_BYTES = 8,
-    FOR_GOSSIP = 0, /* the first byte of what has no checksum */
     STEPS_PER_SEED = 4,
 };
 
@@ -139,21 +138,18 @@ static void run_for(struct node *node, uint64_t duration_ms) {
     }
 }
 
-/* A copy whose last bytes are a good checksum of all but its first `skipped`. */
-static uint8_t *resealed_copy(const uint8_t *data, size_t size, size_t skipped) {
-    uint8_t *copy = exact_copy(data, size);
-    if (size <= skipped + CHECKSUM_BYTES) return copy;
-    struct buffer sealed = {0};
-    buffer_append(&sealed, data + skipped, size - skipped - CHECKSUM_BYTES);
-    checked_frame_end(&sealed);
-    memcpy(copy + skipped, buffer_data(&sealed), buffer_size(&sealed));
-    buffer_free(&sealed);
+static uint8_t *copy_with_good_checksum(const uint8_t *data, size_t size) {
+    struct buffer file = {0};
+    buffer_append(&file, data, size - MIN_OF(size, CHECKSUM_BYTES));
+    state_file_put_checksum(&file);
+    uint8_t *copy = exact_copy((const uint8_t *)buffer_data(&file), size);
+    buffer_free(&file);
     return copy;
 }
 
 static void receive(struct node *node, struct step step) {
     if (!step.size || (step.kind == STORY_PACKET && step.size > AGENT_PACKET_BYTES)) return;
-    uint8_t *bytes = resealed_copy(step.data, step.size, *step.data == FOR_GOSSIP ? step.size : 1);
+    uint8_t *bytes = exact_copy(step.data, step.size);
     if (step.kind == STORY_PACKET)
         agent_receive_packet(node->agent, bytes, step.size, node->now_ms);
     else
@@ -296,7 +292,7 @@ void story_continue(const uint8_t *data, size_t size, enum story_step skipped) {
 void story_restart(const uint8_t *data, size_t size) {
     struct node node;
     if (start(&node, 0, data, size)) stop(&node);
-    void *state = resealed_copy(data, size, 0);
+    void *state = copy_with_good_checksum(data, size);
     bool started = start(&node, 0, state, size);
     free(state);
     if (!started) return;

@@ -1,5 +1,7 @@
 #include "tests/sim/host.h"
 
+#include "membership/swim.h"
+#include "tests/sim/later_release.h"
 #include "tests/sim/network.h"
 #include "tests/sim/rings.h"
 #include "tests/sim/tcp.h"
@@ -227,10 +229,19 @@ static void resolve_seeds(struct process *process) {
     agent_set_seeds(process->agent, seeds, count, true);
 }
 
+static void report_memory(const struct process *process) {
+    struct store_stats stats;
+    store_read_stats(process->store, process_now_ms(process), &stats);
+    agent_report_memory(process->agent,
+                        (struct memory_use){stats.allocated_bytes, process->node->memory_bytes,
+                                            process->world->config.never_evicts});
+}
+
 static void take_turn(struct thread *thread) {
     struct process *process = thread->process;
     if (process->seeds_changed) resolve_seeds(process);
     process->seeds_changed = false;
+    if (process->store) report_memory(process);
     if (process->report_ready) {
         process->report_ready = false;
         (process->dataplane ? report_from_workers : report_without_workers)(process);
@@ -265,8 +276,14 @@ static struct agent_config configure(struct process *process) {
                                                .max_value_bytes = world->config.max_value_bytes},
                                   .address = network_address(node->address),
                                   .expect = node->expect,
+                                  .rebuild_delay_ms = world->config.rebuild_delay_ms,
                                   .logger = process_logger(process)};
     name_node(node, config.profile.name);
+    config.profile.features.level = node->features_level;
+    if (node->features_level)
+        (void)snprintf(config.profile.features.newest, FEATURE_NAME_BYTES, "made-up-%u",
+                       node->features_level);
+    (void)snprintf(config.profile.version, VERSION_BYTES, "1.%u", node->features_level);
     if (node->zone) (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "z%u", node->zone);
     for (size_t i = 0; i < COUNT_OF(config.entropy); i++)
         config.entropy[i] = random_next(&world->random);
@@ -278,14 +295,44 @@ static void renew_seeds(struct world *world) {
         if (node->process) node->process->seeds_changed = true;
 }
 
+typedef void sender(void *context, const struct address *to, const void *data, size_t size);
+
+/* A later release adds keys to every map, and now and then sends a kind that no other knows. */
+static void send_as_later_release(struct process *process, sender *send, size_t most_bytes,
+                                  const struct address *to, const void *data, size_t size) {
+    struct buffer grown = {0};
+    later_release_grow(&grown, data, size);
+    if (buffer_size(&grown) <= most_bytes)
+        send(process, to, buffer_data(&grown), buffer_size(&grown));
+    else
+        send(process, to, data, size);
+    if (world_chance(process->world, 5)) {
+        later_release_invent(&grown, data, size, world_chance(process->world, 50));
+        if (buffer_size(&grown) <= most_bytes)
+            send(process, to, buffer_data(&grown), buffer_size(&grown));
+    }
+    buffer_free(&grown);
+}
+
+static void send_later_packet(void *context, const struct address *to, const void *data,
+                              size_t size) {
+    send_as_later_release(context, send_packet, SWIM_PACKET_BYTES, to, data, size);
+}
+
+static void send_later_message(void *context, const struct address *to, const void *data,
+                               size_t size) {
+    send_as_later_release(context, send_message, SWIM_MESSAGE_BYTES, to, data, size);
+}
+
 void host_start(struct process *process) {
     struct world *world = process->world;
     process->control = (struct thread){.process = process, .turn = take_turn};
     process->streams =
         (struct socket **)world_alloc(world, network_address_count(world), sizeof(struct socket *));
     struct agent_config config = configure(process);
-    struct agent_host host = {.send_packet = send_packet,
-                              .send_message = send_message,
+    bool is_later = process->node->features_level > 0;
+    struct agent_host host = {.send_packet = is_later ? send_later_packet : send_packet,
+                              .send_message = is_later ? send_later_message : send_message,
                               .save = save,
                               .publish_ring = publish_ring,
                               .publish_lease = publish_lease,
@@ -320,7 +367,8 @@ void host_stop(struct process *process) {
 
 const char *host_give_command(struct node *via, enum admin_command_kind kind,
                               const struct node *about, uint32_t number) {
-    static const char *const kinds[] = {"drain", "undrain", "remove", "set copies", "recover"};
+    static const char *const kinds[] = {"drain",   "undrain",         "remove",        "set copies",
+                                        "recover", "set value limit", "finish upgrade"};
     struct process *process = via->process;
     struct admin_command order = {.kind = kind, .number = number};
     if (about) name_node(about, order.node);

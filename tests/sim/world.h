@@ -29,10 +29,12 @@ struct world_config {
     uint32_t keys;
     uint32_t vnodes, copies, max_value_bytes, ttl_jitter;
     uint64_t memory_bytes;
+    uint64_t rebuild_delay_ms;
     uint64_t latency_ns;   /* one way, on average */
     uint64_t hiccup_ns;    /* the longest that a thread now and then waits for a core */
     uint32_t window_bytes; /* that a connection carries before its far end must read */
     bool evicts;           /* the stores are too small for the keys */
+    bool never_evicts;     /* -M */
     bool splits;           /* connections deliver bytes in arbitrary pieces */
     bool drifts;           /* clocks differ in rate, and wall clocks in setting */
     bool agents_only;      /* no stores or workers: every fill is done at once */
@@ -50,11 +52,12 @@ struct node {
 
     struct process *process; /* NULL while none runs */
     bool powered;
-    bool deployed;       /* it is meant to run */
-    bool trusted;        /* the world's `service` is owed to its clients */
-    bool may_be_refused; /* a fatal error ends its process, and not the world */
-    uint32_t join_list;  /* its --join leads to the machines with the same number */
-    uint32_t dialect;    /* machines with different ones fail each other's handshakes */
+    bool deployed;           /* it is meant to run */
+    bool trusted;            /* the world's `service` is owed to its clients */
+    bool may_be_refused;     /* a fatal error ends its process, and not the world */
+    uint32_t join_list;      /* its --join leads to the machines with the same number */
+    uint32_t features_level; /* above 0, it runs a made-up later release */
+    uint32_t dialect;        /* machines with different ones fail each other's handshakes */
     struct buffer disk, disk_backup;
     uint64_t disk_slow_until_ns, disk_failing_until_ns, disk_hung_until_ns;
     uint64_t udp_blocked_until_ns;

@@ -7,10 +7,13 @@ TEST(addresses_travel_and_print) {
     const char *const texts[] = {"10.0.0.1:11212", "[fd00::1]:80"};
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
         struct buffer buffer = {0};
-        address_put(&buffer, &addresses[i]);
-        struct wire_reader reader = wire_read(buffer_data(&buffer), buffer_size(&buffer));
-        struct address address = address_get(&reader);
-        assert_true(wire_done(&reader) && address_equal(&address, &addresses[i]));
+        struct map_writer map = map_begin(&buffer);
+        address_put(&map, 3, &addresses[i]);
+        map_end(&map);
+        struct document document;
+        struct field read = document_open(&document, buffer_data(&buffer), buffer_size(&buffer));
+        struct address address = address_get(map_field(read, 3));
+        assert_true(document_close(&document) && address_equal(&address, &addresses[i]));
         assert_string_equal(address_format(&address).text, texts[i]);
         buffer_free(&buffer);
     }

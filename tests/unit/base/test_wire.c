@@ -74,9 +74,6 @@ TEST(limits_and_wrong_types_are_errors) {
     reader = wire_read("\xc6\x7f\xff\xff\xff", 5); /* declares 2 GiB */
     wire_get_bytes(&reader, SIZE_MAX, &size);
     assert_true(reader.failed && size == 0);
-    reader = wire_read("\x09\x01", 2); /* nine entries in one byte */
-    assert_int_equal(wire_get_count(&reader, 100), 0);
-    assert_true(reader.failed);
     reader = wire_read("\xc4\x04long", 6);
     wire_get_text(&reader, text, sizeof text);
     assert_true(reader.failed);

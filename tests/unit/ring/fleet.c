@@ -1,12 +1,11 @@
 #include "tests/unit/ring/fleet.h"
 
-#include "ring/state/checked_frame.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CONTROL_CHANNEL = 1, CHECKSUM_BYTES = 8, REPORT_MS = 500 };
+enum { CONTROL_CHANNEL = 1, REPORT_MS = 500 };
 
 static void post(struct fleet_node *from, bool is_packet, const struct address *to,
                  const char *data, size_t size) {
@@ -16,10 +15,8 @@ static void post(struct fleet_node *from, bool is_packet, const struct address *
     buffer_append(&body, data + 1, size - 1);
     if (*data == CONTROL_CHANNEL &&
         random_below(&fleet->random, 1000) < fleet->mangled_per_thousand) {
-        body.end -= CHECKSUM_BYTES;
         uint32_t at = random_below(&fleet->random, (uint32_t)buffer_size(&body));
         buffer_data(&body)[at] = (char)random_below(&fleet->random, at % 2 ? 256 : 8);
-        checked_frame_end(&body);
     }
     wire_put_uint(&fleet->in_flight, to->port - 1U);
     wire_put_uint(&fleet->in_flight, is_packet);

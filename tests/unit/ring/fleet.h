@@ -28,7 +28,7 @@ struct fleet {
     struct random random;
     struct fleet_node nodes[FLEET_MAX];
     struct buffer in_flight;
-    uint32_t mangled_per_thousand; /* control messages with a wrong byte and a right checksum */
+    uint32_t mangled_per_thousand; /* control messages with a wrong byte */
 };
 
 /* The first `count` start, with that --expect; the others stand by, with none. */

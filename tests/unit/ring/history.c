@@ -1,5 +1,6 @@
 #include "tests/unit/ring/history.h"
 
+#include "ring/placement/plan.h"
 #include "ring/placement/policy.h"
 #include "tests/unit/unit.h"
 
@@ -35,12 +36,12 @@ void history_fill(struct cluster_map *draft) {
 }
 
 static void apply(struct fsm *fsm, struct buffer *command) {
-    assert_true(fsm_apply(fsm, buffer_data(command), buffer_size(command)));
+    assert_int_equal(fsm_apply(fsm, buffer_data(command), buffer_size(command)), FSM_APPLIED);
     buffer_free(command);
 }
 
 void history_open(struct fsm *fsm, struct cluster_map *draft) {
-    policy_plan(draft);
+    plan_update(fsm->current, draft);
     policy_place(fsm->current, draft);
     struct buffer command = {0};
     fsm_put_open(&command, fsm, draft);

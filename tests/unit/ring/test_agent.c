@@ -361,7 +361,7 @@ TEST(a_damaged_state_is_refused) {
 }
 
 /* Such a peer can ruin the cluster, but no node may stop, leak, or save what it cannot load. */
-TEST(wrong_bytes_under_a_right_checksum_crash_nobody) {
+TEST(wrong_bytes_in_control_messages_crash_nobody) {
     for (uint64_t seed = 0; seed < 12; seed++) {
         struct fleet *fleet = fleet_found(4);
         fleet->random.state = seed + 1;
@@ -402,7 +402,7 @@ int main(void) {
         cmocka_unit_test(an_order_that_seems_done_waits_for_a_leader),
         cmocka_unit_test(a_misfit_is_told_why_and_changes_no_epoch),
         cmocka_unit_test(a_damaged_state_is_refused),
-        cmocka_unit_test(wrong_bytes_under_a_right_checksum_crash_nobody),
+        cmocka_unit_test(wrong_bytes_in_control_messages_crash_nobody),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

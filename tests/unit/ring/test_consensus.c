@@ -19,9 +19,10 @@ struct rig {
 
 static void note_sent(void *context, uint64_t to, const void *data, size_t size) {
     struct rig *rig = context;
-    struct wire_reader reader = wire_read(data, size);
+    struct document document;
     struct raft_received received;
-    assert_true(codec_get_message(&reader, &received));
+    assert_true(codec_get_message(document_open(&document, data, size), &received));
+    document_close(&document);
     log_snapshot_free(&received.snapshot);
     received.message.server_id = to;
     assert_true(rig->sent_count < COUNT_OF(rig->sent));
@@ -88,20 +89,42 @@ static int stop(void **state) {
     return 0;
 }
 
-/* Forgets what was sent before. The numbers are the fields of raft_codec.c, in order. */
-static void feed(struct rig *rig, uint64_t from, const uint64_t *numbers, size_t count,
-                 const struct log_entry *entries, size_t entry_count) {
-    struct buffer message = {0};
-    for (size_t i = 0; i < count; i++) wire_put_uint(&message, numbers[i]);
-    for (size_t i = 0; i < entry_count; i++) log_entry_put(&message, &entries[i]);
-    struct wire_reader reader = wire_read(buffer_data(&message), buffer_size(&message));
+/* Forgets what was sent before. Entries come from `log`. */
+static void feed(struct rig *rig, uint64_t from, struct raft_message message,
+                 const struct consensus_log *log) {
+    struct buffer bytes = {0};
+    struct document document;
+    codec_put_message(&bytes, &message, log);
     rig->sent_count = 0;
-    consensus_receive(rig->node, from, &reader, rig->now_ms);
-    buffer_free(&message);
+    consensus_receive(rig->node, from,
+                      document_open(&document, buffer_data(&bytes), buffer_size(&bytes)),
+                      rig->now_ms);
+    document_close(&document);
+    buffer_free(&bytes);
 }
 
-#define FEED(rig, from, ...)                                                                       \
-    feed(rig, from, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})), NULL, 0)
+static void feed_vote_request(struct rig *rig, uint64_t from, uint64_t term, uint64_t last_index,
+                              bool pre_vote) {
+    struct raft_message message = {.type = RAFT_REQUEST_VOTE};
+    message.request_vote = (struct raft_request_vote){
+        .term = term, .last_log_index = last_index, .last_log_term = 1, .pre_vote = pre_vote};
+    feed(rig, from, message, NULL);
+}
+
+static void feed_vote(struct rig *rig, uint64_t from, uint64_t term, bool granted, bool pre_vote) {
+    struct raft_message message = {.type = RAFT_REQUEST_VOTE_RESULT};
+    message.request_vote_result = (struct raft_request_vote_result){
+        .term = term, .vote_granted = granted, .pre_vote = pre_vote};
+    feed(rig, from, message, NULL);
+}
+
+static void feed_result(struct rig *rig, uint64_t from, uint64_t term, uint64_t rejected,
+                        uint64_t last_index) {
+    struct raft_message message = {.type = RAFT_APPEND_ENTRIES_RESULT};
+    message.append_entries_result = (struct raft_append_entries_result){
+        .term = term, .rejected = rejected, .last_log_index = last_index};
+    feed(rig, from, message, NULL);
+}
 
 struct append {
     uint64_t term, previous, previous_term, commit;
@@ -110,9 +133,15 @@ struct append {
 };
 
 static void feed_append(struct rig *rig, struct append append) {
-    uint64_t numbers[] = {RAFT_APPEND_ENTRIES,  append.term,   append.previous,
-                          append.previous_term, append.commit, append.count};
-    feed(rig, 1, numbers, COUNT_OF(numbers), append.entries, append.count);
+    struct raft_message message = {.type = RAFT_APPEND_ENTRIES};
+    message.append_entries = (struct raft_append_entries){.term = append.term,
+                                                          .prev_log_index = append.previous,
+                                                          .prev_log_term = append.previous_term,
+                                                          .leader_commit = append.commit,
+                                                          .n_entries = (unsigned)append.count};
+    struct consensus_log log = {
+        .offset = append.previous, .entries = append.entries, .count = (uint32_t)append.count};
+    feed(rig, 1, message, &log);
 }
 
 static struct log_entry command(uint64_t term) {
@@ -145,9 +174,9 @@ static void beat_after(struct rig *rig, uint64_t delay_ms) {
 /* Wins term 2, and saves the barrier at FIRST + 1. */
 static void elect(struct rig *rig) {
     beat_after(rig, 2 * CONSENSUS_ELECTION_MS);
-    FEED(rig, 1, RAFT_REQUEST_VOTE_RESULT, 2, true, true);
+    feed_vote(rig, 1, 2, true, true);
     save(rig);
-    FEED(rig, 1, RAFT_REQUEST_VOTE_RESULT, 2, true, false);
+    feed_vote(rig, 1, 2, true, false);
     save(rig);
     assert_int_equal(consensus_leader(rig->node, rig->now_ms), SELF);
 }
@@ -155,7 +184,7 @@ static void elect(struct rig *rig) {
 static void a_vote_is_sent_only_once_it_is_saved(void **state) {
     struct rig *rig = start(state);
     consensus_begin_save(rig->node, rig->now_ms);
-    FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST, 1, false, false);
+    feed_vote_request(rig, 3, 2, FIRST, false);
     consensus_saved(rig->node, rig->now_ms); /* this one began before the vote */
     assert_int_equal(rig->sent_count, 0);
     assert_int_equal(consensus_read_log(rig->node)->voted_for, 3);
@@ -196,7 +225,7 @@ static void a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_s
     elect(rig);
     assert_false(consensus_is_idle(rig->node));
     for (uint64_t follower = 1; follower <= 3; follower += 2) {
-        FEED(rig, follower, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
+        feed_result(rig, follower, 2, 0, FIRST + 1);
         assert_true(consensus_is_idle(rig->node));
         const struct raft_message *news = last_sent(rig, RAFT_APPEND_ENTRIES);
         assert_int_equal(news->server_id, follower);
@@ -207,7 +236,7 @@ static void a_leader_decides_nothing_until_its_own_entry_commits_and_then_says_s
 static void the_last_other_voter_hears_of_its_demotion_only_once_that_is_saved(void **state) {
     struct rig *rig = start_with(state, (struct voter_set){2, {1, SELF}}, FIRST);
     elect(rig);
-    FEED(rig, 1, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
+    feed_result(rig, 1, 2, 0, FIRST + 1);
     rig->sent_count = 0;
     consensus_change(rig->node, &(struct servers){{1, {SELF}}, 5, {1, 2, 3, 4, 5}}, rig->now_ms);
     assert_int_equal(rig->sent_count, 0);
@@ -244,10 +273,10 @@ static void entries_from_before_the_snapshot_are_skipped(void **state) {
 static void a_node_that_missed_its_promotion_votes_once_the_leader_is_silent(void **state) {
     struct rig *rig = start_with(state, (struct voter_set){3, {1, 3, 4}}, FIRST);
     feed_append(rig, (struct append){.term = 1, FIRST, 1, FIRST});
-    FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST + 1, 1, false, true);
+    feed_vote_request(rig, 3, 2, FIRST + 1, true);
     assert_false(last_sent(rig, RAFT_REQUEST_VOTE_RESULT)->request_vote_result.vote_granted);
     beat_after(rig, CONSENSUS_ELECTION_MS);
-    FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST + 1, 1, false, true);
+    feed_vote_request(rig, 3, 2, FIRST + 1, true);
     assert_true(last_sent(rig, RAFT_REQUEST_VOTE_RESULT)->request_vote_result.vote_granted);
     struct voter_set voters = consensus_voters(rig->node);
     assert_false(voter_set_includes(&voters, SELF));
@@ -257,7 +286,7 @@ static void stale_candidates_and_leaders_learn_the_term(void **state) {
     struct rig *rig = start(state);
     feed_append(rig, (struct append){.term = 9, FIRST, 1, FIRST});
     save(rig);
-    FEED(rig, 3, RAFT_REQUEST_VOTE, 2, FIRST, 1, false, true);
+    feed_vote_request(rig, 3, 2, FIRST, true);
     assert_int_equal(last_sent(rig, RAFT_REQUEST_VOTE_RESULT)->request_vote_result.term, 9);
     feed_append(rig, (struct append){.term = 3, FIRST, 1, FIRST});
     assert_int_equal(acknowledged(rig), 0);
@@ -266,19 +295,19 @@ static void stale_candidates_and_leaders_learn_the_term(void **state) {
 
 static void a_follower_ignores_votes(void **state) {
     struct rig *rig = start(state);
-    FEED(rig, 3, RAFT_REQUEST_VOTE_RESULT, 2, false, true);
+    feed_vote(rig, 3, 2, false, true);
     assert_int_equal(consensus_read_log(rig->node)->term, 1);
 }
 
 static void a_leader_steps_down_if_a_follower_refuses_what_it_acknowledged(void **state) {
     struct rig *rig = start(state);
     elect(rig);
-    FEED(rig, 3, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
+    feed_result(rig, 3, 2, 0, FIRST + 1);
     for (int i = 0; i < 2; i++) { /* node 3 misses a beat, and is probed */
         beat_after(rig, CONSENSUS_BEAT_MS);
-        FEED(rig, 1, RAFT_APPEND_ENTRIES_RESULT, 2, 0, FIRST + 1);
+        feed_result(rig, 1, 2, 0, FIRST + 1);
     }
-    FEED(rig, 3, RAFT_APPEND_ENTRIES_RESULT, 2, FIRST + 1, 0);
+    feed_result(rig, 3, 2, FIRST + 1, 0);
     assert_int_equal(rig->sent_count, 0);
     assert_int_equal(consensus_leader(rig->node, rig->now_ms), 0);
     assert_int_equal(consensus_read_log(rig->node)->term, 3);

@@ -75,9 +75,10 @@ static void boot(struct node *node) {
     consensus_destroy(node->consensus);
     buffer_clear(&node->saving);
     node->state = (struct state){0};
-    struct wire_reader reader = wire_read(buffer_data(&node->disk), buffer_size(&node->disk));
-    struct consensus_log log = consensus_log_get(&reader);
-    assert_true(wire_done(&reader));
+    struct document document;
+    struct consensus_log log = consensus_log_get(
+        document_open(&document, buffer_data(&node->disk), buffer_size(&node->disk)));
+    assert_true(document_close(&document));
     struct consensus_host host = {post, apply, put_state, is_state, restore, may_elect, node};
     node->consensus = consensus_create(node->id, log, (uint32_t)random_next(&node->world->random),
                                        &host, node->world->now_ms);
@@ -103,10 +104,12 @@ static void deliver(struct world *world, bool is_rough) {
         struct letter letter = *slot;
         *slot = world->in_flight[--world->letter_count];
         struct node *to = &world->nodes[letter.to - 1];
-        struct wire_reader reader =
-            wire_read(buffer_data(&letter.bytes), buffer_size(&letter.bytes));
+        struct document document;
+        struct field message =
+            document_open(&document, buffer_data(&letter.bytes), buffer_size(&letter.bytes));
         if (!to->is_cut_off && !(is_rough && chance(world, 50)))
-            consensus_receive(to->consensus, letter.from, &reader, world->now_ms);
+            consensus_receive(to->consensus, letter.from, message, world->now_ms);
+        document_close(&document);
         buffer_free(&letter.bytes);
     }
 }

@@ -3,7 +3,7 @@
 #include "tests/unit/unit.h"
 
 static bool apply(struct fsm *fsm, const struct buffer *command) {
-    return fsm_apply(fsm, buffer_data(command), buffer_size(command));
+    return fsm_apply(fsm, buffer_data(command), buffer_size(command)) == FSM_APPLIED;
 }
 
 static bool accepts(struct fsm *fsm, struct cluster_map *draft) {

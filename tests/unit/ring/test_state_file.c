@@ -1,4 +1,3 @@
-#include "ring/state/checked_frame.h"
 #include "ring/state/state_file.h"
 #include "tests/unit/ring/history.h"
 #include "tests/unit/unit.h"
@@ -63,8 +62,8 @@ TEST(every_torn_file_and_every_flipped_bit_is_refused_with_advice) {
 
 TEST(another_format_is_told_from_damage) {
     struct buffer bytes = {0};
-    checked_frame_begin(&bytes, STATE_FILE_VERSION + 1);
-    checked_frame_end(&bytes);
+    wire_put_uint(&bytes, STATE_FILE_VERSION + 1);
+    state_file_put_checksum(&bytes);
     assert_non_null(strstr(try_decoding(&bytes, buffer_size(&bytes)), "another release"));
     buffer_free(&bytes);
 }
