@@ -392,9 +392,13 @@ uint64_t host_node_id(const struct node *node) {
     return node_id;
 }
 
-bool host_is_ready(const struct node *node) {
+struct cluster_status host_read_summary(const struct node *node) {
     struct cluster_status *status = host_read_status(node);
-    bool ready = status->ready;
+    struct cluster_status summary = *status;
     free(status);
-    return ready;
+    return summary;
+}
+
+bool host_is_ready(const struct node *node) {
+    return host_read_summary(node).ready;
 }

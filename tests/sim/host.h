@@ -21,6 +21,9 @@ uint64_t host_node_id(const struct node *node);
 /* The running node's view. Release it with free(). */
 struct cluster_status *host_read_status(const struct node *node);
 
+/* The same, without its nodes. */
+struct cluster_status host_read_summary(const struct node *node);
+
 bool host_is_ready(const struct node *node);
 
 /* The machine that a status names. */

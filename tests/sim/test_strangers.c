@@ -2,13 +2,6 @@
 #include "tests/sim/network.h"
 #include "tests/sim/scene.h"
 
-static struct cluster_status summary_of(const struct node *node) {
-    struct cluster_status *status = host_read_status(node);
-    struct cluster_status summary = *status;
-    free(status);
-    return summary;
-}
-
 /* Machines 0 to 3 are one cluster. The new one has its own --join. */
 TEST(a_new_cluster_is_not_absorbed_by_one_that_once_had_its_address) {
     for (uint32_t trial = 0; trial < 8; trial++) {
@@ -35,10 +28,10 @@ TEST(a_new_cluster_is_not_absorbed_by_one_that_once_had_its_address) {
             process_start(&fresh[i]);
             world_run(world, MS(trial % 4 < 2 ? 50 : 1000));
         }
-        SCENE_AWAIT(world, summary_of(fresh).state == CLUSTER_OK, SECONDS(10));
+        SCENE_AWAIT(world, host_read_summary(fresh).state == CLUSTER_OK, SECONDS(10));
         world_run(world, SECONDS(10));
-        assert_int_equal(summary_of(fresh).nodes_up, founders);
-        assert_int_equal(summary_of(world->nodes).nodes_up, 3);
+        assert_int_equal(host_read_summary(fresh).nodes_up, founders);
+        assert_int_equal(host_read_summary(world->nodes).nodes_up, 3);
     }
 }
 
@@ -48,7 +41,7 @@ TEST(a_node_without_quorum_does_not_move_to_a_cluster_that_only_has_its_voters_n
     config.agents_only = true;
     struct world *world = scene_create(&config);
     cluster_found(world, 3);
-    uint64_t cluster_id = summary_of(world->nodes).cluster_id;
+    uint64_t cluster_id = host_read_summary(world->nodes).cluster_id;
     world->service = SERVICE_NONE;
     world->may_fork = true;
     for (uint32_t i = 1; i < 3; i++) {
@@ -63,9 +56,9 @@ TEST(a_node_without_quorum_does_not_move_to_a_cluster_that_only_has_its_voters_n
     }
     for (uint32_t i = 3; i < 5; i++) process_start(&world->nodes[i]);
     world_run(world, SECONDS(30));
-    assert_int_equal(summary_of(&world->nodes[3]).state, CLUSTER_OK);
-    assert_int_equal(summary_of(&world->nodes[3]).nodes_up, 2);
-    assert_int_equal(summary_of(world->nodes).cluster_id, cluster_id);
+    assert_int_equal(host_read_summary(&world->nodes[3]).state, CLUSTER_OK);
+    assert_int_equal(host_read_summary(&world->nodes[3]).nodes_up, 2);
+    assert_int_equal(host_read_summary(world->nodes).cluster_id, cluster_id);
 }
 
 /* --join lists only the first nine. */
@@ -92,7 +85,7 @@ static void assert_recovery_refused(struct node *node, enum obstacle obstacle, c
         assert_true(refusal && strstr(refusal, cause));
         world_run(world, SECONDS(1));
     }
-    assert_int_equal(summary_of(node).obstacle, obstacle);
+    assert_int_equal(host_read_summary(node).obstacle, obstacle);
 }
 
 TEST(another_version_is_named_on_both_sides_and_bars_recovery_until_it_stops) {
@@ -121,7 +114,7 @@ TEST(blocked_udp_is_named_and_bars_recovery) {
         process_start(&world->nodes[blocked]);
         assert_recovery_refused(&world->nodes[blocked], OBSTACLE_UDP, "UDP");
         scene_heal(world);
-        assert_int_equal(summary_of(&world->nodes[blocked]).obstacle, OBSTACLE_NONE);
+        assert_int_equal(host_read_summary(&world->nodes[blocked]).obstacle, OBSTACLE_NONE);
     }
 }
 
@@ -135,7 +128,8 @@ TEST(new_nodes_found_no_cluster_beside_one_that_they_cannot_talk_to) {
         process_start(fresh);
         world_run(world, SECONDS(20));
         assert_int_equal(scene_state(fresh), CLUSTER_FORMING);
-        assert_int_equal(summary_of(fresh).obstacle, trial ? OBSTACLE_VERSION : OBSTACLE_UDP);
+        assert_int_equal(host_read_summary(fresh).obstacle,
+                         trial ? OBSTACLE_VERSION : OBSTACLE_UDP);
     }
 }
 

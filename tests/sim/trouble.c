@@ -64,6 +64,8 @@ static void start_node(struct trouble *trouble, struct node *node) {
     struct world *world = trouble->world;
     if (trouble->moves && world_chance(world, 50)) network_move(node);
     if (world_chance(world, 20)) node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
+    /* One node stays on the old release, so that no upgrade is ever finished. */
+    if (trouble->upgrades) node->features_level = node->index ? world_below(world, 2) : 0;
     trouble->drained[node->index] = false;
     process_start(node);
 }
@@ -248,6 +250,7 @@ static void begin_round(struct trouble *trouble, const char *kind) {
     struct world *world = trouble->world;
     TRACE(world, "ROUND: %s", kind);
     trouble->joins = trouble->lost_disks = 0;
+    trouble->upgrades |= world_chance(world, 30);
     world->ordered_copies = 0;
     trouble->hurries = world_chance(world, 35);
     trouble->anchor = NULL;

@@ -31,6 +31,7 @@ struct trouble {
     struct world *world;
     struct workload *workload;
     uint32_t kinds; /* a bit for each that is allowed */
+    bool upgrades;  /* a node may come back with another release */
     bool moves;     /* a node may come back on another address */
 
     /* It holds copies and stays for the round, so that planned changes have somewhere to go. */

@@ -83,6 +83,13 @@ TEST(a_layout_that_would_mislead_the_workers_is_refused) {
     fsm_free(&fsm);
 }
 
+TEST(a_command_of_an_unknown_kind_is_told_from_one_that_is_out_of_turn) {
+    struct fsm fsm = history_found("---", 2);
+    assert_int_equal(fsm_apply(&fsm, "\x81\x00\x63", 3), FSM_UNREADABLE);
+    assert_int_equal(fsm_apply(&fsm, "\x82\x00\x02\x02\x01", 5), FSM_OUT_OF_TURN);
+    fsm_free(&fsm);
+}
+
 TEST(a_mangled_snapshot_is_refused_or_well_formed) {
     struct fsm fsm = history_found("abc", 2);
     struct cluster_map *draft = history_draft(&fsm);
@@ -114,6 +121,7 @@ int main(void) {
         cmocka_unit_test(only_one_epoch_is_open_at_a_time_and_commands_apply_once),
         cmocka_unit_test(a_snapshot_keeps_both_sides_of_an_open_epoch),
         cmocka_unit_test(a_layout_that_would_mislead_the_workers_is_refused),
+        cmocka_unit_test(a_command_of_an_unknown_kind_is_told_from_one_that_is_out_of_turn),
         cmocka_unit_test(a_mangled_snapshot_is_refused_or_well_formed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
