@@ -336,8 +336,9 @@ void trouble_bounded(struct trouble *trouble) {
     }
 }
 
-/* Whether, as some node sees it, half the votes belong to disks that are gone or switched off. The
- * status does not show the voters of the epoch before, so while one is unsettled any loss counts.
+/* Whether, as some node sees it, half the votes belong to disks that are gone, blank or switched
+ * off. The status does not show the voters of the epoch before, so while one is unsettled any loss
+ * counts.
  */
 static bool quorum_is_gone(struct world *world) {
     bool gone = false;
@@ -348,7 +349,8 @@ static bool quorum_is_gone(struct world *world) {
         bool any_gone = false;
         for (uint32_t i = 0; i < status->node_count; i++) {
             const struct node *node = host_find_node(world, &status->nodes[i]);
-            bool is_there = node->process && host_node_id(node) == status->nodes[i].node_id;
+            bool is_there = node->process && host_node_id(node) == status->nodes[i].node_id &&
+                            host_read_summary(node).epoch;
             any_gone |= !is_there;
             if (status->nodes[i].is_voter) votes += is_there ? 1 : -1;
         }
@@ -429,6 +431,11 @@ void trouble_restore(struct trouble *trouble) {
     begin_round(trouble, "restore");
     uint32_t victims = 0;
     uint32_t percent = world_chance(world, 50) ? 100 : 40;
+    struct cluster_status *status = host_read_status(trouble->anchor);
+    bool has_stopped_voter = false;
+    for (uint32_t i = 0; i < status->node_count; i++)
+        has_stopped_voter |= status->nodes[i].is_voter && status->nodes[i].state == NODE_DOWN;
+    free(status);
     FOR_EACH_NODE (node, world)
         if (node->process && node != trouble->anchor && buffer_size(&node->disk_backup) &&
             world_chance(world, percent))
@@ -439,4 +446,7 @@ void trouble_restore(struct trouble *trouble) {
         crash(plan_blow(trouble, node, TROUBLE_KILL), END_KILLED);
         fault_restore_disk(node);
     }
+    /* A copy from before the node had joined is no help beside a voter that has stopped for good.
+     */
+    if (has_stopped_voter) recover_if_needed(world);
 }
