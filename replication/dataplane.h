@@ -75,6 +75,9 @@ void dataplane_limit_memory(struct dataplane *lanes, size_t limit_bytes);
 const struct budget *dataplane_budget(const struct dataplane *lanes);
 struct budget_share *dataplane_worker_budget_share(struct dataplane_worker *lane);
 
+/* The largest value that a client may store now. In a cluster it can change with any ring. */
+uint32_t dataplane_worker_max_value_bytes(const struct dataplane_worker *worker);
+
 /* Frees what the worker keeps for reuse. */
 void dataplane_worker_free_spares(struct dataplane_worker *lane);
 

@@ -136,3 +136,7 @@ uint64_t dataplane_worker_count_primary_items(struct dataplane_worker *lane) {
     }
     return items;
 }
+
+uint32_t dataplane_worker_max_value_bytes(const struct dataplane_worker *worker) {
+    return worker->ring ? worker->ring->max_value_bytes : worker->config->max_value_bytes;
+}
