@@ -69,7 +69,8 @@ def test_a_new_node_does_not_join_a_cluster_that_once_had_its_address(rig, clust
     fresh.join = f"{former.peer_address},{fresh.join}"
     first = fresh.add("--expect", 2, peer_port=former.peer_port).listening()
     wait_for(
-        "the old cluster calls", lambda: cluster[0].name in rig.run("status", first.peer_address).stdout
+        "the old cluster calls",
+        lambda: cluster[0].name in rig.run("status", first.peer_address).stdout,
     )
     holds_for("it stays out", lambda: first.state() == "forming", 1)
     fresh[0].set_flag("--join", fresh.join)

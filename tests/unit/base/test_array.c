@@ -17,7 +17,7 @@ TEST(a_zeroed_cleared_or_freed_array_is_empty) {
     for (int round = 0; round < 3; round++) {
         assert_true(array_is_empty(&triples));
         assert_int_equal(array_count(&triples), 0);
-        ARRAY_FOR_EACH(triple, &triples) fail();
+        ARRAY_FOR_EACH (triple, &triples) fail();
         array_drop_front(&triples, 0);
         push_number(&triples, 7);
         assert_false(array_is_empty(&triples));
@@ -42,7 +42,7 @@ TEST(a_queue_keeps_its_order_as_it_grows_and_slides) {
     }
     assert_int_equal(array_pop_back(&triples).number, --pushed);
     assert_int_equal(array_data(&triples)->number, popped);
-    ARRAY_FOR_EACH(triple, &triples) assert_int_equal(triple->number, popped++);
+    ARRAY_FOR_EACH (triple, &triples) assert_int_equal(triple->number, popped++);
     assert_int_equal(popped, pushed);
     array_free(&triples);
 }
