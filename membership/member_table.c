@@ -85,55 +85,55 @@ static bool says_the_same(const struct swim_member *member, uint64_t cluster_uui
 }
 
 /* Adds an entry to the live count and the digest, or takes it out. */
-static void update_digest(struct table *table, const struct member_entry *entry, bool add) {
+static void update_digest(struct member_table *table, const struct member_entry *entry, bool add) {
     if (!entry_is_live(entry)) return;
     uint64_t words[] = {htole64(entry->member.node_id), htole64(entry->member.boot_id)};
     table->digest ^= (uint32_t)hash_bytes(words, sizeof words, entry->incarnation);
     table->live_count = add ? table->live_count + 1 : table->live_count - 1;
 }
 
-static void drop_news(struct table *table, struct member_entry *entry) {
+static void drop_news(struct member_table *table, struct member_entry *entry) {
     if (entry->sends_left) TAILQ_REMOVE(&table->news, entry, link);
     entry->sends_left = 0;
 }
 
 /* An epidemic reaches everyone in rounds that grow with the logarithm of their number. */
-static void make_news(struct table *table, struct member_entry *entry) {
+static void make_news(struct member_table *table, struct member_entry *entry) {
     drop_news(table, entry);
     entry->sends_left = NEWS_FANOUT;
     for (size_t rest = table->live_count; rest; rest /= 4) entry->sends_left += NEWS_FANOUT;
     TAILQ_INSERT_HEAD(&table->news, entry, link);
 }
 
-static void report(const struct table *table, const struct swim_member *member,
+static void report(const struct member_table *table, const struct swim_member *member,
                    const char *reason) {
     if (table->host.changed) table->host.changed(table->host.context, member, reason);
 }
 
-static void report_stranger(const struct table *table, const struct swim_member *member) {
+static void report_stranger(const struct member_table *table, const struct swim_member *member) {
     if (table->host.stranger) table->host.stranger(table->host.context, member);
 }
 
-static bool ids_mingle(const struct table *table, uint64_t cluster_uuid) {
+static bool ids_mingle(const struct member_table *table, uint64_t cluster_uuid) {
     uint64_t own = table->self->member.cluster_uuid;
     return !own || !cluster_uuid || own == cluster_uuid;
 }
 
 /* Tells the host of a stranger, which is never admitted. */
-static bool admits(const struct table *table, const struct swim_member *member) {
+static bool admits(const struct member_table *table, const struct swim_member *member) {
     if (ids_mingle(table, member->cluster_uuid)) return true;
     report_stranger(table, member);
     return false;
 }
 
-static void list(struct table *table, struct member_entry *entry, uint64_t now_ms) {
+static void list(struct member_table *table, struct member_entry *entry, uint64_t now_ms) {
     entry->listed = true;
     entry->member.since_ms = now_ms;
     entries_insert(&table->listed, entry);
     update_digest(table, entry, true);
 }
 
-static void unlist(struct table *table, struct member_entry *entry, const char *reason,
+static void unlist(struct member_table *table, struct member_entry *entry, const char *reason,
                    uint64_t now_ms) {
     update_digest(table, entry, false);
     entry->listed = false;
@@ -145,7 +145,7 @@ static void unlist(struct table *table, struct member_entry *entry, const char *
 }
 
 /* Lists or unlists an entry, as its cluster requires. Returns whether that changed. */
-static bool review(struct table *table, struct member_entry *entry, uint64_t now_ms) {
+static bool review(struct member_table *table, struct member_entry *entry, uint64_t now_ms) {
     if (admits(table, &entry->member) == entry->listed) return false;
     if (entry->listed) {
         unlist(table, entry, "it is in another cluster", now_ms);
@@ -161,14 +161,14 @@ static void free_entry(struct member_entry *entry) {
     free(entry);
 }
 
-static void drop_entry(struct table *table, struct member_entry *entry, uint64_t now_ms) {
+static void drop_entry(struct member_table *table, struct member_entry *entry, uint64_t now_ms) {
     if (entry->listed) unlist(table, entry, "it has been down for long", now_ms);
     drop_news(table, entry);
     entries_remove(&table->all, entry);
     free_entry(entry);
 }
 
-static bool make_room(struct table *table, uint64_t now_ms) {
+static bool make_room(struct member_table *table, uint64_t now_ms) {
     if (table->all.count < SWIM_MAX_MEMBERS) return true;
     struct member_entry *oldest = NULL;
     for (size_t i = 0; i < table->all.count; i++) {
@@ -180,7 +180,7 @@ static bool make_room(struct table *table, uint64_t now_ms) {
     return oldest != NULL;
 }
 
-static struct member_entry *add_entry(struct table *table, const struct rumour *rumour,
+static struct member_entry *add_entry(struct member_table *table, const struct rumour *rumour,
                                       uint64_t now_ms) {
     struct member_entry *entry = must_calloc(1, sizeof *entry);
     entry->member = member_of(rumour, now_ms);
@@ -193,9 +193,9 @@ static struct member_entry *add_entry(struct table *table, const struct rumour *
     return entry;
 }
 
-void member_table_init(struct table *table, const struct swim_config *config,
+void member_table_init(struct member_table *table, const struct swim_config *config,
                        const struct swim_host *host, uint64_t now_ms) {
-    *table = (struct table){
+    *table = (struct member_table){
         .host = *host,
         .attachment_bytes = config->attachment_bytes,
         .all.at = must_calloc(SWIM_MAX_MEMBERS, sizeof(struct member_entry *)),
@@ -210,20 +210,20 @@ void member_table_init(struct table *table, const struct swim_config *config,
     table->self = add_entry(table, &self, now_ms);
 }
 
-void member_table_free(struct table *table) {
+void member_table_free(struct member_table *table) {
     for (size_t i = 0; i < table->all.count; i++) free_entry(table->all.at[i]);
     free(table->all.at);
     free(table->listed.at);
 }
 
-static void outbid(struct table *table, uint64_t incarnation) {
+static void outbid(struct member_table *table, uint64_t incarnation) {
     update_digest(table, table->self, false);
     table->self->incarnation = MIN_OF(incarnation + 1, INCARNATION_MAX);
     update_digest(table, table->self, true);
     make_news(table, table->self);
 }
 
-void member_table_set_self(struct table *table, uint64_t cluster_uuid, const void *payload,
+void member_table_set_self(struct member_table *table, uint64_t cluster_uuid, const void *payload,
                            size_t size, uint64_t now_ms) {
     struct member_entry *self = table->self;
     if (says_the_same(&self->member, cluster_uuid, payload, size)) return;
@@ -233,13 +233,13 @@ void member_table_set_self(struct table *table, uint64_t cluster_uuid, const voi
     for (size_t i = 0; i < table->all.count; i++) review(table, table->all.at[i], now_ms);
 }
 
-void member_table_set_address(struct table *table, const struct address *address) {
+void member_table_set_address(struct member_table *table, const struct address *address) {
     if (address_equal(&table->self->member.address, address)) return;
     table->self->member.address = *address;
     outbid(table, table->self->incarnation);
 }
 
-bool member_table_defend(struct table *table, const struct claim *claim) {
+bool member_table_defend(struct member_table *table, const struct claim *claim) {
     struct claim own = entry_claim(table->self);
     if (!claim_overrides(claim, &own)) return false;
     outbid(table, claim->incarnation);
@@ -257,8 +257,8 @@ static const char *describe_change(const struct swim_member *old, const struct s
     return NULL;
 }
 
-static void update(struct table *table, struct member_entry *entry, const struct rumour *rumour,
-                   uint64_t now_ms) {
+static void update(struct member_table *table, struct member_entry *entry,
+                   const struct rumour *rumour, uint64_t now_ms) {
     struct swim_member member = member_of(rumour, now_ms);
     const char *reason = describe_change(&entry->member, &member, rumour->claim.verdict);
     if (member.boot_id != entry->member.boot_id)
@@ -278,7 +278,7 @@ static void update(struct table *table, struct member_entry *entry, const struct
 
 /* The dead are not taken from others, or they would be passed round for ever. A joiner does not
  * repeat the member table that it was given, which everyone else has. */
-static bool meet(struct table *table, const struct rumour *rumour, enum rumour_source source,
+static bool meet(struct member_table *table, const struct rumour *rumour, enum rumour_source source,
                  uint64_t now_ms) {
     struct swim_member member = member_of(rumour, now_ms);
     if (member.state == SWIM_DEAD || !admits(table, &member) || !make_room(table, now_ms))
@@ -300,8 +300,8 @@ static bool is_credible(const struct member_entry *entry, const struct claim *cl
            now_ms >= entry->member.since_ms + SECOND_OPINION_MS;
 }
 
-bool member_table_hear(struct table *table, const struct rumour *rumour, enum rumour_source source,
-                       uint64_t now_ms) {
+bool member_table_hear(struct member_table *table, const struct rumour *rumour,
+                       enum rumour_source source, uint64_t now_ms) {
     struct member_entry *entry = entries_find(&table->all, rumour->claim.node_id);
     if (!entry) return meet(table, rumour, source, now_ms);
     struct claim known = entry_claim(entry);
@@ -315,15 +315,15 @@ bool member_table_hear(struct table *table, const struct rumour *rumour, enum ru
     return taken.claim.incarnation != known.incarnation || taken.claim.boot_id != known.boot_id;
 }
 
-void member_table_judge(struct table *table, struct member_entry *entry, enum swim_verdict verdict,
-                        uint64_t now_ms) {
+void member_table_judge(struct member_table *table, struct member_entry *entry,
+                        enum swim_verdict verdict, uint64_t now_ms) {
     if (verdict <= entry->verdict) return;
     struct rumour rumour = entry_rumour(entry);
     rumour.claim.verdict = verdict;
     update(table, entry, &rumour, now_ms);
 }
 
-bool member_table_trusts(const struct table *table, const struct packet_header *header) {
+bool member_table_trusts(const struct member_table *table, const struct packet_header *header) {
     if (ids_mingle(table, header->cluster_uuid)) return true;
     const struct member_entry *entry = entries_find(&table->all, header->sender.node_id);
     if (entry && entry->member.cluster_uuid == header->cluster_uuid)
@@ -331,7 +331,7 @@ bool member_table_trusts(const struct table *table, const struct packet_header *
     return false;
 }
 
-void member_table_forget(struct table *table, uint64_t now_ms) {
+void member_table_forget(struct member_table *table, uint64_t now_ms) {
     for (size_t i = table->all.count; i-- > 0 && table->all.count > table->live_count;) {
         struct member_entry *entry = table->all.at[i];
         if (!entry_is_live(entry) && now_ms >= entry->member.since_ms + SWIM_FORGET_MS)
@@ -340,7 +340,7 @@ void member_table_forget(struct table *table, uint64_t now_ms) {
 }
 
 /* The freshest news goes first. After NEWS_FANOUT sends it waits its turn at the back. */
-void member_table_put_news(struct table *table, struct rumour_list *out, size_t most_bytes,
+void member_table_put_news(struct member_table *table, struct rumour_list *out, size_t most_bytes,
                            uint64_t now_ms) {
     struct member_entry *sent[SWIM_PACKET_BYTES / 8];
     size_t count = 0;

@@ -33,7 +33,8 @@ void seeds_set(struct seeds *seeds, const struct address *addresses, size_t coun
 /* The live member at a seed. It may advertise another address than the one where it answered. A
  * node that is in no cluster takes only an answer for that: the rumour of a member at the address
  * may come from a cluster that it must not join, and be out of date. */
-static const struct swim_member *find_member(const struct seed *seed, const struct table *table) {
+static const struct swim_member *find_member(const struct seed *seed,
+                                             const struct member_table *table) {
     if (address_equal(&seed->address, &table->self->member.address)) return &table->self->member;
     const struct swim_member *newest = NULL;
     for (size_t i = 0; i < table->listed.count; i++) {
@@ -49,7 +50,7 @@ static const struct swim_member *find_member(const struct seed *seed, const stru
     return newest;
 }
 
-struct swim_seed seed_describe(const struct seed *seed, const struct table *table) {
+struct swim_seed seed_describe(const struct seed *seed, const struct member_table *table) {
     const struct swim_member *member = find_member(seed, table);
     if (member)
         return (struct swim_seed){seed->address, member->node_id, member->cluster_uuid, true};
@@ -61,7 +62,7 @@ struct swim_seed seed_describe(const struct seed *seed, const struct table *tabl
 
 /* A node that is alone or in no cluster tries hard. Any other tries what it does not know, and
  * then tries one seed now and then, which is enough to heal a partition. */
-size_t seeds_pick(struct seeds *seeds, const struct table *table, uint64_t now_ms,
+size_t seeds_pick(struct seeds *seeds, const struct member_table *table, uint64_t now_ms,
                   struct address picked[SEEDS_PER_ROUND]) {
     bool eager = table->live_count == 1 || !table->self->member.cluster_uuid;
     bool retry = now_ms >= seeds->next_retry_ms;

@@ -24,10 +24,10 @@ void seeds_free(struct seeds *seeds);
 void seeds_set(struct seeds *seeds, const struct address *addresses, size_t count);
 
 /* Once a probe period: which seeds to send a hello now. Returns how many. */
-size_t seeds_pick(struct seeds *seeds, const struct table *table, uint64_t now_ms,
+size_t seeds_pick(struct seeds *seeds, const struct member_table *table, uint64_t now_ms,
                   struct address picked[SEEDS_PER_ROUND]);
 
 /* Takes the ack of a hello. */
 void seeds_note_answer(struct seeds *seeds, const struct packet_header *ack);
 
-struct swim_seed seed_describe(const struct seed *seed, const struct table *table);
+struct swim_seed seed_describe(const struct seed *seed, const struct member_table *table);

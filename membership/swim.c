@@ -38,7 +38,7 @@ struct probe {
 };
 
 struct swim {
-    struct table table;
+    struct member_table table;
     struct seeds seeds;
     struct random random;
     struct buffer out;
@@ -135,7 +135,7 @@ static void send_hello(struct swim *swim, uint64_t node_id, const struct address
 
 static void send_table(struct swim *swim, enum packet_kind kind, const struct packet_header *peer,
                        uint64_t now_ms) {
-    const struct table *table = &swim->table;
+    const struct member_table *table = &swim->table;
     struct outgoing_packet outgoing = {kind, peer->sender.node_id, .introduce = true};
     begin(swim, &outgoing);
     for (size_t i = 0; i < table->all.count; i++)
@@ -243,7 +243,7 @@ static void probe_overdue_suspect(struct swim *swim, uint64_t now_ms) {
 
 /* Each of the dead gets about one hello a period from all of the live together. */
 static void greet_the_dead(struct swim *swim, uint64_t now_ms) {
-    const struct table *table = &swim->table;
+    const struct member_table *table = &swim->table;
     size_t dead = table->all.count - table->live_count;
     size_t choice = random_below(&swim->random, (uint32_t)MAX_OF(dead, table->live_count));
     for (size_t i = 0; choice < dead && i < table->all.count; i++) {

@@ -79,7 +79,7 @@ void replica_start(struct replica *replica, const struct replica_context *contex
                                 .events.view = view,
                                 .has_news = true};
     replica->leasing = leasing_begin(context->messenger, context->host, log.snapshot.index != 0);
-    FOR_EACH_PEER (peer, node->swim) peer->contact = (struct contact){0};
+    FOR_EACH_PEER (peer, node->swim) peer->contact = (struct peer_contact){0};
     persistence_set_generation(context->persistence, generation);
     struct consensus_host host = {send_raft,     apply_command, put_state, fsm_is_snapshot,
                                   restore_state, may_elect,     replica};

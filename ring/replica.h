@@ -25,7 +25,7 @@ struct replica {
     struct command_outbox commands;
     struct recovery recovery;
     struct self_state self;
-    struct events events;
+    struct logged_events events;
     bool has_news; /* something has happened that is worth a review before the next beat */
     bool disks_have_changed; /* some member's, since the voters were last chosen */
 };

@@ -100,7 +100,7 @@ static uint32_t count_emptied(const struct cluster_map *old, const struct cluste
     return count;
 }
 
-void events_log_epoch(const struct events *events) {
+void events_log_epoch(const struct logged_events *events) {
     const struct view *view = events->view;
     const struct logger *logger = view_logger(view);
     const struct cluster_map *old = view->fsm.previous;
@@ -130,7 +130,7 @@ void events_log_epoch(const struct events *events) {
     }
 }
 
-static void log_quorum(struct events *events) {
+static void log_quorum(struct logged_events *events) {
     const struct view *view = events->view;
     const struct logger *logger = view_logger(view);
     bool lacks_quorum = view_lacks_quorum(view);
@@ -162,7 +162,7 @@ static void log_disks(const struct view *view) {
     }
 }
 
-static void log_health(struct events *events, const struct leasing *leasing) {
+static void log_health(struct logged_events *events, const struct leasing *leasing) {
     const struct view *view = events->view;
     const struct cluster_map *map = view_map(view);
     bool is_whole = status_is_whole(leasing, view_now_ms(view));
@@ -185,7 +185,7 @@ static void log_health(struct events *events, const struct leasing *leasing) {
                  name_of(view, map->voters.ids[0]));
 }
 
-void events_review(struct events *events, const struct leasing *leasing) {
+void events_review(struct logged_events *events, const struct leasing *leasing) {
     const struct view *view = events->view;
     const struct logger *logger = view_logger(view);
     const struct cluster_map *map = view_map(view);

@@ -154,7 +154,7 @@ static bool awaits_founders(const struct view *view) {
 void leader_review(struct leader *leader, bool has_lease) {
     const struct view *view = leader->view;
     if (!consensus_is_idle(view->consensus)) return;
-    struct servers servers;
+    struct server_set servers;
     consensus_servers(view->consensus, &servers);
     if (begin_timeline(leader, &servers.voters)) return;
     if (view->fsm.previous && settle(view)) return;

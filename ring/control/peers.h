@@ -7,7 +7,7 @@
 #include "ring/control/node_meta.h"
 
 /* What the control plane's own traffic has shown of a node, in the present generation. */
-struct contact {
+struct peer_contact {
     uint64_t boot_id;          /* of its last message */
     uint64_t heard_ms;         /* when it last answered this node as its leader */
     uint64_t retry_ms;         /* when to send again, while it seems dead */
@@ -20,7 +20,7 @@ struct contact {
 struct peer {
     const struct swim_member *gossip; /* NULL if its metadata cannot be read */
     struct node_meta meta;
-    struct contact contact;
+    struct peer_contact contact;
 };
 
 /* Brings a member's record up to date after gossip has reported a change. */

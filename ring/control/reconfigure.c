@@ -2,15 +2,15 @@
 
 #include "ring/control/timers.h"
 
-static bool change_followers(const struct view *view, const struct servers *old,
-                             const struct servers *new) {
+static bool change_followers(const struct view *view, const struct server_set *old,
+                             const struct server_set *new) {
     if (new->count == old->count) return false;
     consensus_change(view->consensus, new, view_now_ms(view));
     return true;
 }
 
-static bool add_followers(const struct view *view, const struct servers *old) {
-    struct servers servers = {.voters = old->voters};
+static bool add_followers(const struct view *view, const struct server_set *old) {
+    struct server_set servers = {.voters = old->voters};
     uint32_t taken = 0;
     FOR_EACH_PEER (peer, view->node->swim) {
         uint64_t id = peer->gossip->node_id;
@@ -25,8 +25,8 @@ static bool add_followers(const struct view *view, const struct servers *old) {
     return change_followers(view, old, &servers);
 }
 
-static bool remove_followers(const struct view *view, const struct servers *old) {
-    struct servers servers = {.voters = old->voters};
+static bool remove_followers(const struct view *view, const struct server_set *old) {
+    struct server_set servers = {.voters = old->voters};
     for (uint32_t i = 0; i < old->count; i++) {
         uint64_t id = old->ids[i];
         if (peer_is_live(view_peer(view, id)) || voter_set_includes(&old->voters, id) ||
@@ -36,12 +36,12 @@ static bool remove_followers(const struct view *view, const struct servers *old)
     return change_followers(view, old, &servers);
 }
 
-bool reconfigure_followers(const struct view *view, const struct servers *servers) {
+bool reconfigure_followers(const struct view *view, const struct server_set *servers) {
     return add_followers(view, servers) || remove_followers(view, servers);
 }
 
 /* Gives or takes one vote, unless no majority would then be ready to commit that. */
-static bool toggle_voter(const struct view *view, struct servers *servers, uint64_t id) {
+static bool toggle_voter(const struct view *view, struct server_set *servers, uint64_t id) {
     CHECK(id != view->node->id);
     struct voter_set voters = servers->voters;
     voter_set_toggle(&voters, id);
@@ -66,7 +66,7 @@ static enum voter_health health_of(const struct view *view, uint64_t id) {
 }
 
 /* Takes the vote of the unwanted voter in the worst health, unless that is better than `best`. */
-static bool demote(const struct view *view, struct servers *servers, enum voter_health best) {
+static bool demote(const struct view *view, struct server_set *servers, enum voter_health best) {
     const struct voter_set voters = servers->voters;
     bool has_tried = false;
     for (enum voter_health health = VOTER_USELESS; health <= best && !has_tried; health++) {
@@ -82,7 +82,7 @@ static bool demote(const struct view *view, struct servers *servers, enum voter_
     return false;
 }
 
-static bool promote(const struct view *view, struct servers *servers) {
+static bool promote(const struct view *view, struct server_set *servers) {
     const struct voter_set *wanted = &view->wanted_voters;
     for (uint32_t i = 0; i < wanted->count; i++) {
         uint64_t id = wanted->ids[i];
@@ -106,7 +106,7 @@ bool reconfigure_leader(const struct view *view, const struct voter_set *voters)
     return false;
 }
 
-bool reconfigure_voters(const struct view *view, struct servers *servers) {
+bool reconfigure_voters(const struct view *view, struct server_set *servers) {
     const struct voter_set *wanted = &view->wanted_voters;
     /* Nodes that are all being stopped do not hear of it at the same instant. They should not hand
      * every vote to the last of them, without which the cluster could then not start again. */

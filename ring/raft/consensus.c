@@ -330,7 +330,7 @@ struct voter_set consensus_voters(const struct consensus *c) {
     return voters;
 }
 
-void consensus_servers(const struct consensus *c, struct servers *servers) {
+void consensus_servers(const struct consensus *c, struct server_set *servers) {
     servers->voters = consensus_voters(c);
     servers->count = c->raft.configuration.n;
     for (unsigned i = 0; i < servers->count; i++)
@@ -354,7 +354,7 @@ void consensus_submit(struct consensus *c, const struct buffer *command, uint64_
     submit(c, ENTRY_COMMAND, command);
 }
 
-void consensus_change(struct consensus *c, const struct servers *servers, uint64_t now_ms) {
+void consensus_change(struct consensus *c, const struct server_set *servers, uint64_t now_ms) {
     /* Guard: if a leader gives up its vote, a sole voter elects itself in the same term. */
     CHECK(consensus_is_idle(c) && voter_set_includes(&servers->voters, c->raft.id));
     c->now_ms = now_ms;

@@ -61,7 +61,7 @@ bool consensus_has_diverged(const struct consensus *consensus);
 
 /* By the newest entry, committed or not. */
 struct voter_set consensus_voters(const struct consensus *consensus);
-void consensus_servers(const struct consensus *consensus, struct servers *servers);
+void consensus_servers(const struct consensus *consensus, struct server_set *servers);
 
 /* Whether this node leads and has applied its whole log, which ends in its own term. Everything
  * below needs that. */
@@ -73,7 +73,8 @@ uint64_t consensus_lag(const struct consensus *consensus, uint64_t id);
 void consensus_submit(struct consensus *consensus, const struct buffer *command, uint64_t now_ms);
 
 /* Changes one voter, never this node; or only adds, or only removes, any number of others. */
-void consensus_change(struct consensus *consensus, const struct servers *servers, uint64_t now_ms);
+void consensus_change(struct consensus *consensus, const struct server_set *servers,
+                      uint64_t now_ms);
 
 /* To another voter, whose lag is 0. */
 void consensus_transfer(struct consensus *consensus, uint64_t to, uint64_t now_ms);

@@ -17,7 +17,7 @@ enum {
 
 enum { LOG_TERM = 0, LOG_VOTED_FOR = 1, LOG_SNAPSHOT = 2, LOG_ENTRIES = 3, LOG_APPLIED = 4 };
 
-void servers_put(struct buffer *buffer, const struct servers *servers) {
+void servers_put(struct buffer *buffer, const struct server_set *servers) {
     struct map_writer map = map_begin(buffer);
     voter_set_put(&map, SERVERS_VOTERS, &servers->voters);
     map_put_array(&map, SERVERS_ALL, servers->count);
@@ -25,7 +25,7 @@ void servers_put(struct buffer *buffer, const struct servers *servers) {
     map_end(&map);
 }
 
-bool servers_decode(const void *data, size_t size, struct servers *servers) {
+bool servers_decode(const void *data, size_t size, struct server_set *servers) {
     struct document document;
     struct field map = document_open(&document, data, size);
     struct field all = map_field(map, SERVERS_ALL);
@@ -41,7 +41,7 @@ bool servers_decode(const void *data, size_t size, struct servers *servers) {
 }
 
 static void check_servers(struct field field, const void *data, size_t size) {
-    struct servers servers;
+    struct server_set servers;
     if (!servers_decode(data, size, &servers)) field_fail(field);
 }
 
@@ -102,7 +102,7 @@ void log_snapshot_free(struct log_snapshot *snapshot) {
 struct consensus_log consensus_log_found(uint64_t founder_id, const struct buffer *state) {
     /* Guard: libraft never catches a joiner up from a snapshot at index 1. */
     struct log_snapshot snapshot = {.index = 2, .term = 1, .servers_index = 1};
-    servers_put(&snapshot.servers, &(struct servers){{1, {founder_id}}, 1, {founder_id}});
+    servers_put(&snapshot.servers, &(struct server_set){{1, {founder_id}}, 1, {founder_id}});
     buffer_append(&snapshot.state, buffer_data(state), buffer_size(state));
     struct consensus_log log = {.term = snapshot.term};
     consensus_log_install(&log, snapshot);

@@ -15,14 +15,14 @@ enum {
 #define CONSENSUS_LOG_MAX_NUMBER (UINT64_C(1) << 62)
 
 /* Who follows the log. */
-struct servers {
+struct server_set {
     struct voter_set voters;
     uint32_t count;
     uint64_t ids[CONSENSUS_LOG_MAX_SERVERS]; /* rising; the voters are among them */
 };
 
-void servers_put(struct buffer *buffer, const struct servers *servers);
-bool servers_decode(const void *data, size_t size, struct servers *servers);
+void servers_put(struct buffer *buffer, const struct server_set *servers);
+bool servers_decode(const void *data, size_t size, struct server_set *servers);
 
 enum entry_kind { ENTRY_COMMAND = 0, ENTRY_BARRIER = 1, ENTRY_SERVERS = 2 }; /* wire numbers */
 

@@ -153,7 +153,7 @@ bool codec_get_message(struct field field, struct raft_received *received) {
 }
 
 struct raft_configuration codec_configuration(const void *servers, size_t size) {
-    struct servers decoded;
+    struct server_set decoded;
     CHECK(servers_decode(servers, size, &decoded));
     struct raft_configuration configuration;
     raft_configuration_init(&configuration);

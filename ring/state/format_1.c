@@ -24,7 +24,7 @@ static struct voter_set get_voters(struct wire_reader *reader) {
 }
 
 static bool convert_servers(struct wire_reader old, struct buffer *out) {
-    struct servers servers = {.voters = get_voters(&old)};
+    struct server_set servers = {.voters = get_voters(&old)};
     servers.count = (uint32_t)wire_get_uint(&old, CONSENSUS_LOG_MAX_SERVERS);
     for (uint32_t i = 0; i < servers.count; i++) servers.ids[i] = get_number(&old);
     servers_put(out, &servers);

@@ -8,8 +8,8 @@
 
 enum { FIRST_PORT = 1000 };
 
-struct letter {
-    struct letter *next;
+struct parcel {
+    struct parcel *next;
     uint32_t from, to_address;
     bool is_message;
     size_t size;
@@ -20,23 +20,23 @@ struct address network_address(uint32_t number) {
     return (struct address){{[10] = 0xff, 0xff, 10, 0, 0, 1}, (uint16_t)(FIRST_PORT + number)};
 }
 
-static void post(struct peer *peer, const struct address *to, const void *data, size_t size,
+static void post(struct gossiper *peer, const struct address *to, const void *data, size_t size,
                  bool is_message) {
-    struct network *network = peer->network;
+    struct gossip_network *network = peer->network;
     peer->bytes_sent += size;
     network->trace = hash_bytes(data, size, network->trace + to->port);
     if (network->tap) wire_put_bytes(network->tap, data, size);
     if (random_below(&network->random, 100) < network->loss_percent) return;
     uint32_t copies = random_below(&network->random, 100) < network->repeat_percent ? 2 : 1;
     while (copies--) {
-        struct letter *letter = must_calloc(1, sizeof *letter + size);
+        struct parcel *parcel = must_calloc(1, sizeof *parcel + size);
         uint64_t due_ms =
             network->now_ms + 1 + random_below(&network->random, network->most_delay_ms);
-        struct letter **slot = &network->slots[due_ms % NETWORK_DELAY_SLOTS];
-        *letter = (struct letter){*slot, (uint32_t)(peer - network->peers),
+        struct parcel **slot = &network->slots[due_ms % NETWORK_DELAY_SLOTS];
+        *parcel = (struct parcel){*slot, (uint32_t)(peer - network->peers),
                                   (uint32_t)(to->port - FIRST_PORT), is_message, size};
-        memcpy(letter->data, data, size);
-        *slot = letter;
+        memcpy(parcel->data, data, size);
+        *slot = parcel;
     }
 }
 
@@ -46,23 +46,23 @@ static void on_packet(void *context, const struct address *to, const void *data,
 }
 
 static void on_message(void *context, const struct address *to, const void *data, size_t size) {
-    struct peer *peer = context;
+    struct gossiper *peer = context;
     assert_true(size <= SWIM_MESSAGE_BYTES);
     peer->messages_sent++;
     post(peer, to, data, size, true);
 }
 
 static uint64_t id_at(const void *sightings, size_t index) {
-    return ((const struct sighting *)sightings)[index].node_id;
+    return ((const struct member_news *)sightings)[index].node_id;
 }
 
-static struct sighting *find_sighting(const struct peer *peer, uint64_t node_id) {
+static struct member_news *find_sighting(const struct gossiper *peer, uint64_t node_id) {
     size_t at = sorted_seek(peer->sightings, peer->sighting_count, id_at, node_id);
     bool is_there = at < peer->sighting_count && peer->sightings[at].node_id == node_id;
     return is_there ? &peer->sightings[at] : NULL;
 }
 
-static void note_sighting(struct peer *peer, struct sighting sighting) {
+static void note_sighting(struct gossiper *peer, struct member_news sighting) {
     size_t at = sorted_seek(peer->sightings, peer->sighting_count, id_at, sighting.node_id);
     if (!find_sighting(peer, sighting.node_id)) {
         assert_int_not_equal(sighting.state, SWIM_GONE);
@@ -77,25 +77,25 @@ static void note_sighting(struct peer *peer, struct sighting sighting) {
 }
 
 static void on_change(void *context, const struct swim_member *member, const char *reason) {
-    struct peer *peer = context;
+    struct gossiper *peer = context;
     assert_non_null(reason);
     assert_int_not_equal(member->node_id, peer->config.node_id);
-    note_sighting(peer, (struct sighting){member->node_id, member->boot_id, member->cluster_uuid,
-                                          hash_bytes(member->payload, member->payload_size, 0),
-                                          member->address, member->state});
+    note_sighting(peer, (struct member_news){member->node_id, member->boot_id, member->cluster_uuid,
+                                             hash_bytes(member->payload, member->payload_size, 0),
+                                             member->address, member->state});
     peer->changes_seen++;
     peer->deaths_seen += member->state == SWIM_DEAD;
     peer->suspicions_seen += member->state == SWIM_SUSPECT;
 }
 
 static void on_stranger(void *context, const struct swim_member *stranger) {
-    struct peer *peer = context;
+    struct gossiper *peer = context;
     assert_int_not_equal(stranger->cluster_uuid, 0);
     peer->strangers_seen++;
 }
 
-struct network *network_create(uint32_t count, uint64_t seed) {
-    struct network *network = must_calloc(1, sizeof *network);
+struct gossip_network *network_create(uint32_t count, uint64_t seed) {
+    struct gossip_network *network = must_calloc(1, sizeof *network);
     network->random.state = seed;
     network->now_ms = 1000;
     network->count = count;
@@ -109,8 +109,8 @@ struct network *network_create(uint32_t count, uint64_t seed) {
     return network;
 }
 
-struct network *network_form(uint32_t count, uint64_t seed) {
-    struct network *network = network_create(count, seed);
+struct gossip_network *network_form(uint32_t count, uint64_t seed) {
+    struct gossip_network *network = network_create(count, seed);
     for (uint32_t i = 0; i < count; i++) {
         network_start(network, i, NETWORK_CLUSTER);
         network_run(network, random_below(&network->random, 1 + 600 / count));
@@ -120,21 +120,21 @@ struct network *network_form(uint32_t count, uint64_t seed) {
     return network;
 }
 
-static void free_letters(struct letter *letter) {
-    for (struct letter *next; letter; letter = next) {
-        next = letter->next;
-        free(letter);
+static void free_letters(struct parcel *parcel) {
+    for (struct parcel *next; parcel; parcel = next) {
+        next = parcel->next;
+        free(parcel);
     }
 }
 
-void network_destroy(struct network *network) {
+void network_destroy(struct gossip_network *network) {
     for (uint32_t i = 0; i < network->count; i++) network_stop(network, i);
     for (size_t i = 0; i < NETWORK_DELAY_SLOTS; i++) free_letters(network->slots[i]);
     free(network);
 }
 
-void network_start(struct network *network, uint32_t node, uint64_t cluster_uuid) {
-    struct peer *peer = &network->peers[node];
+void network_start(struct gossip_network *network, uint32_t node, uint64_t cluster_uuid) {
+    struct gossiper *peer = &network->peers[node];
     assert_null(peer->swim);
     peer->config.boot_id = random_next(&network->random);
     peer->config.random_seed = random_next(&network->random);
@@ -148,18 +148,18 @@ void network_start(struct network *network, uint32_t node, uint64_t cluster_uuid
     network->at_address[peer->config.address.port - FIRST_PORT] = peer;
 }
 
-void network_set_self(struct network *network, uint32_t node, uint64_t cluster_uuid,
+void network_set_self(struct gossip_network *network, uint32_t node, uint64_t cluster_uuid,
                       const void *payload, size_t size) {
-    struct peer *peer = &network->peers[node];
+    struct gossiper *peer = &network->peers[node];
     swim_set_self(peer->swim, cluster_uuid, payload, size, network->now_ms);
-    note_sighting(peer, (struct sighting){peer->config.node_id, peer->config.boot_id, cluster_uuid,
-                                          hash_bytes(payload, size, 0), peer->config.address,
-                                          SWIM_ALIVE});
+    note_sighting(peer, (struct member_news){peer->config.node_id, peer->config.boot_id,
+                                             cluster_uuid, hash_bytes(payload, size, 0),
+                                             peer->config.address, SWIM_ALIVE});
     peer->due_ms = 0;
 }
 
-void network_stop(struct network *network, uint32_t node) {
-    struct peer *peer = &network->peers[node];
+void network_stop(struct gossip_network *network, uint32_t node) {
+    struct gossiper *peer = &network->peers[node];
     if (!peer->swim) return;
     swim_destroy(peer->swim);
     free_letters(peer->held);
@@ -171,43 +171,43 @@ void network_stop(struct network *network, uint32_t node) {
     network->at_address[peer->config.address.port - FIRST_PORT] = NULL;
 }
 
-void network_pause(struct network *network, uint32_t node, uint32_t duration_ms) {
+void network_pause(struct gossip_network *network, uint32_t node, uint32_t duration_ms) {
     network->peers[node].paused_until_ms = network->now_ms + duration_ms;
 }
 
-void network_split(struct network *network, uint32_t boundary) {
+void network_split(struct gossip_network *network, uint32_t boundary) {
     for (uint32_t a = 0; a < boundary; a++)
         for (uint32_t b = boundary; b < network->count; b++)
             network->cut[a][b] = network->cut[b][a] = true;
 }
 
-void network_mend(struct network *network) {
+void network_mend(struct gossip_network *network) {
     memset(network->cut, 0, sizeof network->cut);
 }
 
-static void deliver(struct network *network) {
-    struct letter **slot = &network->slots[network->now_ms % NETWORK_DELAY_SLOTS];
-    for (struct letter *letter = *slot, *next; letter; letter = next) {
-        next = letter->next;
-        struct peer *peer =
-            letter->to_address < NETWORK_MAX_NODES ? network->at_address[letter->to_address] : NULL;
-        if (!peer || network->cut[letter->from][peer - network->peers]) {
-            free(letter);
+static void deliver(struct gossip_network *network) {
+    struct parcel **slot = &network->slots[network->now_ms % NETWORK_DELAY_SLOTS];
+    for (struct parcel *parcel = *slot, *next; parcel; parcel = next) {
+        next = parcel->next;
+        struct gossiper *peer =
+            parcel->to_address < NETWORK_MAX_NODES ? network->at_address[parcel->to_address] : NULL;
+        if (!peer || network->cut[parcel->from][peer - network->peers]) {
+            free(parcel);
             continue;
         }
-        letter->next = NULL;
-        *peer->held_end = letter;
-        peer->held_end = &letter->next;
+        parcel->next = NULL;
+        *peer->held_end = parcel;
+        peer->held_end = &parcel->next;
     }
     *slot = NULL;
 }
 
 /* Timers run before sockets are read, which is the worse order for a node that wakes. */
-static void run_peer(struct peer *peer, uint64_t now_ms) {
+static void run_peer(struct gossiper *peer, uint64_t now_ms) {
     if (now_ms >= peer->due_ms) peer->due_ms = swim_tick(peer->swim, now_ms);
-    for (const struct letter *letter = peer->held; letter; letter = letter->next) {
-        (letter->is_message ? swim_receive_message : swim_receive_packet)(peer->swim, letter->data,
-                                                                          letter->size, now_ms);
+    for (const struct parcel *parcel = peer->held; parcel; parcel = parcel->next) {
+        (parcel->is_message ? swim_receive_message : swim_receive_packet)(peer->swim, parcel->data,
+                                                                          parcel->size, now_ms);
         peer->due_ms = swim_tick(peer->swim, now_ms);
     }
     assert_true(peer->due_ms > now_ms);
@@ -216,34 +216,35 @@ static void run_peer(struct peer *peer, uint64_t now_ms) {
     peer->held_end = &peer->held;
 }
 
-void network_run(struct network *network, uint32_t duration_ms) {
+void network_run(struct gossip_network *network, uint32_t duration_ms) {
     while (duration_ms--) {
         uint64_t now_ms = ++network->now_ms;
         deliver(network);
-        for (struct peer *peer = network->peers; peer < network->peers + network->count; peer++)
+        for (struct gossiper *peer = network->peers; peer < network->peers + network->count; peer++)
             if ((peer->held || now_ms >= peer->due_ms) && peer->swim &&
                 now_ms >= peer->paused_until_ms)
                 run_peer(peer, now_ms);
     }
 }
 
-enum swim_state network_view(const struct network *network, uint32_t observer, uint32_t node) {
-    const struct sighting *member =
+enum swim_state network_view(const struct gossip_network *network, uint32_t observer,
+                             uint32_t node) {
+    const struct member_news *member =
         find_sighting(&network->peers[observer], network->peers[node].config.node_id);
     return member ? member->state : SWIM_GONE;
 }
 
-static bool sees_truly(const struct peer *observer, const struct peer *peer) {
-    const struct sighting *seen = find_sighting(observer, peer->config.node_id);
+static bool sees_truly(const struct gossiper *observer, const struct gossiper *peer) {
+    const struct member_news *seen = find_sighting(observer, peer->config.node_id);
     if (!peer->swim) return !seen || seen->state == SWIM_DEAD;
-    const struct sighting *real = find_sighting(peer, peer->config.node_id);
+    const struct member_news *real = find_sighting(peer, peer->config.node_id);
     return seen && seen->state == SWIM_ALIVE && seen->boot_id == real->boot_id &&
            seen->cluster_uuid == real->cluster_uuid &&
            address_equal(&seen->address, &real->address) &&
            seen->payload_hash == real->payload_hash;
 }
 
-bool network_agrees(const struct network *network) {
+bool network_agrees(const struct gossip_network *network) {
     for (uint32_t b = network->count; b-- > 0;)
         for (uint32_t a = 0; a < network->count; a++)
             if (network->peers[a].swim && !sees_truly(&network->peers[a], &network->peers[b]))
@@ -251,7 +252,7 @@ bool network_agrees(const struct network *network) {
     return true;
 }
 
-uint32_t network_settle(struct network *network, uint32_t limit_ms) {
+uint32_t network_settle(struct gossip_network *network, uint32_t limit_ms) {
     uint32_t step_ms = 1 + network->count / 5;
     uint32_t taken_ms = 0;
     for (; !network_agrees(network); taken_ms += step_ms) {
@@ -261,7 +262,7 @@ uint32_t network_settle(struct network *network, uint32_t limit_ms) {
     return taken_ms;
 }
 
-uint32_t network_count_deaths(const struct network *network) {
+uint32_t network_count_deaths(const struct gossip_network *network) {
     uint32_t deaths = 0;
     for (uint32_t i = 0; i < network->count; i++) deaths += network->peers[i].deaths_seen;
     return deaths;

@@ -6,7 +6,7 @@
 enum { OTHER_CLUSTER = 8 };
 
 TEST(nodes_meet_within_a_few_round_trips) {
-    struct network *network = network_create(5, 1);
+    struct gossip_network *network = network_create(5, 1);
     for (uint32_t i = 0; i < 5; i++) network_start(network, i, 0);
     network_settle(network, 300);
     network_destroy(network);
@@ -15,7 +15,7 @@ TEST(nodes_meet_within_a_few_round_trips) {
 TEST(silence_is_a_verdict_in_about_two_seconds) {
     for (uint32_t seed = 0; seed < 60; seed++) {
         uint32_t count = seed < 40 ? 3 : 2 + seed % 11;
-        struct network *network = network_form(count, seed);
+        struct gossip_network *network = network_form(count, seed);
         network_stop(network, seed % count);
         assert_in_range(network_settle(network, 3000), 1600, count <= 3 ? 2100 : 2200);
         assert_int_equal(network_count_deaths(network), count - 1);
@@ -24,7 +24,7 @@ TEST(silence_is_a_verdict_in_about_two_seconds) {
 }
 
 TEST(a_pause_under_a_second_throws_nobody_out) {
-    struct network *network = network_form(5, 2);
+    struct gossip_network *network = network_form(5, 2);
     network->loss_percent = 5;
     for (uint32_t round = 0; round < 100; round++) {
         network_pause(network, random_below(&network->random, 5), 999);
@@ -36,7 +36,7 @@ TEST(a_pause_under_a_second_throws_nobody_out) {
 }
 
 TEST(a_node_that_wakes_accuses_nobody_and_is_taken_back) {
-    struct network *network = network_form(3, 3);
+    struct gossip_network *network = network_form(3, 3);
     for (uint32_t round = 0; round < 100; round++) {
         network_run(network, 1 + random_below(&network->random, 400));
         network_pause(network, 0, 5000);
@@ -49,7 +49,7 @@ TEST(a_node_that_wakes_accuses_nobody_and_is_taken_back) {
 }
 
 TEST(a_reset_and_a_refusal_are_a_verdict_at_once) {
-    struct network *network = network_form(5, 4);
+    struct gossip_network *network = network_form(5, 4);
     struct address address = network_address(4);
     struct swim *swim = network->peers[0].swim;
     network_stop(network, 4);
@@ -63,7 +63,7 @@ TEST(a_reset_and_a_refusal_are_a_verdict_at_once) {
 }
 
 TEST(a_refusal_with_no_recent_reset_is_no_verdict) {
-    struct network *network = network_form(3, 5);
+    struct gossip_network *network = network_form(3, 5);
     struct address address = network_address(2);
     swim_stream_refused(network->peers[0].swim, &address, network->now_ms);
     swim_stream_reset(network->peers[1].swim, &address, network->now_ms);
@@ -75,7 +75,7 @@ TEST(a_refusal_with_no_recent_reset_is_no_verdict) {
 }
 
 TEST(relays_keep_two_nodes_that_cannot_talk_alive) {
-    struct network *network = network_form(3, 6);
+    struct gossip_network *network = network_form(3, 6);
     network->cut[0][1] = network->cut[1][0] = true;
     network_run(network, 30000);
     for (uint32_t i = 0; i < 3; i++) assert_int_equal(network->peers[i].suspicions_seen, 0);
@@ -84,7 +84,7 @@ TEST(relays_keep_two_nodes_that_cannot_talk_alive) {
 
 TEST(a_node_that_is_cut_off_takes_nobody_with_it) {
     for (uint32_t seed = 0; seed < 60; seed++) {
-        struct network *network = network_form(5, seed);
+        struct gossip_network *network = network_form(5, seed);
         for (uint32_t i = 1; i < 5; i++) {
             network->cut[i][0] = seed % 3 != 0;
             network->cut[0][i] = seed % 3 != 1;
@@ -102,7 +102,7 @@ TEST(a_node_that_is_cut_off_takes_nobody_with_it) {
 }
 
 TEST(a_new_boot_wins_whatever_its_count_and_address) {
-    struct network *network = network_form(4, 7);
+    struct gossip_network *network = network_form(4, 7);
     static const uint32_t boot_counts[] = {0, 0, 5, 6, 2, 0, UINT32_MAX, 1};
     for (uint32_t round = 0; round < COUNT_OF(boot_counts); round++) {
         network_stop(network, 3);
@@ -117,9 +117,9 @@ TEST(a_new_boot_wins_whatever_its_count_and_address) {
 }
 
 TEST(a_node_at_a_reused_address_is_not_its_predecessor) {
-    struct network *network = network_form(3, 8);
+    struct gossip_network *network = network_form(3, 8);
     network_stop(network, 2);
-    network->peers[3] = (struct peer){network, .config = {99, .address = network_address(2)}};
+    network->peers[3] = (struct gossiper){network, .config = {99, .address = network_address(2)}};
     network->count = 4;
     network_start(network, 3, NETWORK_CLUSTER);
     network_settle(network, 2200);
@@ -130,8 +130,8 @@ TEST(a_node_at_a_reused_address_is_not_its_predecessor) {
 
 TEST(the_younger_of_two_processes_with_one_id_is_told) {
     for (uint32_t seed = 0; seed < 10; seed++) {
-        struct network *network = network_form(4, seed);
-        network->peers[4] = (struct peer){network, .config = network->peers[3].config};
+        struct gossip_network *network = network_form(4, seed);
+        network->peers[4] = (struct gossiper){network, .config = network->peers[3].config};
         network->peers[4].config.address = network_address(4);
         network->peers[4].config.boot_count = seed % 2;
         network->count = 5;
@@ -149,7 +149,7 @@ TEST(the_younger_of_two_processes_with_one_id_is_told) {
 }
 
 TEST(the_largest_payloads_spread_and_the_same_again_is_no_news) {
-    struct network *network = network_form(10, 9);
+    struct gossip_network *network = network_form(10, 9);
     uint8_t payload[SWIM_PAYLOAD_BYTES];
     for (uint32_t round = 0; round < 2; round++) {
         network->peers[0].changes_seen = 0;
@@ -165,7 +165,7 @@ TEST(the_largest_payloads_spread_and_the_same_again_is_no_news) {
 }
 
 TEST(two_clusters_never_merge_even_through_a_newcomer) {
-    struct network *network = network_create(5, 10);
+    struct gossip_network *network = network_create(5, 10);
     for (uint32_t i = 0; i < 4; i++) network_start(network, i, NETWORK_CLUSTER + i % 2);
     network_start(network, 4, 0);
     network_run(network, 5000);
@@ -185,7 +185,7 @@ TEST(two_clusters_never_merge_even_through_a_newcomer) {
 }
 
 TEST(members_that_move_to_another_cluster_are_strangers_until_all_have) {
-    struct network *network = network_form(5, 11);
+    struct gossip_network *network = network_form(5, 11);
     for (uint32_t i = 5; i-- > 0;) {
         network_set_self(network, i, OTHER_CLUSTER, "", 0);
         network_run(network, 2000);
@@ -198,7 +198,7 @@ TEST(members_that_move_to_another_cluster_are_strangers_until_all_have) {
 }
 
 TEST(seeds_settle_and_are_tried_for_ever) {
-    struct network *network = network_create(3, 12);
+    struct gossip_network *network = network_create(3, 12);
     network_start(network, 0, 0);
     const struct swim *swim = network->peers[0].swim;
     assert_int_equal(swim_seed_count(swim), 3);
@@ -218,7 +218,7 @@ TEST(seeds_settle_and_are_tried_for_ever) {
 }
 
 TEST(a_partition_heals_after_the_dead_are_forgotten) {
-    struct network *network = network_form(4, 13);
+    struct gossip_network *network = network_form(4, 13);
     network_split(network, 2);
     network_run(network, 5000);
     assert_int_equal(network_view(network, 0, 3), SWIM_DEAD);
@@ -232,7 +232,7 @@ TEST(a_partition_heals_after_the_dead_are_forgotten) {
 }
 
 TEST(a_partition_heals_with_no_seeds_and_no_further_death) {
-    struct network *network = network_form(30, 14);
+    struct gossip_network *network = network_form(30, 14);
     for (uint32_t i = 0; i < 30; i++) swim_set_seeds(network->peers[i].swim, NULL, 0);
     network_split(network, 12);
     network_run(network, 10000);
@@ -243,7 +243,7 @@ TEST(a_partition_heals_with_no_seeds_and_no_further_death) {
     network_destroy(network);
 }
 
-static uint64_t measure_bytes_per_second(struct network *network) {
+static uint64_t measure_bytes_per_second(struct gossip_network *network) {
     for (uint32_t i = 0; i < network->count; i++)
         network->peers[i].bytes_sent = network->peers[i].messages_sent = 0;
     network_run(network, 4000);
@@ -258,7 +258,7 @@ static uint64_t measure_bytes_per_second(struct network *network) {
 TEST(traffic_and_detection_do_not_grow_with_the_cluster) {
     static const uint32_t sizes[] = {10, 100, 500};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        struct network *network = network_form(sizes[i], 15);
+        struct gossip_network *network = network_form(sizes[i], 15);
         uint64_t bytes = measure_bytes_per_second(network);
         network_pause(network, 5, 999);
         network_run(network, 2500);
@@ -273,7 +273,7 @@ TEST(traffic_and_detection_do_not_grow_with_the_cluster) {
 }
 
 TEST(heavy_loss_kills_nobody) {
-    struct network *network = network_form(10, 16);
+    struct gossip_network *network = network_form(10, 16);
     network->loss_percent = 25;
     network->most_delay_ms = 60;
     network_run(network, 120000);
@@ -281,7 +281,7 @@ TEST(heavy_loss_kills_nobody) {
     network_destroy(network);
 }
 
-static void inflict_fault(struct network *network, uint32_t round) {
+static void inflict_fault(struct gossip_network *network, uint32_t round) {
     struct random *random = &network->random;
     uint32_t node = random_below(random, network->count);
     uint32_t fault = random_below(random, 7);
@@ -298,7 +298,7 @@ static void inflict_fault(struct network *network, uint32_t round) {
 }
 
 static uint64_t run_faults(uint64_t seed) {
-    struct network *network = network_form(2 + (uint32_t)(seed % 8), seed);
+    struct gossip_network *network = network_form(2 + (uint32_t)(seed % 8), seed);
     network->loss_percent = network->repeat_percent = 10;
     network->most_delay_ms = 60;
     for (uint32_t round = 0; round < 20; round++) {
@@ -325,8 +325,8 @@ TEST(all_agree_once_faults_stop_and_a_seed_replays) {
 }
 
 /* Everything that a cluster sends as it forms, loses a node and heals a partition. */
-static struct network *record_traffic(struct buffer *tap) {
-    struct network *network = network_create(5, 17);
+static struct gossip_network *record_traffic(struct buffer *tap) {
+    struct gossip_network *network = network_create(5, 17);
     network->tap = tap;
     for (uint32_t i = 0; i < 5; i++) network_start(network, i, NETWORK_CLUSTER);
     network_run(network, 500);
@@ -339,14 +339,14 @@ static struct network *record_traffic(struct buffer *tap) {
     return network;
 }
 
-static void feed(struct network *network, const void *data, size_t size) {
+static void feed(struct gossip_network *network, const void *data, size_t size) {
     swim_receive_packet(network->peers[0].swim, data, size, network->now_ms);
     swim_receive_message(network->peers[0].swim, data, size, network->now_ms);
 }
 
 TEST(replayed_traffic_changes_nothing_and_damaged_traffic_is_survived) {
     struct buffer tap = {0};
-    struct network *network = record_traffic(&tap);
+    struct gossip_network *network = record_traffic(&tap);
     for (uint32_t damage = 0; damage < 5; damage++) {
         uint32_t changes = network->peers[0].changes_seen;
         struct wire_reader reader = wire_read(buffer_data(&tap), buffer_size(&tap));

@@ -60,7 +60,7 @@ static void save(struct rig *rig) {
 /* Servers 1 to 5, of which these vote. */
 static void put_servers(struct buffer *buffer, struct voter_set voters) {
     buffer_clear(buffer);
-    servers_put(buffer, &(struct servers){voters, 5, {1, 2, 3, 4, 5}});
+    servers_put(buffer, &(struct server_set){voters, 5, {1, 2, 3, 4, 5}});
 }
 
 static struct rig *start_with(void **state, struct voter_set voters, uint64_t snapshot_index) {
@@ -238,7 +238,7 @@ static void the_last_other_voter_hears_of_its_demotion_only_once_that_is_saved(v
     elect(rig);
     feed_result(rig, 1, 2, 0, FIRST + 1);
     rig->sent_count = 0;
-    consensus_change(rig->node, &(struct servers){{1, {SELF}}, 5, {1, 2, 3, 4, 5}}, rig->now_ms);
+    consensus_change(rig->node, &(struct server_set){{1, {SELF}}, 5, {1, 2, 3, 4, 5}}, rig->now_ms);
     assert_int_equal(rig->sent_count, 0);
     save(rig);
     assert_int_equal(rig->sent[0].append_entries.n_entries, 1);

@@ -8,8 +8,8 @@
 
 enum { NODES = 5, MAX_LETTERS = 512, MAX_COMMANDS = 4096, MAX_TERMS = 1024 };
 
-struct node {
-    struct world *world;
+struct elector {
+    struct electorate *world;
     uint64_t id;
     struct consensus *consensus;
     struct buffer disk, saving;
@@ -19,11 +19,11 @@ struct node {
     } state;
 };
 
-struct world {
+struct electorate {
     struct random random;
     uint64_t now_ms;
-    struct node nodes[NODES];
-    struct letter {
+    struct elector nodes[NODES];
+    struct raft_letter {
         uint64_t from, to;
         struct buffer bytes;
     } in_flight[MAX_LETTERS];
@@ -31,21 +31,21 @@ struct world {
     uint64_t digests[MAX_COMMANDS], leaders[MAX_TERMS];
 };
 
-static bool chance(struct world *world, uint32_t per_thousand) {
+static bool chance(struct electorate *world, uint32_t per_thousand) {
     return random_below(&world->random, 1000) < per_thousand;
 }
 
 static void post(void *context, uint64_t to, const void *data, size_t size) {
-    struct node *node = context;
-    struct world *world = node->world;
+    struct elector *node = context;
+    struct electorate *world = node->world;
     if (world->letter_count == MAX_LETTERS || node->is_cut_off) return;
-    struct letter *letter = &world->in_flight[world->letter_count++];
-    *letter = (struct letter){.from = node->id, .to = to};
+    struct raft_letter *letter = &world->in_flight[world->letter_count++];
+    *letter = (struct raft_letter){.from = node->id, .to = to};
     buffer_append(&letter->bytes, data, size);
 }
 
 static void apply(void *context, const void *command, size_t size) {
-    struct node *node = context;
+    struct elector *node = context;
     node->state.digest = hash_bytes(command, size, node->state.digest);
     assert_true(++node->state.count < MAX_COMMANDS);
     uint64_t *agreed = &node->world->digests[node->state.count];
@@ -54,7 +54,7 @@ static void apply(void *context, const void *command, size_t size) {
 }
 
 static void put_state(void *context, struct buffer *buffer) {
-    buffer_append(buffer, &((struct node *)context)->state, sizeof(struct state));
+    buffer_append(buffer, &((struct elector *)context)->state, sizeof(struct state));
 }
 
 static bool is_state(const void *data, size_t size) {
@@ -68,10 +68,10 @@ static bool may_elect(void *context, struct log_position last) {
 }
 
 static void restore(void *context, const void *data, size_t size) {
-    memcpy(&((struct node *)context)->state, data, size);
+    memcpy(&((struct elector *)context)->state, data, size);
 }
 
-static void boot(struct node *node) {
+static void boot(struct elector *node) {
     consensus_destroy(node->consensus);
     buffer_clear(&node->saving);
     node->state = (struct state){0};
@@ -84,8 +84,8 @@ static void boot(struct node *node) {
                                        &host, node->world->now_ms);
 }
 
-static void run_disk(struct node *node, bool is_rough) {
-    struct world *world = node->world;
+static void run_disk(struct elector *node, bool is_rough) {
+    struct electorate *world = node->world;
     if (!buffer_size(&node->saving) && consensus_needs_save(node->consensus)) {
         consensus_log_put(&node->saving, consensus_read_log(node->consensus));
         consensus_begin_save(node->consensus, world->now_ms);
@@ -97,13 +97,14 @@ static void run_disk(struct node *node, bool is_rough) {
     }
 }
 
-static void deliver(struct world *world, bool is_rough) {
+static void deliver(struct electorate *world, bool is_rough) {
     for (uint32_t left = world->letter_count; left; left--) {
         if (is_rough && chance(world, 300)) continue;
-        struct letter *slot = &world->in_flight[random_below(&world->random, world->letter_count)];
-        struct letter letter = *slot;
+        struct raft_letter *slot =
+            &world->in_flight[random_below(&world->random, world->letter_count)];
+        struct raft_letter letter = *slot;
         *slot = world->in_flight[--world->letter_count];
-        struct node *to = &world->nodes[letter.to - 1];
+        struct elector *to = &world->nodes[letter.to - 1];
         struct document document;
         struct field message =
             document_open(&document, buffer_data(&letter.bytes), buffer_size(&letter.bytes));
@@ -114,9 +115,9 @@ static void deliver(struct world *world, bool is_rough) {
     }
 }
 
-static void lead(struct node *node) {
-    struct world *world = node->world;
-    struct servers servers;
+static void lead(struct elector *node) {
+    struct electorate *world = node->world;
+    struct server_set servers;
     consensus_servers(node->consensus, &servers);
     uint64_t other = 1 + random_below(&world->random, NODES);
     bool votes = voter_set_includes(&servers.voters, other);
@@ -138,11 +139,11 @@ static void lead(struct node *node) {
     }
 }
 
-static void run(struct world *world, uint32_t duration_ms, bool is_rough) {
+static void run(struct electorate *world, uint32_t duration_ms, bool is_rough) {
     for (uint32_t turn = 0; turn < duration_ms / 10; turn++) {
         world->now_ms += 10;
         deliver(world, is_rough);
-        for (struct node *node = world->nodes; node < world->nodes + NODES; node++) {
+        for (struct elector *node = world->nodes; node < world->nodes + NODES; node++) {
             if (turn % NODES == node->id - 1) consensus_beat(node->consensus, world->now_ms);
             if (is_rough && chance(world, 3)) boot(node);
             if (!is_rough || chance(world, node->is_cut_off ? 20 : 3))
@@ -160,13 +161,13 @@ static void run(struct world *world, uint32_t duration_ms, bool is_rough) {
 
 /* Returns how many commands were agreed. */
 static uint64_t play(uint64_t seed) {
-    struct world *world = must_calloc(1, sizeof *world);
+    struct electorate *world = must_calloc(1, sizeof *world);
     world->random.state = seed;
     struct buffer first_state = {0};
     put_state(world->nodes, &first_state);
     for (uint32_t i = 0; i < NODES; i++) {
-        struct node *node = &world->nodes[i];
-        *node = (struct node){.world = world, .id = i + 1};
+        struct elector *node = &world->nodes[i];
+        *node = (struct elector){.world = world, .id = i + 1};
         struct consensus_log log =
             i ? (struct consensus_log){0} : consensus_log_found(1, &first_state);
         consensus_log_put(&node->disk, &log);
@@ -178,7 +179,7 @@ static uint64_t play(uint64_t seed) {
     run(world, 5000, false);
     uint64_t count = world->nodes[0].state.count;
     assert_int_equal(world->digests[count + 1], 0);
-    for (struct node *node = world->nodes; node < world->nodes + NODES; node++) {
+    for (struct elector *node = world->nodes; node < world->nodes + NODES; node++) {
         assert_int_not_equal(consensus_leader(node->consensus, world->now_ms), 0);
         assert_int_equal(node->state.count, count);
         consensus_destroy(node->consensus);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-struct cluster {
+struct layout {
     uint32_t count, copies, vnodes;
     struct plan_member members[RING_MAX_MEMBERS];
     struct plan_row rows[RING_VNODES], before[RING_VNODES];
@@ -14,8 +14,8 @@ struct cluster {
     uint32_t copies_moved, primaries_moved;
 };
 
-static struct cluster *create(uint32_t count, uint32_t copies, uint32_t vnodes, uint32_t zones) {
-    struct cluster *cluster = must_calloc(1, sizeof *cluster);
+static struct layout *create(uint32_t count, uint32_t copies, uint32_t vnodes, uint32_t zones) {
+    struct layout *cluster = must_calloc(1, sizeof *cluster);
     cluster->count = count;
     cluster->copies = copies;
     cluster->vnodes = vnodes;
@@ -31,7 +31,7 @@ static bool has(const struct plan_row *row, uint32_t member) {
 }
 
 /* The different zones among these members, counted up to `most`. */
-static uint32_t count_zones(const struct cluster *cluster, const uint16_t *members, uint32_t count,
+static uint32_t count_zones(const struct layout *cluster, const uint16_t *members, uint32_t count,
                             uint32_t most) {
     uint16_t zones[RING_MAX_COPIES];
     uint32_t found = 0;
@@ -44,7 +44,7 @@ static uint32_t count_zones(const struct cluster *cluster, const uint16_t *membe
     return found;
 }
 
-static void check_rows(const struct cluster *cluster) {
+static void check_rows(const struct layout *cluster) {
     uint16_t holders[RING_MAX_MEMBERS];
     uint32_t count = 0;
     for (uint32_t i = 0; i < cluster->count; i++)
@@ -61,20 +61,20 @@ static void check_rows(const struct cluster *cluster) {
     }
 }
 
-static void check_shares(const struct cluster *cluster, const uint32_t *counts, uint32_t total) {
+static void check_shares(const struct layout *cluster, const uint32_t *counts, uint32_t total) {
     double weight = 0;
     for (uint32_t i = 0; i < cluster->count; i++) weight += (double)cluster->members[i].weight;
     for (uint32_t i = 0; i < cluster->count && weight > 0; i++)
         assert_true(fabs(counts[i] - total * (double)cluster->members[i].weight / weight) <= 1);
 }
 
-static void run_planner(struct cluster *cluster) {
+static void run_planner(struct layout *cluster) {
     memcpy(cluster->before, cluster->rows, cluster->vnodes * sizeof *cluster->rows);
     planner_plan(cluster->members, cluster->count, cluster->copies, cluster->rows, cluster->vnodes);
 }
 
 /* Plans, and checks what holds for any plan. */
-static void plan(struct cluster *cluster) {
+static void plan(struct layout *cluster) {
     run_planner(cluster);
     check_rows(cluster);
     memset(cluster->held, 0, sizeof cluster->held);
@@ -92,26 +92,26 @@ static void plan(struct cluster *cluster) {
     check_shares(cluster, cluster->led, cluster->vnodes);
 }
 
-static void plan_evenly(struct cluster *cluster) {
+static void plan_evenly(struct layout *cluster) {
     plan(cluster);
     check_shares(cluster, cluster->held, cluster->vnodes * cluster->rows[0].count);
 }
 
-static void check_is_stable(struct cluster *cluster) {
+static void check_is_stable(struct layout *cluster) {
     run_planner(cluster);
     assert_int_equal(
         memcmp(cluster->rows, cluster->before, cluster->vnodes * sizeof *cluster->rows), 0);
 }
 
 /* A primary that moves carries no data. Some move in pairs, to reach a member in another row. */
-static void check_few_primaries_moved(const struct cluster *cluster, uint32_t share) {
+static void check_few_primaries_moved(const struct layout *cluster, uint32_t share) {
     assert_in_range(cluster->primaries_moved, share, share + MIN_OF(share, cluster->count));
 }
 
 TEST(a_join_moves_only_the_newcomers_share_and_a_loss_only_the_lost) {
     static const uint32_t cases[][2] = {{1, 20}, {2, 100}, {3, 30}, {5, 12}};
     for (size_t c = 0; c < COUNT_OF(cases); c++) {
-        struct cluster *cluster = create(MAX_OF(3, cases[c][0]), cases[c][0], RING_VNODES, 0);
+        struct layout *cluster = create(MAX_OF(3, cases[c][0]), cases[c][0], RING_VNODES, 0);
         plan_evenly(cluster);
         while (cluster->count < cases[c][1]) {
             uint32_t newcomer = cluster->count++;
@@ -131,7 +131,7 @@ TEST(a_join_moves_only_the_newcomers_share_and_a_loss_only_the_lost) {
     }
 }
 
-static void check_partners(const struct cluster *cluster) {
+static void check_partners(const struct layout *cluster) {
     double even = 2.0 * cluster->vnodes / (cluster->count * (cluster->count - 1));
     for (uint32_t a = 0; a < cluster->count; a++) {
         uint32_t shared[RING_MAX_MEMBERS] = {0};
@@ -145,7 +145,7 @@ static void check_partners(const struct cluster *cluster) {
 TEST(partners_are_spread_however_the_cluster_grew) {
     static const uint32_t steps[] = {1, 3, 9};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        struct cluster *cluster = create(3, 2, RING_VNODES, 0);
+        struct layout *cluster = create(3, 2, RING_VNODES, 0);
         for (; cluster->count <= 12; cluster->count += steps[i]) {
             plan_evenly(cluster);
             check_partners(cluster);
@@ -155,7 +155,7 @@ TEST(partners_are_spread_however_the_cluster_grew) {
 }
 
 TEST(shares_follow_weights_up_to_one_copy_of_everything) {
-    struct cluster *cluster = create(5, 2, RING_VNODES, 0);
+    struct layout *cluster = create(5, 2, RING_VNODES, 0);
     for (uint32_t i = 0; i < 5; i++) cluster->members[i].weight = i;
     plan_evenly(cluster);
     cluster->members[0].weight = UINT64_MAX;
@@ -168,7 +168,7 @@ TEST(shares_follow_weights_up_to_one_copy_of_everything) {
 }
 
 TEST(zones_come_before_weights) {
-    struct cluster *cluster = create(5, 2, RING_VNODES, 1);
+    struct layout *cluster = create(5, 2, RING_VNODES, 1);
     cluster->members[4].zone = 2;
     plan(cluster);
     for (uint32_t i = 0; i < 5; i++) assert_int_equal(cluster->held[i], i < 4 ? 1024 : 4096);
@@ -181,7 +181,7 @@ TEST(zones_come_before_weights) {
 
 TEST(with_zones_too_only_the_changed_share_moves) {
     for (uint32_t copies = 2; copies <= 4; copies++) {
-        struct cluster *cluster = create(6, copies, RING_VNODES, 3);
+        struct layout *cluster = create(6, copies, RING_VNODES, 3);
         plan_evenly(cluster);
         while (cluster->count < 15) {
             uint32_t newcomer = cluster->count++;
@@ -200,7 +200,7 @@ TEST(with_zones_too_only_the_changed_share_moves) {
 }
 
 TEST(changing_the_number_of_copies_moves_no_other) {
-    struct cluster *cluster = create(7, 2, RING_VNODES, 0);
+    struct layout *cluster = create(7, 2, RING_VNODES, 0);
     plan_evenly(cluster);
     cluster->copies = 4;
     plan_evenly(cluster);
@@ -212,7 +212,7 @@ TEST(changing_the_number_of_copies_moves_no_other) {
 }
 
 TEST(there_may_be_fewer_nodes_than_copies_or_none) {
-    struct cluster *cluster = create(2, 5, 16, 0);
+    struct layout *cluster = create(2, 5, 16, 0);
     for (uint32_t count = 3; count-- > 0;) {
         cluster->count = count;
         plan_evenly(cluster);
@@ -229,7 +229,7 @@ static struct plan_member draw_member(struct random *random, uint32_t zones, uin
 
 static void change_at_random(uint64_t seed, uint32_t most_members, uint32_t vnodes) {
     struct random random = {seed};
-    struct cluster *cluster = create(1 + random_below(&random, most_members), 1, vnodes, 0);
+    struct layout *cluster = create(1 + random_below(&random, most_members), 1, vnodes, 0);
     uint32_t zones = random_below(&random, 7);
     uint32_t weight_bits = 1U << random_below(&random, 6);
     for (uint32_t round = 0; round < 6; round++) {
@@ -251,7 +251,7 @@ TEST(any_change_gives_a_right_plan_that_then_stays) {
 
 TEST(so_it_does_at_the_largest_sizes) {
     for (uint64_t seed = 0; seed < 6; seed++) change_at_random(seed, RING_MAX_MEMBERS, RING_VNODES);
-    struct cluster *cluster = create(RING_MAX_MEMBERS - 1, RING_MAX_COPIES, RING_VNODES, 0);
+    struct layout *cluster = create(RING_MAX_MEMBERS - 1, RING_MAX_COPIES, RING_VNODES, 0);
     plan_evenly(cluster);
     cluster->count++;
     plan_evenly(cluster);
