@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(warmring VERSION 0.1.0 LANGUAGES C)
+project(warmring VERSION 0.2.0 LANGUAGES C)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)

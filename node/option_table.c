@@ -79,7 +79,9 @@ const struct option_row option_rows[] = {
      FIELD(expect), RANGE(1, RING_MAX_MEMBERS)},
     {"peer-port", 0, OPTION_NUMBER, "PORT", "11212", "the port for other nodes, TCP and UDP",
      FIELD(peer_port), RANGE(1, UINT16_MAX)},
-    {"advertise", 0, OPTION_TEXT, "ADDRESS", NULL, "the address that peers use",
+    {"advertise", 0, OPTION_TEXT, "ADDRESS", NULL,
+     "the address that peers use; the node follows a name's address, or the default, "
+     "for as long as it runs",
      FIELD(advertise), .computed = "-l, or the route to a peer"},
     {"name", 0, OPTION_TEXT, "NAME", NULL, "this node's name, unique in the cluster",
      FIELD(name), .most = NODE_NAME_BYTES - 1, .computed = "host:port"},
@@ -95,6 +97,10 @@ const struct option_row option_rows[] = {
      FIELD(key_file)},
     {"copies", 0, OPTION_NUMBER, "N", "2", "copies of each item",
      FIELD(copies), RANGE(1, RING_MAX_COPIES)},
+    {"rebuild-delay", 0, OPTION_SECONDS, "TIME", "2m",
+     "how long to wait for an absent node when rebuilding its copies would evict; "
+     "with room to spare they are rebuilt at once",
+     FIELD(rebuild_delay_s), RANGE(0, INT32_MAX)},
     {"request-timeout", 0, OPTION_MILLISECONDS, "TIME", "3s",
      "the longest wait for other nodes, before a miss or an error, such as 400ms or 2s",
      FIELD(request_timeout_ms), RANGE(10, 600000)},

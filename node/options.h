@@ -71,6 +71,7 @@ struct options {
     char *data_dir;
     char *key_file;
     uint32_t copies;
+    uint32_t rebuild_delay_s;
     uint32_t request_timeout_ms;
     struct hash_tag hash_tag;
 };

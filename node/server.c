@@ -167,7 +167,7 @@ static bool start_threads(struct node *node) {
     while (node->http_count)
         if (!admin_serve_http(server->admin, node->http_fds[--node->http_count]))
             return failure_set(&node->failure, "cannot start the HTTP server");
-    if (server->cluster) cluster_start(server->cluster, server->dataplane);
+    if (server->cluster) cluster_start(server->cluster, server->dataplane, server->store);
     return true;
 }
 

@@ -77,7 +77,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: warmring }
       containers:
         - name: warmring
-          image: registry.example/warmring:0.1.0
+          image: registry.example/warmring:0.2.0
           env:
             - { name: WARMRING_JOIN, value: warmring-peers }
             - { name: WARMRING_EXPECT, value: "3" }

@@ -18,7 +18,9 @@ struct ask {
 static struct agent_config describe_node(const struct cluster *cluster) {
     const struct options *options = cluster->config.options;
     struct agent_config config = {
-        .profile = {.weight = options->weight,
+        .profile = {.version = WARMRING_VERSION,
+                    .features = FEATURES_KNOWN,
+                    .weight = options->weight,
                     .workers = (uint16_t)options->threads,
                     .client_port = options->socket_path ? 0 : (uint16_t)options->port},
         .settings = {.vnodes = RING_VNODES,
@@ -27,6 +29,7 @@ static struct agent_config describe_node(const struct cluster *cluster) {
                      .hash_tag = options->hash_tag},
         .address = cluster->advertised,
         .expect = options->expect,
+        .rebuild_delay_ms = options->rebuild_delay_s * UINT64_C(1000),
         .logger = cluster->config.logger,
     };
     if (options->name)
@@ -96,7 +99,9 @@ void cluster_attach(struct cluster *cluster, struct worker *worker) {
     cluster->workers[worker->index] = data_links_create(worker, &cluster->greeter);
 }
 
-void cluster_start(struct cluster *cluster, struct dataplane *dataplane) {
+void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
+                   const struct store *store) {
+    cluster->store = store;
     cluster->dataplane = dataplane;
     sigset_t all;
     sigset_t before;

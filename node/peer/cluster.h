@@ -43,12 +43,19 @@ struct cluster *cluster_create(const struct cluster_config *config, struct failu
 void cluster_attach(struct cluster *cluster, struct worker *worker);
 
 /* Starts the control thread, with every signal blocked. */
-void cluster_start(struct cluster *cluster, struct dataplane *dataplane);
+void cluster_start(struct cluster *cluster, struct dataplane *dataplane, const struct store *store);
 
 /* Ends the control thread, if started, and waits for it; open questions get their `done` first.
  * Then posts each worker the call that closes its links, so the workers must not have stopped. */
 void cluster_stop(struct cluster *cluster);
 void cluster_destroy(struct cluster *cluster);
+
+/* How much of -m a node counts as using when copies are planned. Items need some slack around them,
+ * but the holes that deletes leave in allocated memory can be filled again. */
+static inline uint64_t cluster_used_bytes(uint64_t item_bytes, uint64_t index_bytes,
+                                          uint64_t allocated_bytes) {
+    return MIN_OF(allocated_bytes, item_bytes + (item_bytes / 8) + index_bytes);
+}
 
 /* --- Any thread, from cluster_create to cluster_destroy --- */
 

@@ -2,6 +2,7 @@
 
 enum {
     STATUS_MS = 50,
+    MEMORY_REPORT_MS = 100,
     LINGER_MS = 100, /* after a hand-over, so that the last words leave and replies come back */
     OVERSLEPT_MS = 200,
 };
@@ -194,6 +195,20 @@ static void take_news(struct cluster *cluster) {
 }
 
 /* Returns when to call again. */
+static uint64_t report_memory(struct cluster *cluster, uint64_t now_ms) {
+    if (now_ms < cluster->next_memory_report_ms) return cluster->next_memory_report_ms;
+    const struct options *options = cluster->config.options;
+    struct store_stats stats;
+    store_read_stats(cluster->store, now_ms, &stats);
+    uint64_t item_bytes = 0;
+    for (size_t i = 0; i < POOL_COUNT; i++) item_bytes += stats.pools[i].bytes;
+    uint64_t used_bytes = cluster_used_bytes(item_bytes, stats.index_bytes, stats.allocated_bytes);
+    agent_report_memory(cluster->agent, (struct memory_use){used_bytes, options->memory_bytes,
+                                                            options->refuse_when_full});
+    return cluster->next_memory_report_ms = now_ms + MEMORY_REPORT_MS;
+}
+
+/* Returns when to call again. */
 static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
     if (now_ms < cluster->next_status_ms) return cluster->next_status_ms;
     cluster->next_status_ms = now_ms + STATUS_MS;
@@ -229,10 +244,11 @@ static void on_alarm(uv_timer_t *alarm) {
 static uint64_t turn(struct cluster *cluster) {
     take_news(cluster);
     uint64_t now_ms = clock_now_ms();
+    uint64_t memory_ms = report_memory(cluster, now_ms);
     uint64_t agent_ms = agent_tick(cluster->agent, now_ms);
     uint64_t status_ms = refresh_status(cluster, now_ms);
     uint64_t end_ms = check_for_end(cluster, now_ms);
-    return MIN_OF(agent_ms, MIN_OF(status_ms, end_ms));
+    return MIN_OF(MIN_OF(memory_ms, agent_ms), MIN_OF(status_ms, end_ms));
 }
 
 static void shut_down(struct cluster *cluster) {

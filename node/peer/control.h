@@ -16,6 +16,7 @@ struct cluster {
     /* Fixed before the control thread starts. */
     struct cluster_config config;
     struct dataplane *dataplane;
+    const struct store *store;
     struct data_links *workers[DATAPLANE_MAX_WORKERS];
     pthread_t thread;
 
@@ -42,7 +43,7 @@ struct cluster {
     struct port *port;
     struct streams *streams;
     struct surveys surveys;
-    uint64_t due_ms, next_status_ms, end_ms, next_bind_log_ms;
+    uint64_t due_ms, next_status_ms, next_memory_report_ms, end_ms, next_bind_log_ms;
     struct failure fatal; /* empty: none */
     bool warned_of_seeds, ended;
 };
