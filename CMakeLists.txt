@@ -8,7 +8,8 @@ include(cmake/modules.cmake)
 # The layers, lowest first. The build refuses an #include or a call that goes against them.
 warmring_module(base LIBRARIES PkgConfig::MSGPACK PkgConfig::XXHASH Threads::Threads)
 
-warmring_module(store/request.h USES base)
+warmring_module(store/load.h USES base)
+warmring_module(store/request.h USES store_load)
 warmring_module(store/memory USES store_request)
 warmring_module(store/index USES store_memory)
 warmring_module(store/eviction USES store_index)

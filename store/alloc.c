@@ -4,19 +4,23 @@
 #include "store/eviction/reclaim.h"
 #include "store/steal.h"
 
-static bool evict_anywhere(struct shard *shard, enum pool pool) {
-    return steal_if_colder(shard, pool) || evict_some(&shard->pools, pool) ||
-           steal_by_evicting(shard, pool);
+static bool evict_anywhere(struct shard *shard, struct alloc_request need, enum pool pool) {
+    struct victim_filter filter = {pool, pool == need.pool ? need.refill_score : 0,
+                                   need.refill_score != 0};
+    return steal_if_colder(shard, filter) || evict_some(&shard->pools, filter) ||
+           steal_by_evicting(shard, filter);
 }
 
-/* Persistent items within their share are evicted too, if nothing else frees memory for another. */
+/* Persistent items within their share are evicted too, if nothing else frees memory for another. A
+ * refilled item that is worth less than the rest of a pool over its share is itself the victim. */
 bool alloc_free_some(struct shard *shard, struct alloc_request need) {
     if (reclaim_step(&shard->pools, shard->tick) || steal_by_reclaiming(shard)) return true;
-    if (!need.may_evict) return false;
+    if (shard->store->config.refuse_when_full) return false;
     enum pool pool = pools_over_share(&shard->pools);
-    if (evict_anywhere(shard, pool)) return true;
-    if (pool == POOL_PERSISTENT) return evict_anywhere(shard, POOL_EXPIRING);
-    return need.pool == POOL_PERSISTENT && evict_anywhere(shard, POOL_PERSISTENT);
+    if (evict_anywhere(shard, need, pool)) return true;
+    if (need.refill_score && pool == need.pool) return false;
+    if (pool == POOL_PERSISTENT) return evict_anywhere(shard, need, POOL_EXPIRING);
+    return need.pool == POOL_PERSISTENT && evict_anywhere(shard, need, POOL_PERSISTENT);
 }
 
 /* Whether evicting all that may be evicted could free an extent, so that nothing is lost in vain.
@@ -29,7 +33,7 @@ static bool could_fit(const struct shard *shard, struct alloc_request need, uint
         fixed_bytes +=
             MIN_OF(pools_persistent_bytes(&shard->pools), store->pools.persistent_share_bytes);
     fixed_bytes += fixed_bytes / 16; /* for free slots and partly filled pages */
-    return (fixed_bytes >> store->arena.page_shift) + extent_pages + store->spare_pages <
+    return (fixed_bytes >> store->arena.page_shift) + extent_pages + need.spare_pages <
            store->arena.capacity;
 }
 
@@ -38,7 +42,7 @@ static bool take_extent(struct shard *shard, struct alloc_request need, uint32_t
     struct arena *arena = &shard->store->arena;
     if (!could_fit(shard, need, pages)) return false;
     for (uint32_t *link = &chain->extent; pages;) {
-        *link = arena_take(arena, shard->store->spare_pages);
+        *link = arena_take(arena, need.spare_pages);
         if (*link) {
             atomic_store_explicit(&arena->pages[*link].refcount, 1, memory_order_relaxed);
             link = &arena->pages[*link].next;
@@ -53,10 +57,10 @@ static bool take_extent(struct shard *shard, struct alloc_request need, uint32_t
 /* Other threads may have freed a page meanwhile, so it tries once more after alloc_free_some fails.
  */
 static void *take_chunk(struct shard *shard, struct alloc_request need, uint32_t size_class) {
-    void *chunk = slab_take(&shard->slab, size_class, shard->store->spare_pages);
+    void *chunk = slab_take(&shard->slab, size_class, need.spare_pages);
     for (bool freed = true; !chunk && freed;) {
         freed = alloc_free_some(shard, need);
-        chunk = slab_take(&shard->slab, size_class, shard->store->spare_pages);
+        chunk = slab_take(&shard->slab, size_class, need.spare_pages);
     }
     if (chunk) arena_page_of(shard->slab.arena, chunk)->pins++;
     return chunk;
@@ -90,6 +94,9 @@ struct item *alloc_item(struct shard *shard, struct alloc_request need,
     const struct store *store = shard->store;
     while (UNLIKELY(arena_count_free(&store->arena) < store->spare_pages))
         if (!alloc_free_some(shard, need)) break;
+
+    while (UNLIKELY(need.needs_free_page) && arena_count_free(&store->arena) <= need.spare_pages)
+        if (!alloc_free_some(shard, need)) return NULL;
 
     *chain = (struct item_chain){.value_size = layout->value_size};
     struct item *item = NULL;

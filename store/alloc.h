@@ -9,8 +9,10 @@
 #include "store/shard.h"
 
 struct alloc_request {
-    enum pool pool; /* of the item that is to be stored */
-    bool may_evict;
+    enum pool pool;        /* of the item that is to be stored */
+    uint32_t refill_score; /* if it comes by refill; in its own pool, only higher scores give way */
+    uint32_t spare_pages;  /* that it must leave free */
+    bool needs_free_page;  /* beyond those, even if a chunk is free */
 };
 
 /* Takes one step towards more free memory. False if nothing more can be done. */

@@ -19,6 +19,10 @@ static bool has(const struct request *request, enum request_option option) {
     return request->options & option;
 }
 
+static uint32_t max_value_bytes(const struct store_entry *entry) {
+    return atomic_load_explicit(&entry->shard->store->max_value_bytes, memory_order_relaxed);
+}
+
 static void start(struct store *store, const struct request *request, uint64_t now_ms,
                   struct store_entry *entry) {
     struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
@@ -180,7 +184,7 @@ static enum status run_store(struct write_command *command) {
     const struct request *request = command->request;
     const struct item *old = entry_visible(entry);
     bool compares = has(request, REQUEST_COMPARE) && request->op != OP_ADD;
-    bool always = request->op == OP_SET && !compares;
+    bool always = request->op == OP_SET && !compares && entry->growth == GROWTH_ANY;
     struct item_draft draft = {.halves = {value_of(request)}, .flags = request->flags};
     set_lifetime(command, request->ttl_s, &draft.attributes);
     jitter_lifetime(command, &draft.attributes);
@@ -200,12 +204,11 @@ static enum status run_store(struct write_command *command) {
         draft.attributes.fetched = false;
     }
     enum status status = put(command, &draft);
-    if (LIKELY(status == STATUS_OK) || !always || !entry->item) return status;
+    if (LIKELY(status == STATUS_OK) || !always) return status;
 
-    /* A set never leaves the old value, and the memory that this frees may be enough. */
-    entry_remove(entry);
+    /* As in memcached, a refused set removes the old value. */
     command->change.kind = RECORD_PUT;
-    return entry_put(entry, &draft) ? STATUS_OK : STATUS_NO_MEMORY;
+    return entry_put_instead(entry, &draft) ? STATUS_OK : STATUS_NO_MEMORY;
 }
 
 /* For append, prepend, incr and decr, token 0 compares nothing. */
@@ -231,8 +234,7 @@ NOINLINE static enum status run_extend(struct write_command *command) {
                       &(struct item_draft){.halves = {value_of(request)}, .flags = request->flags});
     }
     if (token_differs(command)) return STATUS_EXISTS;
-    if ((uint64_t)item_value_size(entry->item) + request->value_size >
-        entry->shard->store->config.max_value_bytes)
+    if ((uint64_t)item_value_size(entry->item) + request->value_size > max_value_bytes(entry))
         return STATUS_NOT_STORED;
 
     struct item_draft draft = draft_successor(entry);
@@ -327,7 +329,7 @@ NOINLINE static enum status run_arithmetic(struct write_command *command) {
 
 static enum status run(struct write_command *command) {
     const struct request *request = command->request;
-    if (UNLIKELY(request->value_size > command->entry.shard->store->config.max_value_bytes)) {
+    if (UNLIKELY(request->value_size > max_value_bytes(&command->entry))) {
         if (request->op == OP_SET && !has(request, REQUEST_COMPARE) &&
             entry_visible(&command->entry))
             entry_remove(&command->entry);
@@ -360,6 +362,8 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     command.change = (struct item_change){.kind = RECORD_AMEND};
     struct store_entry *entry = &command.entry;
     start(store, request, now_ms, entry);
+    entry->growth = record && store->reserve_pages ? GROWTH_OUTSIDE_RESERVE : GROWTH_ANY;
+    if (UNLIKELY(has(request, REQUEST_NO_GROWTH))) entry->growth = GROWTH_NONE;
     *result = (struct result){0};
     if (entry_visible(entry)) {
         command.change.base_token = entry->item->token;

@@ -79,22 +79,24 @@ void entry_amend(struct store_entry *entry, const struct item_attributes *attrib
     uint16_t *meta = slot_meta(entry->place.slot);
     if (UNLIKELY(attributes->pool != meta_pool(*meta))) {
         pools_count_out(&shard->pools, entry->item, meta_pool(*meta));
-        pools_count_in(&shard->pools, entry->item, attributes->pool);
+        pools_count_entry(&shard->pools, attributes->pool,
+                          pools_count_in(&shard->pools, entry->item, attributes->pool));
     }
     *meta = make_meta(shard, attributes, meta_freq(*meta));
     write_header(shard, entry->item, attributes, entry->item->deadline);
 }
 
 /* The freq that a new item inherits: the old item's, or one more than that of the key's ghost. The
- * ghost is removed. */
+ * ghost is removed. A refill is no sign that a client wants the key. */
 static uint32_t take_inherited_freq(struct store_entry *entry) {
     struct slot slot = entry->place.slot;
     if (!slot.bucket) return 0;
     uint32_t freq = meta_freq(*slot_meta(slot));
     if (entry->item) return freq;
-    entry_count_miss(entry);
+    bool is_wanted = entry->growth != GROWTH_REFILL;
+    if (is_wanted) entry_count_miss(entry);
     slot_set(slot, 0, 0, 0);
-    return MIN_OF(freq + 1, FREQ_LEVELS - 1);
+    return is_wanted ? MIN_OF(freq + 1, FREQ_LEVELS - 1) : 0;
 }
 
 /* Allocates while the old item, if any, is neither evicted nor moved. Its slot may still move. */
@@ -129,17 +131,41 @@ static bool link_item(struct store_entry *entry, struct alloc_request need, cons
     return true;
 }
 
+/* Narrows `need` to what the entry's `growth` allows. False if that is nothing. */
+NOINLINE static bool limit_growth(struct store_entry *entry,
+                                  const struct item_attributes *attributes,
+                                  const struct item_layout *layout, struct alloc_request *need) {
+    struct shard *shard = entry->shard;
+    const struct store *store = shard->store;
+    if (entry->item &&
+        item_layout_footprint(&shard->slab, layout) <= item_footprint(&shard->slab, entry->item))
+        return true;
+    if (entry->growth == GROWTH_REFILL) {
+        need->refill_score =
+            policy_score(&store->pools.policies[need->pool], attributes->freq, attributes->age);
+        need->spare_pages += store->reserve_pages / 2;
+    } else {
+        need->spare_pages += store->reserve_pages;
+        need->needs_free_page = true;
+    }
+    return entry->growth != GROWTH_NONE;
+}
+
 NOINLINE static bool put_in_new_memory(struct store_entry *entry, const struct item_draft *draft) {
     struct shard *shard = entry->shard;
     const struct item_attributes *attributes = &draft->attributes;
-    struct alloc_request need = {attributes->pool, !draft->only_free_memory &&
-                                                       !shard->store->config.refuse_when_full};
-    uint32_t freq = take_inherited_freq(entry);
+    struct alloc_request need = {.pool = attributes->pool,
+                                 .spare_pages = shard->store->spare_pages};
     struct item_layout layout = item_plan(&shard->slab, entry->key->size, draft->flags,
                                           draft->halves[0].size + draft->halves[1].size);
+    if (UNLIKELY(entry->growth != GROWTH_ANY) && !limit_growth(entry, attributes, &layout, &need))
+        return false;
+    uint32_t freq = take_inherited_freq(entry);
     if (!draft->halves[1].data && !draft->halves[1].blob) {
         borrowed_value_release(&shard->borrowed); /* an earlier call's would keep its pages */
-        if (layout.chained && need.may_evict) entry_remove(entry);
+        if (layout.chained && !shard->store->config.refuse_when_full &&
+            entry->growth != GROWTH_NONE)
+            entry_remove(entry);
     }
 
     struct item_chain chain;
@@ -156,7 +182,10 @@ NOINLINE static bool put_in_new_memory(struct store_entry *entry, const struct i
     }
     entry->item = item;
     write_header(shard, item, attributes, DEADLINE_NEVER);
-    pools_count_in(&shard->pools, item, attributes->pool);
+    uint64_t bytes = pools_count_in(&shard->pools, item, attributes->pool);
+
+    /* If a refill moved the clock, its first items would seem older than its last. */
+    if (entry->growth != GROWTH_REFILL) pools_count_entry(&shard->pools, attributes->pool, bytes);
     return true;
 }
 
@@ -172,6 +201,12 @@ bool entry_put(struct store_entry *entry, const struct item_draft *draft) {
     entry->item->used_s = shard->second & ITEM_USED_MASK;
     relaxed_add(&shard->total_items, 1);
     return true;
+}
+
+NOINLINE bool entry_put_instead(struct store_entry *entry, const struct item_draft *draft) {
+    if (!entry->item) return false;
+    entry_remove(entry);
+    return entry_put(entry, draft);
 }
 
 NOINLINE bool entry_extend(struct store_entry *entry, struct value added, bool at_start,

@@ -5,11 +5,20 @@
 #include "store/shard.h"
 #include "store/timers.h"
 
+/* What memory a change may take, beyond what the key's old item has. */
+enum growth {
+    GROWTH_ANY,
+    GROWTH_REFILL,          /* the item is not new to the cache; see store_apply */
+    GROWTH_OUTSIDE_RESERVE, /* see store_is_full */
+    GROWTH_NONE,
+};
+
 struct store_entry {
     struct shard *shard;
     const struct key *key;
     struct item *item; /* NULL if there is none; it may be a tombstone */
     struct index_place place;
+    enum growth growth; /* the caller sets it before entry_put or entry_extend */
 };
 
 /* All of an item but its key, flags and value. */
@@ -26,7 +35,6 @@ struct item_draft {
     struct item_attributes attributes;
     struct value halves[2]; /* the second is for entry_extend */
     uint32_t flags;
-    bool only_free_memory; /* nothing is evicted for it */
 };
 
 /* Looks the key up. An item that has expired is removed instead, and then it returns true. */
@@ -91,7 +99,10 @@ void entry_amend(struct store_entry *entry, const struct item_attributes *attrib
  * evicted, unless the store never evicts. */
 bool entry_put(struct store_entry *entry, const struct item_draft *draft);
 
-/* Likewise, with the present value joined to `added`. It never loses the old item. */
+/* After entry_put has failed: removes the old item, whose memory may be enough, and tries again. */
+bool entry_put_instead(struct store_entry *entry, const struct item_draft *draft);
+
+/* Like entry_put, with the present value joined to `added`. It never loses the old item. */
 bool entry_extend(struct store_entry *entry, struct value added, bool at_start,
                   struct item_draft *draft);
 

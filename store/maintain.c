@@ -19,18 +19,33 @@ static bool maintain_shard(struct shard *shard, uint32_t budget) {
     return true;
 }
 
-/* Logging can block, so evictions only count overflows, and this reports them under no lock. */
-static void warn_of_overflows(struct store *store, uint64_t now_ms) {
+/* How much the counter has grown since it was last logged, or 0 if it is too soon to say. */
+static uint64_t take_growth(struct logged_count *count, uint64_t total, uint64_t now_ms) {
+    uint64_t growth = total - count->logged;
+    if (!growth || !log_is_due(&count->next_log_ms, now_ms)) return 0;
+    count->logged = total;
+    return growth;
+}
+
+/* Logging can block, so evictions only count these losses, and this reports them under no lock. */
+static void warn_of_losses(struct store *store, uint64_t now_ms) {
     uint64_t overflows = 0;
-    for (uint32_t i = 0; i < store->shard_count; i++)
+    uint64_t drops = 0;
+    for (uint32_t i = 0; i < store->shard_count; i++) {
         overflows += relaxed_load(&store->shards[i].pools.persistent_overflows);
-    if (overflows == store->logged_overflows || !log_is_due(&store->next_overflow_log_ms, now_ms))
-        return;
-    store->logged_overflows = overflows;
-    log_line(&store->config.logger, LOG_LEVEL_WARNING,
-             "evicting persistent items: memory is full and they exceed their %" PRIu32
-             "%% share; raise -m or --persistent-share, or give them shorter TTLs",
-             store->config.persistent_share);
+        drops += relaxed_load(&store->shards[i].pools.refill_drops);
+    }
+    if (take_growth(&store->overflows, overflows, now_ms))
+        log_line(&store->config.logger, LOG_LEVEL_WARNING,
+                 "evicting persistent items: memory is full and they exceed their %" PRIu32
+                 "%% share; raise -m or --persistent-share, or give them shorter TTLs",
+                 store->config.persistent_share);
+    drops = take_growth(&store->refill_drops, drops, now_ms);
+    if (drops)
+        log_line(&store->config.logger, LOG_LEVEL_WARNING,
+                 "memory is full: %" PRIu64
+                 " items were %s while copying from other nodes; raise -m or add a node",
+                 drops, store->config.refuse_when_full ? "declined" : "evicted or declined");
 }
 
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
@@ -48,6 +63,6 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
             wait_ms = MIN_OF(wait_ms, MAINTAIN_SOON_MS);
         shard_unlock(shard);
     }
-    if (thread == 0) warn_of_overflows(store, now_ms);
+    if (thread == 0) warn_of_losses(store, now_ms);
     return now_ms + wait_ms;
 }

@@ -83,37 +83,52 @@ void store_export(struct store *store, const struct key *key, uint64_t now_ms,
     records_describe(&entry, &(struct item_change){.kind = RECORD_PUT}, record);
 }
 
-/* Returns whether the key now has the record's item. */
+static bool extends(const struct record *record) {
+    return record->kind == RECORD_APPEND || record->kind == RECORD_PREPEND;
+}
+
+/* Whether the record makes an item that could be here, given the memory. */
+static bool makes_item(const struct store_entry *entry, const struct record *record) {
+    uint64_t size = record->value.size;
+    if (extends(record)) size += item_value_size(entry->item);
+    return size <= STORE_MAX_VALUE_BYTES && record->token && record->key.size &&
+           record->key.size <= KEY_MAX_BYTES &&
+           entry_deadline(entry, record->ttl_ms) > entry->shard->tick;
+}
+
+/* False if there is no memory. */
 static bool apply_item(struct store_entry *entry, const struct record *record) {
     struct item_draft draft = {.attributes = unpack_attributes(entry, record),
                                .flags = record->flags};
-    uint64_t size = record->value.size;
-    bool extends = record->kind == RECORD_APPEND || record->kind == RECORD_PREPEND;
-    if (extends) size += item_value_size(entry->item);
-    if (size > entry->shard->store->config.max_value_bytes || !record->token || !record->key.size ||
-        record->key.size > KEY_MAX_BYTES || draft.attributes.deadline <= entry->shard->tick)
-        return false;
-
-    if (extends) return entry_extend(entry, record->value, record->kind == RECORD_PREPEND, &draft);
+    entry->growth = record->kind == RECORD_FILL ? GROWTH_REFILL : GROWTH_ANY;
+    if (extends(record))
+        return entry_extend(entry, record->value, record->kind == RECORD_PREPEND, &draft);
     if (record->kind == RECORD_AMEND) {
         entry_amend(entry, &draft.attributes);
         return true;
     }
     draft.halves[0] = record->value;
-    draft.only_free_memory = record->kind == RECORD_FILL && !draft.attributes.freq &&
-                             draft.attributes.pool == POOL_EXPIRING && !draft.attributes.tombstone;
-    return entry_put(entry, &draft);
+    return entry_put(entry, &draft) || entry_put_instead(entry, &draft);
 }
 
-NOINLINE FLATTEN bool store_apply(struct store *store, const struct record *record,
-                                  uint64_t now_ms) {
+NOINLINE FLATTEN enum apply_result store_apply(struct store *store, const struct record *record,
+                                               uint64_t now_ms) {
     struct store_entry entry;
-    entry_find(&entry, shard_enter(store, record->key.vnode, now_ms), &record->key);
+    const struct key *key = &record->key;
+    entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
     bool is_item = record->kind != RECORD_DROP && record->kind < RECORD_KIND_COUNT;
-    bool lacks_base = is_item && record->kind >= RECORD_AMEND &&
-                      (!entry.item || entry.item->token != record->base_token);
-    if (!is_item || lacks_base || !apply_item(&entry, record)) entry_remove(&entry);
-    return !lacks_base;
+    enum apply_result result = APPLY_DONE;
+    if (is_item && record->kind >= RECORD_AMEND &&
+        (!entry.item || entry.item->token != record->base_token)) {
+        result = APPLY_LACKS_BASE;
+    } else if (is_item && makes_item(&entry, record)) {
+        if (LIKELY(apply_item(&entry, record))) return APPLY_DONE;
+        result = APPLY_NO_ROOM;
+        relaxed_add(&entry.shard->pools.refill_drops, record->kind == RECORD_FILL);
+        pools_report_loss(&store->pools, key->vnode, key->data, key->size);
+    }
+    entry_remove(&entry);
+    return result;
 }
 
 bool store_apply_touch_notice(struct store *store, const struct key *key, uint64_t now_ms) {

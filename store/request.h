@@ -1,7 +1,7 @@
 /* One request and its result, whichever protocol or peer it came from. */
 #pragma once
 
-#include "base/blob.h"
+#include "store/load.h"
 
 #include <stdbool.h>
 
@@ -38,18 +38,19 @@ enum op {
 };
 
 enum request_option {
-    REQUEST_VALUE = 1 << 0,        /* get: return the bytes, not only their size */
-    REQUEST_TOUCH = 1 << 1,        /* get, incr, decr, invalidate: give a found item `ttl_s` */
-    REQUEST_COMPARE = 1 << 2,      /* act only on an item with `token`; get: omit its bytes (C) */
-    REQUEST_NEW_TOKEN = 1 << 3,    /* a changed item gets `new_token` (E) */
-    REQUEST_VIVIFY = 1 << 4,       /* on a miss, create the item with `vivify_ttl_s` (N) */
-    REQUEST_RECACHE = 1 << 5,      /* get: win if less than `recache_s` remains (R) */
-    REQUEST_CLAIM = 1 << 6,        /* get: may win a stale item, as every meta get may */
-    REQUEST_INVALIDATE = 1 << 7,   /* delete, set: mark the item stale (I) */
-    REQUEST_NO_BUMP = 1 << 8,      /* get: does not count as a use (u) */
-    REQUEST_EMPTY = 1 << 9,        /* delete: keep the item and empty its value (x) */
-    REQUEST_TOMBSTONE = 1 << 10,   /* delete: add and replace fail for `ttl_s` */
-    REQUEST_OPTIONS_MASK = 0x7fff, /* what may travel to a peer */
+    REQUEST_VALUE = 1 << 0,      /* get: return the bytes, not only their size */
+    REQUEST_TOUCH = 1 << 1,      /* get, incr, decr, invalidate: give a found item `ttl_s` */
+    REQUEST_COMPARE = 1 << 2,    /* act only on an item with `token`; get: omit its bytes (C) */
+    REQUEST_NEW_TOKEN = 1 << 3,  /* a changed item gets `new_token` (E) */
+    REQUEST_VIVIFY = 1 << 4,     /* on a miss, create the item with `vivify_ttl_s` (N) */
+    REQUEST_RECACHE = 1 << 5,    /* get: win if less than `recache_s` remains (R) */
+    REQUEST_CLAIM = 1 << 6,      /* get: may win a stale item, as every meta get may */
+    REQUEST_INVALIDATE = 1 << 7, /* delete, set: mark the item stale (I) */
+    REQUEST_NO_BUMP = 1 << 8,    /* get: does not count as a use (u) */
+    REQUEST_EMPTY = 1 << 9,      /* delete: keep the item and empty its value (x) */
+    REQUEST_TOMBSTONE = 1 << 10, /* delete: add and replace fail for `ttl_s` */
+    REQUEST_OPTIONS_MASK = (1 << 11) - 1, /* what may travel to a peer */
+    REQUEST_NO_GROWTH = 1 << 15, /* a write that needs more memory fails, and changes nothing */
 };
 
 /* Lifetimes count from now: TTL_FOREVER, a positive time, or a negative one for "already over". */
@@ -66,6 +67,7 @@ struct request {
     int32_t ttl_s, vivify_ttl_s, recache_s;
     uint64_t token, new_token;
     uint64_t delta, initial; /* incr, decr; `initial` is the vivified number */
+    struct load *load;       /* after STATUS_PARKED; see load.h */
 };
 
 enum status {
@@ -78,7 +80,8 @@ enum status {
     STATUS_NO_MEMORY,
     STATUS_UNAVAILABLE, /* the cluster gave no answer in time; a write may have happened */
     STATUS_NEEDS_WRITE, /* only from store_read; never reaches a client */
-    STATUS_COUNT,
+    STATUS_COUNT,       /* of those that may travel to a peer */
+    STATUS_PARKED,      /* see load.h; never reaches a client or a peer */
 };
 
 enum result_mark {
@@ -92,11 +95,15 @@ enum result_mark {
         1 << 6, /* other copies should hear of this use; see store_apply_touch_notice */
 };
 
-/* Unless the status is STATUS_OK, all else is zero. It describes the item after the request. */
+/* Unless the status is STATUS_OK, all but `load` is zero. It describes the item after the request.
+ */
 struct result {
     struct value value;
     uint64_t token;
-    uint64_t number; /* incr, decr */
+    union {
+        uint64_t number;   /* incr, decr */
+        struct load *load; /* with STATUS_PARKED */
+    };
     uint32_t flags;
     int32_t ttl_s, prior_ttl_s; /* left after and before the request, rounded up; -1: for ever */
     uint32_t idle_s;            /* since the use before this one */

@@ -15,6 +15,12 @@ struct steal_state {
 
     /* When the others last had nothing to reclaim: the tick after it, and the store's `flushes`. */
     uint64_t recheck_tick, checked_flushes;
+
+    /* When the others last had no victim above a score: the tick after it, and that score. */
+    struct refusal {
+        uint64_t recheck_tick;
+        uint32_t score;
+    } refusals[POOL_COUNT];
 };
 
 struct shard {
@@ -41,6 +47,11 @@ struct shard {
     struct hot_keys hot_keys;
 };
 
+/* A counter whose growth is logged now and then. */
+struct logged_count {
+    uint64_t logged, next_log_ms;
+};
+
 struct store {
     struct store_config config;
     uint64_t created_ms;
@@ -49,14 +60,16 @@ struct store {
     struct index index;
     uint64_t *next_tokens; /* by vnode */
     uint64_t *flush_ms; /* by vnode: its delayed flush, or STORE_NEVER; readable without the lock */
-    uint32_t spare_pages; /* that items leave free, so that the index can always shrink */
+    uint32_t spare_pages;   /* that items leave free, so that the index can always shrink */
+    uint32_t reserve_pages; /* beyond those; see store_is_full */
+    atomic_uint max_value_bytes;
     struct slab_classes classes;
     struct arena arena;
     struct pools pools;
 
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t flushes; /* of any vnode, ever */
     pthread_mutex_t steal_lock;
-    uint64_t logged_overflows, next_overflow_log_ms; /* only thread 0 uses them */
+    struct logged_count overflows, refill_drops; /* only thread 0 uses them */
 };
 
 static inline struct shard *shard_of(const struct store *store, uint32_t vnode) {

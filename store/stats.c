@@ -41,6 +41,7 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
         stats->total_items += relaxed_load(&shard->total_items);
         stats->expired_gets += relaxed_load(&shard->expired_gets);
         stats->index_bytes += relaxed_load(&shard->index.table_bytes);
+        stats->refill_drops += relaxed_load(&shard->pools.refill_drops);
         stats->persistent_overflows += relaxed_load(&shard->pools.persistent_overflows);
     }
     uint64_t pages = store->arena.capacity - arena_count_free(&store->arena);

@@ -1,6 +1,5 @@
 #include "store/steal.h"
 
-#include "store/eviction/evict.h"
 #include "store/eviction/reclaim.h"
 
 enum { PAGES_BETWEEN_COMPARISONS = 2, MAX_RECLAIM_WORK = 4096 /* items, in one other shard */ };
@@ -80,46 +79,52 @@ bool steal_by_reclaiming(struct shard *shard) {
 }
 
 /* Only a whole page is of use to another shard. Returns whether it did anything. */
-static bool evict_a_page(struct shard *donor, enum pool pool) {
+static bool evict_a_page(struct shard *donor, struct victim_filter filter) {
     uint64_t pages_given = donor->slab.pages_given;
     enum pool over_share = pools_over_share(&donor->pools);
     bool progress = false;
     while (pages_given == donor->slab.pages_given &&
            over_share == pools_over_share(&donor->pools) &&
-           (reclaim_step(&donor->pools, donor->tick) || evict_some(&donor->pools, pool)))
+           (reclaim_step(&donor->pools, donor->tick) || evict_some(&donor->pools, filter)))
         progress = true;
     return progress;
 }
 
-/* Takes a page from the neighbour if its victim scores above `score`. If not, the next shard
- * becomes the neighbour. */
-static bool take_from_neighbour(struct shard *shard, enum pool pool, uint32_t score) {
+/* Takes a page from the neighbour if its victim scores above `score`, which is 0 if any will do. If
+ * not, the next shard becomes the neighbour. */
+static bool take_from_neighbour(struct shard *shard, struct victim_filter filter, uint32_t score) {
     struct store *store = shard->store;
     struct shard *donor = &store->shards[shard->steal.neighbour];
     struct steal_guard guard;
     bool taken = false;
     if (donor != shard && enter_donor(shard, donor, !score, &guard)) {
-        taken = evict_probe(&donor->pools, pool) > score && evict_a_page(donor, pool);
+        taken = evict_probe(&donor->pools, filter.pool) > score && evict_a_page(donor, filter);
         leave_donor(&guard);
     }
     if (!taken) shard->steal.neighbour = (shard->steal.neighbour + 1) % store->shard_count;
     return taken;
 }
 
-bool steal_if_colder(struct shard *shard, enum pool pool) {
+bool steal_if_colder(struct shard *shard, struct victim_filter filter) {
     const struct store *store = shard->store;
     uint64_t gap_bytes = (uint64_t)PAGES_BETWEEN_COMPARISONS * store->arena.page_bytes;
     if (store->shard_count == 1 ||
         shard->pools.evicted_bytes - shard->steal.compared_bytes < gap_bytes)
         return false;
-    uint32_t score = evict_probe(&shard->pools, pool);
-    if (take_from_neighbour(shard, pool, score + score / 8)) return true;
+    uint32_t score = evict_probe(&shard->pools, filter.pool);
+    if (take_from_neighbour(shard, filter, score + score / 8)) return true;
     shard->steal.compared_bytes = shard->pools.evicted_bytes;
     return false;
 }
 
-bool steal_by_evicting(struct shard *shard, enum pool pool) {
+/* A refill may offer millions of items that are worth less than any here. So a search of every
+ * shard that was in vain is not repeated, within a tick, for as high a score. */
+bool steal_by_evicting(struct shard *shard, struct victim_filter filter) {
+    struct refusal *refusal = &shard->steal.refusals[filter.pool];
+    if (refusal->recheck_tick == shard->tick + 1 && filter.above_score >= refusal->score)
+        return false;
     for (uint32_t tried = 0; tried < shard->store->shard_count; tried++)
-        if (take_from_neighbour(shard, pool, 0)) return true;
+        if (take_from_neighbour(shard, filter, 0)) return true;
+    if (filter.above_score) *refusal = (struct refusal){shard->tick + 1, filter.above_score};
     return false;
 }

@@ -5,6 +5,7 @@
  * evict and move this one's items. Each function returns whether it freed anything. */
 #pragma once
 
+#include "store/eviction/evict.h"
 #include "store/shard.h"
 
 /* Compacts, or frees flushed or expired items, in one other shard that has such work. */
@@ -13,7 +14,7 @@ bool steal_by_reclaiming(struct shard *shard);
 /* After every few pages that this shard has evicted, compares its victims with another shard's, and
  * evicts a page's worth there if those are clearly colder. It waits for that shard's lock only if
  * this one has no victim. */
-bool steal_if_colder(struct shard *shard, enum pool pool);
+bool steal_if_colder(struct shard *shard, struct victim_filter filter);
 
-/* Evicts a page's worth in any other shard that has items of the pool. */
-bool steal_by_evicting(struct shard *shard, enum pool pool);
+/* Evicts a page's worth in any other shard that has such victims. */
+bool steal_by_evicting(struct shard *shard, struct victim_filter filter);

@@ -9,7 +9,8 @@ enum {
     MAX_SHARDS = 64,
     SHARDS_PER_THREAD = 4,
     MIN_SHARD_BYTES = 16 << 20, /* so that partly filled pages stay a small part of it */
-    MIN_PAGES = 512,            /* a smaller store has smaller pages */
+    RESERVE_PERCENT = 4,
+    MIN_PAGES = 512, /* a smaller store has smaller pages */
 };
 
 static uint32_t choose_shard_count(const struct store_config *config) {
@@ -41,6 +42,8 @@ static void create_shards(struct store *store) {
     store->shard_count = choose_shard_count(&store->config);
     store->shard_shift = (uint32_t)__builtin_ctz(store->config.vnodes / store->shard_count);
     store->spare_pages = store->shard_count + 1;
+    if (store->config.refuse_when_full)
+        store->reserve_pages = MAX_OF(store->arena.capacity * RESERVE_PERCENT / 100, 2);
     slab_plan_classes(&store->classes, &store->arena, store->arena.capacity / store->shard_count,
                       item_max_bytes(&store->arena));
     store->shards = must_calloc_aligned(store->shard_count, sizeof *store->shards);
@@ -74,7 +77,10 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms) {
     store->config = *config;
     store->created_ms = now_ms;
     pthread_mutex_init(&store->steal_lock, NULL);
+    store_set_max_value_bytes(store, config->max_value_bytes);
     pools_init(&store->pools, config->memory_bytes, config->persistent_share);
+    store->pools.evicted = config->evicted;
+    store->pools.evicted_context = config->evicted_context;
     create_vnodes(store);
     create_shards(store);
     return store;
@@ -102,6 +108,21 @@ uint32_t store_count_vnodes(const struct store *store) {
 
 uint64_t store_hash(const struct store *store, const char *key, size_t size) {
     return index_hash(&store->index, key, size);
+}
+
+void store_set_max_value_bytes(struct store *store, uint32_t bytes) {
+    atomic_store_explicit(&store->max_value_bytes, MIN_OF(bytes, STORE_MAX_VALUE_BYTES),
+                          memory_order_relaxed);
+}
+
+bool store_is_full(const struct store *store) {
+    return store->reserve_pages &&
+           arena_count_free(&store->arena) <= store->spare_pages + store->reserve_pages;
+}
+
+/* No item is packed, so every load is empty. */
+void load_unpack(struct load *load, struct store *store, uint32_t thread) {
+    CHECK(!load->blob.piece_count && thread < store->config.threads);
 }
 
 void store_lock(struct store *store, uint32_t vnode) {

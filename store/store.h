@@ -19,7 +19,7 @@
 
 struct store_config {
     uint64_t memory_bytes;     /* items and index together */
-    uint32_t max_value_bytes;  /* -I */
+    uint32_t max_value_bytes;  /* -I, until store_set_max_value_bytes */
     uint32_t vnodes;           /* a power of two, at most 4,096 */
     uint32_t threads;          /* how many threads serve requests; with 1 it takes no locks */
     uint32_t persistent_share; /* percent of memory */
@@ -29,12 +29,18 @@ struct store_config {
     uint64_t seed;             /* secret: keys the index hash */
     uint64_t first_token;      /* of every vnode: the wall clock in microseconds */
     struct logger logger;
+
+    /* If set, it hears of each item that is evicted, or declined by store_apply, for lack of
+     * memory. It is called under a lock, and must not call the store. */
+    void (*evicted)(void *context, uint16_t vnode, const char *key, size_t size);
+    void *evicted_context;
 };
 
 struct store;
 
 #define STORE_MIN_BYTES (UINT64_C(64) << 10)
 #define STORE_MAX_BYTES (UINT64_C(256) << 30)
+#define STORE_MAX_VALUE_BYTES (UINT32_C(128) << 20)
 
 /* NULL if `memory_bytes` is outside those limits, or the address space cannot be reserved. */
 struct store *store_create(const struct store_config *config, uint64_t now_ms);
@@ -45,11 +51,19 @@ void store_destroy(struct store *store);
 uint32_t store_count_vnodes(const struct store *store);
 uint64_t store_hash(const struct store *store, const char *key, size_t size);
 
+/* Any thread. Limits the values that store_write makes, to STORE_MAX_VALUE_BYTES at most. */
+void store_set_max_value_bytes(struct store *store, uint32_t bytes);
+
+/* Any thread, with no lock. Whether the store never evicts, and has only its reserve left: a few
+ * percent of its memory, for the records of writes that other copies have already accepted. */
+bool store_is_full(const struct store *store);
+
 void store_lock(struct store *store, uint32_t vnode);
 void store_unlock(struct store *store, uint32_t vnode);
 
 /* Locked. Serves a request for which request_is_read holds, on any copy. If the answer would change
- * the item (a vivify or a win), it changes nothing and gives STATUS_NEEDS_WRITE. */
+ * the item (a vivify or a win), it changes nothing and gives STATUS_NEEDS_WRITE. It may park the
+ * request, as may store_write; see load.h. */
 void store_read(struct store *store, const struct request *request, uint64_t now_ms,
                 struct result *result);
 
@@ -79,13 +93,24 @@ struct record {
 /* Locked. Decides any request but OP_NONE and OP_FLUSH, and issues at most one token.
  *
  * Unless `record` is NULL, it is always filled, also when the request failed or changed nothing,
- * with what makes another copy agree about the key. Only large items use the kinds with a base. */
+ * with what makes another copy agree about the key. Only large items use the kinds with a base.
+ *
+ * With a record, a store that never evicts keeps its reserve: a write that needs more memory fails
+ * once store_is_full holds, and leaves the old item. */
 void store_write(struct store *store, const struct request *request, uint64_t now_ms,
                  struct result *result, struct record *record);
 
-/* Locked. Applies another copy's record, which may hold anything. If there is no memory, it drops
- * the key. If it lacks the record's base, it drops the key and returns false. */
-bool store_apply(struct store *store, const struct record *record, uint64_t now_ms);
+enum apply_result {
+    APPLY_LACKS_BASE = 0, /* the record changes an item that is not here; the key is now absent */
+    APPLY_DONE,
+    APPLY_NO_ROOM, /* the record's item was declined for lack of memory; the key is now absent */
+};
+
+/* Locked. Applies another copy's record, which may hold anything.
+ *
+ * A RECORD_FILL evicts, from its own pool, only items that are worth less than it is. In a store
+ * that never evicts, it may take half of the reserve. */
+enum apply_result store_apply(struct store *store, const struct record *record, uint64_t now_ms);
 
 /* Locked. The key's present state, as RECORD_PUT or RECORD_DROP. */
 void store_export(struct store *store, const struct key *key, uint64_t now_ms,
@@ -143,6 +168,7 @@ struct store_stats {
     uint64_t index_bytes;          /* part of `allocated_bytes` */
     uint64_t allocated_bytes;      /* of `memory_bytes` */
     uint64_t persistent_overflows; /* evictions because the persistent pool outgrew its share */
+    uint64_t refill_drops; /* RECORD_FILLs declined, and items evicted for those that were not */
 };
 
 /* Any thread, at any time: it takes no lock and never waits. The numbers are exact unless a call is

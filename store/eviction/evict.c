@@ -30,7 +30,7 @@ static void start_search(const struct pools_shard *shard, enum pool pool,
     if (shard->in_use) search->in_use_ref = arena_ref(shard->slab->arena, shard->in_use);
     for (uint32_t freq = 0; freq < FREQ_LEVELS; freq++)
         search->weights[meta_make(pool, freq, 0) >> META_FREQ_SHIFT] =
-            atomic_load_explicit(&policy->weights[freq], memory_order_relaxed);
+            policy_score(policy, freq, 0);
 }
 
 static void search_bucket(struct victim_search *search, const struct index_place *place) {
@@ -93,7 +93,8 @@ static void count_eviction(struct pools_shard *shard, enum pool pool,
         policy_adapt(&shard->shared->policies[pool], &own->feedback);
 }
 
-bool evict_some(struct pools_shard *shard, enum pool pool) {
+bool evict_some(struct pools_shard *shard, struct victim_filter filter) {
+    enum pool pool = filter.pool;
     struct shard_pool *own = &shard->own[pool];
     if (!own->usage.items) return false;
     bool overflows = pool == POOL_PERSISTENT && pools_over_share(shard) == POOL_PERSISTENT;
@@ -105,7 +106,7 @@ bool evict_some(struct pools_shard *shard, enum pool pool) {
     bool in_batch = own->usage.items >= BATCH_FROM_ITEMS && has_small_items(own);
     do {
         find_victim(shard, pool, &search);
-        if (!search.score) break;
+        if (search.score <= filter.above_score) break;
         struct item *victim = arena_at(shard->slab->arena, *slot_ref(search.best.slot));
         item_prefetch(victim); /* all of it, since a new item will take its chunk */
         prefetch(arena_page_of(shard->slab->arena, victim));
@@ -116,10 +117,13 @@ bool evict_some(struct pools_shard *shard, enum pool pool) {
 
     uint64_t bytes_before = own->usage.bytes;
     for (uint32_t i = 0; i < count; i++) {
+        pools_report_loss(shard->shared, victims[i]->vnode, victims[i]->bytes,
+                          victims[i]->key_size);
         pools_count_out(shard, victims[i], pool);
         item_free(shard->slab, victims[i]);
     }
     shard->evicted_bytes += bytes_before - own->usage.bytes;
     if (overflows) relaxed_add(&shard->persistent_overflows, count);
+    if (filter.for_refill) relaxed_add(&shard->refill_drops, count);
     return count != 0;
 }

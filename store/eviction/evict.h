@@ -10,5 +10,12 @@
 /* The score of a likely victim, or 0 if there is none. Scores of different shards compare. */
 uint32_t evict_probe(struct pools_shard *shard, enum pool pool);
 
-/* Evicts one item, or a few small ones. False if there is none. */
-bool evict_some(struct pools_shard *shard, enum pool pool);
+/* Which items may go, and why. */
+struct victim_filter {
+    enum pool pool;
+    uint32_t above_score;
+    bool for_refill;
+};
+
+/* Evicts one item, or a few small ones. False if it finds none. */
+bool evict_some(struct pools_shard *shard, struct victim_filter filter);

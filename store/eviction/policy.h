@@ -62,6 +62,11 @@ static inline uint32_t policy_tick(const struct eviction_policy *policy) {
     return atomic_load_explicit(&policy->tick, memory_order_relaxed);
 }
 
+static inline uint32_t policy_score(const struct eviction_policy *policy, uint32_t freq,
+                                    uint32_t age) {
+    return (age + 1) * atomic_load_explicit(&policy->weights[freq], memory_order_relaxed);
+}
+
 /* A first hit raises the freq but leaves the age, because the only read of a queue's or a
  * session's item says nothing of its future. The weights decide what that freq is worth. */
 static inline uint16_t policy_meta_after_hit(uint16_t meta, uint32_t tick) {

@@ -35,10 +35,14 @@ static void add_usage(struct pools_shard *shard, uint32_t vnode, enum pool pool,
     own->unshared_bytes = 0;
 }
 
-NOINLINE void pools_count_in(struct pools_shard *shard, const struct item *item, enum pool pool) {
+NOINLINE uint64_t pools_count_in(struct pools_shard *shard, const struct item *item,
+                                 enum pool pool) {
     uint64_t bytes = item_footprint(shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, 1, (int64_t)bytes);
+    return bytes;
+}
 
+void pools_count_entry(struct pools_shard *shard, enum pool pool, uint64_t bytes) {
     struct shard_pool *own = &shard->own[pool];
     own->entered_bytes += bytes;
     if (LIKELY(own->entered_bytes < shard->batch_bytes / 2)) return;

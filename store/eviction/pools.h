@@ -11,6 +11,8 @@
 /* What all shards share. */
 struct pools {
     uint64_t persistent_share_bytes;
+    void (*evicted)(void *context, uint16_t vnode, const char *key, size_t size); /* or NULL */
+    void *evicted_context;
     struct eviction_policy policies[POOL_COUNT];
     _Alignas(CACHE_LINE_BYTES) _Atomic int64_t bytes[POOL_COUNT];
 };
@@ -31,10 +33,10 @@ struct pools_shard {
     struct pools *shared;
     struct index_shard *index;
     struct slab *slab;
-    uint32_t batch_bytes;          /* a change of this much is added to the shared totals */
-    const struct item *in_use;     /* by the write in progress, so not to be evicted */
-    uint64_t evicted_bytes;        /* ever */
-    uint64_t persistent_overflows; /* any thread may read it with relaxed_load */
+    uint32_t batch_bytes;      /* a change of this much is added to the shared totals */
+    const struct item *in_use; /* by the write in progress, so not to be evicted */
+    uint64_t evicted_bytes;    /* ever */
+    uint64_t persistent_overflows, refill_drops; /* any thread may read these with relaxed_load */
 };
 
 /* `persistent_share` is in percent of `memory_bytes`. */
@@ -43,9 +45,12 @@ void pools_destroy(struct pools *pools);
 
 void pools_shard_init(struct pools_shard *shard, struct pools *shared, struct index_shard *index);
 
-/* Count an item into its vnode and pool, or out of them. */
-void pools_count_in(struct pools_shard *shard, const struct item *item, enum pool pool);
+/* Count an item into its vnode and pool, or out of them. The first returns its bytes. */
+uint64_t pools_count_in(struct pools_shard *shard, const struct item *item, enum pool pool);
 void pools_count_out(struct pools_shard *shard, const struct item *item, enum pool pool);
+
+/* Advances the pool's logical clock, for an item that is new to the cache. */
+void pools_count_entry(struct pools_shard *shard, enum pool pool, uint64_t bytes);
 
 /* Counts an item out, takes it out of the index and frees it. */
 void pools_remove_item(struct pools_shard *shard, struct item *item,
@@ -62,6 +67,12 @@ uint64_t pools_persistent_bytes(const struct pools_shard *shard);
 
 /* The pool that gives way first. */
 enum pool pools_over_share(const struct pools_shard *shard);
+
+/* Tells whoever asked that an item was lost for lack of memory. */
+static inline void pools_report_loss(const struct pools *pools, uint16_t vnode, const char *key,
+                                     size_t size) {
+    if (UNLIKELY(pools->evicted)) pools->evicted(pools->evicted_context, vnode, key, size);
+}
 
 /* The time on a pool's logical clock. */
 static inline uint32_t pools_tick(const struct pools *pools, enum pool pool) {

@@ -174,6 +174,13 @@ uint64_t item_footprint(const struct slab *slab, const struct item *item) {
     return bytes + (chain.value_size & ~(slab->arena->page_bytes - 1));
 }
 
+uint64_t item_layout_footprint(const struct slab *slab, const struct item_layout *layout) {
+    uint64_t bytes = slab->classes->all[layout->size_class].bytes;
+    for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
+        if (layout->part_mask >> part & 1) bytes += slab->classes->all[part].bytes;
+    return bytes + ((uint64_t)layout->extent_pages << slab->arena->page_shift);
+}
+
 /* Copies all of the value that follows the extent, which is less than a page. */
 static void gather_tail(const struct slab *slab, const struct item *item,
                         const struct item_chain *chain, char *to) {

@@ -83,6 +83,7 @@ void item_relink_part(const struct slab *slab, uint32_t part_class, const void *
 
 /* The memory that the item takes, outside the index. */
 uint64_t item_footprint(const struct slab *slab, const struct item *item);
+uint64_t item_layout_footprint(const struct slab *slab, const struct item_layout *layout);
 
 struct value item_borrow_chained(const struct slab *slab, const struct item *item,
                                  struct borrowed_value *borrowed);

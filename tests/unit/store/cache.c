@@ -62,10 +62,10 @@ const char *cache_name(struct cache *cache, char family, uint32_t number) {
     return cache->key;
 }
 
-static bool apply(struct cache *cache, struct record record) {
+enum apply_result cache_apply(struct cache *cache, struct record record) {
     record.key.hash = store_hash(cache->store, record.key.data, record.key.size);
     store_lock(cache->store, record.key.vnode);
-    bool applied = store_apply(cache->store, &record, cache->now_ms);
+    enum apply_result applied = store_apply(cache->store, &record, cache->now_ms);
     store_unlock(cache->store, record.key.vnode);
     return applied;
 }
@@ -73,10 +73,10 @@ static bool apply(struct cache *cache, struct record record) {
 static void replicate(struct cache *cache, const struct key *key, struct record *record) {
     cache->last_record_kind = record->kind;
     cache->copy->now_ms = cache->now_ms;
-    if (apply(cache->copy, *record)) return;
+    if (cache_apply(cache->copy, *record) != APPLY_LACKS_BASE) return;
     cache->resends++;
     store_export(cache->store, key, cache->now_ms, record);
-    assert_true(apply(cache->copy, *record));
+    assert_int_not_equal(cache_apply(cache->copy, *record), APPLY_LACKS_BASE);
 }
 
 static void pass_touch_notice(const struct cache *cache, struct key key) {
@@ -180,7 +180,7 @@ void cache_flush(struct cache *cache, uint64_t at_ms) {
 
 static void apply_scanned(void *context, const struct record *record) {
     assert_int_equal(record->kind, RECORD_FILL);
-    assert_true(apply(context, *record));
+    assert_int_not_equal(cache_apply(context, *record), APPLY_LACKS_BASE);
 }
 
 void cache_refill(struct cache *from, struct cache *to) {

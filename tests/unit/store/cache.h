@@ -61,6 +61,8 @@ void cache_wait(struct cache *cache, uint64_t duration_ms);
 
 void cache_flush(struct cache *cache, uint64_t at_ms);
 
+enum apply_result cache_apply(struct cache *cache, struct record record);
+
 /* Scans one cache into the other. */
 void cache_refill(struct cache *from, struct cache *to);
 

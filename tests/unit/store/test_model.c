@@ -138,8 +138,8 @@ static void step_store(struct model *model, struct expected *expected) {
     if (status == STATUS_OK && result.status == STATUS_NO_MEMORY) {
         model->refused++;
         bool plain_set = request.op == OP_SET && !request.options;
-        if (plain_set || (!model->cache->config.refuse_when_full &&
-                          RUN(model->cache, model->key, .op = OP_INSPECT).status == STATUS_MISS))
+        if (!model->cache->config.refuse_when_full &&
+            (plain_set || RUN(model->cache, model->key, .op = OP_INSPECT).status == STATUS_MISS))
             forget(expected);
         return;
     }

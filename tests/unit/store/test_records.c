@@ -87,19 +87,22 @@ TEST(a_change_to_a_large_item_does_not_resend_it) {
 }
 
 TEST(a_record_that_makes_no_sense_drops_the_key) {
-    struct cache *cache = CACHE_OPEN(.max_value_bytes = 3);
+    struct cache *cache = CACHE_OPEN(0);
     const struct record records[] = {
         {.kind = RECORD_PUT, .token = 0},
         {.kind = RECORD_PUT, .token = 1, .ttl_ms = INT64_MIN},
-        {.kind = RECORD_FILL, .token = 1, .value = {.data = "long", .size = 4}},
-        {.kind = RECORD_APPEND, .token = 1, .base_token = 9, .value = {.data = "ng", .size = 2}},
+        {.kind = RECORD_FILL, .token = 1, .value = {.size = STORE_MAX_VALUE_BYTES + 1}},
+        {.kind = RECORD_APPEND,
+         .token = 1,
+         .base_token = 9,
+         .value = {.size = STORE_MAX_VALUE_BYTES - 1}},
         {.kind = UINT8_MAX, .token = 1},
     };
     for (size_t i = 0; i < COUNT_OF(records); i++) {
         RUN(cache, "k", .op = OP_SET, .options = REQUEST_NEW_TOKEN, .new_token = 9, .value = "lo");
         struct record record = records[i];
         record.key = cache_key(cache, "k");
-        assert_true(store_apply(cache->store, &record, cache->now_ms));
+        assert_int_equal(cache_apply(cache, record), APPLY_DONE);
         assert_int_equal(export_key(cache, "k").kind, RECORD_DROP);
     }
     cache_close(cache);
@@ -124,29 +127,6 @@ TEST(hints_keep_alive_what_the_other_copy_serves) {
     assert_true(RUN(cache, "new", .op = OP_GET).marks & RESULT_TOUCH_NOTICE);
     assert_true(RUN(cache->copy, "new", .op = OP_INSPECT).marks & RESULT_HIT_BEFORE);
     cache_close(cache);
-}
-
-TEST(a_refill_displaces_nothing_for_items_that_were_never_hit) {
-    struct cache *from = CACHE_OPEN(.memory_bytes = MIB(4));
-    struct cache *to = CACHE_OPEN(.memory_bytes = MIB(1), .seed = 1);
-    struct key_range own = {'o', 0, 6000, 100, 3600};
-    struct key_range cold = {'c', 0, 10000, 100, 3600};
-    cache_fill(to, own);
-    cache_fill(from, cold);
-    cache_refill(from, to);
-    assert_int_equal(cache_count(to, own), own.count);
-    assert_in_range(cache_count(to, cold), 1, 1000);
-
-    struct key_range hit = {'h', 0, 1000, 100, 3600};
-    struct key_range persistent = {'p', 0, 1000, 100, TTL_FOREVER};
-    cache_fill(from, hit);
-    cache_fill(from, persistent);
-    cache_read_through(from, hit);
-    cache_refill(from, to);
-    assert_int_equal(cache_count(to, hit), hit.count);
-    assert_int_equal(cache_count(to, persistent), persistent.count);
-    cache_close(from);
-    cache_close(to);
 }
 
 enum { LASTING_KEYS = 1500 };
@@ -214,7 +194,6 @@ int main(void) {
         cmocka_unit_test(a_change_to_a_large_item_does_not_resend_it),
         cmocka_unit_test(a_record_that_makes_no_sense_drops_the_key),
         cmocka_unit_test(hints_keep_alive_what_the_other_copy_serves),
-        cmocka_unit_test(a_refill_displaces_nothing_for_items_that_were_never_hit),
         cmocka_unit_test(a_scan_sees_every_item_that_stays),
         cmocka_unit_test(a_scan_tells_of_uses_and_holds),
     };
