@@ -50,6 +50,7 @@ void stats_read(struct server *server, struct stats *stats) {
     values[STAT_HASH_BYTES] = store.index_bytes;
     values[STAT_TOTAL_MALLOCED] = store.allocated_bytes;
     values[STAT_PERSISTENT_OVERFLOWS] = store.persistent_overflows;
+    values[STAT_REFILL_DROPS] = store.refill_drops;
 
     struct dataplane_stats dataplane;
     dataplane_read_stats(server->dataplane, &dataplane);

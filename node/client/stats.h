@@ -60,6 +60,8 @@
     X(PERSISTENT_EXPIRIES, persistent_expiries, COUNTER, "Expiries in the persistent pool")        \
     X(PERSISTENT_OVERFLOWS, persistent_overflows, COUNTER,                                         \
       "Evictions because the persistent pool outgrew its share")                                   \
+    X(REFILL_DROPS, refill_drops, COUNTER,                                                         \
+      "Items evicted or declined while copying from other nodes")                                  \
     X(EXPIRING_ITEMS, expiring_items, GAUGE, "Items in the expiring pool")                         \
     X(EXPIRING_BYTES, expiring_bytes, GAUGE, "Bytes in the expiring pool")                         \
     X(EXPIRING_HITS, expiring_hits, COUNTER, "Reads served from the expiring pool")                \
