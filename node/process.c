@@ -15,6 +15,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -154,11 +156,30 @@ static void leave_terminal(struct process *process) {
     process->parent_pipe = -1;
 }
 
+/* sd_notify(3)'s datagram. It gives the process id because -d has changed that. */
+static void notify_supervisor(const struct process *process) {
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un to = {.sun_family = AF_UNIX};
+    size_t path_bytes = path ? strlen(path) : 0;
+    if (!path_bytes || path_bytes > sizeof to.sun_path) return;
+    memcpy(to.sun_path, path, path_bytes);
+    if (path[0] == '@') to.sun_path[0] = '\0'; /* an abstract address */
+    char text[64];
+    int text_bytes = snprintf(text, sizeof text, "MAINPID=%ld\nREADY=1\n", (long)getpid());
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || sendto(fd, text, (size_t)text_bytes, 0, (struct sockaddr *)&to,
+                         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + path_bytes)) < 0)
+        log_line(&process->logger, LOG_LEVEL_WARNING, "cannot write to $NOTIFY_SOCKET: %s",
+                 strerror(errno));
+    if (fd >= 0) close(fd);
+}
+
 void process_announce_ready(struct process *process) {
     if (process->options->lock_memory && mlockall(MCL_CURRENT | MCL_ONFAULT))
         log_line(&process->logger, LOG_LEVEL_WARNING, "-k: cannot lock memory (ulimit -l): %s",
                  strerror(errno));
     if (process->options->pid_file) write_pid_file(process);
+    notify_supervisor(process);
     if (process->parent_pipe >= 0) leave_terminal(process);
 }
 

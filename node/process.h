@@ -24,7 +24,8 @@ uint32_t process_raise_limits(const struct process *process);
 /* Becomes -u, if this is root. */
 bool process_drop_root(const struct process *process, struct failure *failure);
 
-/* The node serves: locks its memory, writes the pid file, and lets a daemon's parent go. */
+/* The node serves: locks its memory, writes the pid file, and tells systemd and a daemon's parent.
+ */
 void process_announce_ready(struct process *process);
 void process_end(struct process *process);
 
