@@ -15,12 +15,29 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has not found its cluster."
+      - alert: WarmringClusterGone
+        expr: >-
+          max by (job) (max_over_time(up{job=~"warmring.*"}[1h]))
+          unless on (job) up{job=~"warmring.*"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node of {{ $labels.job }} answers."
       - alert: WarmringNodeDown
         expr: up{job=~"warmring.*"} == 0
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not answer."
+      # Service discovery drops the target of a node that has gone, and `up` with it.
+      - alert: WarmringNodeMissing
+        expr: >-
+          max by (job) (warmring_cluster_nodes{state="down"})
+          > count by (job) (up{job=~"warmring.*"}) - sum by (job) (up{job=~"warmring.*"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.job }} is down, and no target of Prometheus's shows it."
       - alert: WarmringNodeBenched
         expr: max by (job) (max_over_time(warmring_cluster_nodes{state="benched"}[10m])) > 0
         labels: {severity: warning}

@@ -6,6 +6,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="warmring",instance="a"}', values: 1 0 0 1x20}
+      - {series: 'up{job="warmring",instance="b"}', values: 1x23}
+      - {series: 'warmring_cluster_nodes{job="warmring",instance="b",state="down"}', values: 0 1 1 0x20}
       - {series: 'warmring_cluster_vnodes_short{job="warmring",instance="b"}', values: 0 2731 900 0x20}
       - {series: 'warmring_request_timeouts_total{job="warmring",instance="b"}', values: 0 5x20}
       - {series: 'warmring_cluster_state{job="warmring",instance="a",state="forming"}', values: 0 1 1 0x20}
@@ -18,7 +20,9 @@ tests:
     input_series:
       - {series: 'warmring_cluster_state{job="warmring",instance="a",state="no_quorum"}', values: 1x20}
       - {series: 'warmring_cluster_state{job="warmring",instance="b",state="forming"}', values: 1x20}
+      - {series: 'up{job="warmring",instance="a"}', values: 1x20}
       - {series: 'up{job="warmring",instance="c"}', values: 0x20}
+      - {series: 'warmring_cluster_nodes{job="warmring",instance="a",state="down"}', values: 1x20}
       - {series: 'up{job="other",instance="d"}', values: 0x20}
       - {series: 'warmring_cluster_nodes{job="warmring",instance="a",state="benched"}', values: 0x14 1 0x5}
       - {series: 'warmring_disk_failing{job="warmring",instance="a"}', values: 1x20}
@@ -48,3 +52,18 @@ tests:
           - {labels: '{alertname="WarmringSlowReads"}', value: 1}
           - {labels: '{alertname="WarmringPersistentPoolFull"}', value: 1}
           - {labels: '{alertname="WarmringConnectionsRunningOut"}', value: 1}
+  - name: service discovery drops one node of a cluster, and every node of another
+    interval: 1m
+    input_series:
+      - {series: 'up{job="warmring",instance="a"}', values: 1x20}
+      - {series: 'up{job="warmring",instance="b"}', values: 1x20}
+      - {series: 'up{job="warmring",instance="c"}', values: 1x4 stale}
+      - {series: 'warmring_cluster_nodes{job="warmring",instance="a",state="down"}', values: 0x4 1x15}
+      - {series: 'warmring_cluster_nodes{job="warmring",instance="b",state="down"}', values: 0x4 1x15}
+      - {series: 'up{job="warmring-other",instance="d"}', values: 1x4 stale}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="WarmringNodeMissing",job="warmring"}', value: 1}
+          - {labels: '{alertname="WarmringClusterGone",job="warmring-other"}', value: 1}
