@@ -32,11 +32,33 @@ def test_cmake_installs_a_program_and_its_manual(rig):
     assert options <= set(re.findall(r"--[a-z-]+", page.stdout))
 
 
-def test_the_deb_holds_a_program_a_service_and_its_settings(rig):
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", rig.dir / "cpack")
-    [deb] = (rig.dir / "cpack").glob("warmring_*.deb")
+@pytest.fixture(scope="module")
+def deb(module_rig):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", module_rig.dir)
+    [path] = module_rig.dir.glob("warmring_*.deb")
+    return path
+
+
+def test_lintian_finds_no_error(deb):
+    run("lintian", "--fail-on", "error", deb)
+
+
+def test_the_deb_takes_only_the_libraft_that_it_was_built_with(deb):
+    bounds = re.findall(r"libraft0 \((\S+) (\S+)\)", run("dpkg-deb", "--field", deb, "Depends"))
+
+    def takes(version):
+        compare = ["dpkg", "--compare-versions", version]
+        return all(subprocess.run([*compare, *bound]).returncode == 0 for bound in bounds)
+
+    series, _, patch = run("pkg-config", "--modversion", "raft").strip().rpartition(".")
+    for revision in "-1", "-1~bpo12+1", "-2build1", "+ds-1":
+        assert takes(f"{series}.{patch}{revision}")
+        assert not takes(f"{series}.{int(patch) + 1}{revision}")
+    assert not takes("0.21.9-1")
+
+
+def test_the_deb_holds_a_program_a_service_and_its_settings(rig, deb):
     run("dpkg-deb", "--raw-extract", deb, root := rig.dir / "root")
-    assert re.search(r"libraft0 \(>= 0\.22", (root / "DEBIAN/control").read_text())
     assert (root / "usr/share/man/man1/warmring.1.gz").exists()
     assert_runs_a_cluster(rig, root / "usr/bin/warmring")
 
