@@ -1,7 +1,7 @@
-#include "node/admin/commands.h"
-#include "node/logging.h"
-#include "node/option_help.h"
+#include "node/cli/subcommands.h"
+#include "node/options/help.h"
 #include "node/server.h"
+#include "node/system/logging.h"
 
 #include <stdlib.h>
 #include <unistd.h>

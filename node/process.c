@@ -2,8 +2,8 @@
 
 #include "replication/dataplane.h"
 
-#include "node/admin/http.h"
-#include "node/logging.h"
+#include "node/http/http.h"
+#include "node/system/logging.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
  * The main thread calls these, unless one says otherwise. */
 #pragma once
 
-#include "node/net/failure.h"
-#include "node/options.h"
+#include "node/options/options.h"
+#include "node/system/failure.h"
 
 struct process {
     const struct options *options;

@@ -2,10 +2,10 @@
 
 #include "node/admin/admin.h"
 #include "node/client/clients.h"
-#include "node/listen.h"
-#include "node/logging.h"
-#include "node/peer/cluster.h"
+#include "node/cluster/cluster.h"
+#include "node/options/listen.h"
 #include "node/process.h"
+#include "node/system/logging.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>

@@ -1,8 +1,8 @@
 /* The running node: its store, workers, workers, clients and cluster side, wired together. */
 #pragma once
 
-#include "node/options.h"
-#include "node/worker.h"
+#include "node/options/options.h"
+#include "node/worker/worker.h"
 
 /* Any thread may read these fields; they are set before a second thread starts. */
 struct server {

@@ -1,7 +1,7 @@
 #include "node/admin/admin.h"
 
 #include "node/admin/answers.h"
-#include "node/admin/pages.h"
+#include "node/http/pages.h"
 
 #include <stdlib.h>
 

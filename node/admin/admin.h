@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "node/peer/cluster.h"
+#include "node/cluster/cluster.h"
 
 struct admin;
 struct server;

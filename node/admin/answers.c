@@ -1,8 +1,8 @@
 #include "node/admin/answers.h"
 
-#include "node/admin/report.h"
 #include "node/admin/request.h"
-#include "node/cluster_stats.h"
+#include "node/stats/cluster_stats.h"
+#include "node/stats/report.h"
 
 static void answer(struct cluster_call *call, json_t *document) {
     struct buffer bytes = {0};

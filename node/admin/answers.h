@@ -1,7 +1,7 @@
 /* What a node answers on admin links: to the command-line tool, and to other nodes' surveys. */
 #pragma once
 
-#include "node/peer/cluster.h"
+#include "node/cluster/cluster.h"
 
 struct server;
 

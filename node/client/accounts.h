@@ -1,8 +1,8 @@
 /* Who may log in (-Y, -S). Accounts never change, so any thread may check a login. */
 #pragma once
 
-#include "node/net/failure.h"
 #include "node/protocol/protocol.h"
+#include "node/system/failure.h"
 
 struct accounts;
 

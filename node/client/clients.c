@@ -2,9 +2,9 @@
 #include "node/client/accounts.h"
 #include "node/client/connection.h"
 #include "node/client/prefixes.h"
-#include "node/listen.h"
 #include "node/net/listener.h"
 #include "node/net/socket.h"
+#include "node/options/listen.h"
 #include "node/process.h"
 
 #include <stdlib.h>

@@ -4,8 +4,8 @@
  * worker_stop; clients_destroy. The main thread calls these. */
 #pragma once
 
-#include "node/net/failure.h"
 #include "node/server.h"
+#include "node/system/failure.h"
 
 struct clients;
 

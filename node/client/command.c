@@ -1,8 +1,8 @@
 /* Commands about the node rather than an item. */
 #include "node/client/accounts.h"
 #include "node/client/connection.h"
-#include "node/logging.h"
 #include "node/net/socket.h"
+#include "node/system/logging.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -6,10 +6,10 @@
 #pragma once
 
 #include "node/client/clients.h"
-#include "node/client/stats.h"
-#include "node/net/channel.h"
+#include "node/net/conn.h"
 #include "node/net/tls_server.h"
 #include "node/protocol/protocol.h"
+#include "node/stats/stats.h"
 #include "replication/batch.h"
 
 #include <sys/queue.h>

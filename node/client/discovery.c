@@ -1,7 +1,7 @@
 /* `config get cluster`: ElastiCache's discovery of nodes. */
 #include "node/client/connection.h"
+#include "node/cluster/cluster.h"
 #include "node/net/socket.h"
-#include "node/peer/cluster.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* `stats` and its sub-commands. */
 #include "node/client/connection.h"
 #include "node/client/prefixes.h"
-#include "node/cluster_stats.h"
-#include "node/logging.h"
 #include "node/net/socket.h"
-#include "node/option_table.h"
+#include "node/options/table.h"
+#include "node/stats/cluster_stats.h"
+#include "node/system/logging.h"
 
 #include <inttypes.h>
 #include <stdio.h>

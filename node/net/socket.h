@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "node/net/failure.h"
+#include "node/system/failure.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

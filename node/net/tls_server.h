@@ -1,7 +1,7 @@
 /* The certificates and settings behind memcached's -Z. Any thread may call. */
 #pragma once
 
-#include "node/net/failure.h"
+#include "node/system/failure.h"
 
 #include <openssl/types.h>
 #include <stdint.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "node/net/failure.h"
+#include "node/system/failure.h"
 
 struct binding {
     struct address bound; /* port 0 while closed */

@@ -4,7 +4,7 @@
  * thread may call. A callback may close the link. */
 #pragma once
 
-#include "node/net/channel.h"
+#include "node/net/conn.h"
 
 enum {
     FRAME_BYTES = 4 << 20,       /* the largest body */

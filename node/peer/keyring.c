@@ -1,6 +1,6 @@
 #include "node/peer/keyring.h"
 
-#include "node/peer/file.h"
+#include "node/disk/file.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
  * message from here contains a key. */
 #pragma once
 
-#include "node/net/failure.h"
+#include "node/system/failure.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 #include "node/peer/packets.h"
 
-#include "node/clock.h"
 #include "node/net/socket.h"
+#include "node/system/clock.h"
 
 enum { PACKETS_PER_TURN = 64 };
 

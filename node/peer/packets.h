@@ -1,7 +1,7 @@
 /* The UDP side of the peer port, on a libuv loop: gossip packets, in their envelopes. */
 #pragma once
 
-#include "node/peer/envelope.h"
+#include "node/peer/datagram_crypto.h"
 
 #include <uv.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/peer/frame_link.h"
-#include "node/peer/greeting.h"
+#include "node/peer/handshake.h"
 
 enum {
     PORT_QUESTION_BYTES = 64 << 10,

@@ -1,5 +1,5 @@
 /* Gossip packets: as an agent gets them from a peer, and as datagrams from a stranger. */
-#include "node/peer/envelope.h"
+#include "node/peer/datagram_crypto.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/story.h"
 

@@ -1,5 +1,5 @@
 /* The state file: both as it is, and with a good checksum over bad contents. */
-#include "node/peer/state_file.h"
+#include "node/disk/state_file.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/story.h"
 

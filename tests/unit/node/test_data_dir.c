@@ -1,5 +1,5 @@
-#include "node/peer/data_dir.h"
-#include "node/peer/state_file.h"
+#include "node/disk/data_dir.h"
+#include "node/disk/state_file.h"
 #include "tests/unit/node/sandbox.h"
 
 #include <errno.h>

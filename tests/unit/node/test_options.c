@@ -1,4 +1,4 @@
-#include "node/option_table.h"
+#include "node/options/table.h"
 #include "node/protocol/protocol.h"
 #include "tests/unit/node/sandbox.h"
 

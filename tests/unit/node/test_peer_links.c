@@ -1,8 +1,8 @@
 /* Greetings, streams, the port and surveys together, over loopback. */
+#include "node/cluster/queries.h"
 #include "node/net/socket.h"
 #include "node/peer/link_tls.h"
 #include "node/peer/port.h"
-#include "node/peer/surveys.h"
 #include "tests/unit/node/sandbox.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* docs/reference.md is what the tables say. With --print, this writes it. */
-#include "node/admin/commands.h"
-#include "node/client/stats.h"
-#include "node/option_help.h"
+#include "node/cli/subcommands.h"
+#include "node/options/help.h"
+#include "node/stats/stats.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

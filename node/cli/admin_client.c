@@ -1,0 +1,134 @@
+#include "node/cli/admin_client.h"
+
+#include "node/net/socket.h"
+#include "node/options/options.h"
+#include "node/peer/frame_link.h"
+#include "node/peer/handshake.h"
+#include "node/peer/link_tls.h"
+
+#include <openssl/ssl.h>
+
+/* It runs a loop of its own until whatever it is waiting for has happened. */
+struct admin_client {
+    uv_loop_t loop;
+    uv_timer_t deadline;
+    struct keyring keyring;
+    struct greeter greeter;
+    struct address peer;
+    uint32_t timeout_ms;
+    struct greeting *greeting;
+    struct frame_link *link;
+    enum admin_client_outcome outcome;
+    struct buffer *reply;
+    const char *problem; /* why the last wait ended badly */
+    bool waiting;
+};
+
+static void stop_waiting(struct admin_client *client, const char *problem) {
+    if (!client->waiting) return;
+    client->waiting = false;
+    client->problem = problem;
+    uv_stop(&client->loop);
+}
+
+static void on_deadline(uv_timer_t *deadline) {
+    stop_waiting(CONTAINER_OF(deadline, struct admin_client, deadline), "no answer in time");
+}
+
+static bool wait_for_peer(struct admin_client *client) {
+    client->waiting = true;
+    uv_update_time(&client->loop);
+    uv_timer_start(&client->deadline, on_deadline, client->timeout_ms, 0);
+    uv_run(&client->loop, UV_RUN_DEFAULT);
+    return !client->problem;
+}
+
+static void on_received(void *context, const struct frame *frame) {
+    struct admin_client *client = context;
+    if (client->waiting && client->reply) buffer_append(client->reply, frame->body, frame->size);
+    stop_waiting(client, frame->type == FRAME_ANSWER ? NULL : "it is too busy");
+}
+
+static void on_ended(void *context, int error) {
+    struct admin_client *client = context;
+    client->link = NULL;
+    stop_waiting(client, error ? strerror(error) : "it closed the link");
+}
+
+static void on_greeted(void *context, const struct greeting_result *result) {
+    static const struct frame_handler handler = {on_received, on_ended};
+    struct admin_client *client = context;
+    client->greeting = NULL;
+    stop_waiting(client, result->reason);
+    if (result->outcome == GREETING_MISMATCH) client->outcome = ADMIN_CLIENT_REFUSED;
+    if (result->outcome != GREETING_DONE) return;
+    client->outcome = ADMIN_CLIENT_OK;
+    client->link = frame_link_create(&handler, client);
+    frame_link_connect(client->link, &client->loop, result->socket);
+}
+
+/* A refusal says more than any other address's silence, so it ends the search. */
+static void connect_to_any(struct admin_client *client, const struct address *addresses,
+                           size_t count, struct failure *failure) {
+    for (size_t i = 0; i < count && client->outcome == ADMIN_CLIENT_UNREACHABLE; i++) {
+        client->peer = addresses[i];
+        uv_update_time(&client->loop);
+        client->greeting = greeting_dial(&client->greeter, &client->peer,
+                                         (struct link_purpose){.kind = LINK_ADMIN},
+                                         client->timeout_ms, on_greeted, client);
+        wait_for_peer(client);
+        if (client->greeting) greeting_cancel(client->greeting);
+    }
+    if (client->outcome == ADMIN_CLIENT_REFUSED)
+        failure_set(failure, "%s %s", address_format(&client->peer).text, client->problem);
+    if (client->outcome == ADMIN_CLIENT_UNREACHABLE)
+        failure_set(failure, "cannot reach a peer port at %s: %s",
+                    address_format(&client->peer).text, client->problem);
+}
+
+enum admin_client_outcome admin_client_open(struct admin_client **client, const char *peer,
+                                            const struct keyring *keyring, uint32_t timeout_ms,
+                                            struct failure *failure) {
+    *client = NULL;
+    struct address addresses[ADDRESSES_PER_NAME];
+    size_t count = endpoint_look_up(peer, DEFAULT_PEER_PORT, addresses, failure);
+    if (!count) return ADMIN_CLIENT_UNREACHABLE;
+
+    struct admin_client *fresh = must_calloc(1, sizeof *fresh);
+    *fresh = (struct admin_client){.keyring = *keyring,
+                                   .greeter = {.loop = &fresh->loop, .keyring = &fresh->keyring},
+                                   .timeout_ms = timeout_ms,
+                                   .outcome = ADMIN_CLIENT_UNREACHABLE};
+    if (keyring->count) fresh->greeter.tls = link_tls_create(&fresh->keyring);
+    CHECK(uv_loop_init(&fresh->loop) == 0);
+    uv_timer_init(&fresh->loop, &fresh->deadline);
+    connect_to_any(fresh, addresses, count, failure);
+    enum admin_client_outcome outcome = fresh->outcome;
+    if (outcome == ADMIN_CLIENT_OK)
+        *client = fresh;
+    else
+        admin_client_close(fresh);
+    return outcome;
+}
+
+bool admin_client_call(struct admin_client *client, const void *request, size_t size,
+                       struct buffer *reply, struct failure *failure) {
+    buffer_clear(reply);
+    client->reply = reply;
+    client->problem = "it closed the link";
+    struct frame question = {.type = FRAME_QUESTION, .body = request, .size = size};
+    if (client->link && frame_link_send(client->link, &question) && wait_for_peer(client))
+        return true;
+    return failure_set(failure, "asking %s failed: %s", address_format(&client->peer).text,
+                       client->problem);
+}
+
+void admin_client_close(struct admin_client *client) {
+    if (!client) return;
+    if (client->link) frame_link_close(client->link);
+    uv_close((uv_handle_t *)&client->deadline, NULL);
+    uv_run(&client->loop, UV_RUN_DEFAULT);
+    CHECK(uv_loop_close(&client->loop) == 0);
+    SSL_CTX_free(client->greeter.tls);
+    free(client);
+}

@@ -1,0 +1,200 @@
+/* The subcommands that only look. */
+#include "node/cli/cli.h"
+#include "node/cli/table.h"
+#include "store/request.h"
+
+#include <unistd.h>
+
+static void print_json(const json_t *document, size_t layout) {
+    (void)json_dumpf(document, stdout, layout | DOCUMENT_PRECISION);
+    putchar('\n');
+}
+
+static void print_line(const char *before, const char *text) {
+    printf("%s", before);
+    print_plain(stdout, text);
+    putchar('\n');
+}
+
+/* Only the whole is shown as 100%. */
+static void add_percent(struct table *table, double fraction) {
+    if (isnan(fraction))
+        table_add(table, "-");
+    else if (fraction >= 1)
+        table_add(table, "100%%");
+    else
+        table_add(table, "%.1f%%", MIN_OF(100 * fraction, 99.9));
+}
+
+static void add_memory(struct table *table, const json_t *node) {
+    double used = field_number(node, "memory_bytes");
+    double limit = field_number(json_object_get(node, "stats"), "limit_maxbytes");
+    bool large = limit >= 1 << 30;
+    double unit = large ? 1 << 30 : 1 << 20;
+    if (isnan(used))
+        table_add(table, "-");
+    else
+        table_add(table, "%.1f/%.*f %s", used / unit, large, limit / unit, large ? "GiB" : "MiB");
+}
+
+/* The hit ratio since the `earlier` status, if that has the same run of this node. */
+static double hit_ratio(const json_t *node, const json_t *earlier) {
+    const json_t *now = json_object_get(node, "stats");
+    const json_t *nodes = json_object_get(earlier, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *then = json_object_get(json_array_get(nodes, i), "stats");
+        double hits = field_number(now, "get_hits") - field_number(then, "get_hits");
+        double misses = field_number(now, "get_misses") - field_number(then, "get_misses");
+        if (strcmp(field_text(json_array_get(nodes, i), "id"), field_text(node, "id")) == 0 &&
+            field_number(now, "uptime") >= field_number(then, "uptime") && hits >= 0 && misses >= 0)
+            return hits + misses > 0 ? hits / (hits + misses) : NAN;
+    }
+    return field_number(node, "hit_ratio");
+}
+
+static void add_state(struct table *table, const json_t *node) {
+    const char *state = field_text(node, "state");
+    if (field_text(node, "obstacle")[0])
+        table_add(table, "%s (%s)", state, field_text(node, "obstacle"));
+    else
+        table_add(table, "%s%s", state,
+                  json_is_true(json_object_get(node, "disk_failing")) ? " (disk)" : "");
+}
+
+static void print_status(const json_t *status, const json_t *earlier) {
+    static const char *const headings[] = {"NAME",  "ADDRESS", "STATE", "ZONE",   "ROLE",
+                                           "SHARE", "MEMORY",  "HITS",  "REFILL", NULL};
+    const json_t *nodes = json_object_get(status, "nodes");
+    print_plain(stdout, field_text(status, "state"));
+    printf(": %lld of %zu nodes up, copies %lld, epoch %lld", field_integer(status, "nodes_up"),
+           json_array_size(nodes), field_integer(status, "copies"), field_integer(status, "epoch"));
+    if (field_integer(status, "vnodes_short"))
+        printf(", %lld of %lld vnodes short of a copy", field_integer(status, "vnodes_short"),
+               field_integer(status, "vnodes"));
+    print_line(", as seen from ", field_text(status, "node"));
+    putchar('\n');
+
+    struct table table;
+    table_start(&table, headings);
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        table_add(&table, "%s", field_text(node, "name"));
+        table_add(&table, "%s", field_text(node, "address"));
+        add_state(&table, node);
+        table_add(&table, "%s", field_text(node, "zone"));
+        table_add(&table, "%s", field_text(node, "role"));
+        add_percent(&table, field_number(node, "share"));
+        add_memory(&table, node);
+        add_percent(&table, hit_ratio(node, earlier));
+        add_percent(&table, field_number(node, "refill"));
+    }
+    table_finish(&table, stdout);
+    if (field_text(status, "advice")[0]) print_line("\n", field_text(status, "advice"));
+}
+
+/* It outlasts the node's restarts, and ends at a signal, a wrong key or a closed output. */
+static enum outcome watch_status(struct command *command) {
+    json_t *earlier = NULL;
+    enum outcome outcome = OUTCOME_OK;
+    for (bool first = true;; first = false, sleep(1)) {
+        json_t *status = NULL;
+        outcome = command_ask(command, &(struct admin_request){.kind = ADMIN_STATUS}, &status);
+        if (outcome == OUTCOME_WRONG_KEY) break;
+        if (command->json) {
+            if (!status) status = json_pack("{so}", "error", text_to_json(command->failure.text));
+            print_json(status, JSON_COMPACT);
+        } else {
+            printf("%s", isatty(STDOUT_FILENO) ? "\033[H\033[J" : first ? "" : "\n");
+            if (status)
+                print_status(status, earlier);
+            else
+                print_line("", command->failure.text);
+        }
+        json_decref(earlier);
+        earlier = status;
+        if (fflush(stdout) != 0) break;
+    }
+    json_decref(earlier);
+    return outcome;
+}
+
+enum outcome command_status(struct command *command) {
+    if (command->watch) return watch_status(command);
+    json_t *status = NULL;
+    enum outcome outcome =
+        command_ask(command, &(struct admin_request){.kind = ADMIN_STATUS}, &status);
+    if (outcome != OUTCOME_OK) return outcome;
+    if (command->json)
+        print_json(status, JSON_INDENT(2));
+    else
+        print_status(status, NULL);
+    outcome = strcmp(field_text(status, "state"), "ok") == 0 ? OUTCOME_OK : OUTCOME_NO;
+    json_decref(status);
+    return outcome;
+}
+
+static void print_location(const json_t *location) {
+    static const char *const headings[] = {"COPY", "NAME", "ADDRESS", "STATE", "ZONE", NULL};
+    static const char *const texts[] = {"copy", "name", "address", "state", "zone"};
+    const json_t *copies = json_object_get(location, "copies");
+    printf("vnode %lld, epoch %lld\n\n", field_integer(location, "vnode"),
+           field_integer(location, "epoch"));
+    struct table table;
+    table_start(&table, headings);
+    for (size_t i = 0; i < json_array_size(copies); i++)
+        for (size_t t = 0; t < COUNT_OF(texts); t++)
+            table_add(&table, "%s", field_text(json_array_get(copies, i), texts[t]));
+    table_finish(&table, stdout);
+}
+
+enum outcome command_locate(struct command *command) {
+    struct admin_request request = {
+        .kind = ADMIN_LOCATE, .key = command->operand, .key_size = strlen(command->operand)};
+    if (request.key_size > KEY_MAX_BYTES)
+        return command_fail(command, OUTCOME_USAGE, "a key has at most %d bytes", KEY_MAX_BYTES);
+    json_t *location = NULL;
+    enum outcome outcome = command_ask(command, &request, &location);
+    if (outcome != OUTCOME_OK) return outcome;
+    if (command->json)
+        print_json(location, JSON_INDENT(2));
+    else
+        print_location(location);
+    if (!json_array_size(json_object_get(location, "copies")))
+        outcome = command_fail(command, OUTCOME_NO, "no node holds this key's vnode");
+    json_decref(location);
+    return outcome;
+}
+
+enum outcome command_show_config(struct command *command) {
+    static const char *const headings[] = {"SETTING", "VALUE", "CHANGED BY", NULL};
+    static const char *const settings[][2] = {
+        {"copies", "warmring config --copies"},
+        {"max_value_bytes", "a new cluster with another -I"},
+        {"hash_tag", "a new cluster with another --hash-tag"},
+    };
+    json_t *status = NULL;
+    enum outcome outcome =
+        command_ask(command, &(struct admin_request){.kind = ADMIN_VIEW}, &status);
+    if (outcome != OUTCOME_OK) return outcome;
+    if (command->json) {
+        json_t *config = json_object();
+        for (size_t i = 0; i < COUNT_OF(settings); i++)
+            json_object_set(config, settings[i][0], json_object_get(status, settings[i][0]));
+        print_json(config, JSON_INDENT(2));
+        json_decref(config);
+    } else {
+        struct table table;
+        table_start(&table, headings);
+        for (size_t i = 0; i < COUNT_OF(settings); i++) {
+            table_add(&table, "%s", settings[i][0]);
+            if (json_is_integer(json_object_get(status, settings[i][0])))
+                table_add(&table, "%lld", field_integer(status, settings[i][0]));
+            else
+                table_add(&table, "%s", field_text(status, settings[i][0]));
+            table_add(&table, "%s", settings[i][1]);
+        }
+        table_finish(&table, stdout);
+    }
+    json_decref(status);
+    return OUTCOME_OK;
+}

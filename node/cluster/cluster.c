@@ -1,0 +1,208 @@
+#include "node/cluster/control.h"
+#include "node/peer/link_tls.h"
+
+#include <openssl/ssl.h>
+#include <signal.h>
+#include <stdio.h>
+
+/* A cluster_ask_others on its way to the control thread. */
+struct ask {
+    struct letter letter;
+    struct cluster *cluster;
+    struct buffer request;
+    uint32_t timeout_ms;
+    cluster_replies_fn *done;
+    void *context;
+};
+
+static struct agent_config describe_node(const struct cluster *cluster) {
+    const struct options *options = cluster->config.options;
+    struct agent_config config = {
+        .profile = {.version = WARMRING_VERSION,
+                    .features = FEATURES_KNOWN,
+                    .weight = options->weight,
+                    .workers = (uint16_t)options->threads,
+                    .client_port = options->socket_path ? 0 : (uint16_t)options->port},
+        .settings = {.vnodes = RING_VNODES,
+                     .copies = options->copies,
+                     .max_value_bytes = options->max_value_bytes,
+                     .hash_tag = options->hash_tag},
+        .address = cluster->advertised,
+        .expect = options->expect,
+        .rebuild_delay_ms = options->rebuild_delay_s * UINT64_C(1000),
+        .logger = cluster->config.logger,
+    };
+    if (options->name)
+        (void)snprintf(config.profile.name, NODE_NAME_BYTES, "%s", options->name);
+    else
+        locator_make_name(cluster->locator, config.profile.name);
+    (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "%s", options->zone ? options->zone : "");
+    CHECK(uv_random(NULL, NULL, config.entropy, sizeof config.entropy, 0, NULL) == 0);
+    return config;
+}
+
+static bool create_agent(struct cluster *cluster, struct failure *failure) {
+    struct buffer saved = {0};
+    if (data_dir_load(cluster->dir, &saved, failure)) {
+        struct agent_config config = describe_node(cluster);
+        struct agent_host host = control_agent_host(cluster);
+        const char *error = NULL;
+        cluster->agent = agent_create(&config, &host, buffer_data(&saved), buffer_size(&saved),
+                                      clock_now_ms(), &error);
+        if (!cluster->agent) data_dir_reject(cluster->dir, error, failure);
+    }
+    buffer_free(&saved);
+    return cluster->agent != NULL;
+}
+
+static bool set_up(struct cluster *cluster, struct failure *failure) {
+    const struct options *options = cluster->config.options;
+    const struct keyring *keyring = cluster->config.keyring;
+    bool has_key = keyring->count > 0;
+    struct own_address own;
+    cluster->locator = locator_create(options, has_key, cluster->config.logger, &own, failure);
+    if (!cluster->locator || !binding_is_allowed(&own.bound, has_key, failure) ||
+        (!binding_open(&cluster->binding, &own.bound, failure) && !own.is_stopgap))
+        return false;
+    cluster->advertised = own.advertised;
+    cluster->dir = data_dir_open(options->data_dir, (uint16_t)options->peer_port, failure);
+    if (!cluster->dir || !create_agent(cluster, failure)) return false;
+    cluster->status = agent_read_status(cluster->agent, clock_now_ms());
+    cluster->greeter = (struct greeter){.loop = &cluster->loop,
+                                        .keyring = keyring,
+                                        .tls = keyring->count ? link_tls_create(keyring) : NULL,
+                                        .log.logger = cluster->config.logger};
+    log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s, %s",
+             address_format(&cluster->advertised).text,
+             keyring->count ? "encrypted" : "without a key");
+    return true;
+}
+
+struct cluster *cluster_create(const struct cluster_config *config, struct failure *failure) {
+    struct cluster *cluster = must_calloc(1, sizeof *cluster);
+    int error = uv_loop_init(&cluster->loop);
+    if (error) {
+        failure_set(failure, "cannot make the control loop: %s", uv_strerror(error));
+        free(cluster);
+        return NULL;
+    }
+    cluster->config = *config;
+    pthread_mutex_init(&cluster->view_lock, NULL);
+    mailbox_open(&cluster->mailbox, &cluster->loop);
+    if (set_up(cluster, failure)) return cluster;
+    cluster_stop(cluster);
+    cluster_destroy(cluster);
+    return NULL;
+}
+
+void cluster_attach(struct cluster *cluster, struct worker *worker) {
+    cluster->workers[worker->index] = data_links_create(worker, &cluster->greeter);
+}
+
+void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
+                   const struct store *store) {
+    cluster->store = store;
+    cluster->dataplane = dataplane;
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    CHECK(pthread_create(&cluster->thread, NULL, control_run, cluster) == 0);
+    pthread_setname_np(cluster->thread, "control");
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void cluster_stop(struct cluster *cluster) {
+    if (cluster->dataplane) {
+        cluster->stop_wanted = true;
+        mailbox_post(&cluster->mailbox, NULL);
+        pthread_join(cluster->thread, NULL);
+    } else {
+        mailbox_close(&cluster->mailbox);
+        uv_run(&cluster->loop, UV_RUN_DEFAULT);
+    }
+    for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
+        if (cluster->workers[i]) data_links_stop(cluster->workers[i]);
+}
+
+void cluster_destroy(struct cluster *cluster) {
+    for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
+        if (cluster->workers[i]) data_links_destroy(cluster->workers[i]);
+    if (cluster->agent) agent_destroy(cluster->agent);
+    locator_destroy(cluster->locator);
+    buffer_free(&cluster->seeds);
+    binding_close(&cluster->binding);
+    data_dir_close(cluster->dir);
+    SSL_CTX_free(cluster->greeter.tls);
+    ring_drop(cluster->ring);
+    free(cluster->status);
+    pthread_mutex_destroy(&cluster->view_lock);
+    CHECK(uv_loop_close(&cluster->loop) == 0);
+    free(cluster);
+}
+
+void cluster_report_ready(void *cluster) {
+    struct cluster *told = cluster;
+    if (!atomic_exchange(&told->report_waiting, true)) mailbox_post(&told->mailbox, NULL);
+}
+
+void cluster_leave(struct cluster *cluster) {
+    cluster->leave_wanted = true;
+    mailbox_post(&cluster->mailbox, NULL);
+}
+
+struct cluster_status *cluster_read_status(struct cluster *cluster) {
+    pthread_mutex_lock(&cluster->view_lock);
+    size_t size =
+        sizeof *cluster->status + cluster->status->node_count * sizeof *cluster->status->nodes;
+    struct cluster_status *status = memcpy(must_calloc(1, size), cluster->status, size);
+    pthread_mutex_unlock(&cluster->view_lock);
+    return status;
+}
+
+struct ring *cluster_read_ring(struct cluster *cluster) {
+    pthread_mutex_lock(&cluster->view_lock);
+    struct ring *ring = cluster->ring ? ring_hold(cluster->ring) : NULL;
+    pthread_mutex_unlock(&cluster->view_lock);
+    return ring;
+}
+
+static void run_ask(struct letter *letter, bool delivered) {
+    struct ask *ask = CONTAINER_OF(letter, struct ask, letter);
+    if (delivered)
+        surveys_begin(&ask->cluster->surveys, ask->cluster->status, &ask->request, ask->timeout_ms,
+                      ask->done, ask->context);
+    else
+        ask->done(ask->context, NULL, 0);
+    buffer_free(&ask->request);
+    free(ask);
+}
+
+void cluster_ask_others(struct cluster *cluster, const void *request, size_t size,
+                        uint32_t timeout_ms, cluster_replies_fn *done, void *context) {
+    CHECK(size <= CLUSTER_REQUEST_BYTES);
+    struct ask *ask = must_calloc(1, sizeof *ask);
+    *ask = (struct ask){.letter.run = run_ask,
+                        .cluster = cluster,
+                        .timeout_ms = timeout_ms,
+                        .done = done,
+                        .context = context};
+    buffer_append(&ask->request, request, size);
+    mailbox_post(&cluster->mailbox, &ask->letter);
+}
+
+static void run_answer(struct letter *letter, bool delivered) {
+    struct cluster_call *call = CONTAINER_OF(letter, struct cluster_call, letter);
+    if (delivered)
+        port_answer(call->cluster->port, call->asker, buffer_data(&call->reply),
+                    buffer_size(&call->reply));
+    buffer_free(&call->reply);
+    free(call);
+}
+
+void cluster_answer(struct cluster_call *call, const void *reply, size_t size) {
+    CHECK(size <= CLUSTER_REPLY_BYTES);
+    call->letter.run = run_answer;
+    buffer_append(&call->reply, reply, size);
+    mailbox_post(&call->cluster->mailbox, &call->letter);
+}

@@ -1,0 +1,63 @@
+/* The inside of a struct cluster. cluster.c sets it up and serves other threads; control.c is the
+ * control thread, which connects the agent to the network, the disk and the workers. */
+#pragma once
+
+#include "node/cluster/control_queue.h"
+#include "node/cluster/data_links.h"
+#include "node/cluster/mismatch_blame.h"
+#include "node/cluster/queries.h"
+#include "node/disk/saver.h"
+#include "node/locator/locator.h"
+#include "node/peer/binding.h"
+#include "node/peer/packets.h"
+#include "node/peer/port.h"
+
+struct cluster {
+    /* Fixed before the control thread starts. */
+    struct cluster_config config;
+    struct dataplane *dataplane;
+    const struct store *store;
+    struct data_links *workers[DATAPLANE_MAX_WORKERS];
+    pthread_t thread;
+
+    /* Between threads. Whoever sets a flag then rings the mailbox. */
+    struct mailbox mailbox;
+    atomic_bool report_waiting, leave_wanted, stop_wanted;
+    pthread_mutex_t view_lock; /* for the next two, which only the control thread changes */
+    struct cluster_status *status;
+    struct ring *ring;
+
+    /* The control thread's. */
+    uv_loop_t loop;
+    uv_prepare_t before_wait;
+    uv_timer_t alarm;
+    struct agent *agent;
+    struct binding binding;
+    struct address advertised;
+    struct locator *locator;
+    struct buffer seeds; /* an array of struct address */
+    struct greeter greeter;
+    struct data_dir *dir; /* until the saver takes it over */
+    struct saver *saver;
+    struct packets *packets; /* NULL while the binding is closed */
+    struct port *port;
+    struct streams *streams;
+    struct surveys surveys;
+    uint64_t due_ms, next_status_ms, next_memory_report_ms, end_ms, next_bind_log_ms;
+    struct failure fatal; /* empty: none */
+    bool warned_of_seeds, ended;
+};
+
+struct cluster_call {
+    struct letter letter;
+    struct cluster *cluster;
+    struct asker asker;
+    struct buffer reply;
+};
+
+/* The agent's callbacks. */
+struct agent_host control_agent_host(struct cluster *cluster);
+
+/* The control thread's whole life, given the cluster. It closes the mailbox and every handle that
+ * it opened. */
+void *control_run(void *argument);

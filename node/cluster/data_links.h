@@ -1,0 +1,21 @@
+/* The connections under one worker's worker. They implement cluster_dial, cluster_send and
+ * cluster_hang_up, and find their worker's state in its `peers`. */
+#pragma once
+
+#include "node/peer/handshake.h"
+#include "node/worker/worker.h"
+
+struct data_links;
+
+/* Before the worker starts. `like` gives the keys and the logger. */
+struct data_links *data_links_create(struct worker *worker, const struct greeter *like);
+
+/* Any thread. Gives the worker a greeted connection that a peer dialled. */
+void data_links_adopt(struct data_links *links, struct channel_socket socket);
+
+/* Any thread, once, after the last data_links_adopt. Has the worker close every connection. The
+ * worker is not told; to it they, and any that it dials later, are merely silent. */
+void data_links_stop(struct data_links *links);
+
+/* After the worker has stopped. */
+void data_links_destroy(struct data_links *links);

@@ -1,0 +1,100 @@
+#include "node/http/pages.h"
+
+#include "node/http/metrics.h"
+#include "node/stats/cluster_stats.h"
+#include "node/stats/report.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+/* The status page is made at most this often, so that HTTP requests, which need no key, cannot
+ * flood the peers with surveys. */
+enum { STATUS_PAGE_MS = 250 };
+
+struct pages {
+    struct server *server;
+    struct events *events;
+
+    pthread_mutex_t lock; /* held while the rest is used, and across a survey */
+    struct buffer status_page;
+    uint64_t page_expires_ms;
+    struct cluster_snapshot *surveyed;
+    sem_t survey_done;
+};
+
+struct pages *pages_create(struct server *server, struct events *events) {
+    struct pages *pages = must_calloc(1, sizeof *pages);
+    pages->server = server;
+    pages->events = events;
+    CHECK(pthread_mutex_init(&pages->lock, NULL) == 0);
+    CHECK(sem_init(&pages->survey_done, 0, 0) == 0);
+    return pages;
+}
+
+void pages_destroy(struct pages *pages) {
+    pthread_mutex_destroy(&pages->lock);
+    sem_destroy(&pages->survey_done);
+    buffer_free(&pages->status_page);
+    free(pages);
+}
+
+static bool put_health(void *context, struct buffer *body) {
+    (void)context;
+    buffer_printf(body, "ok\n");
+    return true;
+}
+
+static bool put_readiness(void *context, struct buffer *body) {
+    const struct pages *pages = context;
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pages->server);
+    bool ready = snapshot->status->ready;
+    if (ready)
+        buffer_printf(body, "ready\n");
+    else
+        buffer_printf(body, "not ready: %s\n", cluster_state_name(snapshot->status->state));
+    snapshot_destroy(snapshot);
+    return ready;
+}
+
+static bool put_metrics(void *context, struct buffer *body) {
+    const struct pages *pages = context;
+    metrics_put(body, pages->server);
+    return true;
+}
+
+static void keep_survey(void *context, struct cluster_snapshot *snapshot) {
+    struct pages *pages = context;
+    pages->surveyed = snapshot;
+    sem_post(&pages->survey_done);
+}
+
+static void make_status_page(struct pages *pages) {
+    cluster_stats_gather(pages->server, REPORT_SURVEY_MS, keep_survey, pages);
+    while (sem_wait(&pages->survey_done) != 0) {
+    }
+    json_t *page = report_status(pages->surveyed);
+    json_object_set_new(page, "clock_ms", json_integer((json_int_t)pages->surveyed->gathered_ms));
+    json_object_set_new(page, "ring", report_ring(pages->surveyed));
+    json_object_set_new(page, "events", events_to_json(pages->events));
+    snapshot_destroy(pages->surveyed);
+    buffer_clear(&pages->status_page);
+    document_put(&pages->status_page, page);
+    pages->page_expires_ms = clock_now_ms() + STATUS_PAGE_MS;
+}
+
+static bool put_status(void *context, struct buffer *body) {
+    struct pages *pages = context;
+    pthread_mutex_lock(&pages->lock);
+    if (clock_now_ms() >= pages->page_expires_ms) make_status_page(pages);
+    buffer_append(body, buffer_data(&pages->status_page), buffer_size(&pages->status_page));
+    pthread_mutex_unlock(&pages->lock);
+    return true;
+}
+
+const struct http_page pages_table[] = {
+    {"/healthz", "text/plain; charset=utf-8", put_health},
+    {"/readyz", "text/plain; charset=utf-8", put_readiness},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", put_metrics},
+    {"/status.json", "application/json", put_status},
+    {0},
+};

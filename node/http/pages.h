@@ -1,0 +1,15 @@
+/* The computed pages of --http-port: health, readiness, metrics and the dashboard's status. */
+#pragma once
+
+#include "node/http/events.h"
+#include "node/http/http.h"
+
+struct pages;
+struct server;
+
+/* It keeps both, and uses them only while a page is being made. */
+struct pages *pages_create(struct server *server, struct events *events);
+void pages_destroy(struct pages *pages);
+
+/* For http_start, with a struct pages as the context. Several servers may share one. */
+extern const struct http_page pages_table[];

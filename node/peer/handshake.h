@@ -1,0 +1,74 @@
+/* The start of every TCP connection to a peer port, from either end.
+ *
+ * With a cluster key, a TLS handshake comes first, and nothing is parsed until it has succeeded.
+ * Then the dialler sends eight bytes: PEER_MAGIC, the wire version, the kind of link, a zero, and a
+ * big-endian number. The other end sends them back, with its own version, and the connection is
+ * handed to whoever asked for it. All of this has a deadline.
+ *
+ * Only the loop's thread may call. */
+#pragma once
+
+#include "node/net/conn.h"
+#include "node/peer/keyring.h"
+#include "node/peer/mismatch.h"
+
+#include <sys/queue.h>
+
+enum {
+    GREETING_MS = 5000,
+    GREETING_MOST_STRANGERS = 256, /* accepted and not yet greeted; one more closes the oldest */
+};
+
+enum link_kind {
+    LINK_CONTROL = 1, /* the agent's messages, and questions between nodes */
+    LINK_DATA,        /* a worker's link, with its number */
+    LINK_ADMIN,       /* questions from the command-line tool */
+};
+
+struct link_purpose {
+    enum link_kind kind;
+    uint32_t number;
+};
+
+enum greeting_outcome {
+    GREETING_DONE,
+    GREETING_REFUSED,  /* the host is there and nothing listens */
+    GREETING_CUT,      /* the far end closed or reset the connection */
+    GREETING_MISMATCH, /* already logged */
+    GREETING_FAILED,   /* for any other reason, silence included */
+};
+
+struct greeting_result {
+    enum greeting_outcome outcome;
+    const char *reason; /* unless done; for a mismatch, its mismatch_text */
+
+    /* Once done. The socket is now the callee's. */
+    struct channel_socket socket;
+    struct link_purpose purpose;
+};
+
+/* Called once, from the loop, unless the greeting is cancelled. The greeting is then gone. */
+typedef void greeting_fn(void *context, const struct greeting_result *result);
+
+struct greeting;
+
+/* What the greetings on one loop share. Set the first four fields, and zero the rest. */
+struct greeter {
+    uv_loop_t *loop;
+    const struct keyring *keyring;
+    SSL_CTX *tls; /* from link_tls_create; NULL without a key */
+    struct mismatch_log log;
+
+    LIST_HEAD(, greeting) strangers; /* newest first */
+    size_t stranger_count;
+};
+
+/* If the connection itself takes over `connect_ms`, it fails. */
+struct greeting *greeting_dial(struct greeter *greeter, const struct address *to,
+                               struct link_purpose purpose, uint32_t connect_ms, greeting_fn *done,
+                               void *context);
+void greeting_cancel(struct greeting *greeting);
+
+/* Takes over `fd`. `done` is called only for GREETING_DONE. */
+void greeting_accept(struct greeter *greeter, int fd, greeting_fn *done, void *context);
+void greeter_drop_strangers(struct greeter *greeter);

@@ -1,0 +1,163 @@
+#include "node/worker/worker.h"
+
+enum { LONGEST_HOLD_NS = 100000, LINKS_PER_LULL = 2, LONGEST_UPKEEP_NS = 1000000 };
+
+static void run_calls(struct worker *worker, struct worker_call *call) {
+    for (struct worker_call *next; call; call = next) {
+        next = call->next;
+        call->run(call, worker);
+    }
+}
+
+static void run_deferred(struct worker *worker) {
+    struct worker_call *calls = worker->deferred;
+    worker->deferred = NULL;
+    worker->deferred_end = &worker->deferred;
+    run_calls(worker, calls);
+}
+
+void worker_defer(struct worker *worker, struct worker_call *call) {
+    call->next = NULL;
+    *worker->deferred_end = call;
+    worker->deferred_end = &call->next;
+}
+
+static void on_doorbell(uv_async_t *doorbell) {
+    struct worker *worker = CONTAINER_OF(doorbell, struct worker, doorbell);
+    struct worker_call *oldest_first = NULL;
+    for (struct worker_call *call = atomic_exchange(&worker->posted, NULL), *next; call;
+         call = next) {
+        next = call->next;
+        call->next = oldest_first;
+        oldest_first = call;
+    }
+    worker->input_count++;
+    run_calls(worker, oldest_first);
+}
+
+void worker_post(struct worker *worker, struct worker_call *call) {
+    call->next = atomic_load_explicit(&worker->posted, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&worker->posted, &call->next, call)) continue;
+    worker_wake(worker);
+}
+
+void worker_wake(void *worker) {
+    uv_async_send(&((struct worker *)worker)->doorbell);
+}
+
+/* Waking the loop is all that it is for. */
+static void on_alarm(uv_timer_t *alarm) {
+    CONTAINER_OF(alarm, struct worker, alarm)->alarm_ms = UINT64_MAX;
+}
+
+/* An alarm that rings too early is harmless, so one that is set is only ever made earlier. */
+static void set_alarm(struct worker *worker, uint64_t at_ms, uint64_t now_ms) {
+    if (at_ms >= worker->alarm_ms) return;
+    worker->alarm_ms = at_ms;
+    uv_update_time(&worker->loop);
+    uv_timer_start(&worker->alarm, on_alarm, at_ms - MIN_OF(at_ms, now_ms), 0);
+}
+
+/* While it is active, the loop polls without waiting. */
+static void on_no_wait(uv_idle_t *no_wait) {
+    (void)no_wait;
+}
+
+/* The worker's output waits until the loop finds no more input, and then leaves a few links at a
+ * time between polls. So a busy worker makes fewer, larger writes and wake-ups. A worker that woke
+ * for just one thing is not busy. */
+static void send_at_lull(struct worker *worker) {
+    bool is_holding = worker->send_by_ns;
+    bool is_lull = worker->input_count <= (is_holding ? 0 : 1);
+    worker->input_count = 0;
+    if (!dataplane_worker_has_output(worker->data_worker)) return;
+    if (is_holding && clock_now_ns() >= worker->send_by_ns)
+        dataplane_worker_send(worker->data_worker, UINT32_MAX);
+    else if (is_lull)
+        dataplane_worker_send(worker->data_worker, LINKS_PER_LULL);
+
+    if (dataplane_worker_has_output(worker->data_worker) == is_holding) return;
+    worker->send_by_ns = is_holding ? 0 : clock_now_ns() + LONGEST_HOLD_NS;
+    if (is_holding)
+        uv_idle_stop(&worker->no_wait);
+    else
+        uv_idle_start(&worker->no_wait, on_no_wait);
+}
+
+/* While upkeep is behind, it gets as long as the turn before it took. So it keeps up with a busy
+ * worker, and adds little to the wait for one that is not. */
+static void maintain(struct worker *worker, uint64_t now_ms) {
+    uint64_t now_ns = clock_now_ns();
+    uint64_t turn_ns = worker->behind_since_ns ? now_ns - worker->behind_since_ns : 0;
+    uint64_t until_ns = now_ns + MIN_OF(turn_ns, (uint64_t)LONGEST_UPKEEP_NS);
+    do {
+        worker->maintain_ms = store_maintain(worker->store, worker->index, now_ms);
+        now_ns = clock_now_ns();
+    } while (worker->maintain_ms <= now_ms && now_ns < until_ns);
+    worker->behind_since_ns = worker->maintain_ms <= now_ms ? now_ns : 0;
+}
+
+static void on_before_wait(uv_prepare_t *before_wait) {
+    struct worker *worker = CONTAINER_OF(before_wait, struct worker, before_wait);
+    uint64_t now_ms = 0;
+    uint64_t turn_ms = 0;
+    do {
+        run_deferred(worker);
+        now_ms = clock_now_ms();
+        turn_ms = dataplane_worker_turn(worker->data_worker, now_ms);
+    } while (worker->deferred);
+    send_at_lull(worker);
+    if (UNLIKELY(now_ms >= worker->maintain_ms)) maintain(worker, now_ms);
+    set_alarm(worker, MIN_OF(turn_ms, worker->maintain_ms), now_ms);
+}
+
+int worker_init(struct worker *worker, uint32_t index, struct store *store) {
+    *worker = (struct worker){
+        .index = index, .store = store, .alarm_ms = UINT64_MAX, .deferred_end = &worker->deferred};
+    int error = uv_loop_init(&worker->loop);
+    if (error) return error;
+    CHECK(uv_async_init(&worker->loop, &worker->doorbell, on_doorbell) == 0);
+    uv_timer_init(&worker->loop, &worker->alarm);
+    uv_idle_init(&worker->loop, &worker->no_wait);
+    uv_prepare_init(&worker->loop, &worker->before_wait);
+    return 0;
+}
+
+static void *run_loop(void *context) {
+    struct worker *worker = context;
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+int worker_start(struct worker *worker) {
+    uv_prepare_start(&worker->before_wait, on_before_wait);
+    int error = pthread_create(&worker->thread, NULL, run_loop, worker);
+    worker->is_running = !error;
+    if (!error) pthread_setname_np(worker->thread, "worker");
+    return -error;
+}
+
+/* The doorbell stays open until the loop is closed, since other workers may still ring it. */
+static void stop_turning(struct worker_call *call, struct worker *worker) {
+    (void)call;
+    while (worker->deferred) run_deferred(worker);
+    uv_close((uv_handle_t *)&worker->before_wait, NULL);
+    uv_close((uv_handle_t *)&worker->alarm, NULL);
+    uv_close((uv_handle_t *)&worker->no_wait, NULL);
+    uv_unref((uv_handle_t *)&worker->doorbell);
+}
+
+void worker_stop(struct worker *worker) {
+    worker->stop.run = stop_turning;
+    worker_post(worker, &worker->stop);
+    if (worker->is_running)
+        pthread_join(worker->thread, NULL);
+    else
+        run_loop(worker);
+}
+
+void worker_destroy(struct worker *worker) {
+    uv_close((uv_handle_t *)&worker->doorbell, NULL);
+    run_loop(worker);
+    CHECK(uv_loop_close(&worker->loop) == 0);
+}
