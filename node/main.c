@@ -9,7 +9,7 @@
 enum { EXIT_USAGE = 2 };
 
 int main(int argc, char **argv) {
-    if (argc > 1 && argv[1][0] != '-') return commands_run(argc, argv);
+    if (argc > 1 && argv[1][0] != '-') return subcommands_run(argc, argv);
     struct logger logger = logging_logger();
     struct options options;
     int code = EXIT_SUCCESS;

@@ -1,8 +1,8 @@
 #include "node/admin/answers.h"
 
+#include "node/admin/report.h"
 #include "node/admin/request.h"
 #include "node/stats/cluster_stats.h"
-#include "node/stats/report.h"
 
 static void answer(struct cluster_call *call, json_t *document) {
     struct buffer bytes = {0};
@@ -16,14 +16,15 @@ static void answer_status(void *call, struct cluster_snapshot *snapshot) {
     snapshot_destroy(snapshot);
 }
 
-/* An order is answered with the status from just before it. */
+/* A command is answered with the status from just before it. */
 static json_t *obey(struct server *server, struct agent *agent,
                     const struct admin_request *request) {
     uint64_t now_ms = clock_now_ms();
     struct cluster_snapshot *snapshot =
         snapshot_create(agent_read_status(agent, now_ms), cluster_read_ring(server->cluster));
-    const char *refusal =
-        request->kind == ADMIN_ORDER ? agent_give_command(agent, &request->order, now_ms) : NULL;
+    const char *refusal = request->kind == ADMIN_COMMAND
+                              ? agent_give_command(agent, &request->command, now_ms)
+                              : NULL;
     json_t *document = NULL;
     if (refusal)
         document = report_refusal(refusal);
@@ -42,7 +43,7 @@ void answers_give(struct server *server, struct cluster_call *call, struct agent
     if (!admin_request_decode(request, size, &decoded))
         answer(call, report_refusal("the node does not understand this request"));
     else if (decoded.kind == ADMIN_STATUS)
-        cluster_stats_gather(server, REPORT_SURVEY_MS, answer_status, call);
+        cluster_stats_gather(server, REPORT_STATS_MS, answer_status, call);
     else
         answer(call, obey(server, agent, &decoded));
 }

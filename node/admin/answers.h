@@ -1,4 +1,4 @@
-/* What a node answers on admin links: to the command-line tool, and to other nodes' surveys. */
+/* What a node answers on admin links: to the command-line tool, and to other nodes' queries. */
 #pragma once
 
 #include "node/cluster/cluster.h"

@@ -5,10 +5,10 @@
 #include "ring/agent.h"
 
 enum admin_request_kind {
-    ADMIN_STATUS, /* the report, after a survey */
-    ADMIN_VIEW,   /* the report at once, with no figures */
+    ADMIN_STATUS, /* the report, with every node's stats */
+    ADMIN_VIEW,   /* the report at once, with no stats */
     ADMIN_LOCATE,
-    ADMIN_ORDER,
+    ADMIN_COMMAND,
 };
 
 /* Fields that the kind does not use are zero. */
@@ -16,7 +16,7 @@ struct admin_request {
     enum admin_request_kind kind;
     const char *key;
     size_t key_size;
-    struct admin_command order;
+    struct admin_command command;
 };
 
 void admin_request_put(struct buffer *buffer, const struct admin_request *request);

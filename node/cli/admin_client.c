@@ -13,10 +13,10 @@ struct admin_client {
     uv_loop_t loop;
     uv_timer_t deadline;
     struct keyring keyring;
-    struct greeter greeter;
+    struct handshaker handshaker;
     struct address peer;
     uint32_t timeout_ms;
-    struct greeting *greeting;
+    struct handshake *handshake;
     struct frame_link *link;
     enum admin_client_outcome outcome;
     struct buffer *reply;
@@ -43,7 +43,7 @@ static bool wait_for_peer(struct admin_client *client) {
     return !client->problem;
 }
 
-static void on_received(void *context, const struct frame *frame) {
+static void on_received(void *context, const struct control_frame *frame) {
     struct admin_client *client = context;
     if (client->waiting && client->reply) buffer_append(client->reply, frame->body, frame->size);
     stop_waiting(client, frame->type == FRAME_ANSWER ? NULL : "it is too busy");
@@ -55,13 +55,13 @@ static void on_ended(void *context, int error) {
     stop_waiting(client, error ? strerror(error) : "it closed the link");
 }
 
-static void on_greeted(void *context, const struct greeting_result *result) {
+static void on_handshake(void *context, const struct handshake_result *result) {
     static const struct frame_handler handler = {on_received, on_ended};
     struct admin_client *client = context;
-    client->greeting = NULL;
+    client->handshake = NULL;
     stop_waiting(client, result->reason);
-    if (result->outcome == GREETING_MISMATCH) client->outcome = ADMIN_CLIENT_REFUSED;
-    if (result->outcome != GREETING_DONE) return;
+    if (result->outcome == HANDSHAKE_MISMATCH) client->outcome = ADMIN_CLIENT_REFUSED;
+    if (result->outcome != HANDSHAKE_DONE) return;
     client->outcome = ADMIN_CLIENT_OK;
     client->link = frame_link_create(&handler, client);
     frame_link_connect(client->link, &client->loop, result->socket);
@@ -73,11 +73,11 @@ static void connect_to_any(struct admin_client *client, const struct address *ad
     for (size_t i = 0; i < count && client->outcome == ADMIN_CLIENT_UNREACHABLE; i++) {
         client->peer = addresses[i];
         uv_update_time(&client->loop);
-        client->greeting = greeting_dial(&client->greeter, &client->peer,
-                                         (struct link_purpose){.kind = LINK_ADMIN},
-                                         client->timeout_ms, on_greeted, client);
+        client->handshake = handshake_dial(&client->handshaker, &client->peer,
+                                           (struct link_purpose){.kind = LINK_ADMIN},
+                                           client->timeout_ms, on_handshake, client);
         wait_for_peer(client);
-        if (client->greeting) greeting_cancel(client->greeting);
+        if (client->handshake) handshake_cancel(client->handshake);
     }
     if (client->outcome == ADMIN_CLIENT_REFUSED)
         failure_set(failure, "%s %s", address_format(&client->peer).text, client->problem);
@@ -96,10 +96,10 @@ enum admin_client_outcome admin_client_open(struct admin_client **client, const 
 
     struct admin_client *fresh = must_calloc(1, sizeof *fresh);
     *fresh = (struct admin_client){.keyring = *keyring,
-                                   .greeter = {.loop = &fresh->loop, .keyring = &fresh->keyring},
+                                   .handshaker = {.loop = &fresh->loop, .keyring = &fresh->keyring},
                                    .timeout_ms = timeout_ms,
                                    .outcome = ADMIN_CLIENT_UNREACHABLE};
-    if (keyring->count) fresh->greeter.tls = link_tls_create(&fresh->keyring);
+    if (keyring->count) fresh->handshaker.tls = link_tls_create(&fresh->keyring);
     CHECK(uv_loop_init(&fresh->loop) == 0);
     uv_timer_init(&fresh->loop, &fresh->deadline);
     connect_to_any(fresh, addresses, count, failure);
@@ -116,7 +116,7 @@ bool admin_client_call(struct admin_client *client, const void *request, size_t 
     buffer_clear(reply);
     client->reply = reply;
     client->problem = "it closed the link";
-    struct frame question = {.type = FRAME_QUESTION, .body = request, .size = size};
+    struct control_frame question = {.type = FRAME_QUESTION, .body = request, .size = size};
     if (client->link && frame_link_send(client->link, &question) && wait_for_peer(client))
         return true;
     return failure_set(failure, "asking %s failed: %s", address_format(&client->peer).text,
@@ -129,6 +129,6 @@ void admin_client_close(struct admin_client *client) {
     uv_close((uv_handle_t *)&client->deadline, NULL);
     uv_run(&client->loop, UV_RUN_DEFAULT);
     CHECK(uv_loop_close(&client->loop) == 0);
-    SSL_CTX_free(client->greeter.tls);
+    SSL_CTX_free(client->handshaker.tls);
     free(client);
 }

@@ -1,4 +1,4 @@
-/* The subcommands that change the cluster. Each gives an order and then polls the status. */
+/* The subcommands that change the cluster. Each gives a command and then polls the status. */
 #include "node/cli/cli.h"
 #include "node/cli/table.h"
 #include "node/system/clock.h"
@@ -7,12 +7,12 @@
 
 enum { POLL_MS = 100, BAR_WIDTH = 30 };
 
-struct errand {
-    struct command *command;
-    struct admin_command order;
-    /* Whether the status shows the order carried out. */
-    bool (*is_done)(struct errand *errand, const json_t *status);
-    json_t *before;        /* the status when the order was given */
+struct change {
+    struct cli *cli;
+    struct admin_command command;
+    /* Whether the status shows the command carried out. */
+    bool (*is_done)(struct change *change, const json_t *status);
+    json_t *before;        /* the status when the command was given */
     long long total, left; /* vnodes to hand over, if there is a progress bar */
     long long shown;       /* the bar's last step, counting from 1 */
 };
@@ -35,35 +35,34 @@ static const json_t *find_node(const json_t *status, const char *name) {
 }
 
 /* A terminal gets one line that is redrawn; anything else gets a line for each tenth. */
-static void show_progress(struct errand *errand) {
-    if (!errand->total) return;
+static void show_progress(struct change *change) {
+    if (!change->total) return;
     bool redraws = isatty(STDERR_FILENO);
-    long long moved = errand->total - errand->left;
-    long long step = 1 + moved * (redraws ? 100 : 10) / errand->total;
-    if (step == errand->shown) return;
-    errand->shown = step;
+    long long moved = change->total - change->left;
+    long long step = 1 + moved * (redraws ? 100 : 10) / change->total;
+    if (step == change->shown) return;
+    change->shown = step;
     char bar[BAR_WIDTH + 1] = {0};
     for (long long i = 0; i < BAR_WIDTH; i++)
-        bar[i] = i < moved * BAR_WIDTH / errand->total ? '#' : '.';
+        bar[i] = i < moved * BAR_WIDTH / change->total ? '#' : '.';
     (void)fprintf(stderr, "%s[%s] %3lld%%  %lld of %lld vnodes handed over%s", redraws ? "\r" : "",
-                  bar, moved * 100 / errand->total, moved, errand->total, redraws ? "" : "\n");
+                  bar, moved * 100 / change->total, moved, change->total, redraws ? "" : "\n");
 }
 
-static enum outcome await(struct errand *errand) {
-    struct command *command = errand->command;
-    uint64_t deadline_ms = clock_now_ms() + 1000ULL * command->timeout_s;
+static enum outcome await(struct change *change) {
+    struct cli *cli = change->cli;
+    uint64_t deadline_ms = clock_now_ms() + 1000ULL * cli->timeout_s;
     for (;; usleep(POLL_MS * 1000)) {
         json_t *status = NULL;
-        enum outcome outcome =
-            command_ask(command, &(struct admin_request){.kind = ADMIN_VIEW}, &status);
+        enum outcome outcome = cli_ask(cli, &(struct admin_request){.kind = ADMIN_VIEW}, &status);
         if (outcome != OUTCOME_OK) return outcome;
-        bool done = errand->is_done(errand, status);
-        show_progress(errand);
-        if (!done && !command->failure.text[0] && clock_now_ms() >= deadline_ms)
-            outcome = command_fail(command, OUTCOME_TIMEOUT,
-                                   "not done after %u s, though it may yet be. %s",
-                                   command->timeout_s, field_text(status, "advice"));
-        else if (command->failure.text[0])
+        bool done = change->is_done(change, status);
+        show_progress(change);
+        if (!done && !cli->failure.text[0] && clock_now_ms() >= deadline_ms)
+            outcome =
+                cli_fail(cli, OUTCOME_TIMEOUT, "not done after %u s, though it may yet be. %s",
+                         cli->timeout_s, field_text(status, "advice"));
+        else if (cli->failure.text[0])
             outcome = OUTCOME_NO;
         json_decref(status);
         if (done || outcome != OUTCOME_OK) return outcome;
@@ -71,18 +70,18 @@ static enum outcome await(struct errand *errand) {
 }
 
 /* `result` follows the node's name, if there is one, in the line printed on success. */
-static enum outcome run_errand(struct errand *errand, const char *result) {
-    struct command *command = errand->command;
-    const char *name = command->operand ? command->operand : "";
-    if (strlen(name) >= sizeof errand->order.node)
-        return command_fail(command, OUTCOME_USAGE, "a node's name has at most %d bytes",
-                            NODE_NAME_BYTES - 1);
-    memcpy(errand->order.node, name, strlen(name) + 1);
-    struct admin_request request = {.kind = ADMIN_ORDER, .order = errand->order};
-    enum outcome outcome = command_ask(command, &request, &errand->before);
-    if (outcome == OUTCOME_OK) outcome = await(errand);
-    json_decref(errand->before);
-    if (errand->shown && isatty(STDERR_FILENO)) (void)fputc('\n', stderr);
+static enum outcome make_change(struct change *change, const char *result) {
+    struct cli *cli = change->cli;
+    const char *name = cli->operand ? cli->operand : "";
+    if (strlen(name) >= sizeof change->command.node)
+        return cli_fail(cli, OUTCOME_USAGE, "a node's name has at most %d bytes",
+                        NODE_NAME_BYTES - 1);
+    memcpy(change->command.node, name, strlen(name) + 1);
+    struct admin_request request = {.kind = ADMIN_COMMAND, .command = change->command};
+    enum outcome outcome = cli_ask(cli, &request, &change->before);
+    if (outcome == OUTCOME_OK) outcome = await(change);
+    json_decref(change->before);
+    if (change->shown && isatty(STDERR_FILENO)) (void)fputc('\n', stderr);
     if (outcome == OUTCOME_OK) {
         print_plain(stdout, name);
         printf("%s", result);
@@ -94,12 +93,11 @@ static long long count_held(const json_t *node) {
     return field_integer(node, "in_sync") + field_integer(node, "filling");
 }
 
-/* The errand's node, unless it has gone, which fails the command. */
-static const json_t *find_running(struct errand *errand, const json_t *status) {
-    const json_t *node = find_node(status, errand->order.node);
+/* The change's node, unless it has gone, which fails the command. */
+static const json_t *find_running(struct change *change, const json_t *status) {
+    const json_t *node = find_node(status, change->command.node);
     if (node && !has_text(node, "state", "down")) return node;
-    command_fail(errand->command, OUTCOME_NO, "%s went down before it was done",
-                 errand->order.node);
+    cli_fail(change->cli, OUTCOME_NO, "%s went down before it was done", change->command.node);
     return NULL;
 }
 
@@ -114,63 +112,62 @@ static bool has_other_holder(const json_t *status, const json_t *node) {
     return false;
 }
 
-/* The leader passes over a drain of the last holder in silence, and the node that took the order
- * goes on repeating it. The opposite order replaces it there, so that a drain which was reported as
- * failed does not begin when another node can hold copies again. */
-static void withdraw_drain(struct errand *errand) {
-    struct admin_request request = {.kind = ADMIN_ORDER, .order = errand->order};
-    request.order.kind = ADMIN_UNDRAIN;
+/* The leader passes over a drain of the last holder in silence, and the node that took the command
+ * goes on repeating it. The opposite command replaces it there, so that a drain which was reported
+ * as failed does not begin when another node can hold copies again. */
+static void withdraw_drain(struct change *change) {
+    struct admin_request request = {.kind = ADMIN_COMMAND, .command = change->command};
+    request.command.kind = ADMIN_UNDRAIN;
     json_t *answer = NULL;
-    bool is_withdrawn = command_ask(errand->command, &request, &answer) == OUTCOME_OK;
+    bool is_withdrawn = cli_ask(change->cli, &request, &answer) == OUTCOME_OK;
     json_decref(answer);
-    command_fail(errand->command, OUTCOME_NO,
-                 "no other node can take its copies any more, so %s is not drained%s",
-                 errand->order.node, is_withdrawn ? "" : ", though it may yet be");
+    cli_fail(change->cli, OUTCOME_NO,
+             "no other node can take its copies any more, so %s is not drained%s",
+             change->command.node, is_withdrawn ? "" : ", though it may yet be");
 }
 
-static bool is_drained(struct errand *errand, const json_t *status) {
-    const json_t *node = find_running(errand, status);
+static bool is_drained(struct change *change, const json_t *status) {
+    const json_t *node = find_running(change, status);
     if (!node) return false;
     if (has_text(node, "state", "up") && !has_other_holder(status, node)) {
-        withdraw_drain(errand);
+        withdraw_drain(change);
         return false;
     }
-    errand->left = count_held(node);
-    errand->total =
-        MAX_OF(errand->total, count_held(find_node(errand->before, errand->order.node)));
-    errand->total = MAX_OF(errand->total, errand->left);
-    return has_text(node, "state", "drained") && !errand->left;
+    change->left = count_held(node);
+    change->total =
+        MAX_OF(change->total, count_held(find_node(change->before, change->command.node)));
+    change->total = MAX_OF(change->total, change->left);
+    return has_text(node, "state", "drained") && !change->left;
 }
 
-static bool is_undrained(struct errand *errand, const json_t *status) {
-    const json_t *node = find_running(errand, status);
+static bool is_undrained(struct change *change, const json_t *status) {
+    const json_t *node = find_running(change, status);
     return node && !has_text(node, "state", "drained");
 }
 
-enum outcome command_drain(struct command *command) {
-    if (command->undo)
-        return run_errand(
-            &(struct errand){command, {.kind = ADMIN_UNDRAIN}, .is_done = is_undrained},
-            " is taking its share again.\n");
-    return run_errand(&(struct errand){command, {.kind = ADMIN_DRAIN}, .is_done = is_drained},
-                      " holds nothing now, and can be stopped.\n");
+enum outcome cli_drain(struct cli *cli) {
+    if (cli->undo)
+        return make_change(&(struct change){cli, {.kind = ADMIN_UNDRAIN}, .is_done = is_undrained},
+                           " is taking its share again.\n");
+    return make_change(&(struct change){cli, {.kind = ADMIN_DRAIN}, .is_done = is_drained},
+                       " holds nothing now, and can be stopped.\n");
 }
 
-static bool is_removed(struct errand *errand, const json_t *status) {
-    const json_t *node = find_node(status, errand->order.node);
+static bool is_removed(struct change *change, const json_t *status) {
+    const json_t *node = find_node(status, change->command.node);
     if (node && !has_text(node, "state", "down"))
-        command_fail(errand->command, OUTCOME_NO, "%s is running again", errand->order.node);
+        cli_fail(change->cli, OUTCOME_NO, "%s is running again", change->command.node);
     return !node;
 }
 
-enum outcome command_remove(struct command *command) {
-    return run_errand(&(struct errand){command, {.kind = ADMIN_REMOVE}, .is_done = is_removed},
-                      " is forgotten.\n");
+enum outcome cli_remove(struct cli *cli) {
+    return make_change(&(struct change){cli, {.kind = ADMIN_REMOVE}, .is_done = is_removed},
+                       " is forgotten.\n");
 }
 
-static bool is_recovered(struct errand *errand, const json_t *status) {
+static bool is_recovered(struct change *change, const json_t *status) {
     return (has_text(status, "state", "ok") || has_text(status, "state", "healing")) &&
-           !has_text(status, "cluster_id", field_text(errand->before, "cluster_id"));
+           !has_text(status, "cluster_id", field_text(change->before, "cluster_id"));
 }
 
 static bool confirm_recovery(void) {
@@ -183,24 +180,23 @@ static bool confirm_recovery(void) {
            strcasecmp(word, "yes") == 0;
 }
 
-enum outcome command_recover(struct command *command) {
-    if (!command->yes && !isatty(STDIN_FILENO))
-        return command_fail(command, OUTCOME_USAGE, "this empties the cache; confirm with --yes");
-    if (!command->yes && !confirm_recovery())
-        return command_fail(command, OUTCOME_NO, "nothing was changed");
-    return run_errand(&(struct errand){command, {.kind = ADMIN_RECOVER}, .is_done = is_recovered},
-                      "The cluster has formed again, empty.\n");
+enum outcome cli_recover(struct cli *cli) {
+    if (!cli->yes && !isatty(STDIN_FILENO))
+        return cli_fail(cli, OUTCOME_USAGE, "this empties the cache; confirm with --yes");
+    if (!cli->yes && !confirm_recovery()) return cli_fail(cli, OUTCOME_NO, "nothing was changed");
+    return make_change(&(struct change){cli, {.kind = ADMIN_RECOVER}, .is_done = is_recovered},
+                       "The cluster has formed again, empty.\n");
 }
 
-static bool has_copies(struct errand *errand, const json_t *status) {
-    return field_integer(status, "copies") == errand->order.number;
+static bool has_copies(struct change *change, const json_t *status) {
+    return field_integer(status, "copies") == change->command.number;
 }
 
-enum outcome command_config(struct command *command) {
+enum outcome cli_config(struct cli *cli) {
     enum outcome outcome = OUTCOME_OK;
-    if (command->copies) {
-        struct admin_command order = {.kind = ADMIN_SET_COPIES, .number = command->copies};
-        outcome = run_errand(&(struct errand){command, order, .is_done = has_copies}, "");
+    if (cli->copies) {
+        struct admin_command command = {.kind = ADMIN_SET_COPIES, .number = cli->copies};
+        outcome = make_change(&(struct change){cli, command, .is_done = has_copies}, "");
     }
-    return outcome == OUTCOME_OK ? command_show_config(command) : outcome;
+    return outcome == OUTCOME_OK ? cli_show_config(cli) : outcome;
 }

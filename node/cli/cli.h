@@ -1,9 +1,9 @@
 /* What the subcommands share: their parsed arguments, their exit codes, and the link to a node. */
 #pragma once
 
+#include "node/admin/json.h"
 #include "node/admin/request.h"
 #include "node/cli/admin_client.h"
-#include "node/stats/json.h"
 
 enum outcome {
     OUTCOME_OK,
@@ -14,7 +14,7 @@ enum outcome {
     OUTCOME_TIMEOUT,
 };
 
-struct command {
+struct cli {
     const char *operand; /* the KEY, NODE or FILE */
     const char *peer;
     const char *key_file;
@@ -28,21 +28,20 @@ struct command {
 };
 
 /* Notes why the command fails, and returns `outcome`. */
-__attribute__((format(printf, 3, 4))) enum outcome
-command_fail(struct command *command, enum outcome outcome, const char *format, ...);
+__attribute__((format(printf, 3, 4))) enum outcome cli_fail(struct cli *cli, enum outcome outcome,
+                                                            const char *format, ...);
 
 /* Connects if need be, and puts one request. `*answer` is set, for the caller to release, only if
  * the outcome is OUTCOME_OK. */
-enum outcome command_ask(struct command *command, const struct admin_request *request,
-                         json_t **answer);
+enum outcome cli_ask(struct cli *cli, const struct admin_request *request, json_t **answer);
 
 /* show.c */
-enum outcome command_status(struct command *command);
-enum outcome command_locate(struct command *command);
-enum outcome command_show_config(struct command *command);
+enum outcome cli_status(struct cli *cli);
+enum outcome cli_locate(struct cli *cli);
+enum outcome cli_show_config(struct cli *cli);
 
-/* orders.c: each waits until the status shows that the order has been carried out. */
-enum outcome command_drain(struct command *command);
-enum outcome command_remove(struct command *command);
-enum outcome command_recover(struct command *command);
-enum outcome command_config(struct command *command);
+/* change.c: each waits until the status shows that the command has been carried out. */
+enum outcome cli_drain(struct cli *cli);
+enum outcome cli_remove(struct cli *cli);
+enum outcome cli_recover(struct cli *cli);
+enum outcome cli_config(struct cli *cli);

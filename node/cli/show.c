@@ -93,22 +93,22 @@ static void print_status(const json_t *status, const json_t *earlier) {
 }
 
 /* It outlasts the node's restarts, and ends at a signal, a wrong key or a closed output. */
-static enum outcome watch_status(struct command *command) {
+static enum outcome watch_status(struct cli *cli) {
     json_t *earlier = NULL;
     enum outcome outcome = OUTCOME_OK;
     for (bool first = true;; first = false, sleep(1)) {
         json_t *status = NULL;
-        outcome = command_ask(command, &(struct admin_request){.kind = ADMIN_STATUS}, &status);
+        outcome = cli_ask(cli, &(struct admin_request){.kind = ADMIN_STATUS}, &status);
         if (outcome == OUTCOME_WRONG_KEY) break;
-        if (command->json) {
-            if (!status) status = json_pack("{so}", "error", text_to_json(command->failure.text));
+        if (cli->json) {
+            if (!status) status = json_pack("{so}", "error", text_to_json(cli->failure.text));
             print_json(status, JSON_COMPACT);
         } else {
             printf("%s", isatty(STDOUT_FILENO) ? "\033[H\033[J" : first ? "" : "\n");
             if (status)
                 print_status(status, earlier);
             else
-                print_line("", command->failure.text);
+                print_line("", cli->failure.text);
         }
         json_decref(earlier);
         earlier = status;
@@ -118,13 +118,12 @@ static enum outcome watch_status(struct command *command) {
     return outcome;
 }
 
-enum outcome command_status(struct command *command) {
-    if (command->watch) return watch_status(command);
+enum outcome cli_status(struct cli *cli) {
+    if (cli->watch) return watch_status(cli);
     json_t *status = NULL;
-    enum outcome outcome =
-        command_ask(command, &(struct admin_request){.kind = ADMIN_STATUS}, &status);
+    enum outcome outcome = cli_ask(cli, &(struct admin_request){.kind = ADMIN_STATUS}, &status);
     if (outcome != OUTCOME_OK) return outcome;
-    if (command->json)
+    if (cli->json)
         print_json(status, JSON_INDENT(2));
     else
         print_status(status, NULL);
@@ -147,25 +146,25 @@ static void print_location(const json_t *location) {
     table_finish(&table, stdout);
 }
 
-enum outcome command_locate(struct command *command) {
+enum outcome cli_locate(struct cli *cli) {
     struct admin_request request = {
-        .kind = ADMIN_LOCATE, .key = command->operand, .key_size = strlen(command->operand)};
+        .kind = ADMIN_LOCATE, .key = cli->operand, .key_size = strlen(cli->operand)};
     if (request.key_size > KEY_MAX_BYTES)
-        return command_fail(command, OUTCOME_USAGE, "a key has at most %d bytes", KEY_MAX_BYTES);
+        return cli_fail(cli, OUTCOME_USAGE, "a key has at most %d bytes", KEY_MAX_BYTES);
     json_t *location = NULL;
-    enum outcome outcome = command_ask(command, &request, &location);
+    enum outcome outcome = cli_ask(cli, &request, &location);
     if (outcome != OUTCOME_OK) return outcome;
-    if (command->json)
+    if (cli->json)
         print_json(location, JSON_INDENT(2));
     else
         print_location(location);
     if (!json_array_size(json_object_get(location, "copies")))
-        outcome = command_fail(command, OUTCOME_NO, "no node holds this key's vnode");
+        outcome = cli_fail(cli, OUTCOME_NO, "no node holds this key's vnode");
     json_decref(location);
     return outcome;
 }
 
-enum outcome command_show_config(struct command *command) {
+enum outcome cli_show_config(struct cli *cli) {
     static const char *const headings[] = {"SETTING", "VALUE", "CHANGED BY", NULL};
     static const char *const settings[][2] = {
         {"copies", "warmring config --copies"},
@@ -173,10 +172,9 @@ enum outcome command_show_config(struct command *command) {
         {"hash_tag", "a new cluster with another --hash-tag"},
     };
     json_t *status = NULL;
-    enum outcome outcome =
-        command_ask(command, &(struct admin_request){.kind = ADMIN_VIEW}, &status);
+    enum outcome outcome = cli_ask(cli, &(struct admin_request){.kind = ADMIN_VIEW}, &status);
     if (outcome != OUTCOME_OK) return outcome;
-    if (command->json) {
+    if (cli->json) {
         json_t *config = json_object();
         for (size_t i = 0; i < COUNT_OF(settings); i++)
             json_object_set(config, settings[i][0], json_object_get(status, settings[i][0]));

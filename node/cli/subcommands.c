@@ -40,9 +40,9 @@ static const struct {
     [FLAG_HELP] = {"help", NULL, "print this"},
 };
 
-static enum outcome command_keygen(struct command *command) {
-    if (command->operand)
-        return keyring_create_file(command->operand, &command->failure) ? OUTCOME_OK : OUTCOME_NO;
+static enum outcome cli_keygen(struct cli *cli) {
+    if (cli->operand)
+        return keyring_create_file(cli->operand, &cli->failure) ? OUTCOME_OK : OUTCOME_NO;
     char key[KEY_TEXT_BYTES];
     keyring_generate(key);
     puts(key);
@@ -53,36 +53,35 @@ static const struct subcommand {
     const char *name;
     const char *operand; /* in brackets if it may be left out */
     unsigned flags;      /* those with --key-file talk to a node */
-    enum outcome (*run)(struct command *command);
+    enum outcome (*run)(struct cli *cli);
     const char *summary, *details, *failure;
 } subcommands[] = {
-    {"status", NULL, HAS(JSON) | HAS(WATCH) | HAS(KEY_FILE), command_status,
+    {"status", NULL, HAS(JSON) | HAS(WATCH) | HAS(KEY_FILE), cli_status,
      "show the nodes, and advice if something is wrong",
      "It is one node's view, and needs no quorum. HITS counts from each node's start.",
      "the cluster's state is not ok"},
-    {"locate", "KEY", HAS(JSON) | HAS(KEY_FILE), command_locate,
-     "show which nodes hold a key's copies",
+    {"locate", "KEY", HAS(JSON) | HAS(KEY_FILE), cli_locate, "show which nodes hold a key's copies",
      "The key need not be stored. Put -- before a key that starts with a dash.",
      "no node holds it"},
-    {"drain", "NODE", HAS(UNDO) | HAS(TIMEOUT) | HAS(KEY_FILE), command_drain,
+    {"drain", "NODE", HAS(UNDO) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_drain,
      "move a node's copies to the others",
      "NODE is a name that `warmring status` shows. It goes on serving clients, and holds nothing\n"
      "until it restarts or the drain is undone. Interrupting this command does not stop the drain.",
      "refused, or the node went down"},
-    {"remove", "NODE", HAS(TIMEOUT) | HAS(KEY_FILE), command_remove,
+    {"remove", "NODE", HAS(TIMEOUT) | HAS(KEY_FILE), cli_remove,
      "forget a node that is down for good",
      "NODE is a name that `warmring status` shows. If it is ever started again, it joins as new.",
      "refused"},
-    {"recover", NULL, HAS(YES) | HAS(TIMEOUT) | HAS(KEY_FILE), command_recover,
+    {"recover", NULL, HAS(YES) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_recover,
      "form a new, empty cluster after quorum is lost for good",
      "Every node that this one can reach takes part. Make sure first that the lost nodes are\n"
      "stopped: if they are only cut off, and have a quorum, there will be two clusters.",
      "refused, as when there is a quorum"},
-    {"config", NULL, HAS(COPIES) | HAS(JSON) | HAS(TIMEOUT) | HAS(KEY_FILE), command_config,
+    {"config", NULL, HAS(COPIES) | HAS(JSON) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_config,
      "show or change the cluster-wide settings",
      "After a change, copies are added or dropped in the background and nothing is lost.",
      "refused"},
-    {"keygen", "[FILE]", 0, command_keygen, "make a cluster key, for --key-file",
+    {"keygen", "[FILE]", 0, cli_keygen, "make a cluster key, for --key-file",
      "The key is printed, or written to a new FILE that only its owner can read.",
      "FILE exists or cannot be written"},
 };
@@ -102,7 +101,7 @@ static void print_entry(FILE *out, const char *prefix, const char *name, const c
     (void)fprintf(out, "  %-19s%s\n", usage, help);
 }
 
-void commands_print_summary(FILE *out) {
+void subcommands_print_summary(FILE *out) {
     for (const struct subcommand *each = subcommands; each < subcommands + COUNT_OF(subcommands);
          each++)
         print_entry(out, "", each->name, each->operand, each->summary);
@@ -131,73 +130,67 @@ static void print_help(const struct subcommand *subcommand) {
 }
 
 /* `unit` may follow the number. */
-static bool parse_number(struct command *command, size_t flag, const char *unit, uint32_t most,
+static bool parse_number(struct cli *cli, size_t flag, const char *unit, uint32_t most,
                          uint32_t *number) {
     char *end = NULL;
     long long value = strtoll(optarg, &end, 10);
     if (end == optarg || (*end && strcmp(end, unit) != 0) || value < 1 || value > most)
-        return failure_set(&command->failure, "--%s takes a number from 1 to %u, not '%s'",
+        return failure_set(&cli->failure, "--%s takes a number from 1 to %u, not '%s'",
                            flags[flag].name, most, optarg);
     *number = (uint32_t)value;
     return true;
 }
 
-static bool take_flag(struct command *command, size_t flag) {
-    command->json |= flag == FLAG_JSON;
-    command->watch |= flag == FLAG_WATCH;
-    command->undo |= flag == FLAG_UNDO;
-    command->yes |= flag == FLAG_YES;
-    command->help |= flag == FLAG_HELP;
-    if (flag == FLAG_KEY_FILE) command->key_file = optarg;
-    if (flag == FLAG_COPIES)
-        return parse_number(command, flag, "", RING_MAX_COPIES, &command->copies);
-    if (flag == FLAG_TIMEOUT)
-        return parse_number(command, flag, "s", MOST_TIMEOUT_S, &command->timeout_s);
+static bool take_flag(struct cli *cli, size_t flag) {
+    cli->json |= flag == FLAG_JSON;
+    cli->watch |= flag == FLAG_WATCH;
+    cli->undo |= flag == FLAG_UNDO;
+    cli->yes |= flag == FLAG_YES;
+    cli->help |= flag == FLAG_HELP;
+    if (flag == FLAG_KEY_FILE) cli->key_file = optarg;
+    if (flag == FLAG_COPIES) return parse_number(cli, flag, "", RING_MAX_COPIES, &cli->copies);
+    if (flag == FLAG_TIMEOUT) return parse_number(cli, flag, "s", MOST_TIMEOUT_S, &cli->timeout_s);
     return true;
 }
 
 /* argv[0] is the subcommand's name. */
-static bool parse(struct command *command, const struct subcommand *subcommand, int argc,
-                  char **argv) {
+static bool parse(struct cli *cli, const struct subcommand *subcommand, int argc, char **argv) {
     struct option known[FLAG_COUNT + 1] = {0};
     for (size_t i = 0, count = 0; i < FLAG_COUNT; i++)
         if (has_flag(subcommand, i))
             known[count++] = (struct option){flags[i].name, flags[i].value != NULL, NULL,
                                              FIRST_FLAG_CODE + (int)i};
     for (int code; (code = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (code == ':')
-            return failure_set(&command->failure, "%s needs a value", argv[optind - 1]);
+        if (code == ':') return failure_set(&cli->failure, "%s needs a value", argv[optind - 1]);
         if (code == '?' && optopt > 0 && optopt < FIRST_FLAG_CODE)
-            return failure_set(&command->failure, "unknown option '-%c'", optopt);
-        if (code == '?')
-            return failure_set(&command->failure, "unknown option '%s'", argv[optind - 1]);
-        if (!take_flag(command, code == 'h' ? FLAG_HELP : (size_t)(code - FIRST_FLAG_CODE)))
+            return failure_set(&cli->failure, "unknown option '-%c'", optopt);
+        if (code == '?') return failure_set(&cli->failure, "unknown option '%s'", argv[optind - 1]);
+        if (!take_flag(cli, code == 'h' ? FLAG_HELP : (size_t)(code - FIRST_FLAG_CODE)))
             return false;
     }
-    if (command->help) return true;
-    if (subcommand->operand && optind < argc) command->operand = argv[optind++];
-    if (talks_to_a_node(subcommand) && optind < argc) command->peer = argv[optind++];
-    if (optind < argc) return failure_set(&command->failure, "unexpected '%s'", argv[optind]);
-    if (subcommand->operand && subcommand->operand[0] != '[' &&
-        !(command->operand && command->operand[0]))
-        return failure_set(&command->failure, "%s is missing", subcommand->operand);
+    if (cli->help) return true;
+    if (subcommand->operand && optind < argc) cli->operand = argv[optind++];
+    if (talks_to_a_node(subcommand) && optind < argc) cli->peer = argv[optind++];
+    if (optind < argc) return failure_set(&cli->failure, "unexpected '%s'", argv[optind]);
+    if (subcommand->operand && subcommand->operand[0] != '[' && !(cli->operand && cli->operand[0]))
+        return failure_set(&cli->failure, "%s is missing", subcommand->operand);
     struct endpoint endpoint;
     return !talks_to_a_node(subcommand) ||
-           endpoint_parse(command->peer, strlen(command->peer), DEFAULT_PEER_PORT, &endpoint,
-                          &command->failure);
+           endpoint_parse(cli->peer, strlen(cli->peer), DEFAULT_PEER_PORT, &endpoint,
+                          &cli->failure);
 }
 
-static enum outcome run(struct command *command, const struct subcommand *subcommand, int argc,
+static enum outcome run(struct cli *cli, const struct subcommand *subcommand, int argc,
                         char **argv) {
-    if (!parse(command, subcommand, argc, argv)) return OUTCOME_USAGE;
-    if (command->help) {
+    if (!parse(cli, subcommand, argc, argv)) return OUTCOME_USAGE;
+    if (cli->help) {
         print_help(subcommand);
         return OUTCOME_OK;
     }
-    if (talks_to_a_node(subcommand) && command->key_file && command->key_file[0] &&
-        !keyring_load(&command->keyring, command->key_file, &command->failure))
+    if (talks_to_a_node(subcommand) && cli->key_file && cli->key_file[0] &&
+        !keyring_load(&cli->keyring, cli->key_file, &cli->failure))
         return OUTCOME_WRONG_KEY;
-    return subcommand->run(command);
+    return subcommand->run(cli);
 }
 
 static const struct subcommand *find_subcommand(const char *name) {
@@ -206,31 +199,30 @@ static const struct subcommand *find_subcommand(const char *name) {
     return NULL;
 }
 
-int commands_run(int argc, char **argv) {
+int subcommands_run(int argc, char **argv) {
     const struct subcommand *subcommand = find_subcommand(argv[1]);
     char *port = options_copy_variable(environ, "WARMRING_PEER_PORT");
     char local[64];
     (void)snprintf(local, sizeof local, "127.0.0.1%s%s", port ? ":" : "", port ? port : "");
     free(port);
     char *key_file = options_copy_variable(environ, "WARMRING_KEY_FILE");
-    struct command command = {.peer = local, .key_file = key_file, .timeout_s = DEFAULT_TIMEOUT_S};
+    struct cli cli = {.peer = local, .key_file = key_file, .timeout_s = DEFAULT_TIMEOUT_S};
     (void)signal(SIGPIPE, SIG_IGN); /* a link that breaks is an error to report */
 
-    enum outcome outcome =
-        subcommand ? run(&command, subcommand, argc - 1, argv + 1)
-                   : command_fail(&command, OUTCOME_USAGE, "unknown command '%s'", argv[1]);
+    enum outcome outcome = subcommand
+                               ? run(&cli, subcommand, argc - 1, argv + 1)
+                               : cli_fail(&cli, OUTCOME_USAGE, "unknown command '%s'", argv[1]);
     if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
-        outcome =
-            command_fail(&command, OUTCOME_NO, "cannot write the output: %s", strerror(errno));
-    admin_client_close(command.client);
+        outcome = cli_fail(&cli, OUTCOME_NO, "cannot write the output: %s", strerror(errno));
+    admin_client_close(cli.client);
     free(key_file);
-    if (outcome == OUTCOME_OK || !command.failure.text[0]) return (int)outcome;
+    if (outcome == OUTCOME_OK || !cli.failure.text[0]) return (int)outcome;
 
     char name[32];
     (void)snprintf(name, sizeof name, "warmring%s%s", subcommand ? " " : "",
                    subcommand ? argv[1] : "");
     (void)fprintf(stderr, "%s: ", name);
-    print_plain(stderr, command.failure.text);
+    print_plain(stderr, cli.failure.text);
     if (outcome == OUTCOME_USAGE) (void)fprintf(stderr, "; see `%s --help`", name);
     (void)fputc('\n', stderr);
     return (int)outcome;

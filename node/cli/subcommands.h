@@ -5,7 +5,7 @@
 
 /* Runs the subcommand that argv[1] names, and returns the exit code. Call it when argv[1] exists
  * and does not start with '-'; an unknown name gets an error. */
-int commands_run(int argc, char **argv);
+int subcommands_run(int argc, char **argv);
 
 /* One line for each subcommand, for --help and the manual. */
-void commands_print_summary(FILE *out);
+void subcommands_print_summary(FILE *out);

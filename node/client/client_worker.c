@@ -9,39 +9,39 @@ enum {
     IDLE_CHECK_MS = 500,
 };
 
-void desk_add(struct desk *desk, struct connection *connection) {
-    pthread_mutex_lock(&desk->roster_lock);
-    LIST_INSERT_HEAD(&desk->roster, connection, links);
-    pthread_mutex_unlock(&desk->roster_lock);
-    desk->live_count++;
+void client_worker_add(struct client_worker *worker, struct connection *connection) {
+    pthread_mutex_lock(&worker->table_lock);
+    LIST_INSERT_HEAD(&worker->table, connection, links);
+    pthread_mutex_unlock(&worker->table_lock);
+    worker->live_count++;
 }
 
-void desk_remove(struct desk *desk, struct connection *connection) {
-    pthread_mutex_lock(&desk->roster_lock);
+void client_worker_remove(struct client_worker *worker, struct connection *connection) {
+    pthread_mutex_lock(&worker->table_lock);
     LIST_REMOVE(connection, links);
-    pthread_mutex_unlock(&desk->roster_lock);
-    atomic_fetch_sub_explicit(&desk->open_count, 1, memory_order_relaxed);
+    pthread_mutex_unlock(&worker->table_lock);
+    atomic_fetch_sub_explicit(&worker->open_count, 1, memory_order_relaxed);
 }
 
-static void finish_draining(struct desk *desk) {
-    uv_close((uv_handle_t *)&desk->busy_turn, NULL);
-    uv_close((uv_handle_t *)&desk->sweep, NULL);
-    uv_close((uv_handle_t *)&desk->idle_check, NULL);
-    memory_stop(desk);
-    struct clients *clients = desk->clients;
-    if (atomic_fetch_sub(&clients->draining_desks, 1) == 1)
+static void finish_draining(struct client_worker *worker) {
+    uv_close((uv_handle_t *)&worker->busy_turn, NULL);
+    uv_close((uv_handle_t *)&worker->sweep, NULL);
+    uv_close((uv_handle_t *)&worker->idle_check, NULL);
+    memory_stop(worker);
+    struct clients *clients = worker->clients;
+    if (atomic_fetch_sub(&clients->draining_workers, 1) == 1)
         clients->drained(clients->drained_context);
 }
 
-NOINLINE void desk_note_freed(struct desk *desk) {
-    if (!--desk->live_count && desk->drain_until_ms) finish_draining(desk);
+NOINLINE void client_worker_note_freed(struct client_worker *worker) {
+    if (!--worker->live_count && worker->drain_until_ms) finish_draining(worker);
 }
 
 /* A connection that gives way again goes in at the head, behind this walk. */
 static void on_busy_turn(uv_idle_t *idle) {
-    struct desk *desk = CONTAINER_OF(idle, struct desk, busy_turn);
+    struct client_worker *worker = CONTAINER_OF(idle, struct client_worker, busy_turn);
     uv_idle_stop(idle);
-    for (struct connection *connection = LIST_FIRST(&desk->busy), *next; connection;
+    for (struct connection *connection = LIST_FIRST(&worker->busy), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, busy_links);
         LIST_REMOVE(connection, busy_links);
@@ -50,104 +50,105 @@ static void on_busy_turn(uv_idle_t *idle) {
     }
 }
 
-void desk_give_way(struct desk *desk, struct connection *connection) {
+void client_worker_give_way(struct client_worker *worker, struct connection *connection) {
     if (connection->gives_way) return;
     connection->gives_way = true;
-    LIST_INSERT_HEAD(&desk->busy, connection, busy_links);
-    uv_idle_start(&desk->busy_turn, on_busy_turn);
-    desk_count(desk, STAT_CONN_YIELDS);
+    LIST_INSERT_HEAD(&worker->busy, connection, busy_links);
+    uv_idle_start(&worker->busy_turn, on_busy_turn);
+    count_stat(worker, STAT_CONN_YIELDS);
 }
 
-static void shed(struct desk *desk, struct workspace *workspace, uint64_t now_ms) {
-    if (log_is_due(&desk->next_stall_log_ms, now_ms))
-        log_line(&desk->clients->server->logger, LOG_LEVEL_WARNING,
+static void shed(struct client_worker *worker, struct conn_buffers *buffers, uint64_t now_ms) {
+    if (log_is_due(&worker->next_stall_log_ms, now_ms))
+        log_line(&worker->clients->server->logger, LOG_LEVEL_WARNING,
                  "closing clients that have stalled: they hold over half of --buffer-memory");
-    desk_count(desk, STAT_STALLED_KICKS);
-    connection_drop(workspace->connection);
+    count_stat(worker, STAT_STALLED_KICKS);
+    connection_drop(buffers->connection);
 }
 
-/* A dropped connection is freed later, by its channel's callback, so the list stays whole. */
+/* A dropped connection is freed later, by its conn's callback, so the list stays whole. */
 static void on_sweep(uv_timer_t *timer) {
-    struct desk *desk = CONTAINER_OF(timer, struct desk, sweep);
+    struct client_worker *worker = CONTAINER_OF(timer, struct client_worker, sweep);
     uint64_t now_ms = clock_now_ms();
-    bool is_tight = memory_is_short(desk->clients);
-    bool is_full = !budget_has_room(desk->clients->budget, BUDGET_RESULT, 0);
+    bool is_tight = memory_is_short(worker->clients);
+    bool is_full = !budget_has_room(worker->clients->budget, BUDGET_RESULT, 0);
     uint64_t stalled_ms = is_full ? BRIEFLY_STALLED_MS : STALLED_MS;
-    bool is_late = desk->drain_until_ms && now_ms >= desk->drain_until_ms;
-    struct workspace *workspace;
-    LIST_FOREACH(workspace, &desk->kept, links) {
-        struct connection *connection = workspace->connection;
+    bool is_late = worker->drain_until_ms && now_ms >= worker->drain_until_ms;
+    struct conn_buffers *buffers;
+    LIST_FOREACH(buffers, &worker->kept, links) {
+        struct connection *connection = buffers->connection;
         connection->ending |= is_late;
-        if (connection->awaits || workspace_waits(workspace)) workspace->waited_ms = now_ms;
-        if (connection->gone || workspace_waits(workspace)) continue;
-        channel_expect(&connection->channel, 0); /* a slow sender's progress must show */
+        if (connection->awaits || conn_buffers_waits(buffers)) buffers->waited_ms = now_ms;
+        if (connection->gone || conn_buffers_waits(buffers)) continue;
+        conn_expect(&connection->conn, 0); /* a slow sender's progress must show */
         if (is_late) {
             connection_drop(connection);
-        } else if (now_ms >= MAX_OF(workspace->progress_ms, workspace->waited_ms) + stalled_ms) {
-            workspace_trim(workspace);
-            workspace_count_memory(workspace);
-            if (is_full || (is_tight && workspace->held_bytes > SMALL_BYTES))
-                shed(desk, workspace, now_ms);
+        } else if (now_ms >= MAX_OF(buffers->progress_ms, buffers->waited_ms) + stalled_ms) {
+            conn_buffers_trim(buffers);
+            conn_buffers_count_memory(buffers);
+            if (is_full || (is_tight && buffers->held_bytes > SMALL_BYTES))
+                shed(worker, buffers, now_ms);
         }
     }
-    if (is_tight) memory_give_back(desk, now_ms);
-    if (LIST_EMPTY(&desk->kept)) uv_timer_stop(timer);
+    if (is_tight) memory_give_back(worker, now_ms);
+    if (LIST_EMPTY(&worker->kept)) uv_timer_stop(timer);
 }
 
-NOINLINE void desk_watch(struct desk *desk, struct workspace *workspace) {
-    workspace_count_memory(workspace);
-    if (workspace->is_kept) return;
-    workspace->is_kept = true;
-    LIST_INSERT_HEAD(&desk->kept, workspace, links);
-    if (!uv_is_active((uv_handle_t *)&desk->sweep))
-        uv_timer_start(&desk->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
+NOINLINE void client_worker_watch(struct client_worker *worker, struct conn_buffers *buffers) {
+    conn_buffers_count_memory(buffers);
+    if (buffers->is_kept) return;
+    buffers->is_kept = true;
+    LIST_INSERT_HEAD(&worker->kept, buffers, links);
+    if (!uv_is_active((uv_handle_t *)&worker->sweep))
+        uv_timer_start(&worker->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
 }
 
 static void on_idle_check(uv_timer_t *timer) {
-    struct desk *desk = CONTAINER_OF(timer, struct desk, idle_check);
-    uint64_t timeout_ms = desk->clients->server->options->idle_timeout_s * (uint64_t)1000;
+    struct client_worker *worker = CONTAINER_OF(timer, struct client_worker, idle_check);
+    uint64_t timeout_ms = worker->clients->server->options->idle_timeout_s * (uint64_t)1000;
     uint64_t now_ms = clock_now_ms();
-    for (struct connection *connection = LIST_FIRST(&desk->roster), *next; connection;
+    for (struct connection *connection = LIST_FIRST(&worker->table), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, links);
         bool waits =
-            connection->awaits || (connection->workspace && workspace_waits(connection->workspace));
+            connection->awaits || (connection->buffers && conn_buffers_waits(connection->buffers));
         if (waits || now_ms < connection->active_ms + timeout_ms) continue;
-        desk_count(desk, STAT_IDLE_KICKS);
+        count_stat(worker, STAT_IDLE_KICKS);
         connection_drop(connection);
     }
 }
 
 /* From now on a connection closes as soon as it is idle. One last read finds the requests that
  * have already arrived. */
-static void start_draining(struct worker_call *call, struct worker *worker) {
-    (void)worker;
-    struct desk *desk = CONTAINER_OF(call, struct desk, drain);
-    desk->drain_until_ms = clock_now_ms() + DRAIN_MS;
-    if (!desk->live_count) finish_draining(desk);
-    for (struct connection *connection = LIST_FIRST(&desk->roster), *next; connection;
+static void start_draining(struct worker_task *call, struct worker *thread) {
+    (void)thread;
+    struct client_worker *worker = CONTAINER_OF(call, struct client_worker, drain);
+    worker->drain_until_ms = clock_now_ms() + DRAIN_MS;
+    if (!worker->live_count) finish_draining(worker);
+    for (struct connection *connection = LIST_FIRST(&worker->table), *next; connection;
          connection = next) {
         next = LIST_NEXT(connection, links);
-        if (connection->channel.phase == CHANNEL_OPEN)
+        if (connection->conn.phase == CONN_OPEN)
             connection_read(connection);
         else
             connection_drop(connection);
     }
 }
 
-void desk_start(struct desk *desk, struct clients *clients, struct worker *worker) {
-    *desk = (struct desk){.clients = clients,
-                          .worker = worker,
-                          .drain.run = start_draining,
-                          .roster_lock = PTHREAD_MUTEX_INITIALIZER};
-    uv_idle_init(&worker->loop, &desk->busy_turn);
-    uv_timer_init(&worker->loop, &desk->sweep);
-    uv_timer_init(&worker->loop, &desk->idle_check);
-    memory_start(desk);
+void client_worker_start(struct client_worker *worker, struct clients *clients,
+                         struct worker *thread) {
+    *worker = (struct client_worker){.clients = clients,
+                                     .thread = thread,
+                                     .drain.run = start_draining,
+                                     .table_lock = PTHREAD_MUTEX_INITIALIZER};
+    uv_idle_init(&thread->loop, &worker->busy_turn);
+    uv_timer_init(&thread->loop, &worker->sweep);
+    uv_timer_init(&thread->loop, &worker->idle_check);
+    memory_start(worker);
     if (clients->server->options->idle_timeout_s)
-        uv_timer_start(&desk->idle_check, on_idle_check, IDLE_CHECK_MS, IDLE_CHECK_MS);
+        uv_timer_start(&worker->idle_check, on_idle_check, IDLE_CHECK_MS, IDLE_CHECK_MS);
 }
 
-void desk_destroy(struct desk *desk) {
-    workspace_free_spares(desk);
+void client_worker_destroy(struct client_worker *worker) {
+    conn_buffers_free_spares(worker);
 }

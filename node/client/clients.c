@@ -12,7 +12,7 @@
 
 static const char too_many[] = "ERROR Too many open connections\r\n";
 
-struct port {
+struct client_port {
     struct clients *clients;
     struct listener *listener;
     int fd;
@@ -22,31 +22,31 @@ struct port {
 
 /* A connection on its way to another worker. */
 struct arrival {
-    struct worker_call call;
-    struct desk *desk;
+    struct worker_task call;
+    struct client_worker *worker;
     int fd;
     SSL *ssl;
 };
 
-static void arrive(struct worker_call *call, struct worker *worker) {
-    (void)worker;
+static void arrive(struct worker_task *call, struct worker *thread) {
+    (void)thread;
     struct arrival *arrival = CONTAINER_OF(call, struct arrival, call);
-    connection_open(arrival->desk, arrival->fd, arrival->ssl);
+    connection_open(arrival->worker, arrival->fd, arrival->ssl);
     free(arrival);
 }
 
-static bool uses_tls(const struct port *port) {
+static bool uses_tls(const struct client_port *port) {
     return port->clients->tls && port->security != LISTEN_PLAIN;
 }
 
-static enum tls_verify verify_of(const struct port *port) {
+static enum tls_verify verify_of(const struct client_port *port) {
     if (port->security == LISTEN_BASIC_TLS) return TLS_VERIFY_NEVER;
     return port->security == LISTEN_MUTUAL_TLS ? TLS_VERIFY_ALWAYS : TLS_VERIFY_AS_CONFIGURED;
 }
 
-static void turn_away(struct port *port, int fd) {
+static void turn_away(struct client_port *port, int fd) {
     struct clients *clients = port->clients;
-    desk_count(&clients->desks[0], STAT_REJECTED_CONNECTIONS);
+    count_stat(&clients->workers[0], STAT_REJECTED_CONNECTIONS);
     if (!uses_tls(port)) (void)send(fd, too_many, sizeof too_many - 1, MSG_NOSIGNAL);
     close(fd);
     if (log_is_due(&port->next_log_ms, clock_now_ms()))
@@ -57,39 +57,40 @@ static void turn_away(struct port *port, int fd) {
 /* The first worker accepts, and the one with the fewest connections serves. The first wins a tie,
  * so a client that connects for each request seldom crosses threads. */
 static void on_accepted(void *context, int fd) {
-    struct port *port = context;
+    struct client_port *port = context;
     struct clients *clients = port->clients;
-    struct desk *desk = clients->desks;
+    struct client_worker *worker = clients->workers;
     uint32_t fewest = UINT32_MAX;
     uint32_t total = 0;
-    for (uint32_t i = 0; i < clients->desk_count; i++) {
-        uint32_t count = atomic_load_explicit(&clients->desks[i].open_count, memory_order_relaxed);
+    for (uint32_t i = 0; i < clients->worker_count; i++) {
+        uint32_t count =
+            atomic_load_explicit(&clients->workers[i].open_count, memory_order_relaxed);
         total += count;
         if (count >= fewest) continue;
         fewest = count;
-        desk = &clients->desks[i];
+        worker = &clients->workers[i];
     }
     if (total >= clients->max_connections) {
         turn_away(port, fd);
         return;
     }
-    desk_count(&clients->desks[0], STAT_TOTAL_CONNECTIONS);
-    atomic_fetch_add_explicit(&desk->open_count, 1, memory_order_relaxed);
+    count_stat(&clients->workers[0], STAT_TOTAL_CONNECTIONS);
+    atomic_fetch_add_explicit(&worker->open_count, 1, memory_order_relaxed);
     SSL *ssl = uses_tls(port) ? tls_server_accept(clients->tls, verify_of(port)) : NULL;
-    if (desk == clients->desks) {
-        connection_open(desk, fd, ssl);
+    if (worker == clients->workers) {
+        connection_open(worker, fd, ssl);
         return;
     }
     struct arrival *arrival = must_calloc(1, sizeof *arrival);
-    *arrival = (struct arrival){.call.run = arrive, .desk = desk, .fd = fd, .ssl = ssl};
-    worker_post(desk->worker, &arrival->call);
+    *arrival = (struct arrival){.call.run = arrive, .worker = worker, .fd = fd, .ssl = ssl};
+    worker_post(worker->thread, &arrival->call);
 }
 
 static void add_port(void *context, int fd, enum listen_security security) {
     struct clients *clients = context;
     clients->ports = must_realloc(clients->ports, clients->port_count + 1, sizeof *clients->ports);
     clients->ports[clients->port_count++] =
-        (struct port){.clients = clients, .fd = fd, .security = security};
+        (struct client_port){.clients = clients, .fd = fd, .security = security};
 }
 
 static bool load_secrets(struct clients *clients, struct failure *failure) {
@@ -144,12 +145,12 @@ void clients_start(struct clients *clients) {
     struct server *server = clients->server;
     dataplane_limit_memory(server->dataplane, server->options->buffer_bytes);
     clients->budget = dataplane_budget(server->dataplane);
-    clients->desk_count = server->options->threads;
-    clients->desks = must_calloc_aligned(clients->desk_count, sizeof *clients->desks);
-    for (uint32_t i = 0; i < clients->desk_count; i++)
-        desk_start(&clients->desks[i], clients, &server->workers[i]);
+    clients->worker_count = server->options->threads;
+    clients->workers = must_calloc_aligned(clients->worker_count, sizeof *clients->workers);
+    for (uint32_t i = 0; i < clients->worker_count; i++)
+        client_worker_start(&clients->workers[i], clients, &server->workers[i]);
     for (size_t i = 0; i < clients->port_count; i++) {
-        struct port *port = &clients->ports[i];
+        struct client_port *port = &clients->ports[i];
         port->listener =
             listener_open(&server->workers[0].loop,
                           &(struct listener_config){.fd = port->fd,
@@ -187,31 +188,32 @@ static void close_ports(struct clients *clients) {
     clients->port_count = 0;
 }
 
-/* On the first worker, so that each desk gets its last arrivals before it starts draining. */
-static void stop_accepting(struct worker_call *call, struct worker *worker) {
-    (void)worker;
+/* On the first worker, so that each worker gets its last arrivals before it starts draining. */
+static void stop_accepting(struct worker_task *call, struct worker *thread) {
+    (void)thread;
     struct clients *clients = CONTAINER_OF(call, struct clients, stop_accepting);
     close_ports(clients);
-    for (uint32_t i = 0; i < clients->desk_count; i++)
-        worker_post(clients->desks[i].worker, &clients->desks[i].drain);
+    for (uint32_t i = 0; i < clients->worker_count; i++)
+        worker_post(clients->workers[i].thread, &clients->workers[i].drain);
 }
 
 void clients_drain(struct clients *clients, void (*done)(void *context), void *context) {
     clients->drained = done;
     clients->drained_context = context;
-    clients->draining_desks = clients->desk_count;
+    clients->draining_workers = clients->worker_count;
     clients->stop_accepting.run = stop_accepting;
-    worker_post(clients->desks[0].worker, &clients->stop_accepting);
+    worker_post(clients->workers[0].thread, &clients->stop_accepting);
 }
 
 void clients_destroy(struct clients *clients) {
     if (!clients) return;
     close_ports(clients);
-    for (uint32_t i = 0; i < clients->desk_count; i++) desk_destroy(&clients->desks[i]);
+    for (uint32_t i = 0; i < clients->worker_count; i++)
+        client_worker_destroy(&clients->workers[i]);
     tls_server_destroy(clients->tls);
     accounts_destroy(clients->accounts);
     prefixes_destroy(clients->prefixes);
-    free(clients->desks);
+    free(clients->workers);
     free(clients->ports);
     free(clients);
 }

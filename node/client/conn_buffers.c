@@ -6,156 +6,156 @@
 #include <unistd.h>
 
 enum {
-    SPARES = 256,     /* kept by each desk */
+    SPARES = 256,     /* kept by each worker */
     ROOMY_SPARES = 4, /* of those, how many keep whatever their buffers have grown to */
 };
 
-static void hold(struct workspace *workspace, size_t bytes) {
-    budget_hold(workspace->connection->desk->memory.share, &workspace->held_bytes, bytes);
+static void hold(struct conn_buffers *buffers, size_t bytes) {
+    budget_hold(buffers->connection->worker->memory.share, &buffers->held_bytes, bytes);
 }
 
 /* Pages of `room` that were never written take no memory. */
-NOINLINE void workspace_count_memory(struct workspace *workspace) {
-    const struct outbox *output = &workspace->output;
-    size_t bytes = offsetof(struct workspace, room) + output->bytes.capacity +
-                   output->spliced_size + workspace->form_capacity * sizeof *workspace->forms;
-    if (LIKELY(workspace->input == workspace->room))
-        bytes += MAX_OF(workspace->touched_bytes, workspace->input_end);
+NOINLINE void conn_buffers_count_memory(struct conn_buffers *buffers) {
+    const struct outbox *output = &buffers->output;
+    size_t bytes = offsetof(struct conn_buffers, room) + output->bytes.capacity +
+                   output->spliced_size + buffers->format_capacity * sizeof *buffers->formats;
+    if (LIKELY(buffers->input == buffers->room))
+        bytes += MAX_OF(buffers->touched_bytes, buffers->input_end);
     else
-        bytes += INPUT_BYTES + workspace->input_capacity;
-    if (workspace->batch) bytes += batch_count_own_bytes(workspace->batch);
+        bytes += INPUT_BYTES + buffers->input_capacity;
+    if (buffers->batch) bytes += batch_count_own_bytes(buffers->batch);
     /* One that waits cannot grow, and must not keep from the others what they all wait for. */
-    hold(workspace, workspace->connection->awaits ? bytes : MAX_OF(bytes, workspace->least_bytes));
+    hold(buffers, buffers->connection->awaits ? bytes : MAX_OF(bytes, buffers->least_bytes));
 }
 
-NOINLINE static void resize_input(struct workspace *workspace, size_t capacity) {
-    size_t size = workspace->input_end;
-    char *large = workspace->input == workspace->room ? NULL : workspace->input;
+NOINLINE static void resize_input(struct conn_buffers *buffers, size_t capacity) {
+    size_t size = buffers->input_end;
+    char *large = buffers->input == buffers->room ? NULL : buffers->input;
     if (capacity == INPUT_BYTES) {
-        workspace->input = memcpy(workspace->room, large, size);
+        buffers->input = memcpy(buffers->room, large, size);
         free(large);
     } else {
-        workspace->input = must_realloc(large, capacity, 1);
-        if (!large) memcpy(workspace->input, workspace->room, size);
+        buffers->input = must_realloc(large, capacity, 1);
+        if (!large) memcpy(buffers->input, buffers->room, size);
     }
-    workspace->input_capacity = capacity;
-    if (capacity > INPUT_BYTES) workspace_count_memory(workspace);
+    buffers->input_capacity = capacity;
+    if (capacity > INPUT_BYTES) conn_buffers_count_memory(buffers);
 }
 
 /* Moves the unparsed input to the front of a buffer of this capacity. */
-static inline void move_input(struct workspace *workspace, size_t capacity) {
-    size_t size = workspace->input_end - workspace->input_start;
-    if (size && workspace->input_start)
-        memmove(workspace->input, workspace->input + workspace->input_start, size);
-    workspace->input_start = 0;
-    workspace->input_end = size;
-    if (UNLIKELY(capacity != workspace->input_capacity)) resize_input(workspace, capacity);
+static inline void move_input(struct conn_buffers *buffers, size_t capacity) {
+    size_t size = buffers->input_end - buffers->input_start;
+    if (size && buffers->input_start)
+        memmove(buffers->input, buffers->input + buffers->input_start, size);
+    buffers->input_start = 0;
+    buffers->input_end = size;
+    if (UNLIKELY(capacity != buffers->input_capacity)) resize_input(buffers, capacity);
 }
 
 /* False if the request has waited too long for a buffer of this size. */
-NOINLINE static bool grow_input(struct workspace *workspace, size_t capacity, uint64_t now_ms) {
-    struct connection *connection = workspace->connection;
+NOINLINE static bool grow_input(struct conn_buffers *buffers, size_t capacity, uint64_t now_ms) {
+    struct connection *connection = buffers->connection;
     if (memory_ask(connection, WAIT_REQUEST, capacity)) {
-        move_input(workspace, capacity);
+        move_input(buffers, capacity);
         return true;
     }
-    uint64_t timeout_ms = connection->desk->clients->server->options->request_timeout_ms;
-    if (!workspace->is_kept || now_ms < workspace->progress_ms + timeout_ms) return true;
+    uint64_t timeout_ms = connection->worker->clients->server->options->request_timeout_ms;
+    if (!buffers->is_kept || now_ms < buffers->progress_ms + timeout_ms) return true;
     memory_stop_waiting(connection);
     return false;
 }
 
 /* A buffer grows only once it is full, so announcing a large value costs nothing. */
-bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes, uint64_t now_ms) {
-    size_t size = workspace->input_end - workspace->input_start;
-    size_t capacity = workspace->input_capacity;
+bool conn_buffers_make_room(struct conn_buffers *buffers, size_t wanted_bytes, uint64_t now_ms) {
+    size_t size = buffers->input_end - buffers->input_start;
+    size_t capacity = buffers->input_capacity;
     if (size == capacity && !wanted_bytes) wanted_bytes = 2 * capacity;
-    if (workspace->input_end == capacity && wanted_bytes > capacity)
-        return grow_input(workspace, wanted_bytes, now_ms);
+    if (buffers->input_end == capacity && wanted_bytes > capacity)
+        return grow_input(buffers, wanted_bytes, now_ms);
     if (size < INPUT_BYTES && wanted_bytes <= INPUT_BYTES) capacity = INPUT_BYTES;
-    move_input(workspace, capacity);
+    move_input(buffers, capacity);
     return true;
 }
 
 /* Only the part of `room` that is used counts, so the rest must not keep what the heap had there.
  */
-COLD static struct workspace *create_workspace(void) {
-    struct workspace *workspace = must_realloc(NULL, 1, sizeof *workspace);
-    memset(workspace, 0, offsetof(struct workspace, room));
-    workspace->input = workspace->room;
-    workspace->input_capacity = INPUT_BYTES;
+COLD static struct conn_buffers *create_buffers(void) {
+    struct conn_buffers *buffers = must_realloc(NULL, 1, sizeof *buffers);
+    memset(buffers, 0, offsetof(struct conn_buffers, room));
+    buffers->input = buffers->room;
+    buffers->input_capacity = INPUT_BYTES;
     size_t page_bytes = (size_t)getpagesize();
-    size_t skipped_bytes = -(uintptr_t)workspace->room % page_bytes;
-    (void)madvise(workspace->room + skipped_bytes,
+    size_t skipped_bytes = -(uintptr_t)buffers->room % page_bytes;
+    (void)madvise(buffers->room + skipped_bytes,
                   (INPUT_BYTES - skipped_bytes) / page_bytes * page_bytes, MADV_DONTNEED);
-    return workspace;
+    return buffers;
 }
 
-void workspace_borrow(struct connection *connection) {
-    struct desk *desk = connection->desk;
-    struct workspace *workspace = LIST_FIRST(&desk->spare);
-    if (workspace) {
-        LIST_REMOVE(workspace, links);
-        desk->spare_count--;
+void conn_buffers_borrow(struct connection *connection) {
+    struct client_worker *worker = connection->worker;
+    struct conn_buffers *buffers = LIST_FIRST(&worker->spare);
+    if (buffers) {
+        LIST_REMOVE(buffers, links);
+        worker->spare_count--;
     } else {
-        workspace = create_workspace();
+        buffers = create_buffers();
     }
-    workspace->connection = connection;
-    connection->workspace = workspace;
-    if (UNLIKELY(connection->large_bytes) && !memory_is_short(desk->clients))
-        move_input(workspace, connection->large_bytes);
+    buffers->connection = connection;
+    connection->buffers = buffers;
+    if (UNLIKELY(connection->large_bytes) && !memory_is_short(worker->clients))
+        move_input(buffers, connection->large_bytes);
 }
 
-void workspace_close_batch(struct workspace *workspace) {
-    if (workspace->batch) batch_close(workspace->batch);
-    workspace->batch = NULL;
+void conn_buffers_close_batch(struct conn_buffers *buffers) {
+    if (buffers->batch) batch_close(buffers->batch);
+    buffers->batch = NULL;
 }
 
-NOINLINE void workspace_trim(struct workspace *workspace) {
-    if (!outbox_size(&workspace->output)) outbox_free(&workspace->output);
-    if (workspace->phase != PHASE_IDLE) return;
-    workspace_close_batch(workspace);
-    free(workspace->forms);
-    workspace->forms = NULL;
-    workspace->form_capacity = 0;
+NOINLINE void conn_buffers_trim(struct conn_buffers *buffers) {
+    if (!outbox_size(&buffers->output)) outbox_free(&buffers->output);
+    if (buffers->phase != PHASE_IDLE) return;
+    conn_buffers_close_batch(buffers);
+    free(buffers->formats);
+    buffers->formats = NULL;
+    buffers->format_capacity = 0;
 }
 
-void workspace_free(struct workspace *workspace) {
-    workspace_trim(workspace);
-    free(workspace);
+void conn_buffers_free(struct conn_buffers *buffers) {
+    conn_buffers_trim(buffers);
+    free(buffers);
 }
 
-void workspace_free_spares(struct desk *desk) {
-    for (struct workspace *workspace = LIST_FIRST(&desk->spare), *next; workspace;
-         workspace = next) {
-        next = LIST_NEXT(workspace, links);
-        workspace_free(workspace);
+void conn_buffers_free_spares(struct client_worker *worker) {
+    for (struct conn_buffers *buffers = LIST_FIRST(&worker->spare), *next; buffers;
+         buffers = next) {
+        next = LIST_NEXT(buffers, links);
+        conn_buffers_free(buffers);
     }
-    LIST_INIT(&desk->spare);
-    desk->spare_count = 0;
+    LIST_INIT(&worker->spare);
+    worker->spare_count = 0;
 }
 
-void workspace_return(struct connection *connection) {
-    struct desk *desk = connection->desk;
-    struct workspace *workspace = connection->workspace;
-    connection->workspace = NULL;
+void conn_buffers_return(struct connection *connection) {
+    struct client_worker *worker = connection->worker;
+    struct conn_buffers *buffers = connection->buffers;
+    connection->buffers = NULL;
     connection->has_finished = true;
-    workspace_close_batch(workspace);
-    if (workspace->held_bytes) {
-        workspace->least_bytes = 0;
-        hold(workspace, 0);
+    conn_buffers_close_batch(buffers);
+    if (buffers->held_bytes) {
+        buffers->least_bytes = 0;
+        hold(buffers, 0);
     }
-    workspace->input_start = workspace->input_end;
-    move_input(workspace, INPUT_BYTES);
-    if (workspace->is_kept) LIST_REMOVE(workspace, links);
-    workspace->is_kept = false;
-    if (desk->spare_count == SPARES ||
-        (desk->spare_count >= ROOMY_SPARES && budget_is_tight(desk->clients->budget))) {
-        workspace_free(workspace);
+    buffers->input_start = buffers->input_end;
+    move_input(buffers, INPUT_BYTES);
+    if (buffers->is_kept) LIST_REMOVE(buffers, links);
+    buffers->is_kept = false;
+    if (worker->spare_count == SPARES ||
+        (worker->spare_count >= ROOMY_SPARES && budget_is_tight(worker->clients->budget))) {
+        conn_buffers_free(buffers);
         return;
     }
-    if (desk->spare_count >= ROOMY_SPARES && workspace->output.bytes.capacity > INPUT_BYTES)
-        workspace_trim(workspace);
-    LIST_INSERT_HEAD(&desk->spare, workspace, links);
-    desk->spare_count++;
+    if (worker->spare_count >= ROOMY_SPARES && buffers->output.bytes.capacity > INPUT_BYTES)
+        conn_buffers_trim(buffers);
+    LIST_INSERT_HEAD(&worker->spare, buffers, links);
+    worker->spare_count++;
 }

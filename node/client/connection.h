@@ -1,8 +1,8 @@
 /* What the files of the client side share. Private to this folder.
  *
- * Each worker has a desk, which serves its share of the connections. An idle connection is only a
- * socket and a parser: it borrows a workspace from its desk for as long as it has input, a batch or
- * output. Unless a field says otherwise, only the desk's thread uses any of this. */
+ * Each worker has a worker, which serves its share of the connections. An idle connection is only a
+ * socket and a parser: it borrows a buffers from its worker for as long as it has input, a batch or
+ * output. Unless a field says otherwise, only the worker's thread uses any of this. */
 #pragma once
 
 #include "node/client/clients.h"
@@ -15,12 +15,12 @@
 #include <sys/queue.h>
 
 enum {
-    INPUT_BYTES = 64 << 10,             /* a larger request gets a buffer of its own */
-    OUTPUT_PAUSE_BYTES = 128 << 10,     /* no request runs while this much is unsent */
-    SMALL_BYTES = 16 << 10,             /* of input or output */
-    FRUGAL_READ_BYTES = 4 << 10,        /* the most to read ahead while memory is short */
-    FRUGAL_WORKSPACE_BYTES = 128 << 10, /* what a workspace may then grow to without asking */
-    GATHERED_CONNECTIONS = 32,
+    INPUT_BYTES = 64 << 10,           /* a larger request gets a buffer of its own */
+    OUTPUT_PAUSE_BYTES = 128 << 10,   /* no request runs while this much is unsent */
+    SMALL_BYTES = 16 << 10,           /* of input or output */
+    FRUGAL_READ_BYTES = 4 << 10,      /* the most to read ahead while memory is short */
+    FRUGAL_BUFFERS_BYTES = 128 << 10, /* what a buffers may then grow to without asking */
+    COALESCED_CONNECTIONS = 32,
 };
 
 /*   IDLE -> RUNNING <-> WAITING
@@ -45,7 +45,7 @@ struct dump {
     uint64_t keys_left;
 };
 
-struct workspace {
+struct conn_buffers {
     enum phase phase;
     char *input; /* `room`, or a larger buffer on the heap */
     size_t input_start, input_end, input_capacity;
@@ -53,20 +53,20 @@ struct workspace {
     struct outbox output;
 
     struct batch *batch;
-    struct form *forms; /* parallel to the batch's batch */
-    uint32_t form_count, form_capacity;
+    struct reply_format *formats; /* parallel to the batch's batch */
+    uint32_t format_count, format_capacity;
     uint64_t batch_started_ns;
     bool batch_writes;
     bool batch_is_untimed; /* it has ended, and its latency is yet to be counted */
     struct dump dump;
 
     struct connection *connection;
-    bool is_kept;                /* beyond the event that it was borrowed for */
-    LIST_ENTRY(workspace) links; /* among the desk's kept or spare ones */
-    size_t held_bytes;           /* its part of the desk's share of memory */
-    size_t least_bytes;          /* the least that it counts as, having been granted that */
-    size_t touched_bytes;        /* of `room`, by reads that were not small */
-    size_t moved_bytes;          /* read or sent since `progress_ms` */
+    bool is_kept;                   /* beyond the event that it was borrowed for */
+    LIST_ENTRY(conn_buffers) links; /* among the worker's kept or spare ones */
+    size_t held_bytes;              /* its part of the worker's share of memory */
+    size_t least_bytes;             /* the least that it counts as, having been granted that */
+    size_t touched_bytes;           /* of `room`, by reads that were not small */
+    size_t moved_bytes;             /* read or sent since `progress_ms` */
     uint64_t progress_ms;
     uint64_t waited_ms; /* when it was last seen waiting for something other than its client */
 
@@ -85,23 +85,23 @@ enum memory_wait {
 };
 
 struct connection {
-    struct channel channel;
-    struct desk *desk;
-    struct workspace *workspace; /* NULL while idle */
+    struct conn conn;
+    struct client_worker *worker;
+    struct conn_buffers *buffers; /* NULL while idle */
     struct parser parser;
-    uint32_t large_bytes; /* the size of its last batch, if that did not fit a workspace */
+    uint32_t large_bytes; /* the size of its last batch, if that did not fit a buffers */
     bool input_ended;
     bool has_finished; /* it has been idle after a request, so it reads its replies */
     bool ending;       /* parse no more; close once the output is sent */
     bool blocked;      /* the socket takes no more for now */
     bool gone;         /* the socket is closed; a batch still runs to its end */
-    bool released;     /* libuv is done with the channel */
-    bool gives_way;    /* it is in the desk's `busy` list */
-    bool gathered;     /* it is among the desk's `gathered`, and waits for that */
+    bool released;     /* libuv is done with the conn */
+    bool gives_way;    /* it is in the worker's `busy` list */
+    bool coalesced;    /* it is among the worker's `coalesced`, and waits for that */
     uint8_t awaits;    /* an enum memory_wait */
     LIST_ENTRY(connection) links, busy_links;
     TAILQ_ENTRY(connection) wait_links;
-    int fd;                     /* any thread, under the desk's `roster_lock` */
+    int fd;                     /* any thread, under the worker's `table_lock` */
     _Atomic uint64_t active_ms; /* likewise */
 };
 
@@ -112,8 +112,8 @@ struct reload_log {
     uint64_t next_success_ms, next_failure_ms;
 };
 
-/* A desk's part in keeping to --buffer-memory. */
-struct desk_memory {
+/* A worker's part in keeping to --buffer-memory. */
+struct worker_memory {
     struct budget_share *share;
     TAILQ_HEAD(, connection) waiting[WAIT_KINDS]; /* oldest first */
     uint32_t waiting_count;
@@ -123,35 +123,35 @@ struct desk_memory {
     size_t high_bytes; /* the most that the share has held since memory was last given back */
 };
 
-struct desk {
+struct client_worker {
     _Alignas(CACHE_LINE_BYTES) struct clients *clients;
-    struct worker *worker;
+    struct worker *thread;
     tally counters[STAT_COUNT];
     tally latency_counts[LATENCY_KINDS][LATENCY_BUCKETS], latency_sum_ns[LATENCY_KINDS];
 
-    LIST_HEAD(, workspace) spare, kept;
+    LIST_HEAD(, conn_buffers) spare, kept;
     uint32_t spare_count;
     LIST_HEAD(, connection) busy; /* with more to do than one turn allows */
     uv_idle_t busy_turn;
     uv_timer_t sweep, idle_check;
-    struct desk_memory memory;
+    struct worker_memory memory;
 
     /* Connections whose input will be served at the end of this turn. */
-    struct connection *gathered[GATHERED_CONNECTIONS];
-    uint32_t gathered_count;
-    uint64_t gathered_ns; /* when the first was read */
-    struct worker_call serve_gathered;
-    bool serves_gathered; /* that call is deferred */
+    struct connection *coalesced[COALESCED_CONNECTIONS];
+    uint32_t coalesced_count;
+    uint64_t coalesced_ns; /* when the first was read */
+    struct worker_task serve_coalesced;
+    bool serves_coalesced; /* that call is deferred */
 
-    struct worker_call drain;
+    struct worker_task drain;
     uint64_t drain_until_ms; /* 0 unless draining */
 
     /* Each kind of line has its own limit, so that one cannot hide another. */
     uint64_t next_handshake_log_ms, next_login_log_ms, next_stall_log_ms;
     struct reload_log reload_log;
 
-    pthread_mutex_t roster_lock; /* to change the roster, or to read it from another thread */
-    LIST_HEAD(, connection) roster;
+    pthread_mutex_t table_lock; /* to change the table, or to read it from another thread */
+    LIST_HEAD(, connection) table;
     uint32_t live_count;    /* connections not yet freed */
     atomic_uint open_count; /* raised on accepting, by the first worker */
 };
@@ -165,22 +165,22 @@ struct clients {
     struct accounts *accounts; /* or NULL */
     struct prefixes *prefixes;
     atomic_bool counts_prefixes;
-    struct desk *desks;
-    uint32_t desk_count;
+    struct client_worker *workers;
+    uint32_t worker_count;
 
     pthread_mutex_t reset_lock;
     struct stats at_reset;
 
-    struct port *ports;
+    struct client_port *ports;
     size_t port_count;
-    struct worker_call stop_accepting;
-    atomic_uint draining_desks;
+    struct worker_task stop_accepting;
+    atomic_uint draining_workers;
     void (*drained)(void *context);
     void *drained_context;
 
     const struct budget *budget;
     _Atomic uint64_t trimmed_ms;
-    atomic_uint starved_desks; /* with connections that wait for memory */
+    atomic_uint starved_workers; /* with connections that wait for memory */
 };
 
 static inline void tally_add(tally *counter, uint64_t amount) {
@@ -188,8 +188,8 @@ static inline void tally_add(tally *counter, uint64_t amount) {
     atomic_store_explicit(counter, before + amount, memory_order_relaxed);
 }
 
-static inline void desk_count(struct desk *desk, enum stat_id stat) {
-    tally_add(&desk->counters[stat], 1);
+static inline void count_stat(struct client_worker *worker, enum stat_id stat) {
+    tally_add(&worker->counters[stat], 1);
 }
 
 /* --- clients.c --- */
@@ -197,28 +197,29 @@ static inline void desk_count(struct desk *desk, enum stat_id stat) {
 /* As clients_reload_tls, but it logs the outcome only if that is due. */
 bool clients_refresh_tls(struct clients *clients, struct reload_log *log);
 
-/* --- desk.c --- */
+/* --- worker.c --- */
 
-void desk_start(struct desk *desk, struct clients *clients, struct worker *worker);
+void client_worker_start(struct client_worker *worker, struct clients *clients,
+                         struct worker *thread);
 
 /* Once its worker has stopped. */
-void desk_destroy(struct desk *desk);
+void client_worker_destroy(struct client_worker *worker);
 
-void desk_add(struct desk *desk, struct connection *connection);
+void client_worker_add(struct client_worker *worker, struct connection *connection);
 
 /* Before the socket is closed, and when the connection is freed. */
-void desk_remove(struct desk *desk, struct connection *connection);
-void desk_note_freed(struct desk *desk);
+void client_worker_remove(struct client_worker *worker, struct connection *connection);
+void client_worker_note_freed(struct client_worker *worker);
 
 /* Has connection_serve called on the next turn of the loop. */
-void desk_give_way(struct desk *desk, struct connection *connection);
+void client_worker_give_way(struct client_worker *worker, struct connection *connection);
 
-/* Watches a workspace that its connection keeps for now, until workspace_return. */
-void desk_watch(struct desk *desk, struct workspace *workspace);
+/* Watches a buffers that its connection keeps for now, until buffers_return. */
+void client_worker_watch(struct client_worker *worker, struct conn_buffers *buffers);
 
 /* --- connection.c --- */
 
-void connection_open(struct desk *desk, int fd, SSL *ssl);
+void connection_open(struct client_worker *worker, int fd, SSL *ssl);
 
 /* Reads once, then serves. */
 void connection_read(struct connection *connection);
@@ -241,8 +242,8 @@ void connection_drop(struct connection *connection);
 
 /* --- memory.c --- */
 
-void memory_start(struct desk *desk);
-void memory_stop(struct desk *desk);
+void memory_start(struct client_worker *worker);
+void memory_stop(struct client_worker *worker);
 
 /* Whether the connection may take memory now: to be read, or for a large request of this size.
  * If not, it waits. */
@@ -253,7 +254,7 @@ void memory_wait(struct connection *connection, enum memory_wait purpose);
 void memory_stop_waiting(struct connection *connection);
 
 /* While memory is short: gives what is free back to the system, since that is not counted. */
-void memory_give_back(struct desk *desk, uint64_t now_ms);
+void memory_give_back(struct client_worker *worker, uint64_t now_ms);
 
 /* Whether clients that have stalled must give up theirs. */
 bool memory_is_short(const struct clients *clients);
@@ -261,60 +262,60 @@ bool memory_is_short(const struct clients *clients);
 /* --- gather.c --- */
 
 /* Has the connection served at the end of this turn, if it is idle and has only a little input. */
-bool desk_gather(struct connection *connection);
+bool coalesce_add(struct connection *connection);
 
-/* --- workspace.c --- */
+/* --- buffers.c --- */
 
 /* A client that has just sent a large request gets room to send another in one read. */
-void workspace_borrow(struct connection *connection);
-void workspace_return(struct connection *connection);
-void workspace_free(struct workspace *workspace);
+void conn_buffers_borrow(struct connection *connection);
+void conn_buffers_return(struct connection *connection);
+void conn_buffers_free(struct conn_buffers *buffers);
 
 /* In PHASE_IDLE. */
-void workspace_close_batch(struct workspace *workspace);
+void conn_buffers_close_batch(struct conn_buffers *buffers);
 
-void workspace_free_spares(struct desk *desk);
+void conn_buffers_free_spares(struct client_worker *worker);
 
 /* Frees what a stalled connection is not using. */
-void workspace_trim(struct workspace *workspace);
+void conn_buffers_trim(struct conn_buffers *buffers);
 
 /* In PHASE_IDLE, when the parser needs more: makes room for it, or has it wait for memory. False
  * if it has waited too long. */
-bool workspace_make_room(struct workspace *workspace, size_t wanted_bytes, uint64_t now_ms);
+bool conn_buffers_make_room(struct conn_buffers *buffers, size_t wanted_bytes, uint64_t now_ms);
 
-/* Brings the desk's share up to date with what the workspace holds. */
-void workspace_count_memory(struct workspace *workspace);
+/* Brings the worker's share up to date with what the buffers holds. */
+void conn_buffers_count_memory(struct conn_buffers *buffers);
 
-static inline void workspace_note_touched(struct workspace *workspace) {
-    size_t size = MIN_OF(workspace->input_end, sizeof workspace->room);
-    workspace->touched_bytes = MAX_OF(workspace->touched_bytes, size);
+static inline void conn_buffers_note_touched(struct conn_buffers *buffers) {
+    size_t size = MIN_OF(buffers->input_end, sizeof buffers->room);
+    buffers->touched_bytes = MAX_OF(buffers->touched_bytes, size);
 }
 
-static inline bool workspace_has_input(const struct workspace *workspace) {
-    return workspace->input_start < workspace->input_end;
+static inline bool conn_buffers_has_input(const struct conn_buffers *buffers) {
+    return buffers->input_start < buffers->input_end;
 }
 
-static inline size_t workspace_count_missing(const struct workspace *workspace) {
-    size_t size = workspace->input_end - workspace->input_start;
-    return workspace->wanted_bytes - MIN_OF(workspace->wanted_bytes, size);
+static inline size_t conn_buffers_count_missing(const struct conn_buffers *buffers) {
+    size_t size = buffers->input_end - buffers->input_start;
+    return buffers->wanted_bytes - MIN_OF(buffers->wanted_bytes, size);
 }
 
 /* For something other than its client. */
-static inline bool workspace_waits(const struct workspace *workspace) {
-    return workspace->phase == PHASE_WAITING || workspace->phase == PHASE_ASKING;
+static inline bool conn_buffers_waits(const struct conn_buffers *buffers) {
+    return buffers->phase == PHASE_WAITING || buffers->phase == PHASE_ASKING;
 }
 
 static inline size_t clients_backlog(const struct clients *clients) {
     return budget_used(clients->budget);
 }
 
-/* --- command.c, stats_command.c, discovery.c, dump.c: each answers the batch's last form --- */
+/* --- command.c, stats_command.c, discovery.c, dump.c: each answers the batch's last format --- */
 
 void discovery_run(struct connection *connection);
 
-/* These may leave the workspace in PHASE_DUMPING or PHASE_ASKING. */
-void command_run(struct connection *connection, const struct form *form);
-void stats_command_run(struct connection *connection, const struct form *form);
+/* These may leave the buffers in PHASE_DUMPING or PHASE_ASKING. */
+void command_run(struct connection *connection, const struct reply_format *format);
+void stats_command_run(struct connection *connection, const struct reply_format *format);
 void dump_start(struct connection *connection, enum dump_style style, bool has_items,
                 uint64_t most_keys);
 
@@ -327,6 +328,6 @@ enum { ONLY_SLAB_CLASS = 1, SLAB_CLASSES = 64 };
 /* --- count.c --- */
 
 /* Under a store lock or not. */
-void count_request(struct desk *desk, const struct form *form, const struct request *request,
-                   const struct result *result);
-void count_batch(struct desk *desk, bool writes, uint64_t took_ns);
+void count_request(struct client_worker *worker, const struct reply_format *format,
+                   const struct request *request, const struct result *result);
+void count_batch(struct client_worker *worker, bool writes, uint64_t took_ns);

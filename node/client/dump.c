@@ -49,22 +49,22 @@ static void print_item(void *context, const struct record *item) {
 
 void dump_start(struct connection *connection, enum dump_style style, bool has_items,
                 uint64_t most_keys) {
-    connection->workspace->phase = PHASE_DUMPING;
-    connection->workspace->dump =
+    connection->buffers->phase = PHASE_DUMPING;
+    connection->buffers->dump =
         (struct dump){.style = style, .keys_left = has_items ? most_keys : 0};
 }
 
 void dump_step(struct connection *connection, uint64_t now_ms) {
-    struct workspace *workspace = connection->workspace;
-    struct dump *dump = &workspace->dump;
-    struct buffer *out = &workspace->output.bytes;
+    struct conn_buffers *buffers = connection->buffers;
+    struct dump *dump = &buffers->dump;
+    struct buffer *out = &buffers->output.bytes;
     size_t most_bytes = buffer_size(out) + BYTES_PER_STEP;
-    struct store *store = connection->desk->clients->server->store;
+    struct store *store = connection->worker->clients->server->store;
     struct listing listing = {dump, out, time(NULL)};
     for (int scan = 0; scan < SCANS_PER_STEP && buffer_size(out) < most_bytes; scan++) {
         if (connection->gone || !dump->keys_left || dump->vnode == store_count_vnodes(store)) {
             buffer_printf(out, dump->style == DUMP_MG ? "EN\r\n" : "END\r\n");
-            workspace->phase = PHASE_IDLE;
+            buffers->phase = PHASE_IDLE;
             break;
         }
         store_lock(store, dump->vnode);

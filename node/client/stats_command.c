@@ -15,41 +15,42 @@
 
 enum { HOT_KEYS_LISTED = 20, ASK_TIMEOUT_MS = 1000 };
 
-struct reply {
+struct stats_reply {
     struct connection *connection;
     struct server *server;
-    const struct form *form;
+    const struct reply_format *format;
     struct buffer *out;
     struct word arguments; /* after the sub-command */
 };
 
 /* Spaces and control characters become '_', so that a value is always one word. */
-static void put_text(const struct reply *reply, const char *name, const char *text) {
+static void put_text(const struct stats_reply *reply, const char *name, const char *text) {
     char value[512];
     size_t size = MIN_OF(strlen(text), sizeof value);
     for (size_t i = 0; i < size; i++) value[i] = (uint8_t)text[i] > ' ' ? text[i] : '_';
-    protocol_print_stat(reply->form, name, (struct word){value, size}, reply->out);
+    protocol_print_stat(reply->format, name, (struct word){value, size}, reply->out);
 }
 
-__attribute__((format(printf, 3, 4))) static void put(const struct reply *reply, const char *name,
-                                                      const char *format, ...) {
+__attribute__((format(printf, 3, 4))) static void put(const struct stats_reply *reply,
+                                                      const char *name, const char *pattern, ...) {
     char text[96];
     va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_start(arguments, pattern);
+    (void)vsnprintf(text, sizeof text, pattern, arguments);
     va_end(arguments);
     put_text(reply, name, text);
 }
 
-static void put_number(const struct reply *reply, const char *name, uint64_t number) {
+static void put_number(const struct stats_reply *reply, const char *name, uint64_t number) {
     put(reply, name, "%" PRIu64, number);
 }
 
-static void finish(const struct reply *reply, bool ok, const char *line) {
-    protocol_print_outcome(reply->form, ok, line, reply->out);
+static void finish(const struct stats_reply *reply, bool ok, const char *line) {
+    protocol_print_outcome(reply->format, ok, line, reply->out);
 }
 
-static void put_cluster_state(const struct reply *reply, const struct cluster_snapshot *snapshot) {
+static void put_cluster_state(const struct stats_reply *reply,
+                              const struct cluster_snapshot *snapshot) {
     const struct node_status *leader = snapshot_leader(snapshot);
     put_text(reply, "cluster_state", cluster_state_name(snapshot->status->state));
     put_number(reply, "cluster_nodes", snapshot->status->nodes_up);
@@ -57,7 +58,7 @@ static void put_cluster_state(const struct reply *reply, const struct cluster_sn
     put_text(reply, "cluster_leader", leader ? leader->profile.name : "none");
 }
 
-static void run_general(const struct reply *reply) {
+static void run_general(const struct stats_reply *reply) {
     struct rusage usage;
     CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
     put_number(reply, "pid", (uint64_t)getpid());
@@ -77,8 +78,9 @@ static void run_general(const struct reply *reply) {
     for (size_t id = 0; id < STAT_COUNT; id++)
         put_number(reply, stat_rows[id].name, stats.values[id]);
     put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
-    put_number(reply, "primary_items",
-               dataplane_worker_count_primary_items(reply->connection->desk->worker->data_worker));
+    put_number(
+        reply, "primary_items",
+        dataplane_worker_count_primary_items(reply->connection->worker->thread->data_worker));
     struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(reply->server);
     put_cluster_state(reply, snapshot);
     snapshot_destroy(snapshot);
@@ -89,23 +91,23 @@ static void put_setting(void *reply, const char *name, const char *value) {
     put_text(reply, name, value);
 }
 
-static void run_settings(const struct reply *reply) {
+static void run_settings(const struct stats_reply *reply) {
     struct options now = *reply->server->options;
     now.verbosity = logging_verbosity();
     options_list_settings(&now, put_setting,
-                          &(struct reply){.form = reply->form, .out = reply->out});
+                          &(struct stats_reply){.format = reply->format, .out = reply->out});
     put_text(reply, "detail_enabled", reply->server->clients->counts_prefixes ? "yes" : "no");
     finish(reply, true, "END");
 }
 
-static void put_class_number(const struct reply *reply, const char *group, const char *field,
+static void put_class_number(const struct stats_reply *reply, const char *group, const char *field,
                              uint64_t number) {
     char name[64];
     (void)snprintf(name, sizeof name, "%s%d:%s", group, ONLY_SLAB_CLASS, field);
     put_number(reply, name, number);
 }
 
-static void run_items(const struct reply *reply) {
+static void run_items(const struct stats_reply *reply) {
     struct stats stats;
     stats_read_since_reset(reply->server, &stats);
     if (stats.values[STAT_CURR_ITEMS]) {
@@ -121,7 +123,7 @@ static void run_items(const struct reply *reply) {
 }
 
 /* In memcached's terms: chunks of the mean item's size, on pages of 1 MiB. */
-static void run_slabs(const struct reply *reply) {
+static void run_slabs(const struct stats_reply *reply) {
     static const enum stat_id repeated[] = {STAT_GET_HITS,   STAT_CMD_SET,   STAT_DELETE_HITS,
                                             STAT_INCR_HITS,  STAT_DECR_HITS, STAT_CAS_HITS,
                                             STAT_CAS_BADVAL, STAT_TOUCH_HITS};
@@ -147,12 +149,12 @@ static void run_slabs(const struct reply *reply) {
     finish(reply, true, "END");
 }
 
-static void run_sizes(const struct reply *reply) {
+static void run_sizes(const struct stats_reply *reply) {
     put_text(reply, "sizes_status", "disabled");
     finish(reply, true, "END");
 }
 
-static void put_connection(const struct reply *reply, const struct connection *connection,
+static void put_connection(const struct stats_reply *reply, const struct connection *connection,
                            uint64_t now_ms) {
     char name[48];
     struct address from = socket_remote_address(connection->fd);
@@ -167,40 +169,40 @@ static void put_connection(const struct reply *reply, const struct connection *c
     put_number(reply, name, (now_ms - MIN_OF(active_ms, now_ms)) / 1000);
 }
 
-static void run_conns(const struct reply *reply) {
+static void run_conns(const struct stats_reply *reply) {
     struct clients *clients = reply->server->clients;
     uint64_t now_ms = clock_now_ms();
-    for (uint32_t i = 0; i < clients->desk_count; i++) {
-        struct desk *desk = &clients->desks[i];
+    for (uint32_t i = 0; i < clients->worker_count; i++) {
+        struct client_worker *worker = &clients->workers[i];
         const struct connection *connection;
-        pthread_mutex_lock(&desk->roster_lock);
-        LIST_FOREACH(connection, &desk->roster, links) put_connection(reply, connection, now_ms);
-        pthread_mutex_unlock(&desk->roster_lock);
+        pthread_mutex_lock(&worker->table_lock);
+        LIST_FOREACH(connection, &worker->table, links) put_connection(reply, connection, now_ms);
+        pthread_mutex_unlock(&worker->table_lock);
     }
     finish(reply, true, "END");
 }
 
-static void run_reset(const struct reply *reply) {
+static void run_reset(const struct stats_reply *reply) {
     stats_reset(reply->server);
     prefixes_clear(reply->server->clients->prefixes);
     finish(reply, true, "RESET");
 }
 
-static void dump_detail(const struct reply *reply) {
-    if (protocol_has_lines(reply->form)) {
+static void dump_detail(const struct stats_reply *reply) {
+    if (protocol_has_lines(reply->format)) {
         prefixes_print(reply->server->clients->prefixes, reply->out);
     } else {
         struct buffer lines = {0};
         prefixes_print(reply->server->clients->prefixes, &lines);
         buffer_printf(&lines, "END\r\n");
-        protocol_print_stat(reply->form, "detailed",
+        protocol_print_stat(reply->format, "detailed",
                             (struct word){buffer_data(&lines), buffer_size(&lines)}, reply->out);
         buffer_free(&lines);
     }
     finish(reply, true, "END");
 }
 
-static void run_detail(const struct reply *reply) {
+static void run_detail(const struct stats_reply *reply) {
     struct word verb = word_take(&(struct word){reply->arguments.data, reply->arguments.size});
     if (word_is(verb, "on") || word_is(verb, "off")) {
         reply->server->clients->counts_prefixes = word_is(verb, "on");
@@ -214,13 +216,13 @@ static void run_detail(const struct reply *reply) {
     }
 }
 
-static void run_cachedump(const struct reply *reply) {
+static void run_cachedump(const struct stats_reply *reply) {
     struct word arguments = reply->arguments;
     struct word class_word = word_take(&arguments);
     struct word limit_word = word_take(&arguments);
     uint64_t class = 0;
     uint64_t limit = 0;
-    if (reply->server->options->dump_disabled || !protocol_has_lines(reply->form))
+    if (reply->server->options->dump_disabled || !protocol_has_lines(reply->format))
         finish(reply, false, "CLIENT_ERROR stats cachedump not allowed");
     else if (!limit_word.size)
         finish(reply, false, "CLIENT_ERROR bad command line");
@@ -233,7 +235,7 @@ static void run_cachedump(const struct reply *reply) {
                    limit ? limit : UINT64_MAX);
 }
 
-static void run_hotkeys(const struct reply *reply) {
+static void run_hotkeys(const struct stats_reply *reply) {
     if (reply->server->options->dump_disabled) {
         finish(reply, false, "CLIENT_ERROR stats hotkeys not allowed");
         return;
@@ -251,7 +253,7 @@ static void run_hotkeys(const struct reply *reply) {
     finish(reply, true, "END");
 }
 
-static void put_totals(const struct reply *reply, const struct cluster_snapshot *snapshot) {
+static void put_totals(const struct stats_reply *reply, const struct cluster_snapshot *snapshot) {
     uint64_t totals[STAT_COUNT] = {0};
     for (size_t i = 0; i < snapshot->node_stats_count; i++)
         for (size_t id = 0; id < STAT_COUNT; id++)
@@ -267,51 +269,51 @@ static void put_totals(const struct reply *reply, const struct cluster_snapshot 
 
 /* `stats cluster`, while the nodes are being asked. */
 struct asking {
-    struct worker_call report;
-    struct reply reply;
+    struct worker_task report;
+    struct stats_reply reply;
     struct cluster_snapshot *snapshot;
 };
 
-static void report_survey(struct worker_call *call, struct worker *worker) {
-    (void)worker;
+static void report_cluster_stats(struct worker_task *call, struct worker *thread) {
+    (void)thread;
     struct asking *asking = CONTAINER_OF(call, struct asking, report);
     struct connection *connection = asking->reply.connection;
     put_totals(&asking->reply, asking->snapshot);
     snapshot_destroy(asking->snapshot);
     free(asking);
-    connection->workspace->phase = PHASE_IDLE;
+    connection->buffers->phase = PHASE_IDLE;
     connection_serve(connection);
 }
 
 /* On any thread. The connection outlives PHASE_ASKING, even if its client does not. */
-static void on_surveyed(void *context, struct cluster_snapshot *snapshot) {
+static void on_cluster_stats(void *context, struct cluster_snapshot *snapshot) {
     struct asking *asking = context;
     asking->snapshot = snapshot;
-    worker_post(asking->reply.connection->desk->worker, &asking->report);
+    worker_post(asking->reply.connection->worker->thread, &asking->report);
 }
 
-static void run_cluster(const struct reply *reply) {
+static void run_cluster(const struct stats_reply *reply) {
     struct asking *asking = must_calloc(1, sizeof *asking);
-    *asking = (struct asking){.report.run = report_survey, .reply = *reply};
-    reply->connection->workspace->phase = PHASE_ASKING;
-    cluster_stats_gather(reply->server, ASK_TIMEOUT_MS, on_surveyed, asking);
+    *asking = (struct asking){.report.run = report_cluster_stats, .reply = *reply};
+    reply->connection->buffers->phase = PHASE_ASKING;
+    cluster_stats_gather(reply->server, ASK_TIMEOUT_MS, on_cluster_stats, asking);
 }
 
-void stats_command_run(struct connection *connection, const struct form *form) {
+void stats_command_run(struct connection *connection, const struct reply_format *format) {
     static const struct {
         const char *name;
-        void (*run)(const struct reply *reply);
+        void (*run)(const struct stats_reply *reply);
     } groups[] = {
         {"", run_general},        {"settings", run_settings}, {"items", run_items},
         {"slabs", run_slabs},     {"sizes", run_sizes},       {"conns", run_conns},
         {"reset", run_reset},     {"detail", run_detail},     {"cachedump", run_cachedump},
         {"hotkeys", run_hotkeys}, {"cluster", run_cluster},
     };
-    struct reply reply = {.connection = connection,
-                          .server = connection->desk->clients->server,
-                          .form = form,
-                          .out = &connection->workspace->output.bytes,
-                          .arguments = {form->text, form->text_size}};
+    struct stats_reply reply = {.connection = connection,
+                                .server = connection->worker->clients->server,
+                                .format = format,
+                                .out = &connection->buffers->output.bytes,
+                                .arguments = {format->text, format->text_size}};
     struct word name = word_take(&reply.arguments);
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         if (!word_is(name, groups[i].name)) continue;

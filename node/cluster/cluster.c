@@ -7,7 +7,7 @@
 
 /* A cluster_ask_others on its way to the control thread. */
 struct ask {
-    struct letter letter;
+    struct control_task task;
     struct cluster *cluster;
     struct buffer request;
     uint32_t timeout_ms;
@@ -68,10 +68,11 @@ static bool set_up(struct cluster *cluster, struct failure *failure) {
     cluster->dir = data_dir_open(options->data_dir, (uint16_t)options->peer_port, failure);
     if (!cluster->dir || !create_agent(cluster, failure)) return false;
     cluster->status = agent_read_status(cluster->agent, clock_now_ms());
-    cluster->greeter = (struct greeter){.loop = &cluster->loop,
-                                        .keyring = keyring,
-                                        .tls = keyring->count ? link_tls_create(keyring) : NULL,
-                                        .log.logger = cluster->config.logger};
+    cluster->handshaker =
+        (struct handshaker){.loop = &cluster->loop,
+                            .keyring = keyring,
+                            .tls = keyring->count ? link_tls_create(keyring) : NULL,
+                            .log.logger = cluster->config.logger};
     log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s, %s",
              address_format(&cluster->advertised).text,
              keyring->count ? "encrypted" : "without a key");
@@ -88,7 +89,7 @@ struct cluster *cluster_create(const struct cluster_config *config, struct failu
     }
     cluster->config = *config;
     pthread_mutex_init(&cluster->view_lock, NULL);
-    mailbox_open(&cluster->mailbox, &cluster->loop);
+    control_queue_open(&cluster->queue, &cluster->loop);
     if (set_up(cluster, failure)) return cluster;
     cluster_stop(cluster);
     cluster_destroy(cluster);
@@ -96,7 +97,7 @@ struct cluster *cluster_create(const struct cluster_config *config, struct failu
 }
 
 void cluster_attach(struct cluster *cluster, struct worker *worker) {
-    cluster->workers[worker->index] = data_links_create(worker, &cluster->greeter);
+    cluster->workers[worker->index] = data_links_create(worker, &cluster->handshaker);
 }
 
 void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
@@ -115,10 +116,10 @@ void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
 void cluster_stop(struct cluster *cluster) {
     if (cluster->dataplane) {
         cluster->stop_wanted = true;
-        mailbox_post(&cluster->mailbox, NULL);
+        control_queue_post(&cluster->queue, NULL);
         pthread_join(cluster->thread, NULL);
     } else {
-        mailbox_close(&cluster->mailbox);
+        control_queue_close(&cluster->queue);
         uv_run(&cluster->loop, UV_RUN_DEFAULT);
     }
     for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
@@ -133,7 +134,7 @@ void cluster_destroy(struct cluster *cluster) {
     buffer_free(&cluster->seeds);
     binding_close(&cluster->binding);
     data_dir_close(cluster->dir);
-    SSL_CTX_free(cluster->greeter.tls);
+    SSL_CTX_free(cluster->handshaker.tls);
     ring_drop(cluster->ring);
     free(cluster->status);
     pthread_mutex_destroy(&cluster->view_lock);
@@ -143,12 +144,12 @@ void cluster_destroy(struct cluster *cluster) {
 
 void cluster_report_ready(void *cluster) {
     struct cluster *told = cluster;
-    if (!atomic_exchange(&told->report_waiting, true)) mailbox_post(&told->mailbox, NULL);
+    if (!atomic_exchange(&told->report_waiting, true)) control_queue_post(&told->queue, NULL);
 }
 
 void cluster_leave(struct cluster *cluster) {
     cluster->leave_wanted = true;
-    mailbox_post(&cluster->mailbox, NULL);
+    control_queue_post(&cluster->queue, NULL);
 }
 
 struct cluster_status *cluster_read_status(struct cluster *cluster) {
@@ -167,10 +168,10 @@ struct ring *cluster_read_ring(struct cluster *cluster) {
     return ring;
 }
 
-static void run_ask(struct letter *letter, bool delivered) {
-    struct ask *ask = CONTAINER_OF(letter, struct ask, letter);
+static void run_ask(struct control_task *task, bool delivered) {
+    struct ask *ask = CONTAINER_OF(task, struct ask, task);
     if (delivered)
-        surveys_begin(&ask->cluster->surveys, ask->cluster->status, &ask->request, ask->timeout_ms,
+        queries_begin(&ask->cluster->queries, ask->cluster->status, &ask->request, ask->timeout_ms,
                       ask->done, ask->context);
     else
         ask->done(ask->context, NULL, 0);
@@ -182,17 +183,17 @@ void cluster_ask_others(struct cluster *cluster, const void *request, size_t siz
                         uint32_t timeout_ms, cluster_replies_fn *done, void *context) {
     CHECK(size <= CLUSTER_REQUEST_BYTES);
     struct ask *ask = must_calloc(1, sizeof *ask);
-    *ask = (struct ask){.letter.run = run_ask,
+    *ask = (struct ask){.task.run = run_ask,
                         .cluster = cluster,
                         .timeout_ms = timeout_ms,
                         .done = done,
                         .context = context};
     buffer_append(&ask->request, request, size);
-    mailbox_post(&cluster->mailbox, &ask->letter);
+    control_queue_post(&cluster->queue, &ask->task);
 }
 
-static void run_answer(struct letter *letter, bool delivered) {
-    struct cluster_call *call = CONTAINER_OF(letter, struct cluster_call, letter);
+static void run_answer(struct control_task *task, bool delivered) {
+    struct cluster_call *call = CONTAINER_OF(task, struct cluster_call, task);
     if (delivered)
         port_answer(call->cluster->port, call->asker, buffer_data(&call->reply),
                     buffer_size(&call->reply));
@@ -202,7 +203,7 @@ static void run_answer(struct letter *letter, bool delivered) {
 
 void cluster_answer(struct cluster_call *call, const void *reply, size_t size) {
     CHECK(size <= CLUSTER_REPLY_BYTES);
-    call->letter.run = run_answer;
+    call->task.run = run_answer;
     buffer_append(&call->reply, reply, size);
-    mailbox_post(&call->cluster->mailbox, &call->letter);
+    control_queue_post(&call->cluster->queue, &call->task);
 }

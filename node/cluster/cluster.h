@@ -39,7 +39,7 @@ struct cluster_config {
  * Call it after forking and after dropping root. NULL is a failure. */
 struct cluster *cluster_create(const struct cluster_config *config, struct failure *failure);
 
-/* Makes the worker serve its worker's links. Call it for each worker, before worker_start. */
+/* Makes the worker serve its data links. Call it for each worker, before worker_start. */
 void cluster_attach(struct cluster *cluster, struct worker *worker);
 
 /* Starts the control thread, with every signal blocked. */

@@ -20,7 +20,8 @@ static void send_packet(void *context, const struct address *to, const void *dat
 
 static void send_message(void *context, const struct address *to, const void *data, size_t size) {
     const struct cluster *cluster = context;
-    (void)streams_send(cluster->streams, to, &(struct frame){FRAME_MESSAGE, 0, data, size});
+    (void)control_conns_send(cluster->control_conns, to,
+                             &(struct control_frame){FRAME_MESSAGE, 0, data, size});
 }
 
 static void save(void *context, const void *data, size_t size) {
@@ -72,21 +73,22 @@ static void on_question(void *context, struct asker asker, const void *data, siz
     cluster->config.asked(cluster->config.context, call, cluster->agent, data, size);
 }
 
-static void on_data_link(void *context, struct channel_socket socket, uint32_t number) {
+static void on_data_link(void *context, struct conn_socket socket, uint32_t number) {
     const struct cluster *cluster = context;
     data_links_adopt(cluster->workers[dataplane_for_link(cluster->dataplane, number)], socket);
 }
 
-static void on_answer(void *context, const struct address *from, const struct frame *frame) {
+static void on_answer(void *context, const struct address *from,
+                      const struct control_frame *frame) {
     struct cluster *cluster = context;
-    surveys_receive(&cluster->surveys, from, frame);
+    queries_receive(&cluster->queries, from, frame);
 }
 
-static void on_stream_lost(void *context, const struct address *to, enum stream_loss loss) {
+static void on_conn_lost(void *context, const struct address *to, enum control_conn_loss loss) {
     struct cluster *cluster = context;
-    surveys_lose(&cluster->surveys, to);
-    if (loss == STREAM_RESET) agent_stream_reset(cluster->agent, to, clock_now_ms());
-    if (loss == STREAM_REFUSED) agent_stream_refused(cluster->agent, to, clock_now_ms());
+    queries_lose(&cluster->queries, to);
+    if (loss == CONTROL_CONN_RESET) agent_stream_reset(cluster->agent, to, clock_now_ms());
+    if (loss == CONTROL_CONN_REFUSED) agent_stream_refused(cluster->agent, to, clock_now_ms());
 }
 
 static void on_mismatch(void *context, const struct address *peer, enum mismatch mismatch) {
@@ -102,7 +104,7 @@ static void on_mismatch(void *context, const struct address *peer, enum mismatch
 
 static void on_save_ended(void *context) {
     struct cluster *cluster = context;
-    mailbox_post(&cluster->mailbox, NULL);
+    control_queue_post(&cluster->queue, NULL);
 }
 
 /* --- From the locator --- */
@@ -120,7 +122,7 @@ static void start_listening(struct cluster *cluster) {
     cluster->packets =
         packets_open(&cluster->loop, &(struct packets_config){.fd = cluster->binding.udp_fd,
                                                               .keyring = cluster->config.keyring,
-                                                              .log = &cluster->greeter.log,
+                                                              .log = &cluster->handshaker.log,
                                                               .received = on_packet,
                                                               .context = cluster});
     port_listen(cluster->port, cluster->binding.tcp_fd);
@@ -175,7 +177,8 @@ static void on_located(void *context, const struct location *location) {
         cluster->advertised = own->advertised;
         log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s from now on",
                  address_format(&own->advertised).text);
-        streams_hang_up(cluster->streams); /* their own end may be an address that has gone */
+        control_conns_hang_up(
+            cluster->control_conns); /* their own end may be an address that has gone */
         agent_set_address(cluster->agent, &own->advertised, clock_now_ms());
     }
     if (must_move || location->seeds_are_new) take_seeds(cluster, location);
@@ -252,12 +255,12 @@ static uint64_t turn(struct cluster *cluster) {
 }
 
 static void shut_down(struct cluster *cluster) {
-    mailbox_close(&cluster->mailbox);
-    surveys_end_all(&cluster->surveys);
+    control_queue_close(&cluster->queue);
+    queries_end_all(&cluster->queries);
     locator_stop(cluster->locator);
     stop_listening(cluster);
     port_close(cluster->port);
-    streams_destroy(cluster->streams);
+    control_conns_destroy(cluster->control_conns);
     uv_close((uv_handle_t *)&cluster->before_wait, NULL);
     uv_close((uv_handle_t *)&cluster->alarm, NULL);
 }
@@ -283,13 +286,13 @@ void *control_run(void *argument) {
     uv_update_time(loop);
     cluster->saver = saver_create(cluster->dir, cluster->config.logger, on_save_ended, cluster);
     cluster->dir = NULL;
-    cluster->greeter.log.seen = on_mismatch;
-    cluster->greeter.log.context = cluster;
-    cluster->port = port_open(&cluster->greeter, -1,
+    cluster->handshaker.log.seen = on_mismatch;
+    cluster->handshaker.log.context = cluster;
+    cluster->port = port_open(&cluster->handshaker, -1,
                               &(struct port_host){on_message, on_question, on_data_link, cluster});
-    cluster->streams = streams_create(&cluster->greeter,
-                                      &(struct streams_host){on_answer, on_stream_lost, cluster});
-    cluster->surveys = (struct surveys){.loop = loop, .streams = cluster->streams};
+    cluster->control_conns = control_conns_create(
+        &cluster->handshaker, &(struct control_conns_host){on_answer, on_conn_lost, cluster});
+    cluster->queries = (struct queries){.loop = loop, .control_conns = cluster->control_conns};
     start_listening(cluster);
     locator_start(cluster->locator, loop,
                   &(struct locator_host){list_members, on_located, cluster});

@@ -20,8 +20,8 @@ struct cluster {
     struct data_links *workers[DATAPLANE_MAX_WORKERS];
     pthread_t thread;
 
-    /* Between threads. Whoever sets a flag then rings the mailbox. */
-    struct mailbox mailbox;
+    /* Between threads. Whoever sets a flag then rings the control_queue. */
+    struct control_queue queue;
     atomic_bool report_waiting, leave_wanted, stop_wanted;
     pthread_mutex_t view_lock; /* for the next two, which only the control thread changes */
     struct cluster_status *status;
@@ -36,20 +36,20 @@ struct cluster {
     struct address advertised;
     struct locator *locator;
     struct buffer seeds; /* an array of struct address */
-    struct greeter greeter;
+    struct handshaker handshaker;
     struct data_dir *dir; /* until the saver takes it over */
     struct saver *saver;
     struct packets *packets; /* NULL while the binding is closed */
     struct port *port;
-    struct streams *streams;
-    struct surveys surveys;
+    struct control_conns *control_conns;
+    struct queries queries;
     uint64_t due_ms, next_status_ms, next_memory_report_ms, end_ms, next_bind_log_ms;
     struct failure fatal; /* empty: none */
     bool warned_of_seeds, ended;
 };
 
 struct cluster_call {
-    struct letter letter;
+    struct control_task task;
     struct cluster *cluster;
     struct asker asker;
     struct buffer reply;
@@ -58,6 +58,6 @@ struct cluster_call {
 /* The agent's callbacks. */
 struct agent_host control_agent_host(struct cluster *cluster);
 
-/* The control thread's whole life, given the cluster. It closes the mailbox and every handle that
- * it opened. */
+/* The control thread's whole life, given the cluster. It closes the control_queue and every handle
+ * that it opened. */
 void *control_run(void *argument);

@@ -6,23 +6,23 @@
 #include <uv.h>
 
 /* Embed one in your own object. `run` is called once: on the control thread, or with `delivered`
- * false on whichever thread finds the mailbox closed. */
-struct letter {
-    void (*run)(struct letter *letter, bool delivered);
-    struct letter *next;
+ * false on whichever thread finds the control_queue closed. */
+struct control_task {
+    void (*run)(struct control_task *task, bool delivered);
+    struct control_task *next;
 };
 
-struct mailbox {
-    uv_async_t doorbell;
+struct control_queue {
+    uv_async_t wakeup;
     pthread_mutex_t lock;
-    struct letter *first, **end;
+    struct control_task *first, **end;
     bool closed;
 };
 
-void mailbox_open(struct mailbox *mailbox, uv_loop_t *loop);
+void control_queue_open(struct control_queue *queue, uv_loop_t *loop);
 
 /* The loop's thread. The struct stays usable for as long as its memory lasts. */
-void mailbox_close(struct mailbox *mailbox);
+void control_queue_close(struct control_queue *queue);
 
-/* Any thread. Makes the loop turn, and run `letter` unless it is NULL. */
-void mailbox_post(struct mailbox *mailbox, struct letter *letter);
+/* Any thread. Makes the loop turn, and run `task` unless it is NULL. */
+void control_queue_post(struct control_queue *queue, struct control_task *task);

@@ -10,75 +10,75 @@ enum {
     LARGEST_READ_BYTES = 256 << 10,
 };
 
-/* It is freed once the worker has let go of it and its channel is closed. */
-struct connection {
-    struct channel channel;
-    struct link *link;     /* NULL once the worker has let go */
-    struct outbox *outbox; /* the link's, while the channel is open */
+/* It is freed once the data plane has let go of it and its conn is closed. */
+struct data_conn {
+    struct conn conn;
+    struct link *link;     /* NULL once the data plane has let go */
+    struct outbox *outbox; /* the link's, while the conn is open */
     size_t read_bytes;     /* follows how much has been arriving at a time */
     struct data_links *links;
-    struct greeting *greeting; /* while it is being dialled */
-    LIST_ENTRY(connection) entry;
-    bool has_channel;
+    struct handshake *handshake; /* while it is being dialled */
+    LIST_ENTRY(data_conn) entry;
+    bool has_conn;
 };
 
 struct data_links {
     struct worker *worker;
-    struct greeter greeter;
-    LIST_HEAD(, connection) connections;
-    struct worker_call stop;
+    struct handshaker handshaker;
+    LIST_HEAD(, data_conn) connections;
+    struct worker_task stop;
     bool stopped;
 };
 
-struct arrival {
-    struct worker_call call;
-    struct channel_socket socket;
+struct accepted_link {
+    struct worker_task call;
+    struct conn_socket socket;
 };
 
-static void free_if_unused(struct connection *connection) {
-    if (connection->link || connection->has_channel) return;
+static void free_if_unused(struct data_conn *connection) {
+    if (connection->link || connection->has_conn) return;
     LIST_REMOVE(connection, entry);
     free(connection);
 }
 
-static void disconnect(struct connection *connection) {
-    if (connection->greeting) greeting_cancel(connection->greeting);
-    if (connection->has_channel) channel_close(&connection->channel);
-    connection->greeting = NULL;
+static void disconnect(struct data_conn *connection) {
+    if (connection->handshake) handshake_cancel(connection->handshake);
+    if (connection->has_conn) conn_close(&connection->conn);
+    connection->handshake = NULL;
     connection->outbox = NULL;
 }
 
 void cluster_hang_up(void *worker, void *connection) {
     (void)worker;
-    struct connection *unwanted = connection;
+    struct data_conn *unwanted = connection;
     unwanted->link = NULL;
     disconnect(unwanted);
     free_if_unused(unwanted);
 }
 
-static void lose(struct connection *connection) {
+static void lose(struct data_conn *connection) {
     struct link *link = connection->link;
     connection->outbox = NULL;
     link_closed(link, clock_now_ms());
     cluster_hang_up(NULL, connection);
 }
 
-/* A broken channel is noticed by its next read, where the worker may be told. */
+/* A broken conn is noticed by its next read, where the data plane may be told. */
 void cluster_send(void *worker, void *connection) {
     (void)worker;
-    struct connection *sender = connection;
-    if (LIKELY(sender->outbox)) (void)channel_send(&sender->channel, sender->outbox);
+    struct data_conn *sender = connection;
+    if (LIKELY(sender->outbox)) (void)conn_send(&sender->conn, sender->outbox);
 }
 
-static void on_readable(struct channel *channel) {
-    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+static void on_readable(struct conn *conn) {
+    struct data_conn *connection = CONTAINER_OF(conn, struct data_conn, conn);
     connection->links->worker->input_count++;
     struct buffer *inbox = link_inbox(connection->link);
     /* Stopping at the end of a large frame leaves nothing to move to the front of the inbox. */
     size_t wanted = MIN_OF(link_wants(connection->link), (size_t)LARGEST_READ_BYTES);
     size_t room = wanted >= SMALLEST_READ_BYTES ? wanted : connection->read_bytes;
     char *at = buffer_reserve(inbox, room);
-    ssize_t size = channel_read(channel, at, room);
+    ssize_t size = conn_read(conn, at, room);
     if (UNLIKELY(size <= 0)) {
         if (size < 0) lose(connection);
         return;
@@ -89,44 +89,44 @@ static void on_readable(struct channel *channel) {
     link_receive(connection->link, clock_now_ms());
 }
 
-static void on_writable(struct channel *channel) {
-    cluster_send(NULL, CONTAINER_OF(channel, struct connection, channel));
+static void on_writable(struct conn *conn) {
+    cluster_send(NULL, CONTAINER_OF(conn, struct data_conn, conn));
 }
 
-static void on_failed(struct channel *channel) {
-    lose(CONTAINER_OF(channel, struct connection, channel));
+static void on_failed(struct conn *conn) {
+    lose(CONTAINER_OF(conn, struct data_conn, conn));
 }
 
-static void on_closed(struct channel *channel) {
-    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
-    connection->has_channel = false;
+static void on_closed(struct conn *conn) {
+    struct data_conn *connection = CONTAINER_OF(conn, struct data_conn, conn);
+    connection->has_conn = false;
     free_if_unused(connection);
 }
 
-static struct connection *create(struct data_links *links) {
-    struct connection *connection = must_calloc(1, sizeof *connection);
-    *connection = (struct connection){.links = links, .read_bytes = SMALLEST_READ_BYTES};
+static struct data_conn *create(struct data_links *links) {
+    struct data_conn *connection = must_calloc(1, sizeof *connection);
+    *connection = (struct data_conn){.links = links, .read_bytes = SMALLEST_READ_BYTES};
     LIST_INSERT_HEAD(&links->connections, connection, entry);
     return connection;
 }
 
-static void plug_in(struct connection *connection, struct channel_socket socket) {
-    static const struct channel_handler handler = {NULL, on_readable, on_writable, on_failed,
-                                                   on_closed};
+static void plug_in(struct data_conn *connection, struct conn_socket socket) {
+    static const struct conn_handler handler = {NULL, on_readable, on_writable, on_failed,
+                                                on_closed};
     socket_limit_silence(socket.fd, SILENCE_MS);
-    channel_adopt(&connection->channel, connection->links->greeter.loop, &handler, socket);
-    connection->has_channel = true;
+    conn_adopt(&connection->conn, connection->links->handshaker.loop, &handler, socket);
+    connection->has_conn = true;
 }
 
-static void start_sending(struct connection *connection) {
+static void start_sending(struct data_conn *connection) {
     connection->outbox = link_outbox(connection->link);
     cluster_send(NULL, connection);
 }
 
-static void on_greeted(void *context, const struct greeting_result *result) {
-    struct connection *connection = context;
-    connection->greeting = NULL;
-    if (result->outcome != GREETING_DONE) {
+static void on_handshake(void *context, const struct handshake_result *result) {
+    struct data_conn *connection = context;
+    connection->handshake = NULL;
+    if (result->outcome != HANDSHAKE_DONE) {
         lose(connection);
         return;
     }
@@ -136,35 +136,35 @@ static void on_greeted(void *context, const struct greeting_result *result) {
 
 void *cluster_dial(void *worker, struct link *link, const struct address *to, uint32_t number) {
     struct data_links *links = ((struct worker *)worker)->peers;
-    struct connection *connection = create(links);
+    struct data_conn *connection = create(links);
     connection->link = link;
     if (!links->stopped)
-        connection->greeting =
-            greeting_dial(&links->greeter, to, (struct link_purpose){LINK_DATA, number}, CONNECT_MS,
-                          on_greeted, connection);
+        connection->handshake =
+            handshake_dial(&links->handshaker, to, (struct link_purpose){LINK_DATA, number},
+                           CONNECT_MS, on_handshake, connection);
     return connection;
 }
 
-static void on_arrival(struct worker_call *call, struct worker *worker) {
-    struct arrival *arrival = CONTAINER_OF(call, struct arrival, call);
-    struct connection *connection = create(worker->peers);
+static void on_arrival(struct worker_task *call, struct worker *worker) {
+    struct accepted_link *arrival = CONTAINER_OF(call, struct accepted_link, call);
+    struct data_conn *connection = create(worker->peers);
     plug_in(connection, arrival->socket);
     free(arrival);
     connection->link = dataplane_worker_accept(worker->data_worker, connection, clock_now_ms());
     start_sending(connection);
 }
 
-void data_links_adopt(struct data_links *links, struct channel_socket socket) {
-    struct arrival *arrival = must_calloc(1, sizeof *arrival);
-    *arrival = (struct arrival){.call.run = on_arrival, .socket = socket};
+void data_links_adopt(struct data_links *links, struct conn_socket socket) {
+    struct accepted_link *arrival = must_calloc(1, sizeof *arrival);
+    *arrival = (struct accepted_link){.call.run = on_arrival, .socket = socket};
     worker_post(links->worker, &arrival->call);
 }
 
-static void on_stop(struct worker_call *call, struct worker *worker) {
+static void on_stop(struct worker_task *call, struct worker *worker) {
     (void)worker;
     struct data_links *links = CONTAINER_OF(call, struct data_links, stop);
     links->stopped = true;
-    for (struct connection *at = LIST_FIRST(&links->connections); at; at = LIST_NEXT(at, entry))
+    for (struct data_conn *at = LIST_FIRST(&links->connections); at; at = LIST_NEXT(at, entry))
         disconnect(at);
 }
 
@@ -172,20 +172,20 @@ void data_links_stop(struct data_links *links) {
     worker_post(links->worker, &links->stop);
 }
 
-struct data_links *data_links_create(struct worker *worker, const struct greeter *like) {
+struct data_links *data_links_create(struct worker *worker, const struct handshaker *like) {
     struct data_links *links = must_calloc(1, sizeof *links);
     *links = (struct data_links){.worker = worker,
-                                 .greeter = {.loop = &worker->loop,
-                                             .keyring = like->keyring,
-                                             .tls = like->tls,
-                                             .log.logger = like->log.logger},
+                                 .handshaker = {.loop = &worker->loop,
+                                                .keyring = like->keyring,
+                                                .tls = like->tls,
+                                                .log.logger = like->log.logger},
                                  .stop.run = on_stop};
     worker->peers = links;
     return links;
 }
 
 void data_links_destroy(struct data_links *links) {
-    for (struct connection *at = LIST_FIRST(&links->connections), *next = NULL; at; at = next) {
+    for (struct data_conn *at = LIST_FIRST(&links->connections), *next = NULL; at; at = next) {
         next = LIST_NEXT(at, entry);
         free(at);
     }

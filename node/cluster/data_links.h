@@ -1,4 +1,4 @@
-/* The connections under one worker's worker. They implement cluster_dial, cluster_send and
+/* The connections under one worker's data links. They implement cluster_dial, cluster_send and
  * cluster_hang_up, and find their worker's state in its `peers`. */
 #pragma once
 
@@ -8,13 +8,13 @@
 struct data_links;
 
 /* Before the worker starts. `like` gives the keys and the logger. */
-struct data_links *data_links_create(struct worker *worker, const struct greeter *like);
+struct data_links *data_links_create(struct worker *worker, const struct handshaker *like);
 
-/* Any thread. Gives the worker a greeted connection that a peer dialled. */
-void data_links_adopt(struct data_links *links, struct channel_socket socket);
+/* Any thread. Gives the worker a identified connection that a peer dialled. */
+void data_links_adopt(struct data_links *links, struct conn_socket socket);
 
 /* Any thread, once, after the last data_links_adopt. Has the worker close every connection. The
- * worker is not told; to it they, and any that it dials later, are merely silent. */
+ * data plane is not told; to it they, and any that it dials later, are merely silent. */
 void data_links_stop(struct data_links *links);
 
 /* After the worker has stopped. */

@@ -1,8 +1,8 @@
 #include "node/cluster/queries.h"
 
-struct survey {
-    LIST_ENTRY(survey) entry;
-    struct surveys *surveys;
+struct query {
+    LIST_ENTRY(query) entry;
+    struct queries *queries;
     uv_timer_t deadline;
     cluster_replies_fn *done;
     void *context;
@@ -13,86 +13,86 @@ struct survey {
 };
 
 static void on_deadline_closed(uv_handle_t *deadline) {
-    struct survey *survey = CONTAINER_OF(deadline, struct survey, deadline);
-    for (size_t i = 0; i < survey->count; i++) buffer_free(&survey->replies[i].body);
-    free(survey->replies);
-    free(survey->awaited);
-    free(survey);
+    struct query *query = CONTAINER_OF(deadline, struct query, deadline);
+    for (size_t i = 0; i < query->count; i++) buffer_free(&query->replies[i].body);
+    free(query->replies);
+    free(query->awaited);
+    free(query);
 }
 
-static void end(struct survey *survey) {
-    LIST_REMOVE(survey, entry);
-    survey->surveys->count--;
-    uv_close((uv_handle_t *)&survey->deadline, on_deadline_closed);
-    survey->done(survey->context, survey->replies, survey->count);
+static void end(struct query *query) {
+    LIST_REMOVE(query, entry);
+    query->queries->count--;
+    uv_close((uv_handle_t *)&query->deadline, on_deadline_closed);
+    query->done(query->context, query->replies, query->count);
 }
 
 static void on_deadline(uv_timer_t *deadline) {
-    end(CONTAINER_OF(deadline, struct survey, deadline));
+    end(CONTAINER_OF(deadline, struct query, deadline));
 }
 
-static void ask(struct survey *survey, const struct node_status *node,
-                const struct buffer *request) {
-    size_t index = survey->count++;
-    survey->replies[index].node_id = node->node_id;
-    struct frame frame = {FRAME_QUESTION, survey->id, buffer_data(request), buffer_size(request)};
-    if (survey->surveys->count > SURVEYS_OPEN || !node->address.port ||
-        !streams_send(survey->surveys->streams, &node->address, &frame))
+static void ask(struct query *query, const struct node_status *node, const struct buffer *request) {
+    size_t index = query->count++;
+    query->replies[index].node_id = node->node_id;
+    struct control_frame frame = {FRAME_QUESTION, query->id, buffer_data(request),
+                                  buffer_size(request)};
+    if (query->queries->count > QUERIES_OPEN || !node->address.port ||
+        !control_conns_send(query->queries->control_conns, &node->address, &frame))
         return;
-    survey->awaited[index] = node->address;
-    survey->awaited_count++;
+    query->awaited[index] = node->address;
+    query->awaited_count++;
 }
 
-void surveys_begin(struct surveys *surveys, const struct cluster_status *status,
+void queries_begin(struct queries *queries, const struct cluster_status *status,
                    const struct buffer *request, uint32_t timeout_ms, cluster_replies_fn *done,
                    void *context) {
-    struct survey *survey = must_calloc(1, sizeof *survey);
-    *survey = (struct survey){
-        .surveys = surveys,
+    struct query *query = must_calloc(1, sizeof *query);
+    *query = (struct query){
+        .queries = queries,
         .done = done,
         .context = context,
-        .id = ++surveys->last_id,
-        .replies = must_calloc(status->node_count + 1, sizeof *survey->replies),
-        .awaited = must_calloc(status->node_count + 1, sizeof *survey->awaited),
+        .id = ++queries->last_id,
+        .replies = must_calloc(status->node_count + 1, sizeof *query->replies),
+        .awaited = must_calloc(status->node_count + 1, sizeof *query->awaited),
     };
-    LIST_INSERT_HEAD(&surveys->open, survey, entry);
-    surveys->count++;
-    uv_timer_init(surveys->loop, &survey->deadline);
-    uv_timer_start(&survey->deadline, on_deadline, timeout_ms, 0);
+    LIST_INSERT_HEAD(&queries->open, query, entry);
+    queries->count++;
+    uv_timer_init(queries->loop, &query->deadline);
+    uv_timer_start(&query->deadline, on_deadline, timeout_ms, 0);
     for (uint32_t i = 0; i < status->node_count; i++)
         if (!status->nodes[i].is_self && status->nodes[i].state != NODE_DOWN)
-            ask(survey, &status->nodes[i], request);
-    if (!survey->awaited_count) end(survey);
+            ask(query, &status->nodes[i], request);
+    if (!query->awaited_count) end(query);
 }
 
 /* Stops waiting for the node at `address`. `answer` is NULL if none will come. */
-static void settle(struct survey *survey, const struct address *address,
-                   const struct frame *answer) {
-    for (size_t i = 0; i < survey->count; i++) {
-        if (!address_equal(&survey->awaited[i], address)) continue;
-        survey->awaited[i] = (struct address){0};
-        survey->awaited_count--;
-        survey->replies[i].answered = answer != NULL;
-        if (answer) buffer_append(&survey->replies[i].body, answer->body, answer->size);
+static void stop_awaiting(struct query *query, const struct address *address,
+                          const struct control_frame *answer) {
+    for (size_t i = 0; i < query->count; i++) {
+        if (!address_equal(&query->awaited[i], address)) continue;
+        query->awaited[i] = (struct address){0};
+        query->awaited_count--;
+        query->replies[i].answered = answer != NULL;
+        if (answer) buffer_append(&query->replies[i].body, answer->body, answer->size);
         answer = NULL;
     }
-    if (!survey->awaited_count) end(survey);
+    if (!query->awaited_count) end(query);
 }
 
-void surveys_receive(struct surveys *surveys, const struct address *from,
-                     const struct frame *frame) {
-    struct survey *survey = LIST_FIRST(&surveys->open);
-    while (survey && survey->id != frame->id) survey = LIST_NEXT(survey, entry);
-    if (survey) settle(survey, from, frame->type == FRAME_ANSWER ? frame : NULL);
+void queries_receive(struct queries *queries, const struct address *from,
+                     const struct control_frame *frame) {
+    struct query *query = LIST_FIRST(&queries->open);
+    while (query && query->id != frame->id) query = LIST_NEXT(query, entry);
+    if (query) stop_awaiting(query, from, frame->type == FRAME_ANSWER ? frame : NULL);
 }
 
-void surveys_lose(struct surveys *surveys, const struct address *to) {
-    for (struct survey *survey = LIST_FIRST(&surveys->open), *next = NULL; survey; survey = next) {
-        next = LIST_NEXT(survey, entry);
-        settle(survey, to, NULL);
+void queries_lose(struct queries *queries, const struct address *to) {
+    for (struct query *query = LIST_FIRST(&queries->open), *next = NULL; query; query = next) {
+        next = LIST_NEXT(query, entry);
+        stop_awaiting(query, to, NULL);
     }
 }
 
-void surveys_end_all(struct surveys *surveys) {
-    while (!LIST_EMPTY(&surveys->open)) end(LIST_FIRST(&surveys->open));
+void queries_end_all(struct queries *queries) {
+    while (!LIST_EMPTY(&queries->open)) end(LIST_FIRST(&queries->open));
 }

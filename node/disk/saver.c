@@ -8,7 +8,7 @@
 
 enum { PATIENCE_S = 1 }; /* with a save under way, at the end */
 
-enum phase { PHASE_IDLE, PHASE_SAVING, PHASE_ENDED };
+enum save_phase { SAVE_IDLE, SAVE_RUNNING, SAVE_ENDED };
 
 struct saver {
     pthread_t thread;
@@ -28,7 +28,7 @@ struct saver {
 
     pthread_mutex_t lock; /* for the rest; never held across a call to the disk */
     pthread_cond_t changed;
-    enum phase phase;
+    enum save_phase phase;
     bool stopped;
     bool left_behind; /* so the thread frees all this */
 };
@@ -44,8 +44,8 @@ static void release(struct saver *saver) {
 static void *keep_saving(void *argument) {
     struct saver *saver = argument;
     pthread_mutex_lock(&saver->lock);
-    while (saver->phase == PHASE_SAVING || !saver->stopped) {
-        if (saver->phase != PHASE_SAVING) {
+    while (saver->phase == SAVE_RUNNING || !saver->stopped) {
+        if (saver->phase != SAVE_RUNNING) {
             pthread_cond_wait(&saver->changed, &saver->lock);
             continue;
         }
@@ -54,7 +54,7 @@ static void *keep_saving(void *argument) {
                                   buffer_size(&saver->state), &saver->failure);
         buffer_free(&saver->state);
         pthread_mutex_lock(&saver->lock);
-        saver->phase = PHASE_ENDED;
+        saver->phase = SAVE_ENDED;
         if (saver->stopped)
             pthread_cond_signal(&saver->changed);
         else
@@ -87,9 +87,9 @@ void saver_destroy(struct saver *saver) {
     pthread_mutex_lock(&saver->lock);
     saver->stopped = true;
     pthread_cond_signal(&saver->changed);
-    for (int error = 0; saver->phase == PHASE_SAVING && !error;)
+    for (int error = 0; saver->phase == SAVE_RUNNING && !error;)
         error = pthread_cond_clockwait(&saver->changed, &saver->lock, CLOCK_MONOTONIC, &until);
-    bool is_hung = saver->left_behind = saver->phase == PHASE_SAVING;
+    bool is_hung = saver->left_behind = saver->phase == SAVE_RUNNING;
     if (is_hung) {
         log_line(&saver->logger, LOG_LEVEL_WARNING, "not waiting for the disk to finish a save");
         pthread_detach(saver->thread);
@@ -102,9 +102,9 @@ void saver_destroy(struct saver *saver) {
 
 void saver_save(struct saver *saver, const void *state, size_t size) {
     pthread_mutex_lock(&saver->lock);
-    CHECK(saver->phase == PHASE_IDLE);
+    CHECK(saver->phase == SAVE_IDLE);
     buffer_append(&saver->state, state, size);
-    saver->phase = PHASE_SAVING;
+    saver->phase = SAVE_RUNNING;
     pthread_cond_signal(&saver->changed);
     pthread_mutex_unlock(&saver->lock);
 }
@@ -122,8 +122,8 @@ static void log_result(struct saver *saver) {
 
 bool saver_take_result(struct saver *saver, bool *ok) {
     pthread_mutex_lock(&saver->lock);
-    bool has_ended = saver->phase == PHASE_ENDED;
-    if (has_ended) saver->phase = PHASE_IDLE;
+    bool has_ended = saver->phase == SAVE_ENDED;
+    if (has_ended) saver->phase = SAVE_IDLE;
     pthread_mutex_unlock(&saver->lock);
     if (!has_ended) return false;
     log_result(saver);

@@ -14,13 +14,13 @@
 
 enum { FORMAT = 2 };
 
-struct header {
+struct state_file_header {
     char magic[8];
     uint32_t format, size;
 };
 
-static struct header header_for(size_t size) {
-    return (struct header){
+static struct state_file_header header_for(size_t size) {
+    return (struct state_file_header){
         {'w', 'a', 'r', 'm', 'r', 'i', 'n', 'g'}, htobe32(FORMAT), htobe32((uint32_t)size)};
 }
 
@@ -46,7 +46,7 @@ static bool starts_with(int fd, const struct buffer *contents) {
 
 bool state_file_write(int fd, const void *state, size_t size, bool is_durable) {
     if (fd < 0) return false;
-    struct header header = header_for(size);
+    struct state_file_header header = header_for(size);
     struct buffer contents = {0};
     buffer_append(&contents, &header, sizeof header);
     buffer_append(&contents, state, size);
@@ -58,7 +58,7 @@ bool state_file_write(int fd, const void *state, size_t size, bool is_durable) {
 }
 
 const char *state_file_unpack(const void *contents, size_t size, struct buffer *state) {
-    struct header header = {0};
+    struct state_file_header header = {0};
     if (!size) return "it is empty: " START_AFRESH;
     if (size >= sizeof header) memcpy(&header, contents, sizeof header);
     if (memcmp(header.magic, header_for(0).magic, sizeof header.magic) != 0) {

@@ -1,6 +1,6 @@
 #include "node/http/events.h"
 
-#include "node/stats/json.h"
+#include "node/admin/json.h"
 #include "node/system/clock.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 #include "node/http/metrics.h"
 
+#include "node/admin/report.h"
 #include "node/stats/cluster_stats.h"
-#include "node/stats/report.h"
 
 #include <inttypes.h>
 

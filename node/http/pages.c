@@ -1,25 +1,25 @@
 #include "node/http/pages.h"
 
+#include "node/admin/report.h"
 #include "node/http/metrics.h"
 #include "node/stats/cluster_stats.h"
-#include "node/stats/report.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
 
 /* The status page is made at most this often, so that HTTP requests, which need no key, cannot
- * flood the peers with surveys. */
+ * flood the peers with queries. */
 enum { STATUS_PAGE_MS = 250 };
 
 struct pages {
     struct server *server;
     struct events *events;
 
-    pthread_mutex_t lock; /* held while the rest is used, and across a survey */
+    pthread_mutex_t lock; /* held while the rest is used, and while the nodes are asked */
     struct buffer status_page;
     uint64_t page_expires_ms;
-    struct cluster_snapshot *surveyed;
-    sem_t survey_done;
+    struct cluster_snapshot *snapshot;
+    sem_t snapshot_ready;
 };
 
 struct pages *pages_create(struct server *server, struct events *events) {
@@ -27,13 +27,13 @@ struct pages *pages_create(struct server *server, struct events *events) {
     pages->server = server;
     pages->events = events;
     CHECK(pthread_mutex_init(&pages->lock, NULL) == 0);
-    CHECK(sem_init(&pages->survey_done, 0, 0) == 0);
+    CHECK(sem_init(&pages->snapshot_ready, 0, 0) == 0);
     return pages;
 }
 
 void pages_destroy(struct pages *pages) {
     pthread_mutex_destroy(&pages->lock);
-    sem_destroy(&pages->survey_done);
+    sem_destroy(&pages->snapshot_ready);
     buffer_free(&pages->status_page);
     free(pages);
 }
@@ -62,21 +62,21 @@ static bool put_metrics(void *context, struct buffer *body) {
     return true;
 }
 
-static void keep_survey(void *context, struct cluster_snapshot *snapshot) {
+static void keep_snapshot(void *context, struct cluster_snapshot *snapshot) {
     struct pages *pages = context;
-    pages->surveyed = snapshot;
-    sem_post(&pages->survey_done);
+    pages->snapshot = snapshot;
+    sem_post(&pages->snapshot_ready);
 }
 
 static void make_status_page(struct pages *pages) {
-    cluster_stats_gather(pages->server, REPORT_SURVEY_MS, keep_survey, pages);
-    while (sem_wait(&pages->survey_done) != 0) {
+    cluster_stats_gather(pages->server, REPORT_STATS_MS, keep_snapshot, pages);
+    while (sem_wait(&pages->snapshot_ready) != 0) {
     }
-    json_t *page = report_status(pages->surveyed);
-    json_object_set_new(page, "clock_ms", json_integer((json_int_t)pages->surveyed->gathered_ms));
-    json_object_set_new(page, "ring", report_ring(pages->surveyed));
+    json_t *page = report_status(pages->snapshot);
+    json_object_set_new(page, "clock_ms", json_integer((json_int_t)pages->snapshot->gathered_ms));
+    json_object_set_new(page, "ring", report_ring(pages->snapshot));
     json_object_set_new(page, "events", events_to_json(pages->events));
-    snapshot_destroy(pages->surveyed);
+    snapshot_destroy(pages->snapshot);
     buffer_clear(&pages->status_page);
     document_put(&pages->status_page, page);
     pages->page_expires_ms = clock_now_ms() + STATUS_PAGE_MS;

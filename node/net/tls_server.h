@@ -31,5 +31,5 @@ void tls_server_destroy(struct tls_server *server); /* NULL is allowed */
  * the old ones stay in use. */
 bool tls_server_reload(struct tls_server *server, struct failure *failure);
 
-/* For channel_open. Never NULL. */
+/* For conn_open. Never NULL. */
 SSL *tls_server_accept(struct tls_server *server, enum tls_verify verify);

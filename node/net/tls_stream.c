@@ -70,7 +70,7 @@ static long control_socket(BIO *bio, int command, long number, void *pointer) {
 }
 
 static void make_socket_method(void) {
-    socket_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "channel");
+    socket_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "conn");
     CHECK(socket_method && BIO_meth_set_write_ex(socket_method, write_records) &&
           BIO_meth_set_read_ex(socket_method, read_records) &&
           BIO_meth_set_ctrl(socket_method, control_socket));

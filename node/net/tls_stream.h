@@ -1,4 +1,4 @@
-/* TLS over one non-blocking socket: the part of a channel that talks to OpenSSL.
+/* TLS over one non-blocking socket: the part of a conn that talks to OpenSSL.
  *
  * OpenSSL never sees the socket. Its writes always succeed, because what the kernel will not take
  * is kept here, and its reads stop as soon as the kernel is known to have no more. */
@@ -37,7 +37,7 @@ void tls_stream_destroy(struct tls_stream *stream);
 /* Goes on with the handshake, and returns whether it is done. If not, see `ended`. */
 bool tls_stream_shake(struct tls_stream *stream);
 
-/* As channel_read. */
+/* As conn_read. */
 ssize_t tls_stream_read(struct tls_stream *stream, void *to, size_t room);
 
 /* Whether a read would give something even if the socket is not readable. */

@@ -44,7 +44,7 @@ void options_print_help(FILE *out) {
                 "Usage: warmring [OPTION]...     run a node\n"
                 "       warmring COMMAND --help  see how to operate a cluster\n\nCommands:\n",
                 out);
-    commands_print_summary(out);
+    subcommands_print_summary(out);
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         if (row->type == OPTION_HEADING)
             (void)fprintf(out, "\n%s:\n", row->help);

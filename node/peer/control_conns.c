@@ -15,145 +15,148 @@ enum {
     QUICK_REDIALS = 3,
 };
 
-struct stream {
-    LIST_ENTRY(stream) entry;
-    struct streams *streams;
+struct control_conn {
+    LIST_ENTRY(control_conn) entry;
+    struct control_conns *conns;
     struct address to;
-    uv_timer_t timer;          /* the next dial, or else the next look at whether it is idle */
-    struct frame_link *link;   /* NULL while there is nothing to say */
-    struct greeting *greeting; /* while it is being dialled */
+    uv_timer_t timer;            /* the next dial, or else the next look at whether it is idle */
+    struct frame_link *link;     /* NULL while there is nothing to say */
+    struct handshake *handshake; /* while it is being dialled */
     uint64_t used_ms, next_dial_ms, next_quick_ms;
     uint32_t quick_redials;
 };
 
-struct streams {
-    struct greeter *greeter;
-    struct streams_host host;
-    LIST_HEAD(, stream) buckets[BUCKETS];
+struct control_conns {
+    struct handshaker *handshaker;
+    struct control_conns_host host;
+    LIST_HEAD(, control_conn) buckets[BUCKETS];
 };
 
-static void dial(struct stream *stream);
-static void begin(struct stream *stream);
+static void dial(struct control_conn *conn);
+static void begin(struct control_conn *conn);
 
-static uint64_t now_of(const struct stream *stream) {
-    return uv_now(stream->timer.loop);
+static uint64_t now_of(const struct control_conn *conn) {
+    return uv_now(conn->timer.loop);
 }
 
 static void on_timer_closed(uv_handle_t *timer) {
-    free(CONTAINER_OF(timer, struct stream, timer));
+    free(CONTAINER_OF(timer, struct control_conn, timer));
 }
 
-static void forget(struct stream *stream) {
-    if (stream->greeting) greeting_cancel(stream->greeting);
-    if (stream->link) frame_link_close(stream->link);
-    LIST_REMOVE(stream, entry);
-    uv_close((uv_handle_t *)&stream->timer, on_timer_closed);
+static void forget(struct control_conn *conn) {
+    if (conn->handshake) handshake_cancel(conn->handshake);
+    if (conn->link) frame_link_close(conn->link);
+    LIST_REMOVE(conn, entry);
+    uv_close((uv_handle_t *)&conn->timer, on_timer_closed);
 }
 
 static void on_idle_check(uv_timer_t *timer) {
-    struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
-    if (now_of(stream) - stream->used_ms >= IDLE_MS) forget(stream);
+    struct control_conn *conn = CONTAINER_OF(timer, struct control_conn, timer);
+    if (now_of(conn) - conn->used_ms >= IDLE_MS) forget(conn);
 }
 
-static void report_loss(const struct stream *stream, enum stream_loss loss) {
-    const struct streams_host *host = &stream->streams->host;
-    host->lost(host->context, &stream->to, loss);
+static void report_loss(const struct control_conn *conn, enum control_conn_loss loss) {
+    const struct control_conns_host *host = &conn->conns->host;
+    host->lost(host->context, &conn->to, loss);
 }
 
-static void on_received(void *context, const struct frame *frame) {
-    const struct stream *stream = context;
-    const struct streams_host *host = &stream->streams->host;
-    host->received(host->context, &stream->to, frame);
+static void on_received(void *context, const struct control_frame *frame) {
+    const struct control_conn *conn = context;
+    const struct control_conns_host *host = &conn->conns->host;
+    host->received(host->context, &conn->to, frame);
 }
 
 static void on_ended(void *context, int error) {
-    struct stream *stream = context;
-    stream->link = NULL;
+    struct control_conn *conn = context;
+    conn->link = NULL;
     bool reset = socket_was_cut(error);
-    report_loss(stream, reset ? STREAM_RESET : STREAM_FAILED);
+    report_loss(conn, reset ? CONTROL_CONN_RESET : CONTROL_CONN_FAILED);
     if (!reset) return;
     /* The first redial is at once; a peer that keeps hanging up must not spin the loop. */
-    if (now_of(stream) >= stream->next_quick_ms) {
-        stream->next_quick_ms = now_of(stream) + REDIAL_GAP_MS;
-        stream->next_dial_ms = 0;
-        stream->quick_redials = QUICK_REDIALS;
+    if (now_of(conn) >= conn->next_quick_ms) {
+        conn->next_quick_ms = now_of(conn) + REDIAL_GAP_MS;
+        conn->next_dial_ms = 0;
+        conn->quick_redials = QUICK_REDIALS;
     }
-    if (!stream->greeting) begin(stream);
+    if (!conn->handshake) begin(conn);
 }
 
-static void on_greeted(void *context, const struct greeting_result *result) {
-    struct stream *stream = context;
-    stream->greeting = NULL;
-    if (result->outcome == GREETING_CUT && stream->quick_redials) {
-        stream->quick_redials--;
-        dial(stream);
+static void on_handshake(void *context, const struct handshake_result *result) {
+    struct control_conn *conn = context;
+    conn->handshake = NULL;
+    if (result->outcome == HANDSHAKE_CUT && conn->quick_redials) {
+        conn->quick_redials--;
+        dial(conn);
         return;
     }
-    stream->quick_redials = 0;
-    if (result->outcome == GREETING_DONE) {
+    conn->quick_redials = 0;
+    if (result->outcome == HANDSHAKE_DONE) {
         socket_limit_silence(result->socket.fd, SILENCE_MS);
-        frame_link_connect(stream->link, stream->timer.loop, result->socket);
+        frame_link_connect(conn->link, conn->timer.loop, result->socket);
         return;
     }
-    frame_link_close(stream->link);
-    stream->link = NULL;
-    report_loss(stream, result->outcome == GREETING_REFUSED ? STREAM_REFUSED : STREAM_FAILED);
+    frame_link_close(conn->link);
+    conn->link = NULL;
+    report_loss(conn,
+                result->outcome == HANDSHAKE_REFUSED ? CONTROL_CONN_REFUSED : CONTROL_CONN_FAILED);
 }
 
-static void dial(struct stream *stream) {
-    stream->next_dial_ms = now_of(stream) + REDIAL_GAP_MS;
-    stream->greeting =
-        greeting_dial(stream->streams->greeter, &stream->to,
-                      (struct link_purpose){.kind = LINK_CONTROL}, CONNECT_MS, on_greeted, stream);
-    uv_timer_start(&stream->timer, on_idle_check, IDLE_MS / 4, IDLE_MS / 4);
+static void dial(struct control_conn *conn) {
+    conn->next_dial_ms = now_of(conn) + REDIAL_GAP_MS;
+    conn->handshake =
+        handshake_dial(conn->conns->handshaker, &conn->to,
+                       (struct link_purpose){.kind = LINK_CONTROL}, CONNECT_MS, on_handshake, conn);
+    uv_timer_start(&conn->timer, on_idle_check, IDLE_MS / 4, IDLE_MS / 4);
 }
 
 static void on_dial_due(uv_timer_t *timer) {
-    dial(CONTAINER_OF(timer, struct stream, timer));
+    dial(CONTAINER_OF(timer, struct control_conn, timer));
 }
 
-/* Gives a stream that is neither open nor being dialled a queue, and dials as soon as allowed. */
-static void begin(struct stream *stream) {
+/* Gives a conn that is neither open nor being dialled a queue, and dials as soon as allowed. */
+static void begin(struct control_conn *conn) {
     static const struct frame_handler handler = {on_received, on_ended};
-    if (!stream->link) stream->link = frame_link_create(&handler, stream);
-    if (now_of(stream) >= stream->next_dial_ms)
-        dial(stream);
+    if (!conn->link) conn->link = frame_link_create(&handler, conn);
+    if (now_of(conn) >= conn->next_dial_ms)
+        dial(conn);
     else
-        uv_timer_start(&stream->timer, on_dial_due, stream->next_dial_ms - now_of(stream), 0);
+        uv_timer_start(&conn->timer, on_dial_due, conn->next_dial_ms - now_of(conn), 0);
 }
 
-static struct stream *stream_to(struct streams *streams, const struct address *to) {
+static struct control_conn *conn_to(struct control_conns *conns, const struct address *to) {
     size_t bucket = hash_bytes(to->ip, sizeof to->ip, to->port) % BUCKETS;
-    struct stream *stream = LIST_FIRST(&streams->buckets[bucket]);
-    while (stream && !address_equal(&stream->to, to)) stream = LIST_NEXT(stream, entry);
-    if (stream) return stream;
-    stream = must_calloc(1, sizeof *stream);
-    *stream = (struct stream){.streams = streams, .to = *to};
-    uv_timer_init(streams->greeter->loop, &stream->timer);
-    LIST_INSERT_HEAD(&streams->buckets[bucket], stream, entry);
-    return stream;
+    struct control_conn *conn = LIST_FIRST(&conns->buckets[bucket]);
+    while (conn && !address_equal(&conn->to, to)) conn = LIST_NEXT(conn, entry);
+    if (conn) return conn;
+    conn = must_calloc(1, sizeof *conn);
+    *conn = (struct control_conn){.conns = conns, .to = *to};
+    uv_timer_init(conns->handshaker->loop, &conn->timer);
+    LIST_INSERT_HEAD(&conns->buckets[bucket], conn, entry);
+    return conn;
 }
 
-bool streams_send(struct streams *streams, const struct address *to, const struct frame *frame) {
-    struct stream *stream = stream_to(streams, to);
-    stream->used_ms = now_of(stream);
-    if (!stream->link) begin(stream);
-    return frame_link_send(stream->link, frame);
+bool control_conns_send(struct control_conns *conns, const struct address *to,
+                        const struct control_frame *frame) {
+    struct control_conn *conn = conn_to(conns, to);
+    conn->used_ms = now_of(conn);
+    if (!conn->link) begin(conn);
+    return frame_link_send(conn->link, frame);
 }
 
-struct streams *streams_create(struct greeter *greeter, const struct streams_host *host) {
-    struct streams *streams = must_calloc(1, sizeof *streams);
-    streams->greeter = greeter;
-    streams->host = *host;
-    return streams;
+struct control_conns *control_conns_create(struct handshaker *handshaker,
+                                           const struct control_conns_host *host) {
+    struct control_conns *conns = must_calloc(1, sizeof *conns);
+    conns->handshaker = handshaker;
+    conns->host = *host;
+    return conns;
 }
 
-void streams_hang_up(struct streams *streams) {
+void control_conns_hang_up(struct control_conns *conns) {
     for (size_t i = 0; i < BUCKETS; i++)
-        while (!LIST_EMPTY(&streams->buckets[i])) forget(LIST_FIRST(&streams->buckets[i]));
+        while (!LIST_EMPTY(&conns->buckets[i])) forget(LIST_FIRST(&conns->buckets[i]));
 }
 
-void streams_destroy(struct streams *streams) {
-    streams_hang_up(streams);
-    free(streams);
+void control_conns_destroy(struct control_conns *conns) {
+    control_conns_hang_up(conns);
+    free(conns);
 }

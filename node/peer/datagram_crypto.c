@@ -7,20 +7,20 @@ enum {
     TAG_BYTES = 16,
     NONCE_BYTES = 12,
     WINDOW_PACKETS = 64,
-    KEPT_PACKETS = 256, /* to send again after an introduction */
+    KEPT_PACKETS = 256, /* to send again after a challenge */
     KEPT_MS = 1000,
     REFUSAL_GAP_MS = 20,
 };
 
 /* The prefix, and the layout of a refusal, are the same in every version. */
-enum form { FORM_PLAIN, FORM_SEALED, FORM_INTRODUCTION, FORM_REFUSAL = 0xff };
+enum datagram_type { DATAGRAM_PLAIN, DATAGRAM_SEALED, DATAGRAM_CHALLENGE, DATAGRAM_REFUSAL = 0xff };
 
-struct prefix {
-    uint8_t magic, version, form;
+struct datagram_prefix {
+    uint8_t magic, version, type;
 };
 
 struct refusal {
-    struct prefix prefix;
+    struct datagram_prefix prefix;
     uint8_t has_key;
 };
 
@@ -28,16 +28,17 @@ struct session {
     uint8_t id[16];
 };
 
-/* Authenticated, and followed by the ciphertext and its tag. An introduction's plaintext is the
+/* Authenticated, and followed by the ciphertext and its tag. A challenge's plaintext is the
  * count of the packet that it answers. */
-struct header {
-    struct prefix prefix;
+struct sealed_header {
+    struct datagram_prefix prefix;
     struct key_label label;
     struct session from, to;
     uint8_t count[8];
 };
 
-_Static_assert(sizeof(struct header) + TAG_BYTES == ENVELOPE_BYTES, "the header has no padding");
+_Static_assert(sizeof(struct sealed_header) + TAG_BYTES == DATAGRAM_OVERHEAD_BYTES,
+               "the header has no padding");
 
 struct window {
     struct session session;
@@ -55,48 +56,49 @@ struct kept_packet {
     struct buffer payload;
 };
 
-struct envelopes {
+struct datagram_crypto {
     const struct keyring *keyring;
     struct mismatch_log *log;
-    struct envelope_host host;
+    struct datagram_host host;
     struct session session;
     uint64_t count, next_refusal_ms;
     size_t window_count, route_count;
-    struct window windows[ENVELOPE_PEERS];
-    struct route routes[ENVELOPE_PEERS];
+    struct window windows[DATAGRAM_SESSIONS];
+    struct route routes[DATAGRAM_SESSIONS];
     struct kept_packet kept[KEPT_PACKETS]; /* by count */
 };
 
-static struct prefix prefix_of(enum form form) {
-    return (struct prefix){PEER_MAGIC, PEER_WIRE_VERSION, (uint8_t)form};
+static struct datagram_prefix prefix_of(enum datagram_type type) {
+    return (struct datagram_prefix){PEER_MAGIC, PEER_WIRE_VERSION, (uint8_t)type};
 }
 
 static bool same_session(const struct session *a, const struct session *b) {
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-static void begin_session(struct envelopes *envelopes) {
-    CHECK(RAND_bytes(envelopes->session.id, sizeof envelopes->session.id) == 1);
-    envelopes->window_count = 0;
+static void begin_session(struct datagram_crypto *crypto) {
+    CHECK(RAND_bytes(crypto->session.id, sizeof crypto->session.id) == 1);
+    crypto->window_count = 0;
 }
 
-struct envelopes *envelopes_create(const struct keyring *keyring, struct mismatch_log *log,
-                                   const struct envelope_host *host) {
-    struct envelopes *envelopes = must_calloc(1, sizeof *envelopes);
-    envelopes->keyring = keyring;
-    envelopes->log = log;
-    envelopes->host = *host;
-    if (keyring->count) begin_session(envelopes);
-    return envelopes;
+struct datagram_crypto *datagram_crypto_create(const struct keyring *keyring,
+                                               struct mismatch_log *log,
+                                               const struct datagram_host *host) {
+    struct datagram_crypto *crypto = must_calloc(1, sizeof *crypto);
+    crypto->keyring = keyring;
+    crypto->log = log;
+    crypto->host = *host;
+    if (keyring->count) begin_session(crypto);
+    return crypto;
 }
 
-void envelopes_destroy(struct envelopes *envelopes) {
-    for (size_t i = 0; i < KEPT_PACKETS; i++) buffer_free(&envelopes->kept[i].payload);
-    free(envelopes);
+void datagram_crypto_destroy(struct datagram_crypto *crypto) {
+    for (size_t i = 0; i < KEPT_PACKETS; i++) buffer_free(&crypto->kept[i].payload);
+    free(crypto);
 }
 
 /* Seals, writing `tag`, or opens, checking it. Returns whether that worked. */
-static bool run_cipher(const struct cluster_key *key, const struct header *header, bool seal,
+static bool run_cipher(const struct cluster_key *key, const struct sealed_header *header, bool seal,
                        const uint8_t *in, size_t size, uint8_t *out, uint8_t *tag) {
     uint8_t session_key[KEY_BYTES];
     key_derive(key->gossip, KEY_BYTES, &header->from, sizeof header->from, session_key, KEY_BYTES);
@@ -122,62 +124,62 @@ static uint64_t read_count(const uint8_t *bytes) {
 }
 
 /* Sends under every key, with one count, so that a receiver with both delivers it once. */
-static void send_sealed(struct envelopes *envelopes, enum form form, const struct route *route,
-                        const void *payload, size_t size) {
-    struct header header = {
-        .prefix = prefix_of(form), .from = envelopes->session, .to = route->session};
-    uint64_t count = htobe64(++envelopes->count);
+static void send_sealed(struct datagram_crypto *crypto, enum datagram_type type,
+                        const struct route *route, const void *payload, size_t size) {
+    struct sealed_header header = {
+        .prefix = prefix_of(type), .from = crypto->session, .to = route->session};
+    uint64_t count = htobe64(++crypto->count);
     memcpy(header.count, &count, sizeof count);
-    for (size_t i = 0; i < envelopes->keyring->count; i++) {
-        uint8_t packet[AGENT_PACKET_BYTES + ENVELOPE_BYTES];
-        header.label = envelopes->keyring->keys[i].label;
+    for (size_t i = 0; i < crypto->keyring->count; i++) {
+        uint8_t packet[AGENT_PACKET_BYTES + DATAGRAM_OVERHEAD_BYTES];
+        header.label = crypto->keyring->keys[i].label;
         uint8_t *body = mempcpy(packet, &header, sizeof header);
-        CHECK(run_cipher(&envelopes->keyring->keys[i], &header, true, payload, size, body,
-                         body + size));
-        envelopes->host.transmit(envelopes->host.context, &route->address, packet,
-                                 size + ENVELOPE_BYTES);
+        CHECK(
+            run_cipher(&crypto->keyring->keys[i], &header, true, payload, size, body, body + size));
+        crypto->host.transmit(crypto->host.context, &route->address, packet,
+                              size + DATAGRAM_OVERHEAD_BYTES);
     }
 }
 
-/* A new route has a session that nobody has. Forgetting routes only costs introductions. */
-static struct route *route_to(struct envelopes *envelopes, const struct address *address) {
-    for (size_t i = 0; i < envelopes->route_count; i++)
-        if (address_equal(&envelopes->routes[i].address, address)) return &envelopes->routes[i];
-    if (envelopes->route_count == ENVELOPE_PEERS) envelopes->route_count = 0;
-    struct route *route = &envelopes->routes[envelopes->route_count++];
+/* A new route has a session that nobody has. Forgetting routes only costs challenges. */
+static struct route *route_to(struct datagram_crypto *crypto, const struct address *address) {
+    for (size_t i = 0; i < crypto->route_count; i++)
+        if (address_equal(&crypto->routes[i].address, address)) return &crypto->routes[i];
+    if (crypto->route_count == DATAGRAM_SESSIONS) crypto->route_count = 0;
+    struct route *route = &crypto->routes[crypto->route_count++];
     *route = (struct route){.address = *address};
     return route;
 }
 
-void envelopes_send(struct envelopes *envelopes, const struct address *to, const void *data,
-                    size_t size, uint64_t now_ms) {
+void datagram_send(struct datagram_crypto *crypto, const struct address *to, const void *data,
+                   size_t size, uint64_t now_ms) {
     CHECK(size <= AGENT_PACKET_BYTES);
-    if (!envelopes->keyring->count) {
-        uint8_t packet[sizeof(struct prefix) + AGENT_PACKET_BYTES];
-        struct prefix prefix = prefix_of(FORM_PLAIN);
+    if (!crypto->keyring->count) {
+        uint8_t packet[sizeof(struct datagram_prefix) + AGENT_PACKET_BYTES];
+        struct datagram_prefix prefix = prefix_of(DATAGRAM_PLAIN);
         memcpy(mempcpy(packet, &prefix, sizeof prefix), data, size);
-        envelopes->host.transmit(envelopes->host.context, to, packet, sizeof prefix + size);
+        crypto->host.transmit(crypto->host.context, to, packet, sizeof prefix + size);
         return;
     }
-    send_sealed(envelopes, FORM_SEALED, route_to(envelopes, to), data, size);
-    struct kept_packet *kept = &envelopes->kept[envelopes->count % KEPT_PACKETS];
-    *kept = (struct kept_packet){envelopes->count, now_ms + KEPT_MS, *to, kept->payload};
+    send_sealed(crypto, DATAGRAM_SEALED, route_to(crypto, to), data, size);
+    struct kept_packet *kept = &crypto->kept[crypto->count % KEPT_PACKETS];
+    *kept = (struct kept_packet){crypto->count, now_ms + KEPT_MS, *to, kept->payload};
     buffer_clear(&kept->payload);
     buffer_append(&kept->payload, data, size);
 }
 
 /* Whether this is the first time that the packet has been seen. */
-static bool mark_seen(struct envelopes *envelopes, const struct header *header) {
-    struct window *window = envelopes->windows;
-    struct window *end = window + envelopes->window_count;
+static bool mark_seen(struct datagram_crypto *crypto, const struct sealed_header *header) {
+    struct window *window = crypto->windows;
+    struct window *end = window + crypto->window_count;
     while (window < end && !same_session(&window->session, &header->from)) window++;
     if (window == end) {
-        if (envelopes->window_count == ENVELOPE_PEERS) {
-            begin_session(envelopes);
+        if (crypto->window_count == DATAGRAM_SESSIONS) {
+            begin_session(crypto);
             return false;
         }
         *window = (struct window){.session = header->from};
-        envelopes->window_count++;
+        crypto->window_count++;
     }
     uint64_t count = read_count(header->count);
     if (count > window->highest) {
@@ -193,86 +195,87 @@ static bool mark_seen(struct envelopes *envelopes, const struct header *header) 
 
 /* It counts only from where a recent packet was sent, so one that a copy of the packet drew from
  * some other node is ignored. */
-static void take_introduction(struct envelopes *envelopes, const struct route *sender,
-                              uint64_t count, uint64_t now_ms) {
-    struct kept_packet *kept = &envelopes->kept[count % KEPT_PACKETS];
+static void take_challenge(struct datagram_crypto *crypto, const struct route *sender,
+                           uint64_t count, uint64_t now_ms) {
+    struct kept_packet *kept = &crypto->kept[count % KEPT_PACKETS];
     if (kept->count != count || now_ms >= kept->until_ms ||
         !address_equal(&kept->to, &sender->address))
         return;
     kept->until_ms = 0;
-    *route_to(envelopes, &sender->address) = *sender;
-    send_sealed(envelopes, FORM_SEALED, sender, buffer_data(&kept->payload),
+    *route_to(crypto, &sender->address) = *sender;
+    send_sealed(crypto, DATAGRAM_SEALED, sender, buffer_data(&kept->payload),
                 buffer_size(&kept->payload));
 }
 
-static void take_authentic(struct envelopes *envelopes, const struct address *from,
-                           const struct header *header, const uint8_t *payload, size_t size,
+static void take_authentic(struct datagram_crypto *crypto, const struct address *from,
+                           const struct sealed_header *header, const uint8_t *payload, size_t size,
                            uint64_t now_ms) {
     struct route sender = {*from, header->from};
-    bool for_us = same_session(&header->to, &envelopes->session);
-    if (header->prefix.form == FORM_INTRODUCTION) {
+    bool for_us = same_session(&header->to, &crypto->session);
+    if (header->prefix.type == DATAGRAM_CHALLENGE) {
         if (for_us && size == sizeof header->count)
-            take_introduction(envelopes, &sender, read_count(payload), now_ms);
+            take_challenge(crypto, &sender, read_count(payload), now_ms);
     } else if (!for_us) {
-        send_sealed(envelopes, FORM_INTRODUCTION, &sender, header->count, sizeof header->count);
-    } else if (mark_seen(envelopes, header)) {
-        *route_to(envelopes, from) = sender;
-        envelopes->host.deliver(envelopes->host.context, payload, size);
+        send_sealed(crypto, DATAGRAM_CHALLENGE, &sender, header->count, sizeof header->count);
+    } else if (mark_seen(crypto, header)) {
+        *route_to(crypto, from) = sender;
+        crypto->host.deliver(crypto->host.context, payload, size);
     }
 }
 
-static void refuse(struct envelopes *envelopes, const struct address *from, enum mismatch mismatch,
-                   uint64_t now_ms) {
-    mismatch_report(envelopes->log, from, MISMATCH_AT_PEER_PORT, mismatch, now_ms);
-    if (now_ms < envelopes->next_refusal_ms) return;
-    envelopes->next_refusal_ms = now_ms + REFUSAL_GAP_MS;
-    struct refusal refusal = {prefix_of(FORM_REFUSAL), envelopes->keyring->count > 0};
-    envelopes->host.transmit(envelopes->host.context, from, &refusal, sizeof refusal);
+static void refuse(struct datagram_crypto *crypto, const struct address *from,
+                   enum mismatch mismatch, uint64_t now_ms) {
+    mismatch_report(crypto->log, from, MISMATCH_AT_PEER_PORT, mismatch, now_ms);
+    if (now_ms < crypto->next_refusal_ms) return;
+    crypto->next_refusal_ms = now_ms + REFUSAL_GAP_MS;
+    struct refusal refusal = {prefix_of(DATAGRAM_REFUSAL), crypto->keyring->count > 0};
+    crypto->host.transmit(crypto->host.context, from, &refusal, sizeof refusal);
 }
 
-static void receive_sealed(struct envelopes *envelopes, const struct address *from,
+static void receive_sealed(struct datagram_crypto *crypto, const struct address *from,
                            const uint8_t *packet, size_t size, uint64_t now_ms) {
-    if (size < ENVELOPE_BYTES || size > ENVELOPE_BYTES + AGENT_PACKET_BYTES) return;
-    size -= ENVELOPE_BYTES;
-    struct header header;
+    if (size < DATAGRAM_OVERHEAD_BYTES || size > DATAGRAM_OVERHEAD_BYTES + AGENT_PACKET_BYTES)
+        return;
+    size -= DATAGRAM_OVERHEAD_BYTES;
+    struct sealed_header header;
     memcpy(&header, packet, sizeof header);
-    const struct cluster_key *key = keyring_find(envelopes->keyring, header.label.used);
+    const struct cluster_key *key = keyring_find(crypto->keyring, header.label.used);
     if (!key) {
-        if (!keyring_find(envelopes->keyring, header.label.other))
-            refuse(envelopes, from, MISMATCH_OTHER_KEY, now_ms);
+        if (!keyring_find(crypto->keyring, header.label.other))
+            refuse(crypto, from, MISMATCH_OTHER_KEY, now_ms);
         return;
     }
     uint8_t payload[AGENT_PACKET_BYTES];
     uint8_t tag[TAG_BYTES];
     memcpy(tag, packet + sizeof header + size, sizeof tag);
     if (run_cipher(key, &header, false, packet + sizeof header, size, payload, tag))
-        take_authentic(envelopes, from, &header, payload, size, now_ms);
+        take_authentic(crypto, from, &header, payload, size, now_ms);
 }
 
 /* Whether to talk at all is decided from the prefix and whether each end has a key. */
-static enum mismatch mismatch_with(const struct envelopes *envelopes, struct prefix prefix,
-                                   bool has_key) {
+static enum mismatch mismatch_with(const struct datagram_crypto *crypto,
+                                   struct datagram_prefix prefix, bool has_key) {
     if (prefix.version != PEER_WIRE_VERSION) return MISMATCH_VERSION;
     if (!has_key) return MISMATCH_THEY_LACK_KEY;
-    return envelopes->keyring->count ? MISMATCH_OTHER_KEY : MISMATCH_WE_LACK_KEY;
+    return crypto->keyring->count ? MISMATCH_OTHER_KEY : MISMATCH_WE_LACK_KEY;
 }
 
-void envelopes_receive(struct envelopes *envelopes, const struct address *from, const void *data,
-                       size_t size, uint64_t now_ms) {
+void datagram_receive(struct datagram_crypto *crypto, const struct address *from, const void *data,
+                      size_t size, uint64_t now_ms) {
     struct refusal start;
     if (size < sizeof start) return;
     memcpy(&start, data, sizeof start);
-    struct prefix prefix = start.prefix;
+    struct datagram_prefix prefix = start.prefix;
     if (prefix.magic != PEER_MAGIC) return;
-    bool sealed = prefix.form != FORM_PLAIN;
-    if (prefix.form == FORM_REFUSAL)
-        mismatch_report(envelopes->log, from, MISMATCH_AT_PEER_PORT,
-                        mismatch_with(envelopes, prefix, start.has_key), now_ms);
-    else if (prefix.version != PEER_WIRE_VERSION || sealed != (envelopes->keyring->count > 0))
-        refuse(envelopes, from, mismatch_with(envelopes, prefix, sealed), now_ms);
+    bool sealed = prefix.type != DATAGRAM_PLAIN;
+    if (prefix.type == DATAGRAM_REFUSAL)
+        mismatch_report(crypto->log, from, MISMATCH_AT_PEER_PORT,
+                        mismatch_with(crypto, prefix, start.has_key), now_ms);
+    else if (prefix.version != PEER_WIRE_VERSION || sealed != (crypto->keyring->count > 0))
+        refuse(crypto, from, mismatch_with(crypto, prefix, sealed), now_ms);
     else if (sealed)
-        receive_sealed(envelopes, from, data, size, now_ms);
+        receive_sealed(crypto, from, data, size, now_ms);
     else if (size <= sizeof prefix + AGENT_PACKET_BYTES)
-        envelopes->host.deliver(envelopes->host.context, (const char *)data + sizeof prefix,
-                                size - sizeof prefix);
+        crypto->host.deliver(crypto->host.context, (const char *)data + sizeof prefix,
+                             size - sizeof prefix);
 }

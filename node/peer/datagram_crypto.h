@@ -1,4 +1,5 @@
-/* The envelope around each gossip packet. It does no I/O, and one thread at a time may call it.
+/* The header and encryption of each gossip packet. It does no I/O, and one thread at a time may
+ * call it.
  *
  * With a cluster key, a packet is sealed with AES-256-GCM and is delivered at most once, only by
  * the process that it was meant for. That needs no wall clock:
@@ -7,7 +8,7 @@
  *   session, and are counted; the count is the nonce.
  * - A receiver keeps a sliding window of the counts seen from each session, as IPsec does.
  * - A packet names the receiver's session. If that is wrong, as on first contact or after a
- *   restart, the receiver keeps nothing and answers with an *introduction*. The sender then sends
+ *   restart, the receiver keeps nothing and answers with a *challenge*. The sender then sends
  *   the packet again with the right name: once, and only if it is under a second old.
  * - A receiver that must forget a window takes a new session first.
  *
@@ -21,29 +22,30 @@
 #include "ring/agent.h"
 
 enum {
-    ENVELOPE_BYTES = 67,                   /* the most that an envelope adds */
-    ENVELOPE_PEERS = 2 * RING_MAX_MEMBERS, /* sessions remembered */
+    DATAGRAM_OVERHEAD_BYTES = 67,             /* the most that is added to a packet */
+    DATAGRAM_SESSIONS = 2 * RING_MAX_MEMBERS, /* sessions remembered */
 };
 
-struct envelope_host {
+struct datagram_host {
     void (*transmit)(void *context, const struct address *to, const void *data, size_t size);
 
-    /* May call envelopes_send. */
+    /* May call datagram_send. */
     void (*deliver)(void *context, const void *data, size_t size);
     void *context;
 };
 
-struct envelopes;
+struct datagram_crypto;
 
 /* `keyring` and `log` must outlive the result. */
-struct envelopes *envelopes_create(const struct keyring *keyring, struct mismatch_log *log,
-                                   const struct envelope_host *host);
-void envelopes_destroy(struct envelopes *envelopes);
+struct datagram_crypto *datagram_crypto_create(const struct keyring *keyring,
+                                               struct mismatch_log *log,
+                                               const struct datagram_host *host);
+void datagram_crypto_destroy(struct datagram_crypto *crypto);
 
 /* At most AGENT_PACKET_BYTES. */
-void envelopes_send(struct envelopes *envelopes, const struct address *to, const void *data,
-                    size_t size, uint64_t now_ms);
+void datagram_send(struct datagram_crypto *crypto, const struct address *to, const void *data,
+                   size_t size, uint64_t now_ms);
 
 /* The datagram may hold anything. */
-void envelopes_receive(struct envelopes *envelopes, const struct address *from, const void *data,
-                       size_t size, uint64_t now_ms);
+void datagram_receive(struct datagram_crypto *crypto, const struct address *from, const void *data,
+                      size_t size, uint64_t now_ms);

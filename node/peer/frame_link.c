@@ -10,7 +10,7 @@ struct __attribute__((packed)) frame_header {
 };
 
 struct frame_link {
-    struct channel channel;
+    struct conn conn;
     const struct frame_handler *handler;
     void *context;
     struct buffer inbox; /* the start of a frame */
@@ -19,7 +19,7 @@ struct frame_link {
 };
 
 static void end(struct frame_link *link, int error) {
-    channel_close(&link->channel);
+    conn_close(&link->conn);
     link->handler->ended(link->context, error);
 }
 
@@ -27,10 +27,10 @@ static void end(struct frame_link *link, int error) {
 static size_t deliver(struct frame_link *link, const char *data, size_t size) {
     size_t used = 0;
     struct frame_header header;
-    while (link->channel.phase == CHANNEL_OPEN && size - used >= sizeof header) {
+    while (link->conn.phase == CONN_OPEN && size - used >= sizeof header) {
         memcpy(&header, data + used, sizeof header);
-        struct frame frame = {header.type, be32toh(header.id), data + used + sizeof header,
-                              be32toh(header.size)};
+        struct control_frame frame = {header.type, be32toh(header.id), data + used + sizeof header,
+                                      be32toh(header.size)};
         if (header.type > FRAME_DECLINED || frame.size > FRAME_BYTES) {
             end(link, EPROTO);
             break;
@@ -42,15 +42,15 @@ static size_t deliver(struct frame_link *link, const char *data, size_t size) {
     return used;
 }
 
-static void on_failed(struct channel *channel) {
-    end(CONTAINER_OF(channel, struct frame_link, channel), channel->error);
+static void on_failed(struct conn *conn) {
+    end(CONTAINER_OF(conn, struct frame_link, conn), conn->error);
 }
 
-static void on_readable(struct channel *channel) {
-    struct frame_link *link = CONTAINER_OF(channel, struct frame_link, channel);
+static void on_readable(struct conn *conn) {
+    struct frame_link *link = CONTAINER_OF(conn, struct frame_link, conn);
     char bytes[READ_BYTES];
-    ssize_t size = channel_read(channel, bytes, sizeof bytes);
-    if (size < 0) on_failed(channel);
+    ssize_t size = conn_read(conn, bytes, sizeof bytes);
+    if (size < 0) on_failed(conn);
     if (size <= 0) return;
     struct buffer *inbox = &link->inbox;
     buffer_append(inbox, bytes, (size_t)size);
@@ -58,15 +58,14 @@ static void on_readable(struct channel *channel) {
     if (!buffer_size(inbox) && inbox->capacity > KEPT_BYTES) buffer_free(inbox);
 }
 
-static void on_writable(struct channel *channel) {
-    struct frame_link *link = CONTAINER_OF(channel, struct frame_link, channel);
-    if (channel_send(channel, &link->outbox) == CHANNEL_SENT &&
-        link->outbox.bytes.capacity > KEPT_BYTES)
+static void on_writable(struct conn *conn) {
+    struct frame_link *link = CONTAINER_OF(conn, struct frame_link, conn);
+    if (conn_send(conn, &link->outbox) == CONN_SENT && link->outbox.bytes.capacity > KEPT_BYTES)
         buffer_free(&link->outbox.bytes);
 }
 
-static void on_closed(struct channel *channel) {
-    struct frame_link *link = CONTAINER_OF(channel, struct frame_link, channel);
+static void on_closed(struct conn *conn) {
+    struct frame_link *link = CONTAINER_OF(conn, struct frame_link, conn);
     buffer_free(&link->inbox);
     outbox_free(&link->outbox);
     free(link);
@@ -79,28 +78,28 @@ struct frame_link *frame_link_create(const struct frame_handler *handler, void *
     return link;
 }
 
-void frame_link_connect(struct frame_link *link, uv_loop_t *loop, struct channel_socket socket) {
-    static const struct channel_handler handler = {NULL, on_readable, on_writable, on_failed,
-                                                   on_closed};
+void frame_link_connect(struct frame_link *link, uv_loop_t *loop, struct conn_socket socket) {
+    static const struct conn_handler handler = {NULL, on_readable, on_writable, on_failed,
+                                                on_closed};
     link->connected = true;
-    channel_adopt(&link->channel, loop, &handler, socket);
-    on_writable(&link->channel);
+    conn_adopt(&link->conn, loop, &handler, socket);
+    on_writable(&link->conn);
 }
 
 void frame_link_close(struct frame_link *link) {
     if (link->connected)
-        channel_close(&link->channel);
+        conn_close(&link->conn);
     else
-        on_closed(&link->channel);
+        on_closed(&link->conn);
 }
 
-bool frame_link_send(struct frame_link *link, const struct frame *frame) {
+bool frame_link_send(struct frame_link *link, const struct control_frame *frame) {
     CHECK(frame->size <= FRAME_BYTES);
     if (outbox_size(&link->outbox) > FRAME_QUEUE_BYTES) return false;
     struct frame_header header = {(uint8_t)frame->type, htobe32(frame->id),
                                   htobe32((uint32_t)frame->size)};
     buffer_append(&link->outbox.bytes, &header, sizeof header);
     buffer_append(&link->outbox.bytes, frame->body, frame->size);
-    if (link->connected) on_writable(&link->channel);
+    if (link->connected) on_writable(&link->conn);
     return true;
 }

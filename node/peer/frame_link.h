@@ -1,4 +1,4 @@
-/* A control or admin link after its greeting: whole frames over a channel, with bounded queues.
+/* A control or admin link after its handshake: whole frames over a conn, with bounded queues.
  *
  * A frame is a type byte, a big-endian 32-bit id and size, and that many bytes. Only the loop's
  * thread may call. A callback may close the link. */
@@ -11,15 +11,15 @@ enum {
     FRAME_QUEUE_BYTES = 4 << 20, /* with more than this waiting, a frame is not taken */
 };
 
-enum frame_type {
+enum control_frame_type {
     FRAME_MESSAGE,  /* for the agent */
     FRAME_QUESTION, /* from the dialler */
     FRAME_ANSWER,   /* with the question's id */
     FRAME_DECLINED, /* likewise: too many questions are open */
 };
 
-struct frame {
-    enum frame_type type;
+struct control_frame {
+    enum control_frame_type type;
     uint32_t id;
     const void *body;
     size_t size;
@@ -27,9 +27,9 @@ struct frame {
 
 struct frame_handler {
     /* The body lasts only for the call. */
-    void (*received)(void *context, const struct frame *frame);
+    void (*received)(void *context, const struct control_frame *frame);
 
-    /* The link is gone. `error` is as in struct channel; a bad frame is EPROTO. */
+    /* The link is gone. `error` is as in struct conn; a bad frame is EPROTO. */
     void (*ended)(void *context, int error);
 };
 
@@ -37,10 +37,10 @@ struct frame_link;
 
 /* Frames may be sent at once, and wait for frame_link_connect. */
 struct frame_link *frame_link_create(const struct frame_handler *handler, void *context);
-void frame_link_connect(struct frame_link *link, uv_loop_t *loop, struct channel_socket socket);
+void frame_link_connect(struct frame_link *link, uv_loop_t *loop, struct conn_socket socket);
 
 /* No callback follows. */
 void frame_link_close(struct frame_link *link);
 
 /* False if the queue is full. It never calls back. */
-bool frame_link_send(struct frame_link *link, const struct frame *frame);
+bool frame_link_send(struct frame_link *link, const struct control_frame *frame);

@@ -15,8 +15,9 @@
 #include <sys/queue.h>
 
 enum {
-    GREETING_MS = 5000,
-    GREETING_MOST_STRANGERS = 256, /* accepted and not yet greeted; one more closes the oldest */
+    HANDSHAKE_MS = 5000,
+    HANDSHAKE_MOST_STRANGERS =
+        256, /* accepted and not yet identified; one more closes the oldest */
 };
 
 enum link_kind {
@@ -30,45 +31,45 @@ struct link_purpose {
     uint32_t number;
 };
 
-enum greeting_outcome {
-    GREETING_DONE,
-    GREETING_REFUSED,  /* the host is there and nothing listens */
-    GREETING_CUT,      /* the far end closed or reset the connection */
-    GREETING_MISMATCH, /* already logged */
-    GREETING_FAILED,   /* for any other reason, silence included */
+enum handshake_outcome {
+    HANDSHAKE_DONE,
+    HANDSHAKE_REFUSED,  /* the host is there and nothing listens */
+    HANDSHAKE_CUT,      /* the far end closed or reset the connection */
+    HANDSHAKE_MISMATCH, /* already logged */
+    HANDSHAKE_FAILED,   /* for any other reason, silence included */
 };
 
-struct greeting_result {
-    enum greeting_outcome outcome;
+struct handshake_result {
+    enum handshake_outcome outcome;
     const char *reason; /* unless done; for a mismatch, its mismatch_text */
 
     /* Once done. The socket is now the callee's. */
-    struct channel_socket socket;
+    struct conn_socket socket;
     struct link_purpose purpose;
 };
 
-/* Called once, from the loop, unless the greeting is cancelled. The greeting is then gone. */
-typedef void greeting_fn(void *context, const struct greeting_result *result);
+/* Called once, from the loop, unless the handshake is cancelled. The handshake is then gone. */
+typedef void handshake_fn(void *context, const struct handshake_result *result);
 
-struct greeting;
+struct handshake;
 
-/* What the greetings on one loop share. Set the first four fields, and zero the rest. */
-struct greeter {
+/* What the handshakes on one loop share. Set the first four fields, and zero the rest. */
+struct handshaker {
     uv_loop_t *loop;
     const struct keyring *keyring;
     SSL_CTX *tls; /* from link_tls_create; NULL without a key */
     struct mismatch_log log;
 
-    LIST_HEAD(, greeting) strangers; /* newest first */
+    LIST_HEAD(, handshake) strangers; /* newest first */
     size_t stranger_count;
 };
 
 /* If the connection itself takes over `connect_ms`, it fails. */
-struct greeting *greeting_dial(struct greeter *greeter, const struct address *to,
-                               struct link_purpose purpose, uint32_t connect_ms, greeting_fn *done,
-                               void *context);
-void greeting_cancel(struct greeting *greeting);
+struct handshake *handshake_dial(struct handshaker *handshaker, const struct address *to,
+                                 struct link_purpose purpose, uint32_t connect_ms,
+                                 handshake_fn *done, void *context);
+void handshake_cancel(struct handshake *handshake);
 
-/* Takes over `fd`. `done` is called only for GREETING_DONE. */
-void greeting_accept(struct greeter *greeter, int fd, greeting_fn *done, void *context);
-void greeter_drop_strangers(struct greeter *greeter);
+/* Takes over `fd`. `done` is called only for HANDSHAKE_DONE. */
+void handshake_accept(struct handshaker *handshaker, int fd, handshake_fn *done, void *context);
+void handshaker_drop_strangers(struct handshaker *handshaker);

@@ -10,9 +10,9 @@
 /* `keyring` has a key, and outlives the result. Release it with SSL_CTX_free. */
 SSL_CTX *link_tls_create(const struct keyring *keyring);
 
-/* For channel_dial, using one of the keyring's keys. */
+/* For conn_dial, using one of the keyring's keys. */
 SSL *link_tls_dial(SSL_CTX *context, size_t key_index);
 
-/* For channel_open. During the handshake, `*will_retry` is set if the far end tried a key that is
+/* For conn_open. During the handshake, `*will_retry` is set if the far end tried a key that is
  * not here, but also holds one that is. */
 SSL *link_tls_accept(SSL_CTX *context, bool *will_retry);

@@ -8,7 +8,7 @@ enum { PACKETS_PER_TURN = 64 };
 struct packets {
     uv_poll_t poll;
     struct packets_config config;
-    struct envelopes *envelopes;
+    struct datagram_crypto *crypto;
 
     /* The datagram being handled, and which of this host's addresses it came to. An answer must
      * come from the address that was asked. */
@@ -44,7 +44,7 @@ static void forget_interface(struct cmsghdr *local) {
 }
 
 static bool receive_one(struct packets *packets) {
-    char datagram[AGENT_PACKET_BYTES + ENVELOPE_BYTES + 1];
+    char datagram[AGENT_PACKET_BYTES + DATAGRAM_OVERHEAD_BYTES + 1];
     union socket_address remote = {0};
     struct msghdr message = {.msg_name = &remote,
                              .msg_namelen = sizeof remote,
@@ -58,7 +58,7 @@ static bool receive_one(struct packets *packets) {
     if (local) forget_interface(local);
     packets->local_size = message.msg_controllen;
     packets->sender = socket_address_to(&remote.any);
-    envelopes_receive(packets->envelopes, &packets->sender, datagram, (size_t)size, clock_now_ms());
+    datagram_receive(packets->crypto, &packets->sender, datagram, (size_t)size, clock_now_ms());
     packets->local_size = 0;
     return true;
 }
@@ -73,8 +73,8 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
 struct packets *packets_open(uv_loop_t *loop, const struct packets_config *config) {
     struct packets *packets = must_calloc(1, sizeof *packets);
     packets->config = *config;
-    packets->envelopes = envelopes_create(config->keyring, config->log,
-                                          &(struct envelope_host){transmit, deliver, packets});
+    packets->crypto = datagram_crypto_create(config->keyring, config->log,
+                                             &(struct datagram_host){transmit, deliver, packets});
     struct address bound = socket_local_address(config->fd);
     bool ipv4 = address_is_ipv4(&bound);
     if (address_is_wildcard(&bound))
@@ -87,7 +87,7 @@ struct packets *packets_open(uv_loop_t *loop, const struct packets_config *confi
 
 static void on_closed(uv_handle_t *poll) {
     struct packets *packets = CONTAINER_OF(poll, struct packets, poll);
-    envelopes_destroy(packets->envelopes);
+    datagram_crypto_destroy(packets->crypto);
     free(packets);
 }
 
@@ -97,5 +97,5 @@ void packets_close(struct packets *packets) {
 
 void packets_send(struct packets *packets, const struct address *to, const void *data,
                   size_t size) {
-    envelopes_send(packets->envelopes, to, data, size, clock_now_ms());
+    datagram_send(packets->crypto, to, data, size, clock_now_ms());
 }

@@ -1,4 +1,4 @@
-/* The UDP side of the peer port, on a libuv loop: gossip packets, in their envelopes. */
+/* The UDP side of the peer port, on a libuv loop: gossip packets, sealed if there is a key. */
 #pragma once
 
 #include "node/peer/datagram_crypto.h"

@@ -21,7 +21,7 @@ struct callers {
 };
 
 struct port {
-    struct greeter *greeter;
+    struct handshaker *handshaker;
     struct port_host host;
     struct listener *listener;
     struct callers peers, admins;
@@ -39,11 +39,11 @@ static void hang_up(struct caller *caller) {
     forget(caller);
 }
 
-static void reply(struct caller *caller, struct frame frame) {
+static void reply(struct caller *caller, struct control_frame frame) {
     if (!frame_link_send(caller->link, &frame)) hang_up(caller);
 }
 
-static void on_received(void *context, const struct frame *frame) {
+static void on_received(void *context, const struct control_frame *frame) {
     struct caller *caller = context;
     const struct port_host *host = &caller->port->host;
     TAILQ_REMOVE(&caller->group->list, caller, entry);
@@ -53,7 +53,7 @@ static void on_received(void *context, const struct frame *frame) {
     } else if (frame->type != FRAME_QUESTION || frame->size > PORT_QUESTION_BYTES) {
         hang_up(caller);
     } else if (caller->open_questions == PORT_OPEN_QUESTIONS) {
-        reply(caller, (struct frame){.type = FRAME_DECLINED, .id = frame->id});
+        reply(caller, (struct control_frame){.type = FRAME_DECLINED, .id = frame->id});
     } else {
         caller->open_questions++;
         host->question(host->context, (struct asker){caller->serial, frame->id}, frame->body,
@@ -66,7 +66,7 @@ static void on_ended(void *context, int error) {
     forget(context);
 }
 
-static void on_greeted(void *context, const struct greeting_result *result) {
+static void on_handshake(void *context, const struct handshake_result *result) {
     static const struct frame_handler handler = {on_received, on_ended};
     struct port *port = context;
     if (result->purpose.kind == LINK_DATA) {
@@ -83,24 +83,24 @@ static void on_greeted(void *context, const struct greeting_result *result) {
     TAILQ_INSERT_TAIL(&group->list, caller, entry);
     group->count++;
     socket_limit_silence(result->socket.fd, SILENCE_MS);
-    frame_link_connect(caller->link, port->greeter->loop, result->socket);
+    frame_link_connect(caller->link, port->handshaker->loop, result->socket);
 }
 
 static void on_accepted(void *context, int fd) {
     struct port *port = context;
-    greeting_accept(port->greeter, fd, on_greeted, port);
+    handshake_accept(port->handshaker, fd, on_handshake, port);
 }
 
 void port_listen(struct port *port, int fd) {
     if (port->listener) listener_close(port->listener);
     struct listener_config config = {
-        .fd = fd, .accepted = on_accepted, .context = port, .logger = port->greeter->log.logger};
-    port->listener = fd < 0 ? NULL : listener_open(port->greeter->loop, &config);
+        .fd = fd, .accepted = on_accepted, .context = port, .logger = port->handshaker->log.logger};
+    port->listener = fd < 0 ? NULL : listener_open(port->handshaker->loop, &config);
 }
 
-struct port *port_open(struct greeter *greeter, int fd, const struct port_host *host) {
+struct port *port_open(struct handshaker *handshaker, int fd, const struct port_host *host) {
     struct port *port = must_calloc(1, sizeof *port);
-    *port = (struct port){.greeter = greeter,
+    *port = (struct port){.handshaker = handshaker,
                           .host = *host,
                           .peers.most = PORT_CONTROL_LINKS,
                           .admins.most = PORT_ADMIN_LINKS};
@@ -119,7 +119,7 @@ static void hang_up_all(struct callers *group) {
 
 void port_close(struct port *port) {
     port_listen(port, -1);
-    greeter_drop_strangers(port->greeter);
+    handshaker_drop_strangers(port->handshaker);
     hang_up_all(&port->peers);
     hang_up_all(&port->admins);
     free(port);
@@ -136,5 +136,5 @@ void port_answer(struct port *port, struct asker asker, const void *data, size_t
     if (!caller) caller = find(&port->peers, asker.link_serial);
     if (!caller) return;
     caller->open_questions--;
-    reply(caller, (struct frame){FRAME_ANSWER, asker.question_id, data, size});
+    reply(caller, (struct control_frame){FRAME_ANSWER, asker.question_id, data, size});
 }

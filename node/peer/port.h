@@ -24,14 +24,14 @@ struct port_host {
     void (*question)(void *context, struct asker asker, const void *data, size_t size);
 
     /* The socket is now the callee's. */
-    void (*data_link)(void *context, struct channel_socket socket, uint32_t number);
+    void (*data_link)(void *context, struct conn_socket socket, uint32_t number);
     void *context;
 };
 
 struct port;
 
 /* `fd` is a listening socket, which stays the caller's, or -1. */
-struct port *port_open(struct greeter *greeter, int fd, const struct port_host *host);
+struct port *port_open(struct handshaker *handshaker, int fd, const struct port_host *host);
 
 /* Accepts from `fd` instead, or from nowhere if it is -1. Open links stay. */
 void port_listen(struct port *port, int fd);

@@ -70,7 +70,7 @@ static const char *read_argument(const struct input *input, struct flags *flags,
 }
 
 static inline const char *read_flag(struct parse *parse, struct flags *flags, struct word flag) {
-    struct form *form = parse->form;
+    struct reply_format *format = parse->format;
     char letter = flag.data[0];
     if (UNLIKELY((uint8_t)letter >> 6 != 1)) return "CLIENT_ERROR invalid flag\r\n";
     if (UNLIKELY(has(flags, letter))) return "CLIENT_ERROR duplicate flag\r\n";
@@ -78,12 +78,12 @@ static inline const char *read_flag(struct parse *parse, struct flags *flags, st
     switch (letter) {
     case 'O':
         if (flag.size > OPAQUE_MAX_BYTES) return "CLIENT_ERROR opaque token too long\r\n";
-        form->text = flag.data;
-        form->text_size = (uint16_t)flag.size;
+        format->text = flag.data;
+        format->text_size = (uint16_t)flag.size;
         break;
     case 't':
-        form->detail = (uint8_t)(option_if(flags, 'T', TTL_AFTER_TOUCH) |
-                                 option_if(flags, 'N', TTL_AFTER_VIVIFY));
+        format->detail = (uint8_t)(option_if(flags, 'T', TTL_AFTER_TOUCH) |
+                                   option_if(flags, 'N', TTL_AFTER_VIVIFY));
         break;
     case 'c':
     case 'f':
@@ -105,7 +105,7 @@ static inline const char *read_flag(struct parse *parse, struct flags *flags, st
         return read_argument(parse->input, flags, letter,
                              (struct word){flag.data + 1, flag.size - 1});
     }
-    form->echo |= (uint64_t)letter << flags->echo_shift;
+    format->echo |= (uint64_t)letter << flags->echo_shift;
     flags->echo_shift += 8;
     return NULL;
 }
@@ -119,7 +119,7 @@ static bool decode_key(struct parse *parse) {
     if (size <= 0) return false;
     memcpy(parse->line + (key->data - parse->line), decoded, (size_t)size);
     key->size = (uint8_t)size;
-    parse->form->traits |= FORM_BASE64;
+    parse->format->traits |= FORMAT_BASE64;
     return true;
 }
 
@@ -130,9 +130,9 @@ static inline const char *read_flags_of_line(struct parse *parse, struct flags *
         if (UNLIKELY(error)) return error;
     }
     if (has(flags, 'b') && !decode_key(parse)) return "CLIENT_ERROR error decoding key\r\n";
-    parse->form->kind = FORM_META;
-    parse->form->traits |=
-        (uint8_t)(option_if(flags, 'q', FORM_QUIET) | option_if(flags, 'v', FORM_VALUE));
+    parse->format->kind = FORMAT_META;
+    parse->format->traits |=
+        (uint8_t)(option_if(flags, 'q', FORMAT_QUIET) | option_if(flags, 'v', FORMAT_VALUE));
     parse->request->options = option_if(flags, 'E', REQUEST_NEW_TOKEN);
     parse->request->new_token = flags->new_token;
     return NULL;
@@ -140,7 +140,7 @@ static inline const char *read_flags_of_line(struct parse *parse, struct flags *
 
 /* `q` never hides an error. */
 static bool reply_error(struct parse *parse, const char *line) {
-    parse->form->traits = 0;
+    parse->format->traits = 0;
     return parse_reply(parse, line);
 }
 
@@ -211,7 +211,7 @@ static bool parse_set(struct parse *parse) {
         return reply_error(parse, error);
     }
     if (UNLIKELY(admission != STATUS_OK)) {
-        parse->form->traits = 0;
+        parse->format->traits = 0;
         parse_refuse_value(parse, admission, size + 2, true);
         return true;
     }
@@ -256,7 +256,7 @@ static bool parse_inspect(struct parse *parse) {
     if (word_is(take_word(&parse->rest), "b") && !decode_key(parse))
         return reply_error(parse, BAD_FORMAT);
     parse->request->op = OP_INSPECT;
-    parse->form->kind = FORM_META_INSPECT;
+    parse->format->kind = FORMAT_META_INSPECT;
     return true;
 }
 
@@ -297,10 +297,10 @@ static char *put_ttl(char *at, int32_t ttl_s) {
     return ttl_s < 0 ? PUT(at, "-1") : put_number(at, (uint32_t)ttl_s);
 }
 
-static int32_t ttl_to_show(const struct form *form, const struct request *request,
+static int32_t ttl_to_show(const struct reply_format *format, const struct request *request,
                            const struct result *result) {
-    if (result->marks & RESULT_CREATED) return form->detail ? result->ttl_s : -1;
-    bool touched_later = (request->options & REQUEST_TOUCH) && !(form->detail & TTL_AFTER_TOUCH);
+    if (result->marks & RESULT_CREATED) return format->detail ? result->ttl_s : -1;
+    bool touched_later = (request->options & REQUEST_TOUCH) && !(format->detail & TTL_AFTER_TOUCH);
     return touched_later ? result->prior_ttl_s : result->ttl_s;
 }
 
@@ -319,19 +319,19 @@ static uint64_t returned_flags(const struct request *request, bool ok) {
     }
 }
 
-static inline char *put_flags(char *at, const struct form *form, const struct request *request,
-                              const struct result *result) {
-    if (!form->echo) return at;
+static inline char *put_flags(char *at, const struct reply_format *format,
+                              const struct request *request, const struct result *result) {
+    if (!format->echo) return at;
     bool ok = result->status == STATUS_OK;
     uint64_t returned = returned_flags(request, ok) | flag_bit('k') | flag_bit('O');
-    for (uint64_t echo = form->echo; echo; echo >>= 8) {
+    for (uint64_t echo = format->echo; echo; echo >>= 8) {
         char letter = (char)(echo & 0x7f);
         if (!(returned & flag_bit(letter))) continue;
         *at++ = ' ';
         *at++ = letter;
         switch (letter) {
         case 'O':
-            at = mempcpy(at, form->text + 1, form->text_size - 1U);
+            at = mempcpy(at, format->text + 1, format->text_size - 1U);
             break;
         case 'c':
             at = put_number(at, result->token);
@@ -349,10 +349,10 @@ static inline char *put_flags(char *at, const struct form *form, const struct re
             at = put_number(at, ok ? result->value.size : request->value_size);
             break;
         case 't':
-            at = put_ttl(at, ttl_to_show(form, request, result));
+            at = put_ttl(at, ttl_to_show(format, request, result));
             break;
         default:
-            at = form->traits & FORM_BASE64
+            at = format->traits & FORMAT_BASE64
                      ? PUT(put_base64(at, request->key.data, request->key.size), " b")
                      : put_key(at, request);
         }
@@ -360,12 +360,12 @@ static inline char *put_flags(char *at, const struct form *form, const struct re
     return at;
 }
 
-static void print_hit(const struct form *form, const struct request *request,
+static void print_hit(const struct reply_format *format, const struct request *request,
                       const struct result *result, struct outbox *outbox) {
     bool has_value = request_wants_bytes(request, result->token);
     char *at = reserve_reply(outbox, has_value ? result->value : (struct value){0});
     at = has_value ? put_number(PUT(at, "VA "), result->value.size) : PUT(at, "HD");
-    at = put_flags(at, form, request, result);
+    at = put_flags(at, format, request, result);
     if (result->marks & RESULT_CLAIMED) at = PUT(at, " Z");
     if (result->marks & RESULT_STALE) at = PUT(at, " X");
     if (result->marks & RESULT_WON) at = PUT(at, " W");
@@ -374,11 +374,11 @@ static void print_hit(const struct form *form, const struct request *request,
     buffer_commit(&outbox->bytes, at);
 }
 
-static char *put_counter(char *at, const struct form *form, const struct request *request,
+static char *put_counter(char *at, const struct reply_format *format, const struct request *request,
                          const struct result *result) {
     char digits[24];
     size_t size = (size_t)(put_number(digits, result->number) - digits);
-    at = put_flags(put_number(PUT(at, "VA "), size), form, request, result);
+    at = put_flags(put_number(PUT(at, "VA "), size), format, request, result);
     return mempcpy(PUT(at, "\r\n"), digits, size);
 }
 
@@ -390,12 +390,12 @@ static const char *code_of(const struct request *request, enum status status) {
     return status == STATUS_MISS && !extends ? "NF" : "NS";
 }
 
-NOINLINE void meta_print(const struct form *form, const struct request *request,
+NOINLINE void meta_print(const struct reply_format *format, const struct request *request,
                          const struct result *result, struct outbox *outbox) {
     bool ok = result->status == STATUS_OK;
     bool is_get = request->op == OP_GET;
     if (is_get && ok) {
-        print_hit(form, request, result, outbox);
+        print_hit(format, request, result, outbox);
         return;
     }
     /* A get that fails for any reason is a miss. */
@@ -404,16 +404,16 @@ NOINLINE void meta_print(const struct form *form, const struct request *request,
         buffer_append(&outbox->bytes, line.data, line.size);
         return;
     }
-    if ((form->traits & FORM_QUIET) && (ok || is_get)) return;
+    if ((format->traits & FORMAT_QUIET) && (ok || is_get)) return;
     char *at = buffer_reserve(&outbox->bytes, HEADER_ROOM_BYTES);
-    if (ok && (form->traits & FORM_VALUE) && (request->op == OP_INCR || request->op == OP_DECR))
-        at = put_counter(at, form, request, result);
+    if (ok && (format->traits & FORMAT_VALUE) && (request->op == OP_INCR || request->op == OP_DECR))
+        at = put_counter(at, format, request, result);
     else
-        at = put_flags(mempcpy(at, code_of(request, result->status), 2), form, request, result);
+        at = put_flags(mempcpy(at, code_of(request, result->status), 2), format, request, result);
     buffer_commit(&outbox->bytes, PUT(at, "\r\n"));
 }
 
-NOINLINE void meta_print_inspect(const struct form *form, const struct request *request,
+NOINLINE void meta_print_inspect(const struct reply_format *format, const struct request *request,
                                  const struct result *result, struct buffer *out) {
     char *at = buffer_reserve(out, HEADER_ROOM_BYTES);
     if (result->status != STATUS_OK) {
@@ -421,8 +421,8 @@ NOINLINE void meta_print_inspect(const struct form *form, const struct request *
         return;
     }
     at = PUT(at, "ME ");
-    at = form->traits & FORM_BASE64 ? put_base64(at, request->key.data, request->key.size)
-                                    : put_key(at, request);
+    at = format->traits & FORMAT_BASE64 ? put_base64(at, request->key.data, request->key.size)
+                                        : put_key(at, request);
     at = put_ttl(PUT(at, " exp="), result->ttl_s);
     at = put_number(PUT(at, " la="), result->idle_s);
     at = put_number(PUT(at, " cas="), result->token);

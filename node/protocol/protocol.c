@@ -7,7 +7,7 @@ static void discard_refused_bytes(struct parser *parser, struct input *input) {
 }
 
 bool protocol_parse(struct parser *parser, struct input *input, struct request *request,
-                    struct form *form) {
+                    struct reply_format *format) {
     input->wanted_bytes = 0;
     if (UNLIKELY(parser->skip_bytes)) discard_refused_bytes(parser, input);
     if (input->at == input->end) return false;
@@ -15,44 +15,44 @@ bool protocol_parse(struct parser *parser, struct input *input, struct request *
     /* Whole, it would be cleared with a slow string instruction. */
     request->key = (struct key){0};
     memset(&request->value, 0, sizeof *request - sizeof request->key);
-    *form = (struct form){0};
+    *format = (struct reply_format){0};
     if (parser->keys_bytes) {
-        text_take_key(parser, input, request, form);
+        text_take_key(parser, input, request, format);
         return true;
     }
     if (UNLIKELY(parser->dialect == DIALECT_ANY))
         parser->dialect =
             (uint8_t)*input->at == BINARY_REQUEST_MAGIC ? DIALECT_BINARY : DIALECT_TEXT;
-    struct parse parse = {.parser = parser, .input = input, .request = request, .form = form};
+    struct parse parse = {.parser = parser, .input = input, .request = request, .format = format};
     return parser->dialect == DIALECT_BINARY ? binary_parse(&parse) : text_parse(&parse);
 }
 
-static void print_other(const struct form *form, const struct request *request,
+static void print_other(const struct reply_format *format, const struct request *request,
                         const struct result *result, struct outbox *outbox) {
-    if (form->kind == FORM_BINARY)
-        binary_print(form, request, result, outbox);
-    else if (form->kind == FORM_BINARY_FIXED)
-        binary_print_fixed(form, &outbox->bytes);
-    else if (form->kind == FORM_META_INSPECT)
-        meta_print_inspect(form, request, result, &outbox->bytes);
+    if (format->kind == FORMAT_BINARY)
+        binary_print(format, request, result, outbox);
+    else if (format->kind == FORMAT_BINARY_FIXED)
+        binary_print_fixed(format, &outbox->bytes);
+    else if (format->kind == FORMAT_META_INSPECT)
+        meta_print_inspect(format, request, result, &outbox->bytes);
     else
-        buffer_append(&outbox->bytes, form->text, form->text_size);
+        buffer_append(&outbox->bytes, format->text, format->text_size);
 }
 
-void protocol_print(const struct form *form, const struct request *request,
+void protocol_print(const struct reply_format *format, const struct request *request,
                     const struct result *result, struct outbox *outbox) {
-    if (LIKELY(form->kind == FORM_TEXT_GET))
-        text_print_get(form, request, result, outbox);
-    else if (form->kind == FORM_TEXT_STATUS)
-        text_print_status(form, request, result, &outbox->bytes);
-    else if (form->kind == FORM_META)
-        meta_print(form, request, result, outbox);
-    else if (!form->command)
-        print_other(form, request, result, outbox);
+    if (LIKELY(format->kind == FORMAT_TEXT_GET))
+        text_print_get(format, request, result, outbox);
+    else if (format->kind == FORMAT_TEXT_STATUS)
+        text_print_status(format, request, result, &outbox->bytes);
+    else if (format->kind == FORMAT_META)
+        meta_print(format, request, result, outbox);
+    else if (!format->command)
+        print_other(format, request, result, outbox);
 }
 
-bool protocol_has_lines(const struct form *form) {
-    return form->kind == FORM_LINE;
+bool protocol_has_lines(const struct reply_format *format) {
+    return format->kind == FORMAT_LINE;
 }
 
 /* Splits `text` at its first `separator`, and returns what came before. */
@@ -66,28 +66,29 @@ static struct word take_until(struct word *text, char separator) {
 
 /* Text sends "user password". SASL PLAIN sends the identity to act as, the user and the password,
  * separated by NULs. */
-bool protocol_read_login(const struct form *form, struct word *user, struct word *password) {
-    *password = (struct word){form->text, form->text_size};
-    char separator = protocol_has_lines(form) ? ' ' : '\0';
+bool protocol_read_login(const struct reply_format *format, struct word *user,
+                         struct word *password) {
+    *password = (struct word){format->text, format->text_size};
+    char separator = protocol_has_lines(format) ? ' ' : '\0';
     if (!separator) take_until(password, separator);
     *user = take_until(password, separator);
     return user->size && password->size;
 }
 
-void protocol_print_outcome(const struct form *form, bool ok, const char *line,
+void protocol_print_outcome(const struct reply_format *format, bool ok, const char *line,
                             struct buffer *out) {
-    if (!protocol_has_lines(form))
-        binary_print_outcome(form, ok, out);
-    else if (!(form->traits & FORM_QUIET))
+    if (!protocol_has_lines(format))
+        binary_print_outcome(format, ok, out);
+    else if (!(format->traits & FORMAT_QUIET))
         buffer_printf(out, "%s\r\n", line);
 }
 
-void protocol_print_stat(const struct form *form, const char *name, struct word value,
+void protocol_print_stat(const struct reply_format *format, const char *name, struct word value,
                          struct buffer *out) {
-    if (protocol_has_lines(form))
+    if (protocol_has_lines(format))
         buffer_printf(out, "STAT %s %.*s\r\n", name, (int)value.size, value.data);
     else
-        binary_print_stat(form, (struct word){name, strlen(name)}, value, out);
+        binary_print_stat(format, (struct word){name, strlen(name)}, value, out);
 }
 
 static bool is_unreserved(uint8_t byte) {

@@ -1,10 +1,10 @@
 /* memcached's text, meta and binary protocols: bytes in, requests out; results in, bytes out.
  *
- * Parsing yields a request for the store and a form that says how to print its result. A multiget
+ * Parsing yields a request for the store and a format that says how to print its result. A multiget
  * yields one pair for each key. An error, or a command that needs no store, is an OP_NONE request,
  * so that it keeps its place among the replies. Nothing here decides what a request means.
  *
- * Requests and forms point into the input, which must not move until they have been printed. */
+ * Requests and formats point into the input, which must not move until they have been printed. */
 #pragma once
 
 #include "base/outbox.h"
@@ -58,19 +58,19 @@ enum command {
     COMMAND_LOGIN, /* see protocol_read_login */
 };
 
-enum form_trait {
-    FORM_CLOSES = 1 << 0, /* the connection ends after this reply; parse no more */
+enum format_trait {
+    FORMAT_CLOSES = 1 << 0, /* the connection ends after this reply; parse no more */
 
     /* The rest is private. */
-    FORM_QUIET = 1 << 1,
-    FORM_LAST_KEY = 1 << 2,
-    FORM_TOKEN = 1 << 3,
-    FORM_KEY = 1 << 4,
-    FORM_VALUE = 1 << 5,
-    FORM_BASE64 = 1 << 6,
+    FORMAT_QUIET = 1 << 1,
+    FORMAT_LAST_KEY = 1 << 2,
+    FORMAT_TOKEN = 1 << 3,
+    FORMAT_KEY = 1 << 4,
+    FORMAT_VALUE = 1 << 5,
+    FORMAT_BASE64 = 1 << 6,
 };
 
-struct form {
+struct reply_format {
     const char *text;
     union {
         uint64_t echo;   /* meta: the letters of the flags to return, the first in the low byte */
@@ -89,10 +89,10 @@ struct form {
 /* Takes the next request from the input. False if more bytes are needed first. The request's key
  * has no hash or vnode yet. */
 bool protocol_parse(struct parser *parser, struct input *input, struct request *request,
-                    struct form *form);
+                    struct reply_format *format);
 
 /* Prints nothing for a command. `result` is not read if the op is OP_NONE. */
-void protocol_print(const struct form *form, const struct request *request,
+void protocol_print(const struct reply_format *format, const struct request *request,
                     const struct result *result, struct outbox *outbox);
 
 /* --- Commands --- */
@@ -111,16 +111,18 @@ static inline bool word_is(struct word word, const char *text) {
 }
 
 /* False if the login is malformed. */
-bool protocol_read_login(const struct form *form, struct word *user, struct word *password);
+bool protocol_read_login(const struct reply_format *format, struct word *user,
+                         struct word *password);
 
 /* Ends a command's reply. Text prints `line`, and binary says only whether it succeeded. */
-void protocol_print_outcome(const struct form *form, bool ok, const char *line, struct buffer *out);
+void protocol_print_outcome(const struct reply_format *format, bool ok, const char *line,
+                            struct buffer *out);
 
-void protocol_print_stat(const struct form *form, const char *name, struct word value,
+void protocol_print_stat(const struct reply_format *format, const char *name, struct word value,
                          struct buffer *out);
 
 /* Whether the reply may hold free lines of text, as key listings do. */
-bool protocol_has_lines(const struct form *form);
+bool protocol_has_lines(const struct reply_format *format);
 
 /* A key as listings show it: percent-encoded; as it is, unless that would break the line; or as
  * `mg` takes it. */

@@ -38,11 +38,11 @@ NOINLINE char *put_long_number(char *at, uint64_t number) {
 }
 
 COLD bool parse_reply(struct parse *parse, const char *line) {
-    struct form *form = parse->form;
+    struct reply_format *format = parse->format;
     *parse->request = (struct request){.op = OP_NONE};
-    form->kind = FORM_LINE;
-    form->text = line;
-    form->text_size = (uint16_t)(form->traits & FORM_QUIET ? 0 : strlen(line));
+    format->kind = FORMAT_LINE;
+    format->text = line;
+    format->text_size = (uint16_t)(format->traits & FORMAT_QUIET ? 0 : strlen(line));
     return true;
 }
 
@@ -51,7 +51,7 @@ COLD void parse_refuse_value(struct parse *parse, enum status why, uint32_t skip
     struct key key = parse->request->key;
     parse_reply(parse, text_error_line(why).data);
     if (evicts) *parse->request = (struct request){.op = OP_DELETE, .key = key};
-    parse->form->refusal = (uint8_t)why;
+    parse->format->refusal = (uint8_t)why;
     parse->parser->skip_bytes = skip_bytes;
     parse->parser->no_room = false;
 }

@@ -3,14 +3,14 @@
 
 #include "node/protocol/protocol.h"
 
-enum form_kind {
-    FORM_LINE, /* `text`, whatever the result */
-    FORM_TEXT_GET,
-    FORM_TEXT_STATUS,
-    FORM_META,
-    FORM_META_INSPECT,
-    FORM_BINARY,
-    FORM_BINARY_FIXED, /* `detail` and `text`, whatever the result */
+enum format_kind {
+    FORMAT_LINE, /* `text`, whatever the result */
+    FORMAT_TEXT_GET,
+    FORMAT_TEXT_STATUS,
+    FORMAT_META,
+    FORMAT_META_INSPECT,
+    FORMAT_BINARY,
+    FORMAT_BINARY_FIXED, /* `detail` and `text`, whatever the result */
 };
 
 enum {
@@ -29,34 +29,35 @@ struct parse {
     struct parser *parser;
     struct input *input;
     struct request *request;
-    struct form *form;
+    struct reply_format *format;
     struct word rest; /* text: the words not yet taken */
     char *line;       /* text: where the line began */
 };
 
-/* Each is true if it has filled in the request and form, and false if it needs more bytes. A line's
- * parser finds the line consumed; parse_has_value gives it back if the value is still arriving. */
+/* Each is true if it has filled in the request and format, and false if it needs more bytes. A
+ * line's parser finds the line consumed; parse_has_value gives it back if the value is still
+ * arriving. */
 bool text_parse(struct parse *parse);
 void text_take_key(struct parser *parser, struct input *input, struct request *request,
-                   struct form *form);
+                   struct reply_format *format);
 bool text_parse_command(struct parse *parse, struct word name);
 bool text_parse_login(struct parse *parse, struct word name);
 bool meta_parse(struct parse *parse, char letter);
 bool binary_parse(struct parse *parse);
 
-void text_print_get(const struct form *form, const struct request *request,
+void text_print_get(const struct reply_format *format, const struct request *request,
                     const struct result *result, struct outbox *outbox);
-void text_print_status(const struct form *form, const struct request *request,
+void text_print_status(const struct reply_format *format, const struct request *request,
                        const struct result *result, struct buffer *out);
-void meta_print(const struct form *form, const struct request *request, const struct result *result,
-                struct outbox *outbox);
-void meta_print_inspect(const struct form *form, const struct request *request,
+void meta_print(const struct reply_format *format, const struct request *request,
+                const struct result *result, struct outbox *outbox);
+void meta_print_inspect(const struct reply_format *format, const struct request *request,
                         const struct result *result, struct buffer *out);
-void binary_print(const struct form *form, const struct request *request,
+void binary_print(const struct reply_format *format, const struct request *request,
                   const struct result *result, struct outbox *outbox);
-void binary_print_fixed(const struct form *form, struct buffer *out);
-void binary_print_outcome(const struct form *form, bool ok, struct buffer *out);
-void binary_print_stat(const struct form *form, struct word name, struct word value,
+void binary_print_fixed(const struct reply_format *format, struct buffer *out);
+void binary_print_outcome(const struct reply_format *format, bool ok, struct buffer *out);
+void binary_print_stat(const struct reply_format *format, struct word name, struct word value,
                        struct buffer *out);
 
 /* The error line for a status that is a failure in text and meta alike; else an empty word. */
@@ -173,14 +174,14 @@ static inline void set_key(struct request *request, struct word key) {
     request->key.size = (uint8_t)key.size;
 }
 
-/* Makes the request one that only prints `line`, unless the form is quiet. Always true. */
+/* Makes the request one that only prints `line`, unless the format is quiet. Always true. */
 bool parse_reply(struct parse *parse, const char *line);
 
 /* Makes the request a command for the node to answer, with `text` as its argument. Always true. */
 static inline bool parse_hand_over(struct parse *parse, enum command command, struct word text) {
-    parse->form->command = (uint8_t)command;
-    parse->form->text = text.data;
-    parse->form->text_size = (uint16_t)text.size;
+    parse->format->command = (uint8_t)command;
+    parse->format->text = text.data;
+    parse->format->text_size = (uint16_t)text.size;
     return true;
 }
 

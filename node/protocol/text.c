@@ -10,8 +10,8 @@ static inline int take_arguments(struct parse *parse, struct word *words, size_t
         parse_reply(parse, UNKNOWN_COMMAND);
         return -1;
     }
-    parse->form->kind = FORM_TEXT_STATUS;
-    if (count && word_is(words[count - 1], "noreply")) parse->form->traits |= FORM_QUIET;
+    parse->format->kind = FORMAT_TEXT_STATUS;
+    if (count && word_is(words[count - 1], "noreply")) parse->format->traits |= FORMAT_QUIET;
     return (int)count;
 }
 
@@ -37,22 +37,22 @@ static bool has_long_key(struct word keys) {
 
 /* Makes the request a get of the first of `keys`. Returns whether more follow. */
 static inline bool take_get(struct word *keys, struct get_style style, struct request *request,
-                            struct form *form) {
+                            struct reply_format *format) {
     struct word key = take_key(keys);
     set_key(request, key);
     request->op = OP_GET;
     request->options = style.options;
     request->ttl_s = style.ttl_s;
-    form->kind = FORM_TEXT_GET;
-    form->traits = keys->size ? style.traits : style.traits | FORM_LAST_KEY;
+    format->kind = FORMAT_TEXT_GET;
+    format->traits = keys->size ? style.traits : style.traits | FORMAT_LAST_KEY;
     return keys->size;
 }
 
 void text_take_key(struct parser *parser, struct input *input, struct request *request,
-                   struct form *form) {
+                   struct reply_format *format) {
     char *end = input->at + parser->keys_bytes;
     struct word keys = {input->at, parser->keys_bytes};
-    bool has_more = take_get(&keys, parser->get_style, request, form);
+    bool has_more = take_get(&keys, parser->get_style, request, format);
     parser->keys_bytes = (uint32_t)keys.size;
     input->at = has_more ? end - keys.size : end + parser->tail_bytes;
 }
@@ -70,7 +70,7 @@ static inline bool parse_get(struct parse *parse, uint8_t traits, bool touches) 
         if (!keys.size) return parse_reply(parse, "END\r\n");
     }
     if (UNLIKELY(has_long_key(keys))) return parse_reply(parse, BAD_FORMAT);
-    if (!take_get(&keys, style, parse->request, parse->form)) return true;
+    if (!take_get(&keys, style, parse->request, parse->format)) return true;
     struct parser *parser = parse->parser;
     parser->get_style = style;
     parser->keys_bytes = (uint32_t)keys.size;
@@ -113,13 +113,13 @@ static inline bool take_usual_store_arguments(const struct parse *parse) {
     rest = (struct word){at, (size_t)(rest.data + rest.size - at)};
     if (rest.size && !word_is(rest, " noreply")) return false;
     struct request *request = parse->request;
-    struct form *form = parse->form;
+    struct reply_format *format = parse->format;
     request->flags = flags;
     request->ttl_s = lifetime_of(expiry, parse->input);
     request->value_size = size;
     set_key(request, key);
-    form->kind = FORM_TEXT_STATUS;
-    form->traits = rest.size ? FORM_QUIET : 0;
+    format->kind = FORMAT_TEXT_STATUS;
+    format->traits = rest.size ? FORMAT_QUIET : 0;
     return true;
 }
 
@@ -172,7 +172,7 @@ static bool parse_delete(struct parse *parse) {
     struct word words[2];
     int count = take_arguments(parse, words, 0, 2);
     if (count < 0) return true;
-    count -= (parse->form->traits & FORM_QUIET) != 0;
+    count -= (parse->format->traits & FORMAT_QUIET) != 0;
     uint64_t hold = 0;
     if (count == 2 || (count == 1 && (!read_uint64(words[0], &hold) || hold > UINT32_MAX)))
         return parse_reply(
@@ -194,7 +194,7 @@ static bool parse_flush(struct parse *parse) {
     if (count < 0) return true;
     if (parse->parser->flush_disabled)
         return parse_reply(parse, "CLIENT_ERROR flush_all not allowed\r\n");
-    count -= (parse->form->traits & FORM_QUIET) != 0;
+    count -= (parse->format->traits & FORMAT_QUIET) != 0;
     if (count && !read_lifetime(words[0], parse->input, &parse->request->ttl_s))
         return parse_reply(parse, BAD_EXPIRY);
     parse->request->op = OP_FLUSH;
@@ -214,7 +214,7 @@ NOINLINE static bool dispatch(struct parse *parse) {
     if (word_is(name, "get")) return parse_get(parse, 0, false);
     if (name.size == 2 && name.data[0] == 'm') return meta_parse(parse, name.data[1]);
     if (word_is(name, "set")) return parse_store(parse, OP_SET, false);
-    if (word_is(name, "gets")) return parse_get(parse, FORM_TOKEN, false);
+    if (word_is(name, "gets")) return parse_get(parse, FORMAT_TOKEN, false);
     if (word_is(name, "add")) return parse_store(parse, OP_ADD, false);
     if (word_is(name, "cas")) return parse_store(parse, OP_SET, true);
     if (word_is(name, "delete")) return parse_delete(parse);
@@ -222,7 +222,7 @@ NOINLINE static bool dispatch(struct parse *parse) {
     if (word_is(name, "decr")) return parse_arithmetic(parse, OP_DECR);
     if (word_is(name, "touch")) return parse_touch(parse);
     if (word_is(name, "gat")) return parse_get(parse, 0, true);
-    if (word_is(name, "gats")) return parse_get(parse, FORM_TOKEN, true);
+    if (word_is(name, "gats")) return parse_get(parse, FORMAT_TOKEN, true);
     if (word_is(name, "append")) return parse_store(parse, OP_APPEND, false);
     if (word_is(name, "prepend")) return parse_store(parse, OP_PREPEND, false);
     if (word_is(name, "replace")) return parse_store(parse, OP_REPLACE, false);
@@ -239,7 +239,7 @@ bool text_parse(struct parse *parse) {
     size_t size = feed ? (size_t)(feed - line) : available;
     if (UNLIKELY(size >= LINE_MAX_BYTES) &&
         (size >= MULTIGET_MAX_BYTES || parser->no_room || !starts_multiget(parse))) {
-        parse->form->traits = FORM_CLOSES;
+        parse->format->traits = FORMAT_CLOSES;
         return parse_reply(parse, parser->no_room ? "SERVER_ERROR out of memory reading request\r\n"
                                                   : "CLIENT_ERROR line too long\r\n");
     }
@@ -267,18 +267,18 @@ struct word text_error_line(enum status status) {
 }
 
 /* A key that the cluster could not serve is a miss: some clients wait for END and nothing else. */
-void text_print_get(const struct form *form, const struct request *request,
+void text_print_get(const struct reply_format *format, const struct request *request,
                     const struct result *result, struct outbox *outbox) {
     char *at = reserve_reply(outbox, result->value);
     if (result->status == STATUS_OK) {
         at = put_key(PUT(at, "VALUE "), request);
         at = put_number(PUT(at, " "), result->flags);
         at = put_number(PUT(at, " "), result->value.size);
-        if (form->traits & FORM_TOKEN) at = put_number(PUT(at, " "), result->token);
+        if (format->traits & FORMAT_TOKEN) at = put_number(PUT(at, " "), result->token);
         at = put_value(outbox, PUT(at, "\r\n"), result->value);
         at = PUT(at, "\r\n");
     }
-    if (form->traits & FORM_LAST_KEY) at = PUT(at, "END\r\n");
+    if (format->traits & FORMAT_LAST_KEY) at = PUT(at, "END\r\n");
     buffer_commit(&outbox->bytes, at);
 }
 
@@ -298,9 +298,9 @@ static char *put_success(char *at, const struct request *request, const struct r
     }
 }
 
-void text_print_status(const struct form *form, const struct request *request,
+void text_print_status(const struct reply_format *format, const struct request *request,
                        const struct result *result, struct buffer *out) {
-    if (form->traits & FORM_QUIET) return;
+    if (format->traits & FORMAT_QUIET) return;
     char *at = buffer_reserve(out, HEADER_ROOM_BYTES);
     switch (result->status) {
     case STATUS_OK:

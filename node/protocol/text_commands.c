@@ -8,11 +8,11 @@ static struct word last_word(struct word text) {
 }
 
 static void honour_noreply(struct parse *parse) {
-    if (word_is(last_word(parse->rest), "noreply")) parse->form->traits |= FORM_QUIET;
+    if (word_is(last_word(parse->rest), "noreply")) parse->format->traits |= FORMAT_QUIET;
 }
 
 static bool hang_up(struct parse *parse) {
-    parse->form->traits = FORM_CLOSES;
+    parse->format->traits = FORMAT_CLOSES;
     return parse_reply(parse, "");
 }
 
@@ -27,7 +27,7 @@ static bool parse_verbosity(struct parse *parse) {
     size_t count = take_words(&rest, words, COUNT_OF(words));
     if (count < 1 || count > 2) return parse_reply(parse, UNKNOWN_COMMAND);
     honour_noreply(parse);
-    if (!read_flags(words[0], &parse->form->number)) return parse_reply(parse, BAD_FORMAT);
+    if (!read_flags(words[0], &parse->format->number)) return parse_reply(parse, BAD_FORMAT);
     return parse_hand_over(parse, COMMAND_VERBOSITY, parse->rest);
 }
 

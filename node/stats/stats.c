@@ -11,10 +11,10 @@ static uint64_t read_tally(const tally *counter) {
 }
 
 static void add_clients(const struct clients *clients, uint64_t *values) {
-    for (uint32_t i = 0; i < clients->desk_count; i++) {
-        const struct desk *desk = &clients->desks[i];
-        for (size_t id = 0; id < STAT_COUNT; id++) values[id] += read_tally(&desk->counters[id]);
-        values[STAT_CURR_CONNECTIONS] += desk->open_count;
+    for (uint32_t i = 0; i < clients->worker_count; i++) {
+        const struct client_worker *worker = &clients->workers[i];
+        for (size_t id = 0; id < STAT_COUNT; id++) values[id] += read_tally(&worker->counters[id]);
+        values[STAT_CURR_CONNECTIONS] += worker->open_count;
     }
     values[STAT_MAX_CONNECTIONS] = clients->max_connections;
     values[STAT_BUFFERED_BYTES] = clients_backlog(clients);
@@ -80,10 +80,10 @@ void stats_reset(struct server *server) {
 
 void stats_read_latency(struct server *server, enum latency_kind kind, struct latency *latency) {
     *latency = (struct latency){0};
-    for (uint32_t i = 0; i < server->clients->desk_count; i++) {
-        const struct desk *desk = &server->clients->desks[i];
-        latency->sum_ns += read_tally(&desk->latency_sum_ns[kind]);
+    for (uint32_t i = 0; i < server->clients->worker_count; i++) {
+        const struct client_worker *worker = &server->clients->workers[i];
+        latency->sum_ns += read_tally(&worker->latency_sum_ns[kind]);
         for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
-            latency->counts[bucket] += read_tally(&desk->latency_counts[kind][bucket]);
+            latency->counts[bucket] += read_tally(&worker->latency_counts[kind][bucket]);
     }
 }

@@ -2,30 +2,30 @@
 
 enum { LONGEST_HOLD_NS = 100000, LINKS_PER_LULL = 2, LONGEST_UPKEEP_NS = 1000000 };
 
-static void run_calls(struct worker *worker, struct worker_call *call) {
-    for (struct worker_call *next; call; call = next) {
+static void run_calls(struct worker *worker, struct worker_task *call) {
+    for (struct worker_task *next; call; call = next) {
         next = call->next;
         call->run(call, worker);
     }
 }
 
 static void run_deferred(struct worker *worker) {
-    struct worker_call *calls = worker->deferred;
+    struct worker_task *calls = worker->deferred;
     worker->deferred = NULL;
     worker->deferred_end = &worker->deferred;
     run_calls(worker, calls);
 }
 
-void worker_defer(struct worker *worker, struct worker_call *call) {
+void worker_defer(struct worker *worker, struct worker_task *call) {
     call->next = NULL;
     *worker->deferred_end = call;
     worker->deferred_end = &call->next;
 }
 
-static void on_doorbell(uv_async_t *doorbell) {
-    struct worker *worker = CONTAINER_OF(doorbell, struct worker, doorbell);
-    struct worker_call *oldest_first = NULL;
-    for (struct worker_call *call = atomic_exchange(&worker->posted, NULL), *next; call;
+static void on_wakeup(uv_async_t *wakeup) {
+    struct worker *worker = CONTAINER_OF(wakeup, struct worker, wakeup);
+    struct worker_task *oldest_first = NULL;
+    for (struct worker_task *call = atomic_exchange(&worker->posted, NULL), *next; call;
          call = next) {
         next = call->next;
         call->next = oldest_first;
@@ -35,14 +35,14 @@ static void on_doorbell(uv_async_t *doorbell) {
     run_calls(worker, oldest_first);
 }
 
-void worker_post(struct worker *worker, struct worker_call *call) {
+void worker_post(struct worker *worker, struct worker_task *call) {
     call->next = atomic_load_explicit(&worker->posted, memory_order_relaxed);
     while (!atomic_compare_exchange_weak(&worker->posted, &call->next, call)) continue;
     worker_wake(worker);
 }
 
 void worker_wake(void *worker) {
-    uv_async_send(&((struct worker *)worker)->doorbell);
+    uv_async_send(&((struct worker *)worker)->wakeup);
 }
 
 /* Waking the loop is all that it is for. */
@@ -116,7 +116,7 @@ int worker_init(struct worker *worker, uint32_t index, struct store *store) {
         .index = index, .store = store, .alarm_ms = UINT64_MAX, .deferred_end = &worker->deferred};
     int error = uv_loop_init(&worker->loop);
     if (error) return error;
-    CHECK(uv_async_init(&worker->loop, &worker->doorbell, on_doorbell) == 0);
+    CHECK(uv_async_init(&worker->loop, &worker->wakeup, on_wakeup) == 0);
     uv_timer_init(&worker->loop, &worker->alarm);
     uv_idle_init(&worker->loop, &worker->no_wait);
     uv_prepare_init(&worker->loop, &worker->before_wait);
@@ -137,14 +137,14 @@ int worker_start(struct worker *worker) {
     return -error;
 }
 
-/* The doorbell stays open until the loop is closed, since other workers may still ring it. */
-static void stop_turning(struct worker_call *call, struct worker *worker) {
+/* The wakeup stays open until the loop is closed, since other workers may still ring it. */
+static void stop_turning(struct worker_task *call, struct worker *worker) {
     (void)call;
     while (worker->deferred) run_deferred(worker);
     uv_close((uv_handle_t *)&worker->before_wait, NULL);
     uv_close((uv_handle_t *)&worker->alarm, NULL);
     uv_close((uv_handle_t *)&worker->no_wait, NULL);
-    uv_unref((uv_handle_t *)&worker->doorbell);
+    uv_unref((uv_handle_t *)&worker->wakeup);
 }
 
 void worker_stop(struct worker *worker) {
@@ -157,7 +157,7 @@ void worker_stop(struct worker *worker) {
 }
 
 void worker_destroy(struct worker *worker) {
-    uv_close((uv_handle_t *)&worker->doorbell, NULL);
+    uv_close((uv_handle_t *)&worker->wakeup, NULL);
     run_loop(worker);
     CHECK(uv_loop_close(&worker->loop) == 0);
 }

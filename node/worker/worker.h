@@ -1,7 +1,8 @@
-/* A worker: one thread, its event loop, and its worker.
+/* A worker: one thread, its event loop, and its part of the data plane.
  *
- * Before each wait the worker turns its worker, and gives the store its share of upkeep. Handles on
- * `loop` belong to the worker's thread; until worker_start, to the thread that made the worker. */
+ * Before each wait the worker gives the data plane a turn, and gives the store its share of upkeep.
+ * Handles on `loop` belong to the worker's thread; until worker_start, to the thread that made the
+ * worker. */
 #pragma once
 
 #include "node/system/clock.h"
@@ -13,16 +14,16 @@
 struct worker;
 
 /* Embed one in your own object. It is the worker's from the post until `run` is called. */
-struct worker_call {
-    void (*run)(struct worker_call *call, struct worker *worker);
-    struct worker_call *next;
+struct worker_task {
+    void (*run)(struct worker_task *call, struct worker *worker);
+    struct worker_task *next;
 };
 
 struct worker {
     uv_loop_t loop;
     struct dataplane_worker *data_worker; /* set by the server before worker_start */
-    uint32_t index;                       /* of the worker and of its worker */
-    void *peers;                          /* for node/peer: its state on this worker */
+    uint32_t index;                       /* among the workers, here and in the data plane */
+    void *peers;                          /* for node/cluster: its state on this worker */
 
     uint32_t input_count; /* raise it on reading a socket: the worker sends when that stops */
 
@@ -30,38 +31,38 @@ struct worker {
     struct store *store;
     pthread_t thread;
     bool is_running;
-    uv_async_t doorbell;
+    uv_async_t wakeup;
     uv_prepare_t before_wait;
     uv_timer_t alarm;
     uint64_t alarm_ms, maintain_ms;
     uint64_t behind_since_ns; /* when upkeep last stopped with work left; 0 if it had none */
-    _Atomic(struct worker_call *) posted; /* newest first */
-    struct worker_call *deferred, **deferred_end;
+    _Atomic(struct worker_task *) posted; /* newest first */
+    struct worker_task *deferred, **deferred_end;
     uint64_t send_by_ns; /* 0 unless the worker's output is being held */
     uv_idle_t no_wait;
-    struct worker_call stop;
+    struct worker_task stop;
 };
 
 /* Both return 0 or a libuv error. */
 int worker_init(struct worker *worker, uint32_t index, struct store *store);
 int worker_start(struct worker *worker);
 
-/* Any thread, until worker_stop. Runs the call on the worker's thread, outside any worker function.
- * Calls from one thread run in the order of posting. */
-void worker_post(struct worker *worker, struct worker_call *call);
+/* Any thread, until worker_stop. Runs the call on the worker's thread, outside any data plane
+ * function. Calls from one thread run in the order of posting. */
+void worker_post(struct worker *worker, struct worker_task *call);
 
-/* The worker's own thread, also from inside a worker's callback. Runs the call before the next
- * wait, outside any worker function, and turns the worker again afterwards. It costs no system
- * call. */
-void worker_defer(struct worker *worker, struct worker_call *call);
+/* The worker's own thread, also from inside a data plane callback. Runs the call before the next
+ * wait, outside any data plane function, and gives the data plane another turn afterwards. It costs
+ * no system call. */
+void worker_defer(struct worker *worker, struct worker_task *call);
 
-/* Any thread. Has the worker turn its worker soon: a dataplane_worker_host's `wake`, given the
+/* Any thread. Has the data plane get a turn soon: a dataplane_worker_host's `wake`, given the
  * worker. */
 void worker_wake(void *worker);
 
-/* Runs the calls posted so far, stops turning the worker, and returns once the thread has ended.
- * The thread ends when every handle on the loop is closed, so post the calls that close yours
- * first. A worker that was never started does all this on the calling thread. */
+/* Runs the calls posted so far, stops the data plane's turns, and returns once the thread has
+ * ended. The thread ends when every handle on the loop is closed, so post the calls that close
+ * yours first. A worker that was never started does all this on the calling thread. */
 void worker_stop(struct worker *worker);
 
 /* Once every worker has stopped. */

@@ -6,7 +6,7 @@
 static const struct keyring keyring = {.count = 1, .keys[0].gossip = {1}};
 static const struct address stranger = {.port = 1};
 static struct mismatch_log mismatches;
-static struct envelopes *receiver;
+static struct datagram_crypto *receiver;
 
 static void transmit(void *context, const struct address *to, const void *data, size_t size) {
     (void)to;
@@ -21,17 +21,17 @@ static void deliver(void *context, const void *data, size_t size) {
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
     story_seed_steps(STORY_PACKET);
-    struct envelope_host host = {transmit, deliver, NULL};
-    receiver = envelopes_create(&keyring, &mismatches, &host);
+    struct datagram_host host = {transmit, deliver, NULL};
+    receiver = datagram_crypto_create(&keyring, &mismatches, &host);
     host.context = &host;
-    struct envelopes *sender = envelopes_create(&keyring, &mismatches, &host);
-    envelopes_send(sender, &stranger, "sealed", 6, 0);
-    envelopes_destroy(sender);
+    struct datagram_crypto *sender = datagram_crypto_create(&keyring, &mismatches, &host);
+    datagram_send(sender, &stranger, "sealed", 6, 0);
+    datagram_crypto_destroy(sender);
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    envelopes_receive(receiver, &stranger, data, size, 0);
+    datagram_receive(receiver, &stranger, data, size, 0);
     story_continue(data, size, STORY_MESSAGE);
     return 0;
 }

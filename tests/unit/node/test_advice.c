@@ -1,4 +1,4 @@
-#include "node/stats/report.h"
+#include "node/admin/report.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

@@ -14,11 +14,11 @@
 
 /* One end of a connection, which keeps what it reads. */
 struct end {
-    struct channel channel;
+    struct conn conn;
     struct buffer received;
     struct outbox outbox;
     size_t read_bytes, reads;
-    enum channel_sent sent;
+    enum conn_sent sent;
     bool opened, ended, failed, closed;
 };
 
@@ -30,44 +30,44 @@ struct pair {
     struct end near, far;
 };
 
-static struct end *end_of(struct channel *channel) {
-    return CONTAINER_OF(channel, struct end, channel);
+static struct end *end_of(struct conn *conn) {
+    return CONTAINER_OF(conn, struct end, conn);
 }
 
-static void on_opened(struct channel *channel) {
-    end_of(channel)->opened = true;
+static void on_opened(struct conn *conn) {
+    end_of(conn)->opened = true;
 }
 
-static void on_readable(struct channel *channel) {
-    struct end *end = end_of(channel);
+static void on_readable(struct conn *conn) {
+    struct end *end = end_of(conn);
     char *at = buffer_reserve(&end->received, end->read_bytes);
-    ssize_t size = channel_read(channel, at, end->read_bytes);
+    ssize_t size = conn_read(conn, at, end->read_bytes);
     end->reads++;
     end->ended = size < 0;
     if (end->ended)
-        channel_pause(channel, true);
+        conn_pause(conn, true);
     else
         buffer_commit(&end->received, at + size);
 }
 
-static void on_writable(struct channel *channel) {
-    end_of(channel)->sent = channel_send(channel, &end_of(channel)->outbox);
+static void on_writable(struct conn *conn) {
+    end_of(conn)->sent = conn_send(conn, &end_of(conn)->outbox);
 }
 
-static void on_failed(struct channel *channel) {
-    end_of(channel)->failed = true;
+static void on_failed(struct conn *conn) {
+    end_of(conn)->failed = true;
 }
 
-static void on_closed(struct channel *channel) {
-    end_of(channel)->closed = true;
+static void on_closed(struct conn *conn) {
+    end_of(conn)->closed = true;
 }
 
-static const struct channel_handler handler = {on_opened, on_readable, on_writable, on_failed,
-                                               on_closed};
+static const struct conn_handler handler = {on_opened, on_readable, on_writable, on_failed,
+                                            on_closed};
 
 static void say(struct end *end, const char *text) {
     buffer_append(&end->outbox.bytes, text, strlen(text));
-    on_writable(&end->channel);
+    on_writable(&end->conn);
 }
 
 static int set_up(void **state, bool encrypted) {
@@ -78,14 +78,14 @@ static int set_up(void **state, bool encrypted) {
     pair->near.read_bytes = pair->far.read_bytes = 100000;
     struct address address;
     int listening = sandbox_listen(&address);
-    channel_dial(&pair->near.channel, &pair->loop, &handler, &address,
-                 encrypted ? link_tls_dial(pair->tls, 0) : NULL);
+    conn_dial(&pair->near.conn, &pair->loop, &handler, &address,
+              encrypted ? link_tls_dial(pair->tls, 0) : NULL);
     int fd = -1;
     RUN_UNTIL(&pair->loop, (fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK)) >= 0);
     close(listening);
-    channel_open(&pair->far.channel, &pair->loop, &handler, fd,
-                 encrypted ? link_tls_accept(pair->tls, &pair->will_retry) : NULL);
-    RUN_UNTIL(&pair->loop, pair->near.opened && pair->far.channel.phase == CHANNEL_OPEN);
+    conn_open(&pair->far.conn, &pair->loop, &handler, fd,
+              encrypted ? link_tls_accept(pair->tls, &pair->will_retry) : NULL);
+    RUN_UNTIL(&pair->loop, pair->near.opened && pair->far.conn.phase == CONN_OPEN);
     return 0;
 }
 
@@ -105,8 +105,8 @@ static void free_end(struct end *end) {
 
 static int tear_down(void **state) {
     struct pair *pair = *state;
-    channel_close(&pair->near.channel);
-    channel_close(&pair->far.channel);
+    conn_close(&pair->near.conn);
+    conn_close(&pair->far.conn);
     sandbox_close_loop(&pair->loop);
     free_end(&pair->near);
     free_end(&pair->far);
@@ -126,7 +126,7 @@ static void a_request_takes_one_read(void **state) {
     struct pair *pair = *state;
     for (size_t round = 1; round <= 20; round++) {
         say(&pair->near, "ping");
-        assert_int_equal(pair->near.sent, CHANNEL_SENT);
+        assert_int_equal(pair->near.sent, CONN_SENT);
         expect(pair, &pair->far, "ping", 4);
         say(&pair->far, "pong");
         expect(pair, &pair->near, "pong", 4);
@@ -138,7 +138,7 @@ static void a_request_takes_one_read(void **state) {
 static void let_arrive(struct pair *pair, const struct end *end, int size) {
     int queued = 0;
     RUN_UNTIL(&pair->loop,
-              ioctl(end->channel.socket.fd, FIONREAD, &queued) || queued == size || end->reads);
+              ioctl(end->conn.socket.fd, FIONREAD, &queued) || queued == size || end->reads);
     uv_run(&pair->loop, UV_RUN_NOWAIT);
 }
 
@@ -149,12 +149,12 @@ static void expected_bytes_are_reported_when_all_are_there_or_none_is_expected(v
     struct pair *pair = *state;
     for (int gives_up = 0; gives_up <= 1; gives_up++) {
         pair->far.reads = 0;
-        channel_expect(&pair->far.channel, sizeof value - 1);
+        conn_expect(&pair->far.conn, sizeof value - 1);
         say(&pair->near, value + HALF);
         let_arrive(pair, &pair->far, HALF);
         assert_int_equal(pair->far.reads, 0);
         if (gives_up)
-            channel_expect(&pair->far.channel, 0);
+            conn_expect(&pair->far.conn, 0);
         else
             say(&pair->near, value + HALF);
         expect(pair, &pair->far, value, gives_up ? HALF : 2 * HALF);
@@ -165,8 +165,8 @@ static void mixed_pieces_survive_a_reader_that_stops(void **state) {
     struct pair *pair = *state;
     struct random random = {1};
     struct buffer all = {0};
-    channel_pause(&pair->far.channel, true);
-    while (pair->near.sent == CHANNEL_SENT) {
+    conn_pause(&pair->far.conn, true);
+    while (pair->near.sent == CONN_SENT) {
         for (int piece = 0; piece < 40; piece++) {
             uint32_t size = 1 + random_below(&random, piece % 2 ? 50000 : 300);
             char *bytes = buffer_reserve(&all, size);
@@ -176,14 +176,14 @@ static void mixed_pieces_survive_a_reader_that_stops(void **state) {
             outbox_add_value(&pair->near.outbox, value);
             blob_drop(value.blob);
         }
-        on_writable(&pair->near.channel);
+        on_writable(&pair->near.conn);
         uv_run(&pair->loop, UV_RUN_NOWAIT);
     }
-    assert_int_equal(pair->near.sent, CHANNEL_BLOCKED);
+    assert_int_equal(pair->near.sent, CONN_BLOCKED);
     assert_int_equal(pair->far.reads, 0);
-    channel_pause(&pair->far.channel, false);
+    conn_pause(&pair->far.conn, false);
     expect(pair, &pair->far, buffer_data(&all), buffer_size(&all));
-    assert_int_equal(pair->near.sent, CHANNEL_SENT);
+    assert_int_equal(pair->near.sent, CONN_SENT);
     buffer_free(&all);
 }
 
@@ -201,10 +201,10 @@ static void bytes_read_ahead_wait_through_a_pause(void **state) {
     pair->far.read_bytes = 2;
     say(&pair->near, "abcd");
     expect(pair, &pair->far, "ab", 2);
-    channel_pause(&pair->far.channel, true);
+    conn_pause(&pair->far.conn, true);
     for (int i = 0; i < 3; i++) uv_run(&pair->loop, UV_RUN_NOWAIT);
     assert_int_equal(pair->far.reads, 1);
-    channel_pause(&pair->far.channel, false);
+    conn_pause(&pair->far.conn, false);
     expect(pair, &pair->far, "cd", 2);
 }
 
@@ -213,16 +213,16 @@ static void bytes_read_ahead_move_to_another_loop(void **state) {
     pair->far.read_bytes = 2;
     say(&pair->near, "abcd");
     expect(pair, &pair->far, "ab", 2);
-    struct channel_socket socket = channel_detach(&pair->far.channel);
+    struct conn_socket socket = conn_detach(&pair->far.conn);
     uv_loop_t other;
     uv_loop_init(&other);
     struct end moved = {.read_bytes = 100};
-    channel_adopt(&moved.channel, &other, &handler, socket);
+    conn_adopt(&moved.conn, &other, &handler, socket);
     RUN_UNTIL(&other, buffer_size(&moved.received) == 2);
     assert_memory_equal(buffer_data(&moved.received), "cd", 2);
     say(&moved, "moved");
     expect(pair, &pair->near, "moved", 5);
-    channel_close(&moved.channel);
+    conn_close(&moved.conn);
     sandbox_close_loop(&other);
     free_end(&moved);
 }
@@ -230,9 +230,9 @@ static void bytes_read_ahead_move_to_another_loop(void **state) {
 static void a_half_closed_peer_still_gets_its_reply(void **state) {
     struct pair *pair = *state;
     say(&pair->near, "last");
-    shutdown(pair->near.channel.socket.fd, SHUT_WR);
+    shutdown(pair->near.conn.socket.fd, SHUT_WR);
     RUN_UNTIL(&pair->loop, pair->far.ended);
-    assert_int_equal(pair->far.channel.error, 0);
+    assert_int_equal(pair->far.conn.error, 0);
     expect(pair, &pair->far, "last", 4);
     say(&pair->far, "reply");
     expect(pair, &pair->near, "reply", 5);
@@ -240,8 +240,8 @@ static void a_half_closed_peer_still_gets_its_reply(void **state) {
 
 static void reset(struct end *end) {
     struct linger at_once = {.l_onoff = 1};
-    setsockopt(end->channel.socket.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    channel_close(&end->channel);
+    setsockopt(end->conn.socket.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    conn_close(&end->conn);
 }
 
 static void bytes_before_a_reset_are_read(void **state) {
@@ -252,34 +252,34 @@ static void bytes_before_a_reset_are_read(void **state) {
     RUN_UNTIL(&pair->loop, pair->far.ended);
     expect(pair, &pair->far, "sent", 4);
     say(&pair->far, "too late");
-    assert_int_equal(pair->far.sent, CHANNEL_BROKEN);
+    assert_int_equal(pair->far.sent, CONN_BROKEN);
 }
 
-static void a_reset_fails_a_paused_channel(void **state) {
+static void a_reset_fails_a_paused_conn(void **state) {
     struct pair *pair = *state;
-    channel_pause(&pair->far.channel, true);
+    conn_pause(&pair->far.conn, true);
     reset(&pair->near);
     RUN_UNTIL(&pair->loop, pair->far.failed);
-    assert_string_equal(channel_error_text(&pair->far.channel), strerror(ECONNRESET));
+    assert_string_equal(conn_error_text(&pair->far.conn), strerror(ECONNRESET));
 }
 
 static void a_forged_record_ends_the_stream(void **state) {
     struct pair *pair = *state;
     char record[5 + 32] = {SSL3_RT_APPLICATION_DATA, 3, 3, 0, 32};
-    assert_int_equal(write(pair->near.channel.socket.fd, record, sizeof record), sizeof record);
+    assert_int_equal(write(pair->near.conn.socket.fd, record, sizeof record), sizeof record);
     RUN_UNTIL(&pair->loop, pair->far.ended);
-    assert_int_equal(pair->far.channel.error, EPROTO);
+    assert_int_equal(pair->far.conn.error, EPROTO);
     assert_int_equal(buffer_size(&pair->far.received), 0);
 }
 
 static void a_stream_changes_its_keys_without_a_break(void **state) {
     struct pair *pair = *state;
-    pair->near.channel.socket.tls->records_since_rekey = TLS_REKEY_RECORDS - 2;
+    pair->near.conn.socket.tls->records_since_rekey = TLS_REKEY_RECORDS - 2;
     for (int i = 0; i < 4; i++) {
         say(&pair->near, "ping");
         expect(pair, &pair->far, "ping", 4);
     }
-    assert_int_equal(pair->near.channel.socket.tls->records_since_rekey, 2);
+    assert_int_equal(pair->near.conn.socket.tls->records_since_rekey, 2);
 }
 
 TEST(a_failed_dial_is_told_from_the_loop) {
@@ -288,21 +288,21 @@ TEST(a_failed_dial_is_told_from_the_loop) {
     struct address address;
     close(sandbox_listen(&address));
     struct end refused = {0};
-    channel_dial(&refused.channel, &loop, &handler, &address, NULL);
+    conn_dial(&refused.conn, &loop, &handler, &address, NULL);
 
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max});
     struct end stillborn = {0};
-    channel_dial(&stillborn.channel, &loop, &handler, &address, NULL);
+    conn_dial(&stillborn.conn, &loop, &handler, &address, NULL);
     setrlimit(RLIMIT_NOFILE, &limit);
 
     assert_false(refused.failed || stillborn.failed);
     RUN_UNTIL(&loop, refused.failed && stillborn.failed);
-    assert_int_equal(refused.channel.error, ECONNREFUSED);
-    assert_int_equal(stillborn.channel.error, EMFILE);
-    channel_close(&refused.channel);
-    channel_close(&stillborn.channel);
+    assert_int_equal(refused.conn.error, ECONNREFUSED);
+    assert_int_equal(stillborn.conn.error, EMFILE);
+    conn_close(&refused.conn);
+    conn_close(&stillborn.conn);
     sandbox_close_loop(&loop);
     assert_true(refused.closed && stillborn.closed);
 }
@@ -319,7 +319,7 @@ int main(void) {
         BOTH_WAYS(bytes_read_ahead_move_to_another_loop),
         BOTH_WAYS(a_half_closed_peer_still_gets_its_reply),
         BOTH_WAYS(bytes_before_a_reset_are_read),
-        BOTH_WAYS(a_reset_fails_a_paused_channel),
+        BOTH_WAYS(a_reset_fails_a_paused_conn),
         OVER_TLS(a_forged_record_ends_the_stream),
         OVER_TLS(a_stream_changes_its_keys_without_a_break),
         cmocka_unit_test_setup_teardown(

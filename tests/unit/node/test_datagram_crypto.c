@@ -4,7 +4,7 @@
 struct datagram {
     int from, to;
     size_t size;
-    uint8_t bytes[AGENT_PACKET_BYTES + ENVELOPE_BYTES];
+    uint8_t bytes[AGENT_PACKET_BYTES + DATAGRAM_OVERHEAD_BYTES];
 };
 
 /* Node n is at port n. */
@@ -12,7 +12,7 @@ struct node {
     struct keyring keyring;
     struct sandbox_log lines;
     struct mismatch_log log;
-    struct envelopes *envelopes;
+    struct datagram_crypto *crypto;
     struct buffer heard;
     int port;
 };
@@ -37,7 +37,7 @@ static void deliver(void *context, const void *data, size_t size) {
 }
 
 static void stop(int port) {
-    if (nodes[port].envelopes) envelopes_destroy(nodes[port].envelopes);
+    if (nodes[port].crypto) datagram_crypto_destroy(nodes[port].crypto);
     buffer_free(&nodes[port].heard);
     nodes[port] = (struct node){0};
 }
@@ -47,8 +47,8 @@ static void start(int port, const char *keys) {
     struct node *node = &nodes[port];
     *node = (struct node){
         .keyring = sandbox_keyring(keys), .log.logger = sandbox_logger(&node->lines), .port = port};
-    node->envelopes = envelopes_create(&node->keyring, &node->log,
-                                       &(struct envelope_host){transmit, deliver, node});
+    node->crypto = datagram_crypto_create(&node->keyring, &node->log,
+                                          &(struct datagram_host){transmit, deliver, node});
 }
 
 static int stop_all(void **state) {
@@ -59,8 +59,8 @@ static int stop_all(void **state) {
 }
 
 static void inject(const struct datagram *datagram, int to) {
-    envelopes_receive(nodes[to].envelopes, &(struct address){.port = (uint16_t)datagram->from},
-                      datagram->bytes, datagram->size, now_ms);
+    datagram_receive(nodes[to].crypto, &(struct address){.port = (uint16_t)datagram->from},
+                     datagram->bytes, datagram->size, now_ms);
 }
 
 static void carry_all(void) {
@@ -68,8 +68,8 @@ static void carry_all(void) {
 }
 
 static void post(int from, int to, const char *text) {
-    envelopes_send(nodes[from].envelopes, &(struct address){.port = (uint16_t)to}, text,
-                   strlen(text), now_ms);
+    datagram_send(nodes[from].crypto, &(struct address){.port = (uint16_t)to}, text, strlen(text),
+                  now_ms);
 }
 
 static void expect(int port, const char *text) {
@@ -104,7 +104,7 @@ TEST(ends_that_share_any_key_hear_each_packet_once) {
     }
 }
 
-TEST(only_first_contact_costs_an_introduction_and_nothing_is_readable) {
+TEST(only_first_contact_costs_a_challenge_and_nothing_is_readable) {
     start(A, KEY_A);
     start(B, KEY_A);
     talk(A, B);
@@ -189,10 +189,10 @@ TEST(a_receiver_with_no_room_for_a_window_takes_a_new_session) {
     talk(A, B);
     struct datagram old = wire[sent - 1];
     start(C, KEY_A);
-    for (int boot = 0; boot < ENVELOPE_PEERS; boot++) {
-        struct envelope_host host = {transmit, deliver, &nodes[C]};
-        envelopes_destroy(nodes[C].envelopes);
-        nodes[C].envelopes = envelopes_create(&nodes[C].keyring, &nodes[C].log, &host);
+    for (int boot = 0; boot < DATAGRAM_SESSIONS; boot++) {
+        struct datagram_host host = {transmit, deliver, &nodes[C]};
+        datagram_crypto_destroy(nodes[C].crypto);
+        nodes[C].crypto = datagram_crypto_create(&nodes[C].keyring, &nodes[C].log, &host);
         sent = carried = 0;
         post(C, B, "");
         carry_all();
@@ -243,7 +243,7 @@ TEST(another_version_is_named_and_refusals_are_few_and_small) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(ends_that_share_any_key_hear_each_packet_once),
-        CASE(only_first_contact_costs_an_introduction_and_nothing_is_readable),
+        CASE(only_first_contact_costs_a_challenge_and_nothing_is_readable),
         CASE(the_largest_packet_fits),
         CASE(a_replay_is_never_delivered_by_any_node_or_after_any_restart),
         CASE(a_live_copy_sent_to_a_third_node_does_not_divert_the_sender),

@@ -1,4 +1,4 @@
-/* Greetings, streams, the port and surveys together, over loopback. */
+/* Handshakes, control_conns, the port and queries together, over loopback. */
 #include "node/cluster/queries.h"
 #include "node/net/socket.h"
 #include "node/peer/link_tls.h"
@@ -14,13 +14,13 @@ struct side {
     uv_loop_t loop;
     struct keyring keyring;
     struct sandbox_log log;
-    struct greeter greeter;
+    struct handshaker handshaker;
     struct address address;
     int fd;
     struct port *port;
-    struct surveys surveys;
+    struct queries queries;
     struct buffer heard;
-    size_t questions, losses[STREAM_FAILED + 1];
+    size_t questions, losses[CONTROL_CONN_FAILED + 1];
     uint32_t data_number;
     bool mute;
     size_t mismatches;
@@ -39,19 +39,20 @@ static void on_question(void *context, struct asker asker, const void *data, siz
     if (!side->mute) port_answer(side->port, asker, data, size);
 }
 
-static void on_data_link(void *context, struct channel_socket socket, uint32_t number) {
+static void on_data_link(void *context, struct conn_socket socket, uint32_t number) {
     ((struct side *)context)->data_number = number;
-    channel_discard(socket);
+    conn_discard(socket);
 }
 
-static void on_answer(void *context, const struct address *from, const struct frame *frame) {
-    surveys_receive(&((struct side *)context)->surveys, from, frame);
+static void on_answer(void *context, const struct address *from,
+                      const struct control_frame *frame) {
+    queries_receive(&((struct side *)context)->queries, from, frame);
 }
 
-static void on_lost(void *context, const struct address *to, enum stream_loss loss) {
+static void on_lost(void *context, const struct address *to, enum control_conn_loss loss) {
     struct side *side = context;
     side->losses[loss]++;
-    surveys_lose(&side->surveys, to);
+    queries_lose(&side->queries, to);
 }
 
 static void on_mismatch(void *context, const struct address *peer, enum mismatch mismatch) {
@@ -64,17 +65,17 @@ static void on_mismatch(void *context, const struct address *peer, enum mismatch
 static void start(struct side *side, const char *keys) {
     *side = (struct side){.keyring = sandbox_keyring(keys)};
     uv_loop_init(&side->loop);
-    side->greeter = (struct greeter){.loop = &side->loop,
-                                     .keyring = &side->keyring,
-                                     .tls = keys ? link_tls_create(&side->keyring) : NULL,
-                                     .log = {sandbox_logger(&side->log), on_mismatch, side}};
+    side->handshaker = (struct handshaker){.loop = &side->loop,
+                                           .keyring = &side->keyring,
+                                           .tls = keys ? link_tls_create(&side->keyring) : NULL,
+                                           .log = {sandbox_logger(&side->log), on_mismatch, side}};
     side->fd = sandbox_listen(&side->address);
-    side->port = port_open(&side->greeter, side->fd,
+    side->port = port_open(&side->handshaker, side->fd,
                            &(struct port_host){on_message, on_question, on_data_link, side});
-    side->surveys =
-        (struct surveys){.loop = &side->loop,
-                         .streams = streams_create(
-                             &side->greeter, &(struct streams_host){on_answer, on_lost, side})};
+    side->queries = (struct queries){
+        .loop = &side->loop,
+        .control_conns = control_conns_create(
+            &side->handshaker, &(struct control_conns_host){on_answer, on_lost, side})};
 }
 
 static void stop_listening(struct side *side) {
@@ -86,10 +87,10 @@ static void stop_listening(struct side *side) {
 
 static void stop(struct side *side) {
     stop_listening(side);
-    surveys_end_all(&side->surveys);
-    streams_destroy(side->surveys.streams);
+    queries_end_all(&side->queries);
+    control_conns_destroy(side->queries.control_conns);
     sandbox_close_loop(&side->loop);
-    SSL_CTX_free(side->greeter.tls);
+    SSL_CTX_free(side->handshaker.tls);
     buffer_free(&side->heard);
 }
 
@@ -111,8 +112,8 @@ static int stop_both(void **state) {
     RUN_UNTIL(&near.loop, (uv_run(&far.loop, UV_RUN_NOWAIT), (condition)))
 
 static bool tell(const void *data, size_t size) {
-    return streams_send(near.surveys.streams, &far.address,
-                        &(struct frame){FRAME_MESSAGE, 0, data, size});
+    return control_conns_send(near.queries.control_conns, &far.address,
+                              &(struct control_frame){FRAME_MESSAGE, 0, data, size});
 }
 
 static void expect_delivery(void) {
@@ -150,7 +151,7 @@ TEST(a_mismatch_delivers_nothing_and_gives_one_line_at_each_end) {
         start(&far, cases[i][1]);
         for (size_t attempt = 1; attempt <= 2; attempt++) {
             tell("x", 1);
-            RUN_BOTH_UNTIL(near.losses[STREAM_FAILED] == attempt);
+            RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_FAILED] == attempt);
         }
         assert_int_equal(buffer_size(&far.heard), 0);
         assert_true(near.mismatches == 2 && far.mismatches >= 2);
@@ -166,24 +167,24 @@ TEST(a_mismatch_delivers_nothing_and_gives_one_line_at_each_end) {
 TEST(knowing_only_the_public_id_of_the_key_is_not_enough) {
     near.keyring.keys[0].link[0] ^= 1;
     tell("x", 1);
-    RUN_BOTH_UNTIL(near.losses[STREAM_FAILED]);
+    RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_FAILED]);
     assert_int_equal(buffer_size(&far.heard), 0);
 }
 
 TEST(a_dead_peer_is_a_reset_and_then_a_refusal) {
     expect_delivery();
     stop_listening(&far);
-    RUN_BOTH_UNTIL(near.losses[STREAM_REFUSED]);
-    assert_int_equal(near.losses[STREAM_RESET], 1);
+    RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_REFUSED]);
+    assert_int_equal(near.losses[CONTROL_CONN_RESET], 1);
 }
 
 TEST(a_peer_that_closes_its_listener_last_is_still_refused) {
     expect_delivery();
     port_close(far.port);
     far.port = NULL;
-    RUN_BOTH_UNTIL(near.losses[STREAM_RESET]);
+    RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_RESET]);
     close(far.fd);
-    RUN_BOTH_UNTIL(near.losses[STREAM_REFUSED]);
+    RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_REFUSED]);
 }
 
 TEST(a_peer_that_stops_reading_costs_a_bounded_queue) {
@@ -204,30 +205,30 @@ static bool is_closed(int fd) {
 }
 
 TEST(strangers_are_bounded_and_do_not_keep_a_peer_out) {
-    int strangers[GREETING_MOST_STRANGERS + 1];
+    int strangers[HANDSHAKE_MOST_STRANGERS + 1];
     for (size_t i = 0; i < COUNT_OF(strangers); i++) strangers[i] = socket_dial(&far.address);
     RUN_BOTH_UNTIL(is_closed(strangers[0]));
-    assert_int_equal(far.greeter.stranger_count, GREETING_MOST_STRANGERS);
+    assert_int_equal(far.handshaker.stranger_count, HANDSHAKE_MOST_STRANGERS);
     expect_delivery();
     for (size_t i = 0; i < COUNT_OF(strangers); i++) close(strangers[i]);
-    RUN_BOTH_UNTIL(far.greeter.stranger_count == 0);
+    RUN_BOTH_UNTIL(far.handshaker.stranger_count == 0);
     assert_int_equal(far.log.count, 0);
 }
 
-static void keep_result(void *context, const struct greeting_result *result) {
-    *(struct greeting_result *)context = *result;
+static void keep_result(void *context, const struct handshake_result *result) {
+    *(struct handshake_result *)context = *result;
 }
 
-static struct channel_socket greet(enum link_kind kind, uint32_t number) {
-    struct greeting_result result = {.outcome = GREETING_FAILED};
-    greeting_dial(&near.greeter, &far.address, (struct link_purpose){kind, number}, 10000,
-                  keep_result, &result);
-    RUN_BOTH_UNTIL(result.outcome == GREETING_DONE);
+static struct conn_socket greet(enum link_kind kind, uint32_t number) {
+    struct handshake_result result = {.outcome = HANDSHAKE_FAILED};
+    handshake_dial(&near.handshaker, &far.address, (struct link_purpose){kind, number}, 10000,
+                   keep_result, &result);
+    RUN_BOTH_UNTIL(result.outcome == HANDSHAKE_DONE);
     return result.socket;
 }
 
 TEST(a_data_link_arrives_with_its_number) {
-    channel_discard(greet(LINK_DATA, 70000));
+    conn_discard(greet(LINK_DATA, 70000));
     assert_int_equal(far.data_number, 70000);
 }
 
@@ -244,10 +245,10 @@ TEST(a_bad_frame_closes_only_its_link) {
     start(&near, NULL);
     start(&far, NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct channel_socket socket = greet(cases[i].kind, 0);
+        struct conn_socket socket = greet(cases[i].kind, 0);
         assert_int_equal(write(socket.fd, cases[i].frame, 9), 9);
         RUN_BOTH_UNTIL(is_closed(socket.fd));
-        channel_discard(socket);
+        conn_discard(socket);
         expect_delivery();
     }
 }
@@ -255,11 +256,11 @@ TEST(a_bad_frame_closes_only_its_link) {
 TEST(one_admin_link_too_many_closes_the_oldest) {
     start(&near, NULL);
     start(&far, NULL);
-    struct channel_socket admins[PORT_ADMIN_LINKS + 1];
+    struct conn_socket admins[PORT_ADMIN_LINKS + 1];
     for (size_t i = 0; i < COUNT_OF(admins); i++) admins[i] = greet(LINK_ADMIN, 0);
     RUN_BOTH_UNTIL(is_closed(admins[0].fd));
     assert_false(is_closed(admins[1].fd));
-    for (size_t i = 0; i < COUNT_OF(admins); i++) channel_discard(admins[i]);
+    for (size_t i = 0; i < COUNT_OF(admins); i++) conn_discard(admins[i]);
 }
 
 enum { FAR_ID = 7 };
@@ -281,7 +282,7 @@ static void count_replies(void *context, const struct cluster_reply *replies, si
 }
 
 /* Of four nodes, one is this one, one is down, one refuses, and `far` may answer. */
-static void survey(uint32_t timeout_ms, struct tally *tally) {
+static void query(uint32_t timeout_ms, struct tally *tally) {
     struct cluster_status *status = must_calloc(1, sizeof *status + 4 * sizeof *status->nodes);
     status->node_count = 4;
     status->nodes[0] = (struct node_status){.address = near.address, .is_self = true};
@@ -291,28 +292,28 @@ static void survey(uint32_t timeout_ms, struct tally *tally) {
     stop_listening(&near);
     struct buffer request = {0};
     buffer_append(&request, "echo", 4);
-    surveys_begin(&near.surveys, status, &request, timeout_ms, count_replies, tally);
+    queries_begin(&near.queries, status, &request, timeout_ms, count_replies, tally);
     buffer_free(&request);
     free(status);
 }
 
-TEST(a_survey_ends_when_all_have_answered_or_failed) {
+TEST(a_query_ends_when_all_have_answered_or_failed) {
     struct tally tally = {0};
-    survey(3600000, &tally);
-    survey(3600000, &tally);
+    query(3600000, &tally);
+    query(3600000, &tally);
     RUN_BOTH_UNTIL(tally.done == 2);
     assert_true(tally.replies == 4 && tally.answers == 2);
 }
 
-TEST(surveys_of_a_silent_node_are_bounded_in_time_and_number) {
+TEST(queries_of_a_silent_node_are_bounded_in_time_and_number) {
     far.mute = true;
     static struct tally patient;
-    for (size_t i = 0; i < SURVEYS_OPEN + 1; i++) survey(3600000, &patient);
+    for (size_t i = 0; i < QUERIES_OPEN + 1; i++) query(3600000, &patient);
     assert_int_equal(patient.done, 1);
-    RUN_BOTH_UNTIL(near.surveys.count == PORT_OPEN_QUESTIONS);
+    RUN_BOTH_UNTIL(near.queries.count == PORT_OPEN_QUESTIONS);
     assert_int_equal(far.questions, PORT_OPEN_QUESTIONS);
     struct tally hasty = {0};
-    survey(10, &hasty);
+    query(10, &hasty);
     RUN_UNTIL(&near.loop, hasty.done);
     assert_true(hasty.replies == 2 && hasty.answers + patient.answers == 0);
 }
@@ -331,8 +332,8 @@ int main(void) {
         WITH_BOTH(a_data_link_arrives_with_its_number),
         cmocka_unit_test_teardown(a_bad_frame_closes_only_its_link, stop_both),
         cmocka_unit_test_teardown(one_admin_link_too_many_closes_the_oldest, stop_both),
-        WITH_BOTH(a_survey_ends_when_all_have_answered_or_failed),
-        WITH_BOTH(surveys_of_a_silent_node_are_bounded_in_time_and_number),
+        WITH_BOTH(a_query_ends_when_all_have_answered_or_failed),
+        WITH_BOTH(queries_of_a_silent_node_are_bounded_in_time_and_number),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -67,7 +67,7 @@ static void print_reference(FILE *out) {
                 "     test_node_reference --print > docs/reference.md -->\n\n"
                 "## Commands\n\nEach has its own `--help`.\n\n```\n",
                 out);
-    commands_print_summary(out);
+    subcommands_print_summary(out);
     (void)fputs("```\n\n", out);
     print_option_reference(out);
     (void)fputs(

@@ -21,23 +21,24 @@ struct conversation {
 };
 
 /* Answers a login, and shows any other command as a stat. */
-static inline void conversation_command(struct conversation *talk, const struct form *form) {
+static inline void conversation_command(struct conversation *talk,
+                                        const struct reply_format *format) {
     struct word user;
     struct word password;
     bool ok = true;
-    if (form->command == COMMAND_LOGIN) {
-        ok = protocol_read_login(form, &user, &password) && word_is(user, "me") &&
+    if (format->command == COMMAND_LOGIN) {
+        ok = protocol_read_login(format, &user, &password) && word_is(user, "me") &&
              word_is(password, "pass word");
         talk->parser.locked = !ok;
-    } else if (form->text_size) {
-        protocol_print_stat(form, "arguments", (struct word){form->text, form->text_size},
+    } else if (format->text_size) {
+        protocol_print_stat(format, "arguments", (struct word){format->text, format->text_size},
                             &talk->output.bytes);
     }
-    protocol_print_outcome(form, ok, ok ? "DONE" : "REFUSED", &talk->output.bytes);
+    protocol_print_outcome(format, ok, ok ? "DONE" : "REFUSED", &talk->output.bytes);
 }
 
 static inline void conversation_run(struct conversation *talk, struct request *request,
-                                    const struct form *form) {
+                                    const struct reply_format *format) {
     struct result result = {.status = STATUS_OK};
     store_lock(talk->store, 0);
     if (request->op == OP_FLUSH) {
@@ -51,10 +52,10 @@ static inline void conversation_run(struct conversation *talk, struct request *r
         if (result.status == STATUS_NEEDS_WRITE)
             store_write(talk->store, request, 1, &result, NULL);
     }
-    protocol_print(form, request, &result, &talk->output);
+    protocol_print(format, request, &result, &talk->output);
     store_unlock(talk->store, 0);
-    if (form->command) conversation_command(talk, form);
-    talk->closed = form->traits & FORM_CLOSES;
+    if (format->command) conversation_command(talk, format);
+    talk->closed = format->traits & FORMAT_CLOSES;
 }
 
 /* The parser sees a heap copy of exactly the unread bytes, so a sanitizer catches any overrun. */
@@ -63,9 +64,9 @@ static inline void conversation_parse(struct conversation *talk, struct buffer *
     char *copy = memcpy(must_realloc(NULL, size, 1), buffer_data(unread), size);
     struct input input = {.at = copy, .end = copy + size, .wall_s = TEST_WALL_S};
     struct request request;
-    struct form form;
-    while (!talk->closed && protocol_parse(&talk->parser, &input, &request, &form))
-        conversation_run(talk, &request, &form);
+    struct reply_format format;
+    while (!talk->closed && protocol_parse(&talk->parser, &input, &request, &format))
+        conversation_run(talk, &request, &format);
     CHECK(!input.wanted_bytes || input.wanted_bytes > (size_t)(input.end - input.at));
     buffer_clear(unread);
     buffer_append(unread, input.at, (size_t)(input.end - input.at));

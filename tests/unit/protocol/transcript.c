@@ -44,9 +44,9 @@ void expect_failure(struct word sent, enum status status, struct word answered) 
     struct input input = {.at = copy, .end = mempcpy(copy, sent.data, sent.size)};
     struct parser parser = {.max_value_bytes = TEST_VALUE_BYTES};
     struct request request;
-    struct form form;
+    struct reply_format format;
     struct outbox outbox = {0};
-    assert_true(protocol_parse(&parser, &input, &request, &form));
-    protocol_print(&form, &request, &(struct result){.status = (uint8_t)status}, &outbox);
+    assert_true(protocol_parse(&parser, &input, &request, &format));
+    protocol_print(&format, &request, &(struct result){.status = (uint8_t)status}, &outbox);
     expect_buffer(&outbox.bytes, answered);
 }

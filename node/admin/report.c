@@ -1,6 +1,6 @@
-#include "node/stats/report.h"
+#include "node/admin/report.h"
 
-#include "node/stats/advice.h"
+#include "node/admin/advice.h"
 
 #include <inttypes.h>
 
@@ -50,7 +50,7 @@ static json_t *identify(const struct node_status *node) {
     return object;
 }
 
-static void add_figures(json_t *object, const struct node_stats *node_stats) {
+static void add_node_stats(json_t *object, const struct node_stats *node_stats) {
     static const enum stat_id shown[] = {
         STAT_UPTIME,
         STAT_CURR_CONNECTIONS,
@@ -92,7 +92,7 @@ static json_t *report_node(const struct cluster_snapshot *snapshot, const struct
     set(object, "in_sync", integer(node->in_sync));
     set(object, "filling", integer(node->filling));
     set(object, "planned", integer(node->planned));
-    add_figures(object, snapshot_node_stats(snapshot, node));
+    add_node_stats(object, snapshot_node_stats(snapshot, node));
     return object;
 }
 

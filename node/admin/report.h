@@ -1,10 +1,10 @@
 /* A snapshot as JSON: what `warmring status --json` prints and the dashboard draws. */
 #pragma once
 
+#include "node/admin/json.h"
 #include "node/stats/cluster_snapshot.h"
-#include "node/stats/json.h"
 
-enum { REPORT_SURVEY_MS = 400 }; /* how long a report waits for other nodes' stats */
+enum { REPORT_STATS_MS = 400 }; /* how long a report waits for other nodes' stats */
 
 /* "version", "key" or "udp"; NULL for none. */
 const char *report_obstacle_name(enum obstacle obstacle);

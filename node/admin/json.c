@@ -1,4 +1,4 @@
-#include "node/stats/json.h"
+#include "node/admin/json.h"
 
 #include <stdlib.h>
 
