@@ -3,7 +3,45 @@
 #   docker run --rm warmring keygen |
 #     kubectl create secret generic warmring --from-file=cluster.key=/dev/stdin
 #   kubectl apply -f deploy/kubernetes
-
+#
+# deploy/render-kubernetes makes this file from the chart in deploy/helm.
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: warmring
+  labels: { app.kubernetes.io/name: warmring }
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: warmring }
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{ port: 11211 }]
+    - ports: [{ port: 11212 }, { port: 11212, protocol: UDP }]
+      from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/name: warmring }
+    - ports: [{ port: 11213 }]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: warmring
+  labels: { app.kubernetes.io/name: warmring }
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: { app.kubernetes.io/name: warmring }
+---
+# How many new nodes must meet to found the cluster. It is here so that a change restarts no pod.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: warmring
+  labels: { app.kubernetes.io/name: warmring }
+data:
+  expect: "3"
+---
 # For clients: only nodes that are ready.
 apiVersion: v1
 kind: Service
@@ -16,7 +54,7 @@ spec:
     - { name: memcache, port: 11211, targetPort: memcache }
     - { name: http, port: 11213, targetPort: http }
 ---
-# For --join. No node is ready until the nodes have met, so this lists the unready too.
+# For --join and for Prometheus. No node is ready until they have met, so it lists the unready too.
 apiVersion: v1
 kind: Service
 metadata:
@@ -29,16 +67,7 @@ spec:
   ports:
     - { name: peer, port: 11212, targetPort: peer }
     - { name: gossip, port: 11212, targetPort: gossip, protocol: UDP }
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: warmring
-  labels: { app.kubernetes.io/name: warmring }
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: { app.kubernetes.io/name: warmring }
+    - { name: metrics, port: 11213, targetPort: http }
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -46,7 +75,7 @@ metadata:
   name: warmring
   labels: { app.kubernetes.io/name: warmring }
 spec:
-  replicas: 3 # keep WARMRING_EXPECT above half of this
+  replicas: 3
   serviceName: warmring-peers
   podManagementPolicy: Parallel # the first pod cannot be ready before the others exist
   selector:
@@ -64,13 +93,14 @@ spec:
         runAsGroup: 11211
         fsGroup: 11211
         seccompProfile: { type: RuntimeDefault }
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: { app.kubernetes.io/name: warmring }
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: { app.kubernetes.io/name: warmring }
-        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
@@ -78,12 +108,32 @@ spec:
       containers:
         - name: warmring
           image: registry.example/warmring:0.2.0
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          # Only pod 0 may found the cluster, so that no number of pods can found two.
+          command:
+            - sh
+            - -c
+            - |
+              case $WARMRING_NAME in *-0) ;; *) unset WARMRING_EXPECT ;; esac
+              case $WARMRING_ADVERTISE in *:*) export WARMRING_LISTEN=:: ;; esac
+              exec warmring "$@"
+            - warmring
           env:
             - { name: WARMRING_JOIN, value: warmring-peers }
-            - { name: WARMRING_EXPECT, value: "3" }
             - { name: WARMRING_KEY_FILE, value: /etc/warmring/key/cluster.key }
             - { name: WARMRING_MEMORY_LIMIT, value: "1024" }
+            - { name: WARMRING_BUFFER_MEMORY, value: "256" }
             - { name: WARMRING_THREADS, value: "2" }
+            - name: WARMRING_EXPECT
+              valueFrom:
+                configMapKeyRef: { name: warmring, key: expect }
+            - name: WARMRING_ADVERTISE
+              valueFrom:
+                fieldRef: { fieldPath: status.podIP }
             - name: WARMRING_NAME
               valueFrom:
                 fieldRef: { fieldPath: metadata.name }
@@ -106,17 +156,13 @@ spec:
             preStop: # lets the service stop sending new connections here
               exec: { command: [sleep, "5"] }
           resources: # no CPU limit: a node that is throttled for long looks dead
-            requests: { cpu: 500m, memory: 1536Mi }
-            limits: { memory: 1536Mi } # items, 256 MB of client buffers, and overhead
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+            requests: { cpu: "500m", memory: 1536Mi }
+            limits: { memory: 1536Mi } # items, buffers and overhead
           volumeMounts:
             - { name: key, mountPath: /etc/warmring/key, readOnly: true }
             - { name: data, mountPath: /var/lib/warmring }
       volumes:
         - name: key
-          secret: { secretName: warmring, defaultMode: 0440 }
+          secret: { secretName: warmring, defaultMode: 288 } # 0440
         - name: data # a pod that returns empty replaces its predecessor of the same name
           emptyDir: {}
