@@ -1,12 +1,21 @@
 #include "node/admin/answers.h"
 
 #include "node/admin/report.h"
-#include "node/admin/request.h"
+#include "node/peer/admin_request.h"
 #include "node/stats/cluster_stats.h"
 
 static void answer(struct cluster_call *call, json_t *document) {
     struct buffer bytes = {0};
     document_put(&bytes, document);
+    cluster_answer(call, buffer_data(&bytes), buffer_size(&bytes));
+    buffer_free(&bytes);
+}
+
+static void answer_node_stats(struct server *server, struct cluster_call *call) {
+    struct stats stats;
+    stats_read_since_reset(server, &stats);
+    struct buffer bytes = {0};
+    stats_put(&bytes, &stats);
     cluster_answer(call, buffer_data(&bytes), buffer_size(&bytes));
     buffer_free(&bytes);
 }
@@ -39,9 +48,11 @@ static json_t *obey(struct server *server, struct agent *agent,
 void answers_give(struct server *server, struct cluster_call *call, struct agent *agent,
                   const void *request, size_t size) {
     struct admin_request decoded;
-    if (cluster_stats_answer(server, call, request, size)) return;
     if (!admin_request_decode(request, size, &decoded))
-        answer(call, report_refusal("the node does not understand this request"));
+        answer(call, report_refusal("the node runs release " WARMRING_VERSION
+                                    ", which does not understand this request"));
+    else if (decoded.kind == ADMIN_NODE_STATS)
+        answer_node_stats(server, call);
     else if (decoded.kind == ADMIN_STATUS)
         cluster_stats_gather(server, REPORT_STATS_MS, answer_status, call);
     else

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "node/admin/json.h"
-#include "node/admin/request.h"
 #include "node/cli/admin_client.h"
+#include "node/peer/admin_request.h"
 
 enum outcome {
     OUTCOME_OK,

@@ -120,9 +120,9 @@ static void on_idle_check(uv_timer_t *timer) {
 
 /* From now on a connection closes as soon as it is idle. One last read finds the requests that
  * have already arrived. */
-static void start_draining(struct worker_task *call, struct worker *thread) {
+static void start_draining(struct worker_task *task, struct worker *thread) {
     (void)thread;
-    struct client_worker *worker = CONTAINER_OF(call, struct client_worker, drain);
+    struct client_worker *worker = CONTAINER_OF(task, struct client_worker, drain);
     worker->drain_until_ms = clock_now_ms() + DRAIN_MS;
     if (!worker->live_count) finish_draining(worker);
     for (struct connection *connection = LIST_FIRST(&worker->table), *next; connection;

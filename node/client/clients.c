@@ -22,15 +22,15 @@ struct client_port {
 
 /* A connection on its way to another worker. */
 struct arrival {
-    struct worker_task call;
+    struct worker_task task;
     struct client_worker *worker;
     int fd;
     SSL *ssl;
 };
 
-static void arrive(struct worker_task *call, struct worker *thread) {
+static void arrive(struct worker_task *task, struct worker *thread) {
     (void)thread;
-    struct arrival *arrival = CONTAINER_OF(call, struct arrival, call);
+    struct arrival *arrival = CONTAINER_OF(task, struct arrival, task);
     connection_open(arrival->worker, arrival->fd, arrival->ssl);
     free(arrival);
 }
@@ -82,8 +82,8 @@ static void on_accepted(void *context, int fd) {
         return;
     }
     struct arrival *arrival = must_calloc(1, sizeof *arrival);
-    *arrival = (struct arrival){.call.run = arrive, .worker = worker, .fd = fd, .ssl = ssl};
-    worker_post(worker->thread, &arrival->call);
+    *arrival = (struct arrival){.task.run = arrive, .worker = worker, .fd = fd, .ssl = ssl};
+    worker_post(worker->thread, &arrival->task);
 }
 
 static void add_port(void *context, int fd, enum listen_security security) {
@@ -189,9 +189,9 @@ static void close_ports(struct clients *clients) {
 }
 
 /* On the first worker, so that each worker gets its last arrivals before it starts draining. */
-static void stop_accepting(struct worker_task *call, struct worker *thread) {
+static void stop_accepting(struct worker_task *task, struct worker *thread) {
     (void)thread;
-    struct clients *clients = CONTAINER_OF(call, struct clients, stop_accepting);
+    struct clients *clients = CONTAINER_OF(task, struct clients, stop_accepting);
     close_ports(clients);
     for (uint32_t i = 0; i < clients->worker_count; i++)
         worker_post(clients->workers[i].thread, &clients->workers[i].drain);

@@ -31,9 +31,9 @@ NOINLINE FLATTEN static void serve_coalesced(struct client_worker *worker) {
     }
 }
 
-static void on_turn_end(struct worker_task *call, struct worker *thread) {
+static void on_turn_end(struct worker_task *task, struct worker *thread) {
     (void)thread;
-    struct client_worker *worker = CONTAINER_OF(call, struct client_worker, serve_coalesced);
+    struct client_worker *worker = CONTAINER_OF(task, struct client_worker, serve_coalesced);
     worker->serves_coalesced = false;
     serve_coalesced(worker);
 }

@@ -274,9 +274,9 @@ struct asking {
     struct cluster_snapshot *snapshot;
 };
 
-static void report_cluster_stats(struct worker_task *call, struct worker *thread) {
+static void report_cluster_stats(struct worker_task *task, struct worker *thread) {
     (void)thread;
-    struct asking *asking = CONTAINER_OF(call, struct asking, report);
+    struct asking *asking = CONTAINER_OF(task, struct asking, report);
     struct connection *connection = asking->reply.connection;
     put_totals(&asking->reply, asking->snapshot);
     snapshot_destroy(asking->snapshot);

@@ -73,9 +73,11 @@ static void on_question(void *context, struct asker asker, const void *data, siz
     cluster->config.asked(cluster->config.context, call, cluster->agent, data, size);
 }
 
-static void on_data_link(void *context, struct conn_socket socket, uint32_t number) {
+static void on_data_link(void *context, struct conn_socket socket,
+                         const struct link_purpose *purpose) {
     const struct cluster *cluster = context;
-    data_links_adopt(cluster->workers[dataplane_for_link(cluster->dataplane, number)], socket);
+    data_links_adopt(cluster->workers[dataplane_for_link(cluster->dataplane, purpose->number)],
+                     socket, purpose);
 }
 
 static void on_answer(void *context, const struct address *from,

@@ -20,7 +20,7 @@ struct cluster {
     struct data_links *workers[DATAPLANE_MAX_WORKERS];
     pthread_t thread;
 
-    /* Between threads. Whoever sets a flag then rings the control_queue. */
+    /* Between threads. Whoever sets a flag then posts to the queue. */
     struct control_queue queue;
     atomic_bool report_waiting, leave_wanted, stop_wanted;
     pthread_mutex_t view_lock; /* for the next two, which only the control thread changes */
@@ -58,6 +58,6 @@ struct cluster_call {
 /* The agent's callbacks. */
 struct agent_host control_agent_host(struct cluster *cluster);
 
-/* The control thread's whole life, given the cluster. It closes the control_queue and every handle
+/* The control thread's whole life, given the cluster. It closes the queue and every handle
  * that it opened. */
 void *control_run(void *argument);

@@ -1,21 +1,23 @@
-/* Letters that other threads leave for the control thread. */
+/* Tasks that other threads leave for the control thread. */
 #pragma once
+
+#include "base/task_queue.h"
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <uv.h>
 
 /* Embed one in your own object. `run` is called once: on the control thread, or with `delivered`
- * false on whichever thread finds the control_queue closed. */
+ * false on whichever thread finds the queue closed. */
 struct control_task {
     void (*run)(struct control_task *task, bool delivered);
-    struct control_task *next;
+    struct task link;
 };
 
 struct control_queue {
     uv_async_t wakeup;
-    pthread_mutex_t lock;
-    struct control_task *first, **end;
+    struct task_queue tasks;
+    pthread_mutex_t lock; /* so that nobody pushes or wakes while it is being closed */
     bool closed;
 };
 

@@ -2,10 +2,9 @@
 
 #include "node/cluster/cluster.h"
 #include "node/net/socket.h"
+#include "node/peer/timers.h"
 
 enum {
-    CONNECT_MS = 1300, /* time for two SYNs */
-    SILENCE_MS = 5000,
     SMALLEST_READ_BYTES = 16 << 10,
     LARGEST_READ_BYTES = 256 << 10,
 };
@@ -31,8 +30,9 @@ struct data_links {
 };
 
 struct accepted_link {
-    struct worker_task call;
+    struct worker_task task;
     struct conn_socket socket;
+    struct link_purpose purpose;
 };
 
 static void free_if_unused(struct data_conn *connection) {
@@ -113,7 +113,7 @@ static struct data_conn *create(struct data_links *links) {
 static void plug_in(struct data_conn *connection, struct conn_socket socket) {
     static const struct conn_handler handler = {NULL, on_readable, on_writable, on_failed,
                                                 on_closed};
-    socket_limit_silence(socket.fd, SILENCE_MS);
+    socket_limit_silence(socket.fd, DATA_SILENCE_MS);
     conn_adopt(&connection->conn, connection->links->handshaker.loop, &handler, socket);
     connection->has_conn = true;
 }
@@ -139,14 +139,14 @@ void *cluster_dial(void *worker, struct link *link, const struct address *to, ui
     struct data_conn *connection = create(links);
     connection->link = link;
     if (!links->stopped)
-        connection->handshake =
-            handshake_dial(&links->handshaker, to, (struct link_purpose){LINK_DATA, number},
-                           CONNECT_MS, on_handshake, connection);
+        connection->handshake = handshake_dial(
+            &links->handshaker, to, (struct link_purpose){.kind = LINK_DATA, .number = number},
+            PEER_CONNECT_MS, on_handshake, connection);
     return connection;
 }
 
-static void on_arrival(struct worker_task *call, struct worker *worker) {
-    struct accepted_link *arrival = CONTAINER_OF(call, struct accepted_link, call);
+static void on_arrival(struct worker_task *task, struct worker *worker) {
+    struct accepted_link *arrival = CONTAINER_OF(task, struct accepted_link, task);
     struct data_conn *connection = create(worker->peers);
     plug_in(connection, arrival->socket);
     free(arrival);
@@ -154,15 +154,17 @@ static void on_arrival(struct worker_task *call, struct worker *worker) {
     start_sending(connection);
 }
 
-void data_links_adopt(struct data_links *links, struct conn_socket socket) {
+void data_links_adopt(struct data_links *links, struct conn_socket socket,
+                      const struct link_purpose *purpose) {
     struct accepted_link *arrival = must_calloc(1, sizeof *arrival);
-    *arrival = (struct accepted_link){.call.run = on_arrival, .socket = socket};
-    worker_post(links->worker, &arrival->call);
+    *arrival =
+        (struct accepted_link){.task.run = on_arrival, .socket = socket, .purpose = *purpose};
+    worker_post(links->worker, &arrival->task);
 }
 
-static void on_stop(struct worker_task *call, struct worker *worker) {
+static void on_stop(struct worker_task *task, struct worker *worker) {
     (void)worker;
-    struct data_links *links = CONTAINER_OF(call, struct data_links, stop);
+    struct data_links *links = CONTAINER_OF(task, struct data_links, stop);
     links->stopped = true;
     for (struct data_conn *at = LIST_FIRST(&links->connections); at; at = LIST_NEXT(at, entry))
         disconnect(at);

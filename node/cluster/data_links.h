@@ -10,8 +10,9 @@ struct data_links;
 /* Before the worker starts. `like` gives the keys and the logger. */
 struct data_links *data_links_create(struct worker *worker, const struct handshaker *like);
 
-/* Any thread. Gives the worker a identified connection that a peer dialled. */
-void data_links_adopt(struct data_links *links, struct conn_socket socket);
+/* Any thread. Gives the worker a connection that a peer dialled, after its handshake. */
+void data_links_adopt(struct data_links *links, struct conn_socket socket,
+                      const struct link_purpose *purpose);
 
 /* Any thread, once, after the last data_links_adopt. Has the worker close every connection. The
  * data plane is not told; to it they, and any that it dials later, are merely silent. */

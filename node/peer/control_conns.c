@@ -1,24 +1,17 @@
 #include "node/peer/control_conns.h"
 
-#include "base/hash.h"
 #include "node/net/socket.h"
+#include "node/peer/timers.h"
 
-enum {
-    BUCKETS = 256,
-    CONNECT_MS = 1300, /* time for two SYNs */
-    SILENCE_MS = 3000,
-    REDIAL_GAP_MS = 100,
-    IDLE_MS = 60000,
+#include <search.h>
 
-    /* A dying process closes its sockets one at a time, so the redial after a reset may still be
-     * accepted, and then cut. It is the refusal that the agent is waiting for. */
-    QUICK_REDIALS = 3,
-};
+/* A dying process closes its sockets one at a time, so the redial after a reset may still be
+ * accepted, and then cut. It is the refusal that the agent is waiting for. */
+enum { QUICK_REDIALS = 3 };
 
 struct control_conn {
-    LIST_ENTRY(control_conn) entry;
+    struct address to; /* first, since it is the key in the tree */
     struct control_conns *conns;
-    struct address to;
     uv_timer_t timer;            /* the next dial, or else the next look at whether it is idle */
     struct frame_link *link;     /* NULL while there is nothing to say */
     struct handshake *handshake; /* while it is being dialled */
@@ -29,11 +22,18 @@ struct control_conn {
 struct control_conns {
     struct handshaker *handshaker;
     struct control_conns_host host;
-    LIST_HEAD(, control_conn) buckets[BUCKETS];
+    void *tree; /* of tsearch */
 };
 
 static void dial(struct control_conn *conn);
 static void begin(struct control_conn *conn);
+
+static int compare_addresses(const void *a, const void *b) {
+    const struct address *left = a;
+    const struct address *right = b;
+    int order = memcmp(left->ip, right->ip, sizeof left->ip);
+    return order ? order : left->port - right->port;
+}
 
 static uint64_t now_of(const struct control_conn *conn) {
     return uv_now(conn->timer.loop);
@@ -46,13 +46,13 @@ static void on_timer_closed(uv_handle_t *timer) {
 static void forget(struct control_conn *conn) {
     if (conn->handshake) handshake_cancel(conn->handshake);
     if (conn->link) frame_link_close(conn->link);
-    LIST_REMOVE(conn, entry);
+    tdelete(conn, &conn->conns->tree, compare_addresses);
     uv_close((uv_handle_t *)&conn->timer, on_timer_closed);
 }
 
 static void on_idle_check(uv_timer_t *timer) {
     struct control_conn *conn = CONTAINER_OF(timer, struct control_conn, timer);
-    if (now_of(conn) - conn->used_ms >= IDLE_MS) forget(conn);
+    if (now_of(conn) - conn->used_ms >= CONTROL_IDLE_MS) forget(conn);
 }
 
 static void report_loss(const struct control_conn *conn, enum control_conn_loss loss) {
@@ -74,7 +74,7 @@ static void on_ended(void *context, int error) {
     if (!reset) return;
     /* The first redial is at once; a peer that keeps hanging up must not spin the loop. */
     if (now_of(conn) >= conn->next_quick_ms) {
-        conn->next_quick_ms = now_of(conn) + REDIAL_GAP_MS;
+        conn->next_quick_ms = now_of(conn) + CONTROL_REDIAL_MS;
         conn->next_dial_ms = 0;
         conn->quick_redials = QUICK_REDIALS;
     }
@@ -91,7 +91,7 @@ static void on_handshake(void *context, const struct handshake_result *result) {
     }
     conn->quick_redials = 0;
     if (result->outcome == HANDSHAKE_DONE) {
-        socket_limit_silence(result->socket.fd, SILENCE_MS);
+        socket_limit_silence(result->socket.fd, DIALLED_CONTROL_SILENCE_MS);
         frame_link_connect(conn->link, conn->timer.loop, result->socket);
         return;
     }
@@ -102,11 +102,11 @@ static void on_handshake(void *context, const struct handshake_result *result) {
 }
 
 static void dial(struct control_conn *conn) {
-    conn->next_dial_ms = now_of(conn) + REDIAL_GAP_MS;
-    conn->handshake =
-        handshake_dial(conn->conns->handshaker, &conn->to,
-                       (struct link_purpose){.kind = LINK_CONTROL}, CONNECT_MS, on_handshake, conn);
-    uv_timer_start(&conn->timer, on_idle_check, IDLE_MS / 4, IDLE_MS / 4);
+    conn->next_dial_ms = now_of(conn) + CONTROL_REDIAL_MS;
+    conn->handshake = handshake_dial(conn->conns->handshaker, &conn->to,
+                                     (struct link_purpose){.kind = LINK_CONTROL}, PEER_CONNECT_MS,
+                                     on_handshake, conn);
+    uv_timer_start(&conn->timer, on_idle_check, CONTROL_IDLE_MS / 4, CONTROL_IDLE_MS / 4);
 }
 
 static void on_dial_due(uv_timer_t *timer) {
@@ -124,14 +124,12 @@ static void begin(struct control_conn *conn) {
 }
 
 static struct control_conn *conn_to(struct control_conns *conns, const struct address *to) {
-    size_t bucket = hash_bytes(to->ip, sizeof to->ip, to->port) % BUCKETS;
-    struct control_conn *conn = LIST_FIRST(&conns->buckets[bucket]);
-    while (conn && !address_equal(&conn->to, to)) conn = LIST_NEXT(conn, entry);
-    if (conn) return conn;
-    conn = must_calloc(1, sizeof *conn);
+    struct control_conn **found = tfind(to, &conns->tree, compare_addresses);
+    if (found) return *found;
+    struct control_conn *conn = must_calloc(1, sizeof *conn);
     *conn = (struct control_conn){.conns = conns, .to = *to};
     uv_timer_init(conns->handshaker->loop, &conn->timer);
-    LIST_INSERT_HEAD(&conns->buckets[bucket], conn, entry);
+    CHECK(tsearch(conn, &conns->tree, compare_addresses));
     return conn;
 }
 
@@ -152,8 +150,7 @@ struct control_conns *control_conns_create(struct handshaker *handshaker,
 }
 
 void control_conns_hang_up(struct control_conns *conns) {
-    for (size_t i = 0; i < BUCKETS; i++)
-        while (!LIST_EMPTY(&conns->buckets[i])) forget(LIST_FIRST(&conns->buckets[i]));
+    while (conns->tree) forget(*(struct control_conn **)conns->tree);
 }
 
 void control_conns_destroy(struct control_conns *conns) {

@@ -1,9 +1,9 @@
 /* The control links that this node dials: one for each address that it has something to say to.
  *
- * A conn is dialled when first needed and closed after a minute without use. Whatever is queued
- * when it fails is lost. Silence fails it quickly, because TCP's own back-off would go on for long
- * after a partition has healed. Only the loop's thread may call. Callbacks come from the loop, and
- * may send. */
+ * A connection is dialled when first needed and closed after a minute without use. Whatever is
+ * queued when it fails is lost. Silence fails it quickly, because TCP's own back-off would go on
+ * for long after a partition has healed. Only the loop's thread may call. Callbacks come from the
+ * loop, and may send. */
 #pragma once
 
 #include "node/peer/frame_link.h"
@@ -27,11 +27,11 @@ struct control_conns *control_conns_create(struct handshaker *handshaker,
                                            const struct control_conns_host *host);
 
 /* No callback follows. The loop finishes the closing. */
-void control_conns_destroy(struct control_conns *control_conns);
+void control_conns_destroy(struct control_conns *conns);
 
-/* Closes every conn, without a callback. Each is dialled again when next needed. */
-void control_conns_hang_up(struct control_conns *control_conns);
+/* Closes every connection, without a callback. Each is dialled again when next needed. */
+void control_conns_hang_up(struct control_conns *conns);
 
-/* False if the conn's queue is full. */
-bool control_conns_send(struct control_conns *control_conns, const struct address *to,
+/* False if the connection's queue is full. */
+bool control_conns_send(struct control_conns *conns, const struct address *to,
                         const struct control_frame *frame);

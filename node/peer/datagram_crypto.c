@@ -12,13 +12,20 @@ enum {
     REFUSAL_GAP_MS = 20,
 };
 
-/* The prefix, and the layout of a refusal, are the same in every version. */
-enum datagram_type { DATAGRAM_PLAIN, DATAGRAM_SEALED, DATAGRAM_CHALLENGE, DATAGRAM_REFUSAL = 0xff };
-
-struct datagram_prefix {
-    uint8_t magic, version, type;
+/* These are wire numbers. A datagram of any other type is ignored. */
+enum datagram_type {
+    DATAGRAM_PLAIN = 0,
+    DATAGRAM_SEALED = 1,
+    DATAGRAM_CHALLENGE = 2,
+    DATAGRAM_REFUSAL = 3,
 };
 
+struct datagram_prefix {
+    char magic[PEER_MAGIC_BYTES];
+    uint8_t type;
+};
+
+/* A later release may send more bytes after these. */
 struct refusal {
     struct datagram_prefix prefix;
     uint8_t has_key;
@@ -69,7 +76,9 @@ struct datagram_crypto {
 };
 
 static struct datagram_prefix prefix_of(enum datagram_type type) {
-    return (struct datagram_prefix){PEER_MAGIC, PEER_WIRE_VERSION, (uint8_t)type};
+    struct datagram_prefix prefix = {.type = (uint8_t)type};
+    memcpy(prefix.magic, PEER_MAGIC, sizeof prefix.magic);
+    return prefix;
 }
 
 static bool same_session(const struct session *a, const struct session *b) {
@@ -252,30 +261,41 @@ static void receive_sealed(struct datagram_crypto *crypto, const struct address 
         take_authentic(crypto, from, &header, payload, size, now_ms);
 }
 
-/* Whether to talk at all is decided from the prefix and whether each end has a key. */
-static enum mismatch mismatch_with(const struct datagram_crypto *crypto,
-                                   struct datagram_prefix prefix, bool has_key) {
-    if (prefix.version != PEER_WIRE_VERSION) return MISMATCH_VERSION;
-    if (!has_key) return MISMATCH_THEY_LACK_KEY;
+static enum mismatch key_mismatch(const struct datagram_crypto *crypto, bool they_have_key) {
+    if (!they_have_key) return MISMATCH_THEY_LACK_KEY;
     return crypto->keyring->count ? MISMATCH_OTHER_KEY : MISMATCH_WE_LACK_KEY;
+}
+
+/* A short one is not answered: it may be a refusal, and no answer is larger than its cause. */
+static void receive_other_version(struct datagram_crypto *crypto, const struct address *from,
+                                  size_t size, uint64_t now_ms) {
+    if (size < sizeof(struct refusal))
+        mismatch_report(crypto->log, from, MISMATCH_AT_PEER_PORT, MISMATCH_VERSION, now_ms);
+    else
+        refuse(crypto, from, MISMATCH_VERSION, now_ms);
 }
 
 void datagram_receive(struct datagram_crypto *crypto, const struct address *from, const void *data,
                       size_t size, uint64_t now_ms) {
+    if (size < PEER_MAGIC_BYTES || *(const char *)data != PEER_MAGIC[0]) return;
+    if (memcmp(data, PEER_MAGIC, PEER_MAGIC_BYTES) != 0) {
+        receive_other_version(crypto, from, size, now_ms);
+        return;
+    }
     struct refusal start;
     if (size < sizeof start) return;
     memcpy(&start, data, sizeof start);
-    struct datagram_prefix prefix = start.prefix;
-    if (prefix.magic != PEER_MAGIC) return;
-    bool sealed = prefix.type != DATAGRAM_PLAIN;
-    if (prefix.type == DATAGRAM_REFUSAL)
+    uint8_t type = start.prefix.type;
+    if (type > DATAGRAM_REFUSAL) return;
+    bool sealed = type != DATAGRAM_PLAIN;
+    if (type == DATAGRAM_REFUSAL)
         mismatch_report(crypto->log, from, MISMATCH_AT_PEER_PORT,
-                        mismatch_with(crypto, prefix, start.has_key), now_ms);
-    else if (prefix.version != PEER_WIRE_VERSION || sealed != (crypto->keyring->count > 0))
-        refuse(crypto, from, mismatch_with(crypto, prefix, sealed), now_ms);
+                        key_mismatch(crypto, start.has_key), now_ms);
+    else if (sealed != (crypto->keyring->count > 0))
+        refuse(crypto, from, key_mismatch(crypto, sealed), now_ms);
     else if (sealed)
         receive_sealed(crypto, from, data, size, now_ms);
-    else if (size <= sizeof prefix + AGENT_PACKET_BYTES)
-        crypto->host.deliver(crypto->host.context, (const char *)data + sizeof prefix,
-                             size - sizeof prefix);
+    else if (size <= sizeof start.prefix + AGENT_PACKET_BYTES)
+        crypto->host.deliver(crypto->host.context, (const char *)data + sizeof start.prefix,
+                             size - sizeof start.prefix);
 }

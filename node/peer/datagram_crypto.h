@@ -22,7 +22,7 @@
 #include "ring/agent.h"
 
 enum {
-    DATAGRAM_OVERHEAD_BYTES = 67,             /* the most that is added to a packet */
+    DATAGRAM_OVERHEAD_BYTES = 69,             /* the most that is added to a packet */
     DATAGRAM_SESSIONS = 2 * RING_MAX_MEMBERS, /* sessions remembered */
 };
 

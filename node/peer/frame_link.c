@@ -4,11 +4,6 @@
 
 enum { READ_BYTES = 64 << 10, KEPT_BYTES = 4 << 10 };
 
-struct __attribute__((packed)) frame_header {
-    uint8_t type;
-    uint32_t id, size;
-};
-
 struct frame_link {
     struct conn conn;
     const struct frame_handler *handler;
@@ -23,23 +18,14 @@ static void end(struct frame_link *link, int error) {
     link->handler->ended(link->context, error);
 }
 
-/* Hands over the whole frames at `data`, and returns their size. */
-static size_t deliver(struct frame_link *link, const char *data, size_t size) {
-    size_t used = 0;
-    struct frame_header header;
-    while (link->conn.phase == CONN_OPEN && size - used >= sizeof header) {
-        memcpy(&header, data + used, sizeof header);
-        struct control_frame frame = {header.type, be32toh(header.id), data + used + sizeof header,
-                                      be32toh(header.size)};
-        if (header.type > FRAME_DECLINED || frame.size > FRAME_BYTES) {
-            end(link, EPROTO);
-            break;
-        }
-        if (size - used - sizeof header < frame.size) break;
-        used += sizeof header + frame.size;
+static void deliver(struct frame_link *link) {
+    while (link->conn.phase == CONN_OPEN) {
+        struct control_frame frame;
+        enum control_frame_status status = control_frame_take(&link->inbox, &frame);
+        if (status == CONTROL_FRAME_INVALID) end(link, EPROTO);
+        if (status != CONTROL_FRAME_TAKEN) return;
         link->handler->received(link->context, &frame);
     }
-    return used;
 }
 
 static void on_failed(struct conn *conn) {
@@ -54,7 +40,7 @@ static void on_readable(struct conn *conn) {
     if (size <= 0) return;
     struct buffer *inbox = &link->inbox;
     buffer_append(inbox, bytes, (size_t)size);
-    buffer_consume(inbox, deliver(link, buffer_data(inbox), buffer_size(inbox)));
+    deliver(link);
     if (!buffer_size(inbox) && inbox->capacity > KEPT_BYTES) buffer_free(inbox);
 }
 
@@ -94,12 +80,8 @@ void frame_link_close(struct frame_link *link) {
 }
 
 bool frame_link_send(struct frame_link *link, const struct control_frame *frame) {
-    CHECK(frame->size <= FRAME_BYTES);
     if (outbox_size(&link->outbox) > FRAME_QUEUE_BYTES) return false;
-    struct frame_header header = {(uint8_t)frame->type, htobe32(frame->id),
-                                  htobe32((uint32_t)frame->size)};
-    buffer_append(&link->outbox.bytes, &header, sizeof header);
-    buffer_append(&link->outbox.bytes, frame->body, frame->size);
+    control_frame_put(&link->outbox.bytes, frame);
     if (link->connected) on_writable(&link->conn);
     return true;
 }

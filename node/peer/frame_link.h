@@ -1,29 +1,12 @@
 /* A control or admin link after its handshake: whole frames over a conn, with bounded queues.
  *
- * A frame is a type byte, a big-endian 32-bit id and size, and that many bytes. Only the loop's
- * thread may call. A callback may close the link. */
+ * Only the loop's thread may call. A callback may close the link. */
 #pragma once
 
 #include "node/net/conn.h"
+#include "node/peer/control_frame.h"
 
-enum {
-    FRAME_BYTES = 4 << 20,       /* the largest body */
-    FRAME_QUEUE_BYTES = 4 << 20, /* with more than this waiting, a frame is not taken */
-};
-
-enum control_frame_type {
-    FRAME_MESSAGE,  /* for the agent */
-    FRAME_QUESTION, /* from the dialler */
-    FRAME_ANSWER,   /* with the question's id */
-    FRAME_DECLINED, /* likewise: too many questions are open */
-};
-
-struct control_frame {
-    enum control_frame_type type;
-    uint32_t id;
-    const void *body;
-    size_t size;
-};
+enum { FRAME_QUEUE_BYTES = 4 << 20 }; /* with more than this waiting, a frame is not taken */
 
 struct frame_handler {
     /* The body lasts only for the call. */

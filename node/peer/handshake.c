@@ -1,19 +1,32 @@
 #include "node/peer/handshake.h"
 
+#include "base/state_machine.h"
 #include "node/net/socket.h"
 #include "node/net/tls_stream.h"
 #include "node/peer/link_tls.h"
+#include "node/peer/timers.h"
 #include "node/system/clock.h"
 
 #include <errno.h>
 #include <openssl/ssl3.h>
 
-/* The kind in the answer to a dialler that did not start with TLS, where it should have. */
-enum { KIND_NEEDS_KEY = 0 };
+/*   DIALLING <-> CHANGING_KEY
+ *       |             |
+ *       `--> ENDED <--'
+ *   ACCEPTING --^
+ */
+enum handshake_state {
+    HANDSHAKE_DIALLING,
+    HANDSHAKE_CHANGING_KEY, /* one key failed; once that socket has closed, the next is tried */
+    HANDSHAKE_ACCEPTING,
+    HANDSHAKE_ENDED, /* it is freed once libuv has closed its handles */
+};
 
-struct hello {
-    uint8_t magic, version, kind, zero;
-    uint32_t number;
+static const state_set moves[] = {
+    [HANDSHAKE_DIALLING] = STATE(HANDSHAKE_CHANGING_KEY) | STATE(HANDSHAKE_ENDED),
+    [HANDSHAKE_CHANGING_KEY] = STATE(HANDSHAKE_DIALLING) | STATE(HANDSHAKE_ENDED),
+    [HANDSHAKE_ACCEPTING] = STATE(HANDSHAKE_ENDED),
+    [HANDSHAKE_ENDED] = 0,
 };
 
 struct handshake {
@@ -23,13 +36,13 @@ struct handshake {
     LIST_ENTRY(handshake) entry; /* of a stranger */
     struct address peer;
     struct link_purpose purpose;
-    handshake_fn *done; /* NULL once it has ended */
+    handshake_fn *done;
     void *context;
     uint32_t connect_ms;
     size_t key_index;
-    struct hello heard;
-    size_t heard_size;
-    bool accepted, will_retry;
+    enum handshake_state state;
+    struct buffer heard; /* of the other end's hello */
+    bool will_retry;     /* the dialler has another key, which this end has too */
 };
 
 static const char not_a_peer[] = "something else listens there";
@@ -40,19 +53,24 @@ static bool starts_tls(uint8_t byte) {
     return byte == SSL3_RT_HANDSHAKE || byte == SSL3_RT_ALERT;
 }
 
+static bool is_accepting(const struct handshake *handshake) {
+    return handshake->state == HANDSHAKE_ACCEPTING;
+}
+
 static void end(struct handshake *handshake) {
-    handshake->done = NULL;
+    if (is_accepting(handshake)) {
+        LIST_REMOVE(handshake, entry);
+        handshake->handshaker->stranger_count--;
+    }
+    STATE_MOVE(moves, handshake->state, HANDSHAKE_ENDED);
     uv_timer_stop(&handshake->deadline);
     conn_close(&handshake->conn);
-    if (!handshake->accepted) return;
-    LIST_REMOVE(handshake, entry);
-    handshake->handshaker->stranger_count--;
 }
 
 static void finish(struct handshake *handshake, struct handshake_result result) {
-    handshake_fn *done = handshake->done;
+    bool tells = !is_accepting(handshake) || result.outcome == HANDSHAKE_DONE;
     end(handshake);
-    if (!handshake->accepted || result.outcome == HANDSHAKE_DONE) done(handshake->context, &result);
+    if (tells) handshake->done(handshake->context, &result);
 }
 
 static void fail(struct handshake *handshake, enum handshake_outcome outcome, const char *reason) {
@@ -60,46 +78,47 @@ static void fail(struct handshake *handshake, enum handshake_outcome outcome, co
 }
 
 static void fail_for(struct handshake *handshake, enum mismatch mismatch) {
-    bool is_tool = handshake->heard.magic == PEER_MAGIC && handshake->heard.kind == LINK_ADMIN;
-    enum mismatch_source source = MISMATCH_AT_PEER_PORT;
-    if (handshake->accepted) source = is_tool ? MISMATCH_FROM_TOOL : MISMATCH_FROM_CALLER;
+    enum mismatch_source source =
+        is_accepting(handshake) ? MISMATCH_FROM_CALLER : MISMATCH_AT_PEER_PORT;
     mismatch_report(&handshake->handshaker->log, &handshake->peer, source, mismatch,
                     clock_now_ms());
     fail(handshake, HANDSHAKE_MISMATCH, mismatch_text(mismatch));
 }
 
-static struct hello hello_for(struct link_purpose purpose) {
-    return (struct hello){PEER_MAGIC, PEER_WIRE_VERSION, (uint8_t)purpose.kind, 0,
-                          htobe32(purpose.number)};
-}
-
 /* A new socket always has room for this. Any failure shows in the next read. */
-static void say_hello(struct handshake *handshake) {
-    struct hello hello = hello_for(handshake->purpose);
+static void say_hello(struct handshake *handshake, struct peer_hello hello) {
     struct outbox outbox = {0};
-    buffer_append(&outbox.bytes, &hello, sizeof hello);
+    hello_put(&outbox.bytes, &hello);
     (void)conn_send(&handshake->conn, &outbox);
     outbox_free(&outbox);
 }
 
-static void on_opened(struct conn *conn) {
-    struct handshake *handshake = CONTAINER_OF(conn, struct handshake, conn);
-    if (!handshake->accepted) say_hello(handshake);
+/* It goes around TLS, which has failed. */
+static void ask_for_key(const struct handshake *handshake) {
+    struct buffer bytes = {0};
+    hello_put(&bytes, &(struct peer_hello){.refusal = HELLO_NEEDS_KEY});
+    (void)send(handshake->conn.socket.fd, buffer_data(&bytes), buffer_size(&bytes), MSG_NOSIGNAL);
+    buffer_free(&bytes);
 }
 
-static void handle_failed_handshake(struct handshake *handshake) {
+static void on_opened(struct conn *conn) {
+    struct handshake *handshake = CONTAINER_OF(conn, struct handshake, conn);
+    if (!is_accepting(handshake))
+        say_hello(handshake, (struct peer_hello){.purpose = handshake->purpose});
+}
+
+static void handle_failed_tls(struct handshake *handshake) {
     uint8_t first_byte = handshake->conn.socket.tls->first_byte;
-    if (!starts_tls(first_byte) && first_byte != PEER_MAGIC) {
+    if (!starts_tls(first_byte) && first_byte != PEER_MAGIC[0]) {
         fail(handshake, HANDSHAKE_FAILED, not_a_peer);
         return;
     }
-    if (handshake->accepted) {
-        struct hello hello =
-            hello_for((struct link_purpose){.kind = (enum link_kind)KIND_NEEDS_KEY});
-        (void)send(handshake->conn.socket.fd, &hello, sizeof hello, MSG_NOSIGNAL);
+    if (is_accepting(handshake)) {
+        ask_for_key(handshake);
     } else if (++handshake->key_index < handshake->handshaker->keyring->count) {
+        STATE_MOVE(moves, handshake->state, HANDSHAKE_CHANGING_KEY);
         uv_timer_stop(&handshake->deadline);
-        conn_close(&handshake->conn); /* on_closed dials again */
+        conn_close(&handshake->conn);
         return;
     }
     if (handshake->will_retry)
@@ -113,8 +132,8 @@ static void on_failed(struct conn *conn) {
     int error = conn->error;
     /* A peer without a key hangs up on TLS, perhaps before this end has said what is wrong. */
     const struct tls_stream *tls = conn->socket.tls;
-    if (error == EPROTO || (tls && tls->first_byte == PEER_MAGIC))
-        handle_failed_handshake(handshake);
+    if (error == EPROTO || (tls && tls->first_byte == PEER_MAGIC[0]))
+        handle_failed_tls(handshake);
     else if (error == ECONNREFUSED)
         fail(handshake, HANDSHAKE_REFUSED, conn_error_text(conn));
     else if (socket_was_cut(error))
@@ -123,37 +142,77 @@ static void on_failed(struct conn *conn) {
         fail(handshake, HANDSHAKE_FAILED, conn_error_text(conn));
 }
 
-static void hear_hello(struct handshake *handshake) {
-    struct hello hello = handshake->heard;
-    bool is_tls = starts_tls(hello.magic);
-    if (!is_tls && hello.magic != PEER_MAGIC) {
-        fail(handshake, HANDSHAKE_FAILED, not_a_peer);
-        return;
-    }
-    if (handshake->accepted) {
-        handshake->purpose = (struct link_purpose){hello.kind, be32toh(hello.number)};
-        say_hello(handshake);
-    }
-    if (is_tls || hello.kind == KIND_NEEDS_KEY)
-        fail_for(handshake, MISMATCH_WE_LACK_KEY);
-    else if (hello.version != PEER_WIRE_VERSION)
-        fail_for(handshake, MISMATCH_VERSION);
-    else if (hello.kind > LINK_ADMIN)
-        fail(handshake, HANDSHAKE_FAILED, "an unknown kind of link");
-    else
-        finish(handshake, (struct handshake_result){.outcome = HANDSHAKE_DONE,
-                                                    .socket = conn_detach(&handshake->conn),
-                                                    .purpose = handshake->purpose});
+static void succeed(struct handshake *handshake) {
+    finish(handshake, (struct handshake_result){.outcome = HANDSHAKE_DONE,
+                                                .socket = conn_detach(&handshake->conn),
+                                                .purpose = handshake->purpose});
 }
 
+static void answer_hello(struct handshake *handshake, struct link_purpose purpose) {
+    bool is_known =
+        purpose.kind == LINK_CONTROL || purpose.kind == LINK_DATA || purpose.kind == LINK_ADMIN;
+    say_hello(handshake,
+              (struct peer_hello){.refusal = is_known ? HELLO_ACCEPTED : HELLO_UNKNOWN_KIND});
+    handshake->purpose = purpose;
+    if (is_known)
+        succeed(handshake);
+    else
+        end(handshake);
+}
+
+static void take_answer(struct handshake *handshake, uint32_t refusal) {
+    if (refusal == HELLO_ACCEPTED)
+        succeed(handshake);
+    else if (refusal == HELLO_NEEDS_KEY)
+        fail_for(handshake, MISMATCH_WE_LACK_KEY);
+    else
+        fail(handshake, HANDSHAKE_FAILED, "it refuses this kind of link");
+}
+
+/* The dialler finds the same mismatch in the first bytes of any answer. */
+static void refuse_for(struct handshake *handshake, enum mismatch mismatch) {
+    if (is_accepting(handshake))
+        say_hello(handshake, (struct peer_hello){.refusal = HELLO_UNKNOWN_KIND});
+    fail_for(handshake, mismatch);
+}
+
+static void hear(struct handshake *handshake) {
+    const char *data = buffer_data(&handshake->heard);
+    struct peer_hello hello;
+    switch (hello_read(data, buffer_size(&handshake->heard), &hello)) {
+    case HELLO_PARTIAL:
+        break;
+    case HELLO_WHOLE:
+        if (is_accepting(handshake))
+            answer_hello(handshake, hello.purpose);
+        else
+            take_answer(handshake, hello.refusal);
+        break;
+    case HELLO_OTHER_VERSION:
+        refuse_for(handshake, MISMATCH_VERSION);
+        break;
+    case HELLO_INVALID:
+        if (starts_tls((uint8_t)data[0]))
+            refuse_for(handshake, MISMATCH_WE_LACK_KEY);
+        else
+            fail(handshake, HANDSHAKE_FAILED, not_a_peer);
+        break;
+    }
+}
+
+/* It reads no further than the hello, since what follows is for the link's next owner. */
 static void on_readable(struct conn *conn) {
     struct handshake *handshake = CONTAINER_OF(conn, struct handshake, conn);
-    ssize_t size = conn_read(conn, (char *)&handshake->heard + handshake->heard_size,
-                             sizeof handshake->heard - handshake->heard_size);
-    if (size < 0)
-        on_failed(conn);
-    else if ((handshake->heard_size += (size_t)size) == sizeof handshake->heard)
-        hear_hello(handshake);
+    struct buffer *heard = &handshake->heard;
+    while (handshake->state != HANDSHAKE_ENDED) {
+        size_t room = hello_wants(buffer_data(heard), buffer_size(heard));
+        char *at = buffer_reserve(heard, room);
+        ssize_t size = conn_read(conn, at, room);
+        if (size < 0) on_failed(conn);
+        if (size <= 0) return;
+        buffer_commit(heard, at + size);
+        hear(handshake);
+    }
 }
 
 static void on_writable(struct conn *conn) {
@@ -161,15 +220,19 @@ static void on_writable(struct conn *conn) {
 }
 
 static void on_deadline_closed(uv_handle_t *deadline) {
-    free(CONTAINER_OF(deadline, struct handshake, deadline));
+    struct handshake *handshake = CONTAINER_OF(deadline, struct handshake, deadline);
+    buffer_free(&handshake->heard);
+    free(handshake);
 }
 
 static void on_closed(struct conn *conn) {
     struct handshake *handshake = CONTAINER_OF(conn, struct handshake, conn);
-    if (handshake->done)
-        dial(handshake);
-    else
+    if (handshake->state == HANDSHAKE_ENDED) {
         uv_close((uv_handle_t *)&handshake->deadline, on_deadline_closed);
+        return;
+    }
+    STATE_MOVE(moves, handshake->state, HANDSHAKE_DIALLING);
+    dial(handshake);
 }
 
 static const struct conn_handler handler = {on_opened, on_readable, on_writable, on_failed,
@@ -190,7 +253,7 @@ static void on_connect_deadline(uv_timer_t *deadline) {
 static void dial(struct handshake *handshake) {
     const struct handshaker *handshaker = handshake->handshaker;
     SSL *ssl = handshaker->tls ? link_tls_dial(handshaker->tls, handshake->key_index) : NULL;
-    handshake->heard_size = 0;
+    buffer_clear(&handshake->heard);
     conn_dial(&handshake->conn, handshaker->loop, &handler, &handshake->peer, ssl);
     uv_timer_start(&handshake->deadline, on_connect_deadline, handshake->connect_ms, 0);
 }
@@ -225,7 +288,7 @@ void handshake_accept(struct handshaker *handshaker, int fd, handshake_fn *done,
         end(oldest);
     }
     struct handshake *handshake = create(handshaker, socket_remote_address(fd), done, context);
-    handshake->accepted = true;
+    handshake->state = HANDSHAKE_ACCEPTING;
     LIST_INSERT_HEAD(&handshaker->strangers, handshake, entry);
     handshaker->stranger_count++;
     SSL *ssl = handshaker->tls ? link_tls_accept(handshaker->tls, &handshake->will_retry) : NULL;

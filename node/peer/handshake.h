@@ -1,35 +1,21 @@
 /* The start of every TCP connection to a peer port, from either end.
  *
  * With a cluster key, a TLS handshake comes first, and nothing is parsed until it has succeeded.
- * Then the dialler sends eight bytes: PEER_MAGIC, the wire version, the kind of link, a zero, and a
- * big-endian number. The other end sends them back, with its own version, and the connection is
- * handed to whoever asked for it. All of this has a deadline.
+ * Then the dialler sends a hello (hello.h) and the other end answers with one, and the connection
+ * is handed to whoever asked for it. All of this has a deadline.
  *
  * Only the loop's thread may call. */
 #pragma once
 
 #include "node/net/conn.h"
+#include "node/peer/hello.h"
 #include "node/peer/keyring.h"
 #include "node/peer/mismatch.h"
 
 #include <sys/queue.h>
 
-enum {
-    HANDSHAKE_MS = 5000,
-    HANDSHAKE_MOST_STRANGERS =
-        256, /* accepted and not yet identified; one more closes the oldest */
-};
-
-enum link_kind {
-    LINK_CONTROL = 1, /* the agent's messages, and questions between nodes */
-    LINK_DATA,        /* a worker's link, with its number */
-    LINK_ADMIN,       /* questions from the command-line tool */
-};
-
-struct link_purpose {
-    enum link_kind kind;
-    uint32_t number;
-};
+/* Accepted and not yet identified; one more closes the oldest. */
+enum { HANDSHAKE_MOST_STRANGERS = 256 };
 
 enum handshake_outcome {
     HANDSHAKE_DONE,

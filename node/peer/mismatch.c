@@ -17,5 +17,5 @@ void mismatch_report(struct mismatch_log *log, const struct address *peer,
                  address_format(peer).text, mismatch_text(mismatch));
     struct address known = *peer;
     if (source == MISMATCH_FROM_CALLER) known.port = 0;
-    if (log->seen && source != MISMATCH_FROM_TOOL) log->seen(log->context, &known, mismatch);
+    if (log->seen) log->seen(log->context, &known, mismatch);
 }

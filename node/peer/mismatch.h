@@ -4,10 +4,10 @@
 #include "base/address.h"
 #include "base/log.h"
 
-enum {
-    PEER_MAGIC = 'W', /* no TLS or SSLv2 record starts with it */
-    PEER_WIRE_VERSION = 3,
-};
+/* It never changes, since all that follows it can grow. Bytes that share only its first one are
+ * from a release that cannot be talked to, such as 0.1.0. No TLS or SSLv2 record starts so. */
+#define PEER_MAGIC "WRNG"
+enum { PEER_MAGIC_BYTES = 4 };
 
 /* Why two ends cannot talk, from the side that says it. */
 enum mismatch {
@@ -36,7 +36,6 @@ struct mismatch_log {
 enum mismatch_source {
     MISMATCH_AT_PEER_PORT,
     MISMATCH_FROM_CALLER, /* it dialled this node, from any port */
-    MISMATCH_FROM_TOOL,   /* likewise, and it is known to be no node */
 };
 
 void mismatch_report(struct mismatch_log *log, const struct address *peer,

@@ -2,8 +2,7 @@
 
 #include "node/net/listener.h"
 #include "node/net/socket.h"
-
-enum { SILENCE_MS = 10000 };
+#include "node/peer/timers.h"
 
 /* A link that a peer or the command-line tool dialled. */
 struct caller {
@@ -50,9 +49,9 @@ static void on_received(void *context, const struct control_frame *frame) {
     TAILQ_INSERT_TAIL(&caller->group->list, caller, entry);
     if (frame->type == FRAME_MESSAGE && caller->group == &caller->port->peers) {
         host->message(host->context, frame->body, frame->size);
-    } else if (frame->type != FRAME_QUESTION || frame->size > PORT_QUESTION_BYTES) {
+    } else if (frame->type != FRAME_QUESTION) {
         hang_up(caller);
-    } else if (caller->open_questions == PORT_OPEN_QUESTIONS) {
+    } else if (caller->open_questions == PORT_OPEN_QUESTIONS || frame->size > PORT_QUESTION_BYTES) {
         reply(caller, (struct control_frame){.type = FRAME_DECLINED, .id = frame->id});
     } else {
         caller->open_questions++;
@@ -70,7 +69,7 @@ static void on_handshake(void *context, const struct handshake_result *result) {
     static const struct frame_handler handler = {on_received, on_ended};
     struct port *port = context;
     if (result->purpose.kind == LINK_DATA) {
-        port->host.data_link(port->host.context, result->socket, result->purpose.number);
+        port->host.data_link(port->host.context, result->socket, &result->purpose);
         return;
     }
     struct callers *group = result->purpose.kind == LINK_ADMIN ? &port->admins : &port->peers;
@@ -82,7 +81,7 @@ static void on_handshake(void *context, const struct handshake_result *result) {
                               .serial = ++port->last_serial};
     TAILQ_INSERT_TAIL(&group->list, caller, entry);
     group->count++;
-    socket_limit_silence(result->socket.fd, SILENCE_MS);
+    socket_limit_silence(result->socket.fd, ACCEPTED_CONTROL_SILENCE_MS);
     frame_link_connect(caller->link, port->handshaker->loop, result->socket);
 }
 

@@ -1,5 +1,5 @@
-/* The TCP side of the peer port: accepts connections, greets them, and serves the control and admin
- * links among them. Only the loop's thread may call. */
+/* The TCP side of the peer port: accepts connections, identifies them, and serves the control and
+ * admin links among them. Only the loop's thread may call. */
 #pragma once
 
 #include "node/peer/frame_link.h"
@@ -24,7 +24,7 @@ struct port_host {
     void (*question)(void *context, struct asker asker, const void *data, size_t size);
 
     /* The socket is now the callee's. */
-    void (*data_link)(void *context, struct conn_socket socket, uint32_t number);
+    void (*data_link)(void *context, struct conn_socket socket, const struct link_purpose *purpose);
     void *context;
 };
 

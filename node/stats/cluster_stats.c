@@ -1,12 +1,9 @@
 #include "node/stats/cluster_stats.h"
 
-#include "base/wire.h"
-#include "node/protocol/protocol.h"
+#include "node/peer/admin_request.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-static const char question[] = {'s', 't', 'a', 't', 's'};
 
 /* A question to the other nodes that is still open. */
 struct pending_stats {
@@ -40,36 +37,6 @@ struct cluster_snapshot *cluster_stats_take_snapshot(struct server *server) {
                            cluster_read_ring(server->cluster));
 }
 
-/* Numbers travel with their names, so a release can add a row. */
-bool cluster_stats_answer(struct server *server, struct cluster_call *call, const void *request,
-                          size_t size) {
-    if (size != sizeof question || memcmp(request, question, size) != 0) return false;
-    struct stats stats;
-    stats_read_since_reset(server, &stats);
-    struct buffer body = {0};
-    for (size_t id = 0; id < STAT_COUNT; id++) {
-        wire_put_text(&body, stat_rows[id].name);
-        wire_put_uint(&body, stats.values[id]);
-    }
-    cluster_answer(call, buffer_data(&body), buffer_size(&body));
-    buffer_free(&body);
-    return true;
-}
-
-/* False if the node gave no usable answer. Numbers that it does not know are zero. */
-static bool read_reply(const struct cluster_reply *reply, struct stats *stats) {
-    *stats = (struct stats){0};
-    struct wire_reader reader = wire_read(buffer_data(&reply->body), buffer_size(&reply->body));
-    while (wire_left(&reader)) {
-        struct word name;
-        name.data = wire_get_bytes(&reader, UINT8_MAX, &name.size);
-        uint64_t value = wire_get_uint(&reader, UINT64_MAX);
-        for (size_t id = 0; id < STAT_COUNT; id++)
-            if (word_is(name, stat_rows[id].name)) stats->values[id] = value;
-    }
-    return reply->answered && !reader.failed;
-}
-
 static void finish(void *context, const struct cluster_reply *replies, size_t count) {
     struct pending_stats *pending = context;
     struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pending->server);
@@ -79,7 +46,10 @@ static void finish(void *context, const struct cluster_reply *replies, size_t co
     for (size_t i = 0; i < count; i++) {
         struct node_stats *node_stats = &snapshot->node_stats[snapshot->node_stats_count];
         node_stats->node_id = replies[i].node_id;
-        snapshot->node_stats_count += read_reply(&replies[i], &node_stats->stats);
+        const struct buffer *body = &replies[i].body;
+        snapshot->node_stats_count +=
+            replies[i].answered &&
+            stats_get(buffer_data(body), buffer_size(body), &node_stats->stats);
     }
     pending->done(pending->context, snapshot);
     free(pending);
@@ -90,8 +60,13 @@ void cluster_stats_gather(struct server *server, uint32_t timeout_ms, cluster_st
     struct pending_stats *pending = must_calloc(1, sizeof *pending);
     *pending = (struct pending_stats){server, clock_now_ms(), .done = done, .context = context};
     stats_read_since_reset(server, &pending->own);
-    if (server->cluster)
-        cluster_ask_others(server->cluster, question, sizeof question, timeout_ms, finish, pending);
-    else
+    if (!server->cluster) {
         finish(pending, NULL, 0);
+        return;
+    }
+    struct buffer question = {0};
+    admin_request_put(&question, &(struct admin_request){.kind = ADMIN_NODE_STATS});
+    cluster_ask_others(server->cluster, buffer_data(&question), buffer_size(&question), timeout_ms,
+                       finish, pending);
+    buffer_free(&question);
 }

@@ -15,8 +15,3 @@ typedef void cluster_stats_done_fn(void *context, struct cluster_snapshot *snaps
  * one if there is no cluster to ask. */
 void cluster_stats_gather(struct server *server, uint32_t timeout_ms, cluster_stats_done_fn *done,
                           void *context);
-
-/* If the request is another node's call for stats, which is the five bytes "stats", answers the
- * call and returns true. */
-bool cluster_stats_answer(struct server *server, struct cluster_call *call, const void *request,
-                          size_t size);

@@ -1,11 +1,5 @@
 #include "node/client/connection.h"
 
-const struct stat_row stat_rows[STAT_COUNT] = {
-#define STAT_ROW(id, name, kind, help) {#name, STAT_IS_##kind, help},
-    STAT_TABLE(STAT_ROW)
-#undef STAT_ROW
-};
-
 static uint64_t read_tally(const tally *counter) {
     return atomic_load_explicit(counter, memory_order_relaxed);
 }

@@ -4,7 +4,9 @@
  * request, so the control thread and the HTTP thread can answer however busy the node is. */
 #pragma once
 
-#include <stddef.h>
+#include "base/buffer.h"
+
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Counters count clients' requests at the node that received them, and never internal traffic. */
@@ -90,6 +92,11 @@ extern const struct stat_row {
 struct stats {
     uint64_t values[STAT_COUNT];
 };
+
+/* Between nodes, numbers travel with their names. Reading skips names that this release does not
+ * know, leaves missing ones zero, and is false if the bytes are ill formed. */
+void stats_put(struct buffer *out, const struct stats *stats);
+bool stats_get(const void *data, size_t size, struct stats *stats);
 
 struct server;
 

@@ -2,43 +2,30 @@
 
 enum { LONGEST_HOLD_NS = 100000, LINKS_PER_LULL = 2, LONGEST_UPKEEP_NS = 1000000 };
 
-static void run_calls(struct worker *worker, struct worker_task *call) {
-    for (struct worker_task *next; call; call = next) {
-        next = call->next;
-        call->run(call, worker);
+static void run_tasks(struct worker *worker, struct task *link) {
+    for (struct task *next; link; link = next) {
+        next = link->next;
+        struct worker_task *task = CONTAINER_OF(link, struct worker_task, link);
+        task->run(task, worker);
     }
 }
 
 static void run_deferred(struct worker *worker) {
-    struct worker_task *calls = worker->deferred;
-    worker->deferred = NULL;
-    worker->deferred_end = &worker->deferred;
-    run_calls(worker, calls);
+    run_tasks(worker, task_chain_take_all(&worker->deferred));
 }
 
-void worker_defer(struct worker *worker, struct worker_task *call) {
-    call->next = NULL;
-    *worker->deferred_end = call;
-    worker->deferred_end = &call->next;
+void worker_defer(struct worker *worker, struct worker_task *task) {
+    task_chain_add(&worker->deferred, &task->link);
 }
 
 static void on_wakeup(uv_async_t *wakeup) {
     struct worker *worker = CONTAINER_OF(wakeup, struct worker, wakeup);
-    struct worker_task *oldest_first = NULL;
-    for (struct worker_task *call = atomic_exchange(&worker->posted, NULL), *next; call;
-         call = next) {
-        next = call->next;
-        call->next = oldest_first;
-        oldest_first = call;
-    }
     worker->input_count++;
-    run_calls(worker, oldest_first);
+    run_tasks(worker, task_queue_take_all(&worker->posted));
 }
 
-void worker_post(struct worker *worker, struct worker_task *call) {
-    call->next = atomic_load_explicit(&worker->posted, memory_order_relaxed);
-    while (!atomic_compare_exchange_weak(&worker->posted, &call->next, call)) continue;
-    worker_wake(worker);
+void worker_post(struct worker *worker, struct worker_task *task) {
+    if (task_queue_push(&worker->posted, &task->link)) worker_wake(worker);
 }
 
 void worker_wake(void *worker) {
@@ -105,15 +92,14 @@ static void on_before_wait(uv_prepare_t *before_wait) {
         run_deferred(worker);
         now_ms = clock_now_ms();
         turn_ms = dataplane_worker_turn(worker->data_worker, now_ms);
-    } while (worker->deferred);
+    } while (!task_chain_is_empty(&worker->deferred));
     send_at_lull(worker);
     if (UNLIKELY(now_ms >= worker->maintain_ms)) maintain(worker, now_ms);
     set_alarm(worker, MIN_OF(turn_ms, worker->maintain_ms), now_ms);
 }
 
 int worker_init(struct worker *worker, uint32_t index, struct store *store) {
-    *worker = (struct worker){
-        .index = index, .store = store, .alarm_ms = UINT64_MAX, .deferred_end = &worker->deferred};
+    *worker = (struct worker){.index = index, .store = store, .alarm_ms = UINT64_MAX};
     int error = uv_loop_init(&worker->loop);
     if (error) return error;
     CHECK(uv_async_init(&worker->loop, &worker->wakeup, on_wakeup) == 0);
@@ -137,10 +123,10 @@ int worker_start(struct worker *worker) {
     return -error;
 }
 
-/* The wakeup stays open until the loop is closed, since other workers may still ring it. */
-static void stop_turning(struct worker_task *call, struct worker *worker) {
-    (void)call;
-    while (worker->deferred) run_deferred(worker);
+/* The wakeup stays open until the loop is closed, since other workers may still use it. */
+static void stop_turning(struct worker_task *task, struct worker *worker) {
+    (void)task;
+    while (!task_chain_is_empty(&worker->deferred)) run_deferred(worker);
     uv_close((uv_handle_t *)&worker->before_wait, NULL);
     uv_close((uv_handle_t *)&worker->alarm, NULL);
     uv_close((uv_handle_t *)&worker->no_wait, NULL);

@@ -5,6 +5,7 @@
  * worker. */
 #pragma once
 
+#include "base/task_queue.h"
 #include "node/system/clock.h"
 #include "replication/dataplane.h"
 
@@ -15,8 +16,8 @@ struct worker;
 
 /* Embed one in your own object. It is the worker's from the post until `run` is called. */
 struct worker_task {
-    void (*run)(struct worker_task *call, struct worker *worker);
-    struct worker_task *next;
+    void (*run)(struct worker_task *task, struct worker *worker);
+    struct task link;
 };
 
 struct worker {
@@ -36,8 +37,8 @@ struct worker {
     uv_timer_t alarm;
     uint64_t alarm_ms, maintain_ms;
     uint64_t behind_since_ns; /* when upkeep last stopped with work left; 0 if it had none */
-    _Atomic(struct worker_task *) posted; /* newest first */
-    struct worker_task *deferred, **deferred_end;
+    struct task_queue posted;
+    struct task_chain deferred;
     uint64_t send_by_ns; /* 0 unless the worker's output is being held */
     uv_idle_t no_wait;
     struct worker_task stop;
@@ -47,21 +48,21 @@ struct worker {
 int worker_init(struct worker *worker, uint32_t index, struct store *store);
 int worker_start(struct worker *worker);
 
-/* Any thread, until worker_stop. Runs the call on the worker's thread, outside any data plane
- * function. Calls from one thread run in the order of posting. */
-void worker_post(struct worker *worker, struct worker_task *call);
+/* Any thread, until worker_stop. Runs the task on the worker's thread, outside any data plane
+ * function. Tasks from one thread run in the order of posting. */
+void worker_post(struct worker *worker, struct worker_task *task);
 
-/* The worker's own thread, also from inside a data plane callback. Runs the call before the next
+/* The worker's own thread, also from inside a data plane callback. Runs the task before the next
  * wait, outside any data plane function, and gives the data plane another turn afterwards. It costs
  * no system call. */
-void worker_defer(struct worker *worker, struct worker_task *call);
+void worker_defer(struct worker *worker, struct worker_task *task);
 
 /* Any thread. Has the data plane get a turn soon: a dataplane_worker_host's `wake`, given the
  * worker. */
 void worker_wake(void *worker);
 
-/* Runs the calls posted so far, stops the data plane's turns, and returns once the thread has
- * ended. The thread ends when every handle on the loop is closed, so post the calls that close
+/* Runs the tasks posted so far, stops the data plane's turns, and returns once the thread has
+ * ended. The thread ends when every handle on the loop is closed, so post the tasks that close
  * yours first. A worker that was never started does all this on the calling thread. */
 void worker_stop(struct worker *worker);
 

@@ -13,7 +13,7 @@ from rig import RELEASE, Client, holds_for, keys_named, wait_for
 
 KIB, MIB = 1 << 10, 1 << 20
 TOO_MANY = b"ERROR Too many open connections"
-CONTROL_HELLO = b"W\3\1\0\0\0\0\0"
+CONTROL_HELLO, ACCEPTED = b"WRNG\3\0\0\0\x81\0\1", b"WRNG\1\0\0\0\x80"
 MOST_CONTROL_LINKS = 4096
 KEPT_HEAP_BYTES = 16 * MIB  # free memory that each worker's heap may keep between trims
 
@@ -65,7 +65,7 @@ def link():
         def open_link(node):
             peer = stack.enter_context(Client.connect(node.host, node.peer_port))
             peer.send(CONTROL_HELLO)
-            assert peer.read(len(CONTROL_HELLO)) == CONTROL_HELLO
+            assert peer.read(len(ACCEPTED)) == ACCEPTED
             return peer
 
         yield open_link
@@ -74,8 +74,8 @@ def link():
 def is_answered(peer):
     """Whether a question on a control link gets a frame back."""
     try:
-        peer.send(struct.pack("!BII", 1, 0, 5) + b"stats")
-        return bool(peer.read(struct.unpack("!BII", peer.read(9))[2]))
+        peer.send(struct.pack("<IBI", 8, 1, 0) + b"\x81\0\4")
+        return bool(peer.read(struct.unpack("<I", peer.read(4))[0]))
     except ConnectionError:
         return False
 

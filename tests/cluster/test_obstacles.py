@@ -11,7 +11,7 @@ from programs import refusal
 from rig import wait_for
 from web import fetch
 
-OTHER_VERSION = 2
+OTHER_VERSION = 3  # the second byte that release 0.1.0 sends
 
 
 def status_of(rig, node, *flags):

@@ -186,7 +186,7 @@ def test_with_a_key_the_wire_shows_nothing_and_replays_change_nothing(rig, netwo
 def test_noise_on_the_peer_port_disturbs_nothing(keyed):
     node, noise = keyed[0], random.Random(1)
     epoch, lines = node.stat("cluster_epoch"), node.log().count("\n")
-    starts = [b"", b"W\3\0", b"W\3\1", b"W\4", b"\x16\3\1", b"GET / HTTP/1.1\r\n"]
+    starts = [b"", b"WRNG\0", b"WRNG\1", b"W\3", b"\x16\3\1", b"GET / HTTP/1.1\r\n"]
     with socket.socket(type=socket.SOCK_DGRAM) as datagrams:
         for _ in range(300):
             data = noise.choice(starts) + noise.randbytes(noise.choice([0, 5, 70, 1400, 9000]))
@@ -214,9 +214,9 @@ def test_an_admin_link_that_never_reads_is_closed(rig):
     rig.binary = RELEASE
     [node] = rig.cluster(1)
     before = node.resident_bytes()
-    question = struct.pack("!BII", 1, 0, 1) + b"\0"
+    question = struct.pack("<IBI", 6, 1, 0) + b"\0"
     with dial(node) as link, pytest.raises(ConnectionError):
-        link.sendall(b"W\3\3\0\0\0\0\0")
+        link.sendall(b"WRNG\3\0\0\0\x81\0\3")
         for _ in range(10_000):
             link.sendall(question * 10_000)
     assert node.resident_bytes() - before < 32 << 20

@@ -232,10 +232,34 @@ TEST(another_version_is_named_and_refusals_are_few_and_small) {
     assert_int_equal(sent, 2);
     assert_true(wire[1].size <= wire[0].size);
     ASSERT_CONTAINS(nodes[B].lines.last, "another version");
-    wire[1].bytes[1]++;
+    memcpy(wire[1].bytes, "W\3\xff", wire[1].size = 4); /* the refusal of release 0.1.0 */
     expect(B, "");
     ASSERT_CONTAINS(nodes[A].lines.last, "another version");
     assert_int_equal(sent, 2);
+}
+
+TEST(the_header_keeps_its_bytes_and_a_later_type_is_ignored) {
+    start(A, NULL);
+    start(B, NULL);
+    post(A, B, "x");
+    assert_int_equal(wire[0].size, 6);
+    assert_memory_equal(wire[0].bytes, "WRNG\0x", 6);
+    wire[0].bytes[4] = 99;
+    expect(B, "");
+    assert_int_equal(sent + nodes[B].lines.count, 1);
+}
+
+TEST(sealed_datagrams_and_refusals_keep_their_bytes) {
+    start(A, KEY_A);
+    start(B, KEY_B);
+    post(A, B, "x");
+    expect(B, "");
+    static const uint8_t to_and_count[24] = {[23] = 1};
+    assert_int_equal(wire[0].size, 70);
+    assert_memory_equal(wire[0].bytes, "WRNG\1", 5);
+    assert_memory_equal(wire[0].bytes + 29, to_and_count, sizeof to_and_count);
+    assert_int_equal(wire[1].size, 6);
+    assert_memory_equal(wire[1].bytes, "WRNG\3\1", 6);
 }
 
 #define CASE(name) cmocka_unit_test_teardown(name, stop_all)
@@ -250,6 +274,8 @@ int main(void) {
         CASE(packets_may_be_reordered_within_the_window),
         CASE(no_changed_or_cut_packet_is_delivered),
         CASE(a_receiver_with_no_room_for_a_window_takes_a_new_session),
+        CASE(the_header_keeps_its_bytes_and_a_later_type_is_ignored),
+        CASE(sealed_datagrams_and_refusals_keep_their_bytes),
         CASE(a_mismatch_gives_one_line_at_each_end),
         CASE(another_version_is_named_and_refusals_are_few_and_small),
     };

@@ -21,7 +21,7 @@ struct side {
     struct queries queries;
     struct buffer heard;
     size_t questions, losses[CONTROL_CONN_FAILED + 1];
-    uint32_t data_number;
+    struct link_purpose data_purpose;
     bool mute;
     size_t mismatches;
     struct address mismatched;
@@ -39,8 +39,9 @@ static void on_question(void *context, struct asker asker, const void *data, siz
     if (!side->mute) port_answer(side->port, asker, data, size);
 }
 
-static void on_data_link(void *context, struct conn_socket socket, uint32_t number) {
-    ((struct side *)context)->data_number = number;
+static void on_data_link(void *context, struct conn_socket socket,
+                         const struct link_purpose *purpose) {
+    ((struct side *)context)->data_purpose = *purpose;
     conn_discard(socket);
 }
 
@@ -219,17 +220,29 @@ static void keep_result(void *context, const struct handshake_result *result) {
     *(struct handshake_result *)context = *result;
 }
 
-static struct conn_socket greet(enum link_kind kind, uint32_t number) {
+static struct handshake_result shake_hands(struct link_purpose purpose) {
     struct handshake_result result = {.outcome = HANDSHAKE_FAILED};
-    handshake_dial(&near.handshaker, &far.address, (struct link_purpose){kind, number}, 10000,
-                   keep_result, &result);
-    RUN_BOTH_UNTIL(result.outcome == HANDSHAKE_DONE);
+    handshake_dial(&near.handshaker, &far.address, purpose, 10000, keep_result, &result);
+    RUN_BOTH_UNTIL(result.outcome == HANDSHAKE_DONE || result.reason);
+    return result;
+}
+
+static struct conn_socket open_link(enum link_kind kind) {
+    struct handshake_result result = shake_hands((struct link_purpose){.kind = kind});
+    assert_int_equal(result.outcome, HANDSHAKE_DONE);
     return result.socket;
 }
 
-TEST(a_data_link_arrives_with_its_number) {
-    conn_discard(greet(LINK_DATA, 70000));
-    assert_int_equal(far.data_number, 70000);
+TEST(a_data_link_arrives_with_its_purpose) {
+    struct link_purpose purpose = {LINK_DATA, 70000, UINT64_MAX, 2, 3};
+    conn_discard(shake_hands(purpose).socket);
+    assert_memory_equal(&far.data_purpose, &purpose, sizeof purpose);
+}
+
+TEST(a_later_kind_of_link_is_refused_and_is_no_mismatch) {
+    ASSERT_CONTAINS(shake_hands((struct link_purpose){.kind = 99}).reason, "this kind of link");
+    assert_int_equal(near.mismatches + far.mismatches, 0);
+    expect_delivery();
 }
 
 TEST(a_bad_frame_closes_only_its_link) {
@@ -237,15 +250,15 @@ TEST(a_bad_frame_closes_only_its_link) {
         enum link_kind kind;
         char frame[9];
     } cases[] = {
-        {LINK_ADMIN, {FRAME_MESSAGE}},
-        {LINK_CONTROL, {FRAME_ANSWER}},
-        {LINK_CONTROL, {99}},
-        {LINK_CONTROL, {FRAME_MESSAGE, 0, 0, 0, 0, 0, FRAME_BYTES >> 16, 0, 1}},
+        {LINK_ADMIN, {5, 0, 0, 0, FRAME_MESSAGE}},
+        {LINK_CONTROL, {5, 0, 0, 0, FRAME_ANSWER}},
+        {LINK_CONTROL, {4}},
+        {LINK_CONTROL, {6, 0, FRAME_BYTES >> 16}},
     };
     start(&near, NULL);
     start(&far, NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct conn_socket socket = greet(cases[i].kind, 0);
+        struct conn_socket socket = open_link(cases[i].kind);
         assert_int_equal(write(socket.fd, cases[i].frame, 9), 9);
         RUN_BOTH_UNTIL(is_closed(socket.fd));
         conn_discard(socket);
@@ -253,11 +266,18 @@ TEST(a_bad_frame_closes_only_its_link) {
     }
 }
 
+TEST(a_later_type_of_frame_is_skipped) {
+    assert_true(control_conns_send(near.queries.control_conns, &far.address,
+                                   &(struct control_frame){99, 1, "new", 3}));
+    expect_delivery();
+    assert_int_equal(near.losses[CONTROL_CONN_RESET], 0);
+}
+
 TEST(one_admin_link_too_many_closes_the_oldest) {
     start(&near, NULL);
     start(&far, NULL);
     struct conn_socket admins[PORT_ADMIN_LINKS + 1];
-    for (size_t i = 0; i < COUNT_OF(admins); i++) admins[i] = greet(LINK_ADMIN, 0);
+    for (size_t i = 0; i < COUNT_OF(admins); i++) admins[i] = open_link(LINK_ADMIN);
     RUN_BOTH_UNTIL(is_closed(admins[0].fd));
     assert_false(is_closed(admins[1].fd));
     for (size_t i = 0; i < COUNT_OF(admins); i++) conn_discard(admins[i]);
@@ -329,7 +349,9 @@ int main(void) {
         WITH_BOTH(a_peer_that_closes_its_listener_last_is_still_refused),
         WITH_BOTH(a_peer_that_stops_reading_costs_a_bounded_queue),
         WITH_BOTH(strangers_are_bounded_and_do_not_keep_a_peer_out),
-        WITH_BOTH(a_data_link_arrives_with_its_number),
+        WITH_BOTH(a_data_link_arrives_with_its_purpose),
+        WITH_BOTH(a_later_kind_of_link_is_refused_and_is_no_mismatch),
+        WITH_BOTH(a_later_type_of_frame_is_skipped),
         cmocka_unit_test_teardown(a_bad_frame_closes_only_its_link, stop_both),
         cmocka_unit_test_teardown(one_admin_link_too_many_closes_the_oldest, stop_both),
         WITH_BOTH(a_query_ends_when_all_have_answered_or_failed),

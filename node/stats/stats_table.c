@@ -1,0 +1,44 @@
+#include "node/stats/stats.h"
+
+#include "base/fields.h"
+
+const struct stat_row stat_rows[STAT_COUNT] = {
+#define STAT_ROW(id, name, kind, help) {#name, STAT_IS_##kind, help},
+    STAT_TABLE(STAT_ROW)
+#undef STAT_ROW
+};
+
+enum { KEY_ROWS = 0 };
+enum { KEY_ROW_NAME = 0, KEY_ROW_VALUE = 1 };
+enum { MOST_ROWS = 4096 };
+
+void stats_put(struct buffer *out, const struct stats *stats) {
+    size_t count = 0;
+    for (size_t id = 0; id < STAT_COUNT; id++) count += stats->values[id] != 0;
+    struct map_writer map = map_begin(out);
+    struct buffer *rows = map_put_array(&map, KEY_ROWS, count);
+    for (size_t id = 0; id < STAT_COUNT; id++) {
+        if (!stats->values[id]) continue;
+        struct map_writer row = map_begin(rows);
+        map_put_text(&row, KEY_ROW_NAME, stat_rows[id].name);
+        map_put_uint(&row, KEY_ROW_VALUE, stats->values[id]);
+        map_end(&row);
+    }
+    map_end(&map);
+}
+
+static void get_row(struct field row, struct stats *stats) {
+    size_t size = 0;
+    const char *name = field_bytes(map_field(row, KEY_ROW_NAME), SIZE_MAX, &size);
+    for (size_t id = 0; id < STAT_COUNT; id++)
+        if (strlen(stat_rows[id].name) == size && memcmp(stat_rows[id].name, name, size) == 0)
+            stats->values[id] = map_u64(row, KEY_ROW_VALUE);
+}
+
+bool stats_get(const void *data, size_t size, struct stats *stats) {
+    *stats = (struct stats){0};
+    struct document document;
+    struct field rows = map_field(document_open(&document, data, size), KEY_ROWS);
+    for (size_t i = 0; i < field_count(rows, MOST_ROWS); i++) get_row(field_at(rows, i), stats);
+    return document_close(&document);
+}
