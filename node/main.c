@@ -1,5 +1,5 @@
+#include "node/cli/help.h"
 #include "node/cli/subcommands.h"
-#include "node/options/help.h"
 #include "node/server.h"
 #include "node/system/logging.h"
 

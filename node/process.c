@@ -3,12 +3,12 @@
 #include "replication/dataplane.h"
 
 #include "node/http/http.h"
+#include "node/system/heap.h"
 #include "node/system/logging.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <malloc.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,12 +18,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-#include <uv.h>
 
 enum {
     NUDGE_SIGNAL = SIGUSR2,
-    KEPT_HEAP_BYTES = 16 << 20,
-    LARGE_FREE_BYTES = 64 << 10,
     OWN_DESCRIPTORS = 32,
     WORKER_DESCRIPTORS = 4,
     PEER_DESCRIPTORS = RING_MAX_MEMBERS *
@@ -62,19 +59,8 @@ bool process_begin(struct process *process, struct failure *failure) {
     for (size_t i = 0; i < COUNT_OF(signals); i++) sigaddset(&awaited, signals[i]);
     pthread_sigmask(SIG_BLOCK, &awaited, NULL);
 
-    /* Buffers for large values come and go; mapping each afresh would cost more than the copy. */
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
+    heap_configure();
     return true;
-}
-
-/* malloc_trim leaves the top of a thread's own heap, which only a large free gives back. */
-void process_trim_heap(void) {
-    mallopt(M_TRIM_THRESHOLD, 0);
-    void *volatile large = must_realloc(NULL, LARGE_FREE_BYTES, 1);
-    free(large);
-    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
-    malloc_trim(0);
 }
 
 /* Returns the limit now in force. */
@@ -213,10 +199,4 @@ enum process_event process_wait(void) {
 
 void process_nudge(void) {
     kill(getpid(), NUDGE_SIGNAL);
-}
-
-uint64_t process_entropy(void) {
-    uint64_t bits = 0;
-    CHECK(uv_random(NULL, NULL, &bits, sizeof bits, 0, NULL) == 0);
-    return bits;
 }

@@ -40,7 +40,3 @@ enum process_event process_wait(void);
 
 /* Any thread. */
 void process_nudge(void);
-uint64_t process_entropy(void);
-
-/* Any thread: gives free heap memory back to the system. It can take milliseconds. */
-void process_trim_heap(void);

@@ -1,10 +1,12 @@
 #include "node/server.h"
 
-#include "node/admin/admin.h"
+#include "node/admin/answers.h"
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
+#include "node/http/site.h"
 #include "node/options/listen.h"
 #include "node/process.h"
+#include "node/system/entropy.h"
 #include "node/system/logging.h"
 
 #include <inttypes.h>
@@ -13,13 +15,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The server, and what only the main thread needs to start and stop it. */
-struct node {
-    struct server server;
+/* Only the main thread uses it, but for the callbacks below. */
+struct server {
+    const struct options *options;
+    struct logger logger;
+    struct store *store;
+    struct dataplane *dataplane;
+    struct worker *workers; /* options->threads of them */
+    struct clients *clients;
+    struct cluster *cluster; /* NULL if standalone */
+    struct site *site;
+    struct stats_source stats;
     struct process process;
     struct keyring keyring;
     struct failure failure;
-    int *http_fds; /* not yet given to the admin */
+    int *http_fds; /* not yet given to the site */
     size_t http_count;
     uint32_t worker_count;  /* initialised */
     uint32_t running_count; /* started */
@@ -28,32 +38,29 @@ struct node {
 };
 
 static void on_cluster_ended(void *context, const char *error) {
-    struct node *node = context;
-    if (error) log_line(&node->server.logger, LOG_LEVEL_ERROR, "%s", error);
-    node->has_failed = error != NULL;
-    node->has_left = true;
+    struct server *server = context;
+    if (error) log_line(&server->logger, LOG_LEVEL_ERROR, "%s", error);
+    server->has_failed = error != NULL;
+    server->has_left = true;
     process_nudge();
 }
 
 static void on_asked(void *context, struct cluster_call *call, struct agent *agent,
                      const void *request, size_t size) {
-    admin_asked(((struct node *)context)->server.admin, call, agent, request, size);
+    answers_give(&((struct server *)context)->stats, call, agent, request, size);
 }
 
 static void on_drained(void *context) {
-    ((struct node *)context)->is_drained = true;
+    ((struct server *)context)->is_drained = true;
     process_nudge();
-}
-
-static void note_event(void *admin, enum log_level level, const char *line) {
-    admin_note_event(admin, level, line);
 }
 
 static void keep_http_fd(void *context, int fd, enum listen_security security) {
     (void)security;
-    struct node *node = context;
-    node->http_fds = must_realloc(node->http_fds, node->http_count + 1, sizeof *node->http_fds);
-    node->http_fds[node->http_count++] = fd;
+    struct server *server = context;
+    server->http_fds =
+        must_realloc(server->http_fds, server->http_count + 1, sizeof *server->http_fds);
+    server->http_fds[server->http_count++] = fd;
 }
 
 static void exit_unstarted(int number) {
@@ -63,7 +70,7 @@ static void exit_unstarted(int number) {
 
 /* Runs a step of the start that may wait for a name in -l, or for the disk. A signal to stop ends
  * the process at once meanwhile, since it has nothing to hand over. The step starts no thread. */
-static bool run_interruptibly(bool (*step)(struct node *), struct node *node) {
+static bool run_interruptibly(bool (*step)(struct server *), struct server *server) {
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
@@ -71,30 +78,30 @@ static bool run_interruptibly(bool (*step)(struct node *), struct node *node) {
     (void)signal(SIGTERM, exit_unstarted);
     (void)signal(SIGINT, exit_unstarted);
     pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
-    bool ok = step(node);
+    bool ok = step(server);
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     return ok;
 }
 
 /* Secrets and low ports may be root's alone. */
-static bool open_as_root(struct node *node) {
-    const struct options *options = node->server.options;
-    struct failure *failure = &node->failure;
-    node->server.clients =
-        clients_create(&node->server, process_raise_limits(&node->process), failure);
-    return node->server.clients &&
+static bool open_as_root(struct server *server) {
+    const struct options *options = server->options;
+    struct failure *failure = &server->failure;
+    server->stats.max_connections = process_raise_limits(&server->process);
+    server->clients =
+        clients_create(options, server->logger, server->stats.max_connections, failure);
+    return server->clients &&
            (!options->http_port ||
-            listen_on_all(options, options->http_port, keep_http_fd, node, failure)) &&
+            listen_on_all(options, options->http_port, keep_http_fd, server, failure)) &&
            (!options->key_file || !options_is_clustered(options) ||
-            keyring_load(&node->keyring, options->key_file, failure));
+            keyring_load(&server->keyring, options->key_file, failure));
 }
 
 /* Outside a cluster vnodes only divide the store, and the state of a few stays in the CPU's cache.
  */
 enum { LONE_VNODES = 128 };
 
-static bool create_store(struct node *node) {
-    struct server *server = &node->server;
+static bool create_store(struct server *server) {
     const struct options *options = server->options;
     struct store_config config = {.memory_bytes = options->memory_bytes,
                                   .max_value_bytes = options->max_value_bytes,
@@ -105,29 +112,27 @@ static bool create_store(struct node *node) {
                                   .persistent_ttl_s = options->persistent_ttl_s,
                                   .ttl_jitter = options->ttl_jitter,
                                   .refuse_when_full = options->refuse_when_full,
-                                  .seed = process_entropy(),
+                                  .seed = entropy_draw(),
                                   .first_token = clock_wall_us(),
                                   .logger = server->logger};
     server->store = store_create(&config, clock_now_ms());
     return server->store ||
-           failure_set(&node->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",
+           failure_set(&server->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",
                        options->memory_bytes >> 20);
 }
 
-static bool create_cluster(struct node *node) {
-    struct server *server = &node->server;
+static bool create_cluster(struct server *server) {
     struct cluster_config config = {.options = server->options,
-                                    .keyring = &node->keyring,
+                                    .keyring = &server->keyring,
                                     .logger = server->logger,
                                     .ended = on_cluster_ended,
                                     .asked = on_asked,
-                                    .context = node};
-    server->cluster = cluster_create(&config, &node->failure);
+                                    .context = server};
+    server->cluster = cluster_create(&config, &server->failure);
     return server->cluster != NULL;
 }
 
-static bool create_workers(struct node *node) {
-    struct server *server = &node->server;
+static bool create_workers(struct server *server) {
     const struct options *options = server->options;
     struct dataplane_config config = {.store = server->store,
                                       .count = options->threads,
@@ -145,8 +150,8 @@ static bool create_workers(struct node *node) {
         struct worker *worker = &server->workers[i];
         int error = worker_init(worker, i, server->store);
         if (error)
-            return failure_set(&node->failure, "cannot make a worker: %s", uv_strerror(error));
-        node->worker_count++;
+            return failure_set(&server->failure, "cannot make a worker: %s", uv_strerror(error));
+        server->worker_count++;
         struct dataplane_worker_host host = {worker_wake, cluster_dial, cluster_send,
                                              cluster_hang_up, worker};
         worker->data_worker = dataplane_attach(server->dataplane, i, &host);
@@ -155,18 +160,21 @@ static bool create_workers(struct node *node) {
     return true;
 }
 
-static bool start_threads(struct node *node) {
-    struct server *server = &node->server;
-    clients_start(server->clients);
-    node->is_accepting = true;
-    for (; node->running_count < node->worker_count; node->running_count++) {
-        int error = worker_start(&server->workers[node->running_count]);
+static bool start_threads(struct server *server) {
+    server->stats.store = server->store;
+    server->stats.dataplane = server->dataplane;
+    server->stats.cluster = server->cluster;
+    dataplane_limit_memory(server->dataplane, server->options->buffer_bytes);
+    clients_start(server->clients, server->workers, server->store, &server->stats);
+    server->is_accepting = true;
+    for (; server->running_count < server->worker_count; server->running_count++) {
+        int error = worker_start(&server->workers[server->running_count]);
         if (error)
-            return failure_set(&node->failure, "cannot start a worker: %s", uv_strerror(error));
+            return failure_set(&server->failure, "cannot start a worker: %s", uv_strerror(error));
     }
-    while (node->http_count)
-        if (!admin_serve_http(server->admin, node->http_fds[--node->http_count]))
-            return failure_set(&node->failure, "cannot start the HTTP server");
+    while (server->http_count)
+        if (!site_serve(server->site, server->http_fds[--server->http_count]))
+            return failure_set(&server->failure, "cannot start the HTTP server");
     if (server->cluster) cluster_start(server->cluster, server->dataplane, server->store);
     return true;
 }
@@ -185,26 +193,24 @@ static void log_start(const struct server *server) {
     buffer_free(&where);
 }
 
-static bool start(struct node *node) {
-    struct server *server = &node->server;
-    if (!process_begin(&node->process, &node->failure)) return false;
-    server->admin = admin_create(server);
-    logging_set_listener((struct logger){note_event, server->admin});
-    if (!run_interruptibly(open_as_root, node) ||
-        !process_drop_root(&node->process, &node->failure) ||
-        !clients_bind_unix(server->clients, &node->failure) || !create_store(node) ||
-        (options_is_clustered(server->options) && !run_interruptibly(create_cluster, node)) ||
-        !create_workers(node) || !start_threads(node))
+static bool start(struct server *server) {
+    if (!process_begin(&server->process, &server->failure)) return false;
+    server->site = site_create(&server->stats);
+    logging_set_listener(site_event_logger(server->site));
+    if (!run_interruptibly(open_as_root, server) ||
+        !process_drop_root(&server->process, &server->failure) ||
+        !clients_bind_unix(server->clients, &server->failure) || !create_store(server) ||
+        (options_is_clustered(server->options) && !run_interruptibly(create_cluster, server)) ||
+        !create_workers(server) || !start_threads(server))
         return false;
     log_start(server);
-    process_announce_ready(&node->process);
+    process_announce_ready(&server->process);
     return true;
 }
 
 /* Clients are served throughout the hand-over. */
-static void serve(struct node *node) {
-    struct server *server = &node->server;
-    for (bool is_leaving = false; !node->has_left;) {
+static void serve(struct server *server) {
+    for (bool is_leaving = false; !server->has_left;) {
         enum process_event event = process_wait();
         if (event == PROCESS_RELOAD) clients_reload_tls(server->clients);
         if (event != PROCESS_STOP || is_leaving) continue;
@@ -216,50 +222,51 @@ static void serve(struct node *node) {
     }
 }
 
-static void stop(struct node *node) {
-    struct server *server = &node->server;
-    if (node->is_accepting) {
-        clients_drain(server->clients, on_drained, node);
-        while (!node->is_drained) process_wait();
+static void stop(struct server *server) {
+    if (server->is_accepting) {
+        clients_drain(server->clients, on_drained, server);
+        while (!server->is_drained) process_wait();
     }
-    if (server->admin) admin_stop_http(server->admin);
+    if (server->site) site_stop(server->site);
     if (server->cluster) cluster_stop(server->cluster);
-    for (uint32_t i = 0; i < node->worker_count; i++) worker_stop(&server->workers[i]);
+    for (uint32_t i = 0; i < server->worker_count; i++) worker_stop(&server->workers[i]);
 }
 
-static void destroy(struct node *node) {
-    struct server *server = &node->server;
-    while (node->http_count) close(node->http_fds[--node->http_count]);
-    free(node->http_fds);
+static void destroy(struct server *server) {
+    while (server->http_count) close(server->http_fds[--server->http_count]);
+    free(server->http_fds);
     clients_destroy(server->clients);
     if (server->dataplane) dataplane_destroy(server->dataplane);
     if (server->cluster) cluster_destroy(server->cluster);
-    for (uint32_t i = 0; i < node->worker_count; i++) worker_destroy(&server->workers[i]);
+    for (uint32_t i = 0; i < server->worker_count; i++) worker_destroy(&server->workers[i]);
     free(server->workers);
     if (server->store) store_destroy(server->store);
     logging_set_listener((struct logger){0});
-    if (server->admin) admin_destroy(server->admin);
-    OPENSSL_cleanse(&node->keyring, sizeof node->keyring);
-    process_end(&node->process);
+    if (server->site) site_destroy(server->site);
+    OPENSSL_cleanse(&server->keyring, sizeof server->keyring);
+    process_end(&server->process);
 }
 
 int server_run(const struct options *options) {
     struct logger logger = logging_logger();
-    struct node node = {
-        .server = {.options = options, .logger = logger, .started_ms = clock_now_ms()},
-        .process = {.options = options, .logger = logger}};
+    struct server server = {.options = options,
+                            .logger = logger,
+                            .stats = {.options = options,
+                                      .started_ms = clock_now_ms(),
+                                      .reset_lock = PTHREAD_MUTEX_INITIALIZER},
+                            .process = {.options = options, .logger = logger}};
     logging_set_verbosity(options->verbosity);
-    bool started = start(&node);
+    bool started = start(&server);
     if (started)
-        serve(&node);
+        serve(&server);
     else
-        log_line(&logger, LOG_LEVEL_ERROR, "%s", node.failure.text);
+        log_line(&logger, LOG_LEVEL_ERROR, "%s", server.failure.text);
 
     /* Draining needs every worker. With only some, nothing has been promised to anyone yet. */
-    if (node.is_accepting && node.running_count < node.worker_count) _exit(EXIT_FAILURE);
-    stop(&node);
-    destroy(&node);
-    if (!started || node.has_failed) return EXIT_FAILURE;
+    if (server.is_accepting && server.running_count < server.worker_count) _exit(EXIT_FAILURE);
+    stop(&server);
+    destroy(&server);
+    if (!started || server.has_failed) return EXIT_FAILURE;
     log_line(&logger, LOG_LEVEL_INFO, "stopped");
     return EXIT_SUCCESS;
 }

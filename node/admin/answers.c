@@ -11,9 +11,9 @@ static void answer(struct cluster_call *call, json_t *document) {
     buffer_free(&bytes);
 }
 
-static void answer_node_stats(struct server *server, struct cluster_call *call) {
+static void answer_node_stats(struct stats_source *source, struct cluster_call *call) {
     struct stats stats;
-    stats_read_since_reset(server, &stats);
+    stats_read_since_reset(source, &stats);
     struct buffer bytes = {0};
     stats_put(&bytes, &stats);
     cluster_answer(call, buffer_data(&bytes), buffer_size(&bytes));
@@ -26,11 +26,11 @@ static void answer_status(void *call, struct cluster_snapshot *snapshot) {
 }
 
 /* A command is answered with the status from just before it. */
-static json_t *obey(struct server *server, struct agent *agent,
+static json_t *obey(struct stats_source *source, struct agent *agent,
                     const struct admin_request *request) {
     uint64_t now_ms = clock_now_ms();
     struct cluster_snapshot *snapshot =
-        snapshot_create(agent_read_status(agent, now_ms), cluster_read_ring(server->cluster));
+        snapshot_create(agent_read_status(agent, now_ms), cluster_read_ring(source->cluster));
     const char *refusal = request->kind == ADMIN_COMMAND
                               ? agent_give_command(agent, &request->command, now_ms)
                               : NULL;
@@ -45,16 +45,16 @@ static json_t *obey(struct server *server, struct agent *agent,
     return document;
 }
 
-void answers_give(struct server *server, struct cluster_call *call, struct agent *agent,
+void answers_give(struct stats_source *source, struct cluster_call *call, struct agent *agent,
                   const void *request, size_t size) {
     struct admin_request decoded;
     if (!admin_request_decode(request, size, &decoded))
         answer(call, report_refusal("the node runs release " WARMRING_VERSION
                                     ", which does not understand this request"));
     else if (decoded.kind == ADMIN_NODE_STATS)
-        answer_node_stats(server, call);
+        answer_node_stats(source, call);
     else if (decoded.kind == ADMIN_STATUS)
-        cluster_stats_gather(server, REPORT_STATS_MS, answer_status, call);
+        cluster_stats_gather(source, REPORT_STATS_MS, answer_status, call);
     else
-        answer(call, obey(server, agent, &decoded));
+        answer(call, obey(source, agent, &decoded));
 }

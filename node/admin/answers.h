@@ -3,8 +3,8 @@
 
 #include "node/cluster/cluster.h"
 
-struct server;
+struct stats_source;
 
 /* On the control thread, with the arguments and the duties of cluster_config.asked. */
-void answers_give(struct server *server, struct cluster_call *call, struct agent *agent,
+void answers_give(struct stats_source *source, struct cluster_call *call, struct agent *agent,
                   const void *request, size_t size);

@@ -1,15 +1,11 @@
 #include "node/client/accounts.h"
 
-#include "node/disk/file.h"
+#include "node/disk/secret_file.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
-
-enum { FILE_MAX_BYTES = 64 << 10 };
 
 /* Digests are all one size, so they can be compared in constant time. */
 struct account {
@@ -34,47 +30,24 @@ static struct word trim(const char *at, const char *end) {
     return (struct word){at, (size_t)(end - at)};
 }
 
-/* False if the line is malformed. */
-static bool add_line(struct accounts *accounts, struct word line) {
-    if (!line.size || line.data[0] == '#') return true;
-    const char *colon = memchr(line.data, ':', line.size);
-    if (!colon) return false;
-    struct word user = trim(line.data, colon);
-    struct word password = trim(colon + 1, line.data + line.size);
-    if (!user.size || !password.size) return false;
+static const char *add_account(void *context, const char *line, size_t size) {
+    static const char malformed[] = "is not user:password";
+    struct accounts *accounts = context;
+    const char *colon = memchr(line, ':', size);
+    if (!colon) return malformed;
+    struct word user = trim(line, colon);
+    struct word password = trim(colon + 1, line + size);
+    if (!user.size || !password.size) return malformed;
     accounts->all = must_realloc(accounts->all, accounts->count + 1, sizeof *accounts->all);
     accounts->all[accounts->count++] = account_of(user, password);
-    return true;
-}
-
-static bool add_lines(struct accounts *accounts, struct buffer *file, const char *path,
-                      struct failure *failure) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    buffer_append(file, "", 1);
-    const char *at = buffer_data(file);
-    if (strlen(at) + 1 < buffer_size(file))
-        return failure_set(failure, "%s has a NUL byte; save it as UTF-8 text", path);
-    if (strncmp(at, byte_order_mark, 3) == 0) at += 3;
-    for (size_t number = 1; *at; number++) {
-        const char *end = at + strcspn(at, "\r\n");
-        if (!add_line(accounts, trim(at, end)))
-            return failure_set(failure, "line %zu of %s is not user:password", number, path);
-        at = end + (*end == '\r');
-        at += *at == '\n';
-    }
-    return accounts->count || failure_set(failure, "%s has no user:password line", path);
+    return NULL;
 }
 
 struct accounts *accounts_load(const char *path, struct failure *failure) {
     struct accounts *accounts = must_calloc(1, sizeof *accounts);
-    struct buffer file = {0};
-    bool ok =
-        file_read(AT_FDCWD, path, FILE_MAX_BYTES, &file)
-            ? add_lines(accounts, &file, path, failure)
-            : failure_set(failure, "cannot read the accounts in %s: %s", path, strerror(errno));
-    if (file.memory) OPENSSL_cleanse(file.memory, file.end);
-    buffer_free(&file);
-    if (ok) return accounts;
+    struct secret_file file = {path, "the accounts file", "user:password line",
+                               "",   add_account,         accounts};
+    if (secret_file_read(&file, failure)) return accounts;
     accounts_destroy(accounts);
     return NULL;
 }

@@ -4,21 +4,23 @@
  * worker_stop; clients_destroy. The main thread calls these. */
 #pragma once
 
-#include "node/server.h"
+#include "node/stats/source.h"
 #include "node/system/failure.h"
 
 struct clients;
 
 /* Does what may need root: reads the accounts and the certificates, and binds the TCP ports. It
- * keeps `server`, of which only the options and the logger need be set. NULL is a failure. */
-struct clients *clients_create(struct server *server, uint32_t max_connections,
-                               struct failure *failure);
+ * keeps `options`. NULL is a failure. */
+struct clients *clients_create(const struct options *options, struct logger logger,
+                               uint32_t max_connections, struct failure *failure);
 
 /* Binds -s, if given, so that the socket belongs to the present user. */
 bool clients_bind_unix(struct clients *clients, struct failure *failure);
 
-/* Starts accepting. The workers are initialised, and not yet started. */
-void clients_start(struct clients *clients);
+/* Starts accepting. The workers are initialised, and not yet started. It adds what they count to
+ * `stats`, whose other fields are set. */
+void clients_start(struct clients *clients, struct worker *threads, struct store *store,
+                   struct stats_source *stats);
 
 /* Any thread. Reads the certificates again, and logs the outcome. False if the old ones stay. */
 bool clients_reload_tls(struct clients *clients);

@@ -1,6 +1,7 @@
-/* Commands about the node rather than an item. */
+#include "node/client/command.h"
+
 #include "node/client/accounts.h"
-#include "node/client/connection.h"
+#include "node/client/discovery.h"
 #include "node/net/socket.h"
 #include "node/system/logging.h"
 
@@ -12,18 +13,19 @@ static void reply(struct connection *connection, const struct reply_format *form
     protocol_print_outcome(format, ok, line, &connection->buffers->output.bytes);
 }
 
-static void log_in(struct connection *connection, const struct reply_format *format) {
-    struct client_worker *worker = connection->worker;
+static void log_in(struct command_runner *runner, struct connection *connection,
+                   const struct reply_format *format) {
+    struct worker_stats *stats = &connection->table->stats;
     struct word user;
     struct word password;
     bool is_login = protocol_read_login(format, &user, &password);
-    bool ok = is_login && accounts_allow(worker->clients->accounts, user, password);
+    bool ok = is_login && accounts_allow(runner->context->accounts, user, password);
     connection->parser.locked = !ok;
-    count_stat(worker, STAT_AUTH_CMDS);
-    if (!ok) count_stat(worker, STAT_AUTH_ERRORS);
-    if (!ok && log_is_due(&worker->next_login_log_ms, clock_now_ms())) {
+    count_stat(stats, STAT_AUTH_CMDS);
+    if (!ok) count_stat(stats, STAT_AUTH_ERRORS);
+    if (!ok && log_is_due(&runner->next_login_log_ms, clock_now_ms())) {
         struct address from = socket_remote_address(connection->fd);
-        log_line(&worker->clients->server->logger, LOG_LEVEL_WARNING, "refused a login from %s",
+        log_line(&runner->context->logger, LOG_LEVEL_WARNING, "refused a login from %s",
                  from.port ? address_format(&from).text : "the unix socket");
     }
     reply(connection, format, ok,
@@ -47,20 +49,26 @@ static bool read_classes(struct word classes, bool *has_items) {
     return true;
 }
 
-static void list_keys(struct connection *connection, const struct reply_format *format,
-                      enum dump_style style) {
+static enum command_outcome list_keys(const struct options *options, struct connection *connection,
+                                      const struct reply_format *format, enum dump_style style) {
     bool has_items = false;
-    if (connection->worker->clients->server->options->dump_disabled)
+    if (options->dump_disabled) {
         reply(connection, format, false,
               style == DUMP_META ? "ERROR metadump not allowed" : "ERROR key dump not allowed");
-    else if (!read_classes((struct word){format->text, format->text_size}, &has_items))
+        return COMMAND_ANSWERED;
+    }
+    if (!read_classes((struct word){format->text, format->text_size}, &has_items)) {
         reply(connection, format, false, "BADCLASS invalid class id");
-    else
-        dump_start(connection, style, has_items, UINT64_MAX);
+        return COMMAND_ANSWERED;
+    }
+    connection->buffers->dump =
+        (struct dump){.style = style, .keys_left = has_items ? UINT64_MAX : 0};
+    return COMMAND_DUMPS;
 }
 
-static void shut_down(struct connection *connection, const struct reply_format *format) {
-    if (!connection->worker->clients->server->options->shutdown_enabled) {
+static void shut_down(const struct options *options, struct connection *connection,
+                      const struct reply_format *format) {
+    if (!options->shutdown_enabled) {
         reply(connection, format, false, "ERROR: shutdown not enabled");
         return;
     }
@@ -68,36 +76,36 @@ static void shut_down(struct connection *connection, const struct reply_format *
     kill(getpid(), SIGUSR1);
 }
 
-void command_run(struct connection *connection, const struct reply_format *format) {
+enum command_outcome command_run(struct command_runner *runner, struct connection *connection,
+                                 const struct reply_format *format) {
+    struct client_context *context = runner->context;
     switch ((enum command)format->command) {
     case COMMAND_NONE:
         break;
     case COMMAND_STATS:
-        stats_command_run(connection, format);
-        break;
+        return stats_command_run(context, runner->thread, connection->buffers, format);
     case COMMAND_METADUMP:
-        list_keys(connection, format, DUMP_META);
-        break;
+        return list_keys(context->options, connection, format, DUMP_META);
     case COMMAND_MGDUMP:
-        list_keys(connection, format, DUMP_MG);
-        break;
+        return list_keys(context->options, connection, format, DUMP_MG);
     case COMMAND_CONFIG:
-        discovery_run(connection);
+        discovery_put(context->stats->cluster, connection->fd, &connection->buffers->output.bytes);
         break;
     case COMMAND_SHUTDOWN:
-        shut_down(connection, format);
+        shut_down(context->options, connection, format);
         break;
     case COMMAND_LOGIN:
-        log_in(connection, format);
+        log_in(runner, connection, format);
         break;
     case COMMAND_VERBOSITY:
         logging_set_verbosity(format->number);
         reply(connection, format, true, "OK");
         break;
     case COMMAND_REFRESH_CERTS: {
-        bool ok = clients_refresh_tls(connection->worker->clients, &connection->worker->reload_log);
+        bool ok = client_context_reload_tls(context, &runner->reload_log);
         reply(connection, format, ok, ok ? "OK" : "SERVER_ERROR cannot reload; the log says why");
         break;
     }
     }
+    return COMMAND_ANSWERED;
 }

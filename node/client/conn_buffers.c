@@ -1,5 +1,4 @@
-/* The buffers that a connection borrows, and what they count towards --buffer-memory. */
-#include "node/client/connection.h"
+#include "node/client/conn_buffers.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,7 +10,7 @@ enum {
 };
 
 static void hold(struct conn_buffers *buffers, size_t bytes) {
-    budget_hold(buffers->connection->worker->memory.share, &buffers->held_bytes, bytes);
+    budget_hold(buffers->share, &buffers->held_bytes, bytes);
 }
 
 /* Pages of `room` that were never written take no memory. */
@@ -24,8 +23,8 @@ NOINLINE void conn_buffers_count_memory(struct conn_buffers *buffers) {
     else
         bytes += INPUT_BYTES + buffers->input_capacity;
     if (buffers->batch) bytes += batch_count_own_bytes(buffers->batch);
-    /* One that waits cannot grow, and must not keep from the others what they all wait for. */
-    hold(buffers, buffers->connection->awaits ? bytes : MAX_OF(bytes, buffers->least_bytes));
+    /* A waiting connection cannot use its grant, and must not keep that from the other waiters. */
+    hold(buffers, buffers->borrower->awaits ? bytes : MAX_OF(bytes, buffers->least_bytes));
 }
 
 NOINLINE static void resize_input(struct conn_buffers *buffers, size_t capacity) {
@@ -52,36 +51,27 @@ static inline void move_input(struct conn_buffers *buffers, size_t capacity) {
     if (UNLIKELY(capacity != buffers->input_capacity)) resize_input(buffers, capacity);
 }
 
-/* False if the request has waited too long for a buffer of this size. */
-NOINLINE static bool grow_input(struct conn_buffers *buffers, size_t capacity, uint64_t now_ms) {
-    struct connection *connection = buffers->connection;
-    if (memory_ask(connection, WAIT_REQUEST, capacity)) {
-        move_input(buffers, capacity);
-        return true;
-    }
-    uint64_t timeout_ms = connection->worker->clients->server->options->request_timeout_ms;
-    if (!buffers->is_kept || now_ms < buffers->progress_ms + timeout_ms) return true;
-    memory_stop_waiting(connection);
-    return false;
+void conn_buffers_grow(struct conn_buffers *buffers, size_t capacity) {
+    move_input(buffers, capacity);
 }
 
 /* A buffer grows only once it is full, so announcing a large value costs nothing. */
-bool conn_buffers_make_room(struct conn_buffers *buffers, size_t wanted_bytes, uint64_t now_ms) {
+size_t conn_buffers_make_room(struct conn_buffers *buffers, size_t wanted_bytes) {
     size_t size = buffers->input_end - buffers->input_start;
     size_t capacity = buffers->input_capacity;
     if (size == capacity && !wanted_bytes) wanted_bytes = 2 * capacity;
-    if (buffers->input_end == capacity && wanted_bytes > capacity)
-        return grow_input(buffers, wanted_bytes, now_ms);
+    if (buffers->input_end == capacity && wanted_bytes > capacity) return wanted_bytes;
     if (size < INPUT_BYTES && wanted_bytes <= INPUT_BYTES) capacity = INPUT_BYTES;
     move_input(buffers, capacity);
-    return true;
+    return 0;
 }
 
 /* Only the part of `room` that is used counts, so the rest must not keep what the heap had there.
  */
-COLD static struct conn_buffers *create_buffers(void) {
+COLD static struct conn_buffers *create_buffers(struct budget_share *share) {
     struct conn_buffers *buffers = must_realloc(NULL, 1, sizeof *buffers);
     memset(buffers, 0, offsetof(struct conn_buffers, room));
+    buffers->share = share;
     buffers->input = buffers->room;
     buffers->input_capacity = INPUT_BYTES;
     size_t page_bytes = (size_t)getpagesize();
@@ -91,19 +81,16 @@ COLD static struct conn_buffers *create_buffers(void) {
     return buffers;
 }
 
-void conn_buffers_borrow(struct connection *connection) {
-    struct client_worker *worker = connection->worker;
-    struct conn_buffers *buffers = LIST_FIRST(&worker->spare);
+struct conn_buffers *buffer_pool_borrow(struct buffer_pool *pool, struct memory_waiter *borrower) {
+    struct conn_buffers *buffers = LIST_FIRST(&pool->spare);
     if (buffers) {
         LIST_REMOVE(buffers, links);
-        worker->spare_count--;
+        pool->spare_count--;
     } else {
-        buffers = create_buffers();
+        buffers = create_buffers(pool->share);
     }
-    buffers->connection = connection;
-    connection->buffers = buffers;
-    if (UNLIKELY(connection->large_bytes) && !memory_is_short(worker->clients))
-        move_input(buffers, connection->large_bytes);
+    buffers->borrower = borrower;
+    return buffers;
 }
 
 void conn_buffers_close_batch(struct conn_buffers *buffers) {
@@ -120,26 +107,21 @@ NOINLINE void conn_buffers_trim(struct conn_buffers *buffers) {
     buffers->format_capacity = 0;
 }
 
-void conn_buffers_free(struct conn_buffers *buffers) {
+static void free_buffers(struct conn_buffers *buffers) {
     conn_buffers_trim(buffers);
     free(buffers);
 }
 
-void conn_buffers_free_spares(struct client_worker *worker) {
-    for (struct conn_buffers *buffers = LIST_FIRST(&worker->spare), *next; buffers;
-         buffers = next) {
+void buffer_pool_free_spares(struct buffer_pool *pool) {
+    for (struct conn_buffers *buffers = LIST_FIRST(&pool->spare), *next; buffers; buffers = next) {
         next = LIST_NEXT(buffers, links);
-        conn_buffers_free(buffers);
+        free_buffers(buffers);
     }
-    LIST_INIT(&worker->spare);
-    worker->spare_count = 0;
+    LIST_INIT(&pool->spare);
+    pool->spare_count = 0;
 }
 
-void conn_buffers_return(struct connection *connection) {
-    struct client_worker *worker = connection->worker;
-    struct conn_buffers *buffers = connection->buffers;
-    connection->buffers = NULL;
-    connection->has_finished = true;
+void buffer_pool_return(struct buffer_pool *pool, struct conn_buffers *buffers) {
     conn_buffers_close_batch(buffers);
     if (buffers->held_bytes) {
         buffers->least_bytes = 0;
@@ -149,13 +131,13 @@ void conn_buffers_return(struct connection *connection) {
     move_input(buffers, INPUT_BYTES);
     if (buffers->is_kept) LIST_REMOVE(buffers, links);
     buffers->is_kept = false;
-    if (worker->spare_count == SPARES ||
-        (worker->spare_count >= ROOMY_SPARES && budget_is_tight(worker->clients->budget))) {
-        conn_buffers_free(buffers);
+    if (pool->spare_count == SPARES ||
+        (pool->spare_count >= ROOMY_SPARES && budget_is_tight(pool->budget))) {
+        free_buffers(buffers);
         return;
     }
-    if (worker->spare_count >= ROOMY_SPARES && buffers->output.bytes.capacity > INPUT_BYTES)
+    if (pool->spare_count >= ROOMY_SPARES && buffers->output.bytes.capacity > INPUT_BYTES)
         conn_buffers_trim(buffers);
-    LIST_INSERT_HEAD(&worker->spare, buffers, links);
-    worker->spare_count++;
+    LIST_INSERT_HEAD(&pool->spare, buffers, links);
+    pool->spare_count++;
 }

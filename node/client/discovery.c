@@ -1,6 +1,5 @@
-/* `config get cluster`: ElastiCache's discovery of nodes. */
-#include "node/client/connection.h"
-#include "node/cluster/cluster.h"
+#include "node/client/discovery.h"
+
 #include "node/net/socket.h"
 
 #include <stdlib.h>
@@ -35,13 +34,12 @@ static size_t list_contacts(const struct cluster_status *status, struct contact 
 
 /* The version is the epoch, which rises whenever a node's copies move. A node that
  * knows no others lists the address that the client reached it at. */
-void discovery_run(struct connection *connection) {
-    struct cluster *cluster = connection->worker->clients->server->cluster;
+void discovery_put(struct cluster *cluster, int fd, struct buffer *out) {
     struct cluster_status *status = cluster ? cluster_read_status(cluster) : NULL;
     struct contact *contacts = must_calloc(1 + (status ? status->node_count : 0), sizeof *contacts);
     size_t count = status ? list_contacts(status, contacts) : 0;
     if (!count) {
-        struct address own = socket_local_address(connection->fd);
+        struct address own = socket_local_address(fd);
         contacts[0] = (struct contact){address_format_ip(&own), own.port};
         count = own.port != 0;
     }
@@ -50,8 +48,8 @@ void discovery_run(struct connection *connection) {
     for (size_t i = 0; i < count; i++)
         buffer_printf(&body, "%s%s|%s|%u", i ? " " : "", contacts[i].ip.text, contacts[i].ip.text,
                       contacts[i].port);
-    buffer_printf(&connection->buffers->output.bytes, "CONFIG cluster 0 %zu\r\n%.*s\n\r\nEND\r\n",
-                  buffer_size(&body) + 1, (int)buffer_size(&body), buffer_data(&body));
+    buffer_printf(out, "CONFIG cluster 0 %zu\r\n%.*s\n\r\nEND\r\n", buffer_size(&body) + 1,
+                  (int)buffer_size(&body), buffer_data(&body));
     buffer_free(&body);
     free(contacts);
     free(status);

@@ -1,7 +1,6 @@
-/* Lists the keys that this node holds, backups included, in steps that keep other clients served.
- *
- * A key that is there for the whole listing appears at least once. */
-#include "node/client/connection.h"
+#include "node/client/dump.h"
+
+#include "node/protocol/protocol.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -47,29 +46,19 @@ static void print_item(void *context, const struct record *item) {
     }
 }
 
-void dump_start(struct connection *connection, enum dump_style style, bool has_items,
-                uint64_t most_keys) {
-    connection->buffers->phase = PHASE_DUMPING;
-    connection->buffers->dump =
-        (struct dump){.style = style, .keys_left = has_items ? most_keys : 0};
-}
-
-void dump_step(struct connection *connection, uint64_t now_ms) {
-    struct conn_buffers *buffers = connection->buffers;
-    struct dump *dump = &buffers->dump;
-    struct buffer *out = &buffers->output.bytes;
+NOINLINE bool dump_step(struct dump *dump, struct store *store, uint64_t now_ms,
+                        struct buffer *out) {
     size_t most_bytes = buffer_size(out) + BYTES_PER_STEP;
-    struct store *store = connection->worker->clients->server->store;
     struct listing listing = {dump, out, time(NULL)};
     for (int scan = 0; scan < SCANS_PER_STEP && buffer_size(out) < most_bytes; scan++) {
-        if (connection->gone || !dump->keys_left || dump->vnode == store_count_vnodes(store)) {
+        if (!dump->keys_left || dump->vnode == store_count_vnodes(store)) {
             buffer_printf(out, dump->style == DUMP_MG ? "EN\r\n" : "END\r\n");
-            buffers->phase = PHASE_IDLE;
-            break;
+            return true;
         }
         store_lock(store, dump->vnode);
         dump->cursor = store_scan(store, dump->vnode, dump->cursor, now_ms, print_item, &listing);
         store_unlock(store, dump->vnode);
         if (!dump->cursor) dump->vnode++;
     }
+    return false;
 }

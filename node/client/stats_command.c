@@ -1,6 +1,7 @@
-/* `stats` and its sub-commands. */
-#include "node/client/connection.h"
+#include "node/client/stats_command.h"
+
 #include "node/client/prefixes.h"
+#include "node/client/timers.h"
 #include "node/net/socket.h"
 #include "node/options/table.h"
 #include "node/stats/cluster_stats.h"
@@ -13,11 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { HOT_KEYS_LISTED = 20, ASK_TIMEOUT_MS = 1000 };
+enum { HOT_KEYS_LISTED = 20 };
 
 struct stats_reply {
-    struct connection *connection;
-    struct server *server;
+    struct client_context *context;
+    struct worker *thread;
     const struct reply_format *format;
     struct buffer *out;
     struct word arguments; /* after the sub-command */
@@ -74,14 +75,13 @@ static void run_general(const struct stats_reply *reply) {
     put_number(reply, "listen_disabled_num", 0);
     put_number(reply, "get_flushed", 0); /* a flush leaves no item for a read to meet */
     struct stats stats;
-    stats_read_since_reset(reply->server, &stats);
+    stats_read_since_reset(reply->context->stats, &stats);
     for (size_t id = 0; id < STAT_COUNT; id++)
         put_number(reply, stat_rows[id].name, stats.values[id]);
     put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
-    put_number(
-        reply, "primary_items",
-        dataplane_worker_count_primary_items(reply->connection->worker->thread->data_worker));
-    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(reply->server);
+    put_number(reply, "primary_items",
+               dataplane_worker_count_primary_items(reply->thread->data_worker));
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(reply->context->stats);
     put_cluster_state(reply, snapshot);
     snapshot_destroy(snapshot);
     finish(reply, true, "END");
@@ -92,11 +92,12 @@ static void put_setting(void *reply, const char *name, const char *value) {
 }
 
 static void run_settings(const struct stats_reply *reply) {
-    struct options now = *reply->server->options;
+    struct options now = *reply->context->options;
+    now.max_value_bytes = dataplane_worker_max_value_bytes(reply->thread->data_worker);
     now.verbosity = logging_verbosity();
     options_list_settings(&now, put_setting,
                           &(struct stats_reply){.format = reply->format, .out = reply->out});
-    put_text(reply, "detail_enabled", reply->server->clients->counts_prefixes ? "yes" : "no");
+    put_text(reply, "detail_enabled", reply->context->counts_prefixes ? "yes" : "no");
     finish(reply, true, "END");
 }
 
@@ -109,7 +110,7 @@ static void put_class_number(const struct stats_reply *reply, const char *group,
 
 static void run_items(const struct stats_reply *reply) {
     struct stats stats;
-    stats_read_since_reset(reply->server, &stats);
+    stats_read_since_reset(reply->context->stats, &stats);
     if (stats.values[STAT_CURR_ITEMS]) {
         put_class_number(reply, "items:", "number", stats.values[STAT_CURR_ITEMS]);
         put_class_number(reply, "items:", "age", 0);
@@ -128,7 +129,7 @@ static void run_slabs(const struct stats_reply *reply) {
                                             STAT_INCR_HITS,  STAT_DECR_HITS, STAT_CAS_HITS,
                                             STAT_CAS_BADVAL, STAT_TOUCH_HITS};
     struct stats stats;
-    stats_read_since_reset(reply->server, &stats);
+    stats_read_since_reset(reply->context->stats, &stats);
     uint64_t items = stats.values[STAT_CURR_ITEMS];
     if (items) {
         uint64_t chunk_bytes = MAX_OF(stats.values[STAT_BYTES] / items, 1);
@@ -170,30 +171,29 @@ static void put_connection(const struct stats_reply *reply, const struct connect
 }
 
 static void run_conns(const struct stats_reply *reply) {
-    struct clients *clients = reply->server->clients;
     uint64_t now_ms = clock_now_ms();
-    for (uint32_t i = 0; i < clients->worker_count; i++) {
-        struct client_worker *worker = &clients->workers[i];
+    for (uint32_t i = 0; i < reply->context->options->threads; i++) {
+        struct connection_table *table = reply->context->tables[i];
         const struct connection *connection;
-        pthread_mutex_lock(&worker->table_lock);
-        LIST_FOREACH(connection, &worker->table, links) put_connection(reply, connection, now_ms);
-        pthread_mutex_unlock(&worker->table_lock);
+        pthread_mutex_lock(&table->lock);
+        LIST_FOREACH(connection, &table->open, links) put_connection(reply, connection, now_ms);
+        pthread_mutex_unlock(&table->lock);
     }
     finish(reply, true, "END");
 }
 
 static void run_reset(const struct stats_reply *reply) {
-    stats_reset(reply->server);
-    prefixes_clear(reply->server->clients->prefixes);
+    stats_reset(reply->context->stats);
+    prefixes_clear(reply->context->prefixes);
     finish(reply, true, "RESET");
 }
 
 static void dump_detail(const struct stats_reply *reply) {
     if (protocol_has_lines(reply->format)) {
-        prefixes_print(reply->server->clients->prefixes, reply->out);
+        prefixes_print(reply->context->prefixes, reply->out);
     } else {
         struct buffer lines = {0};
-        prefixes_print(reply->server->clients->prefixes, &lines);
+        prefixes_print(reply->context->prefixes, &lines);
         buffer_printf(&lines, "END\r\n");
         protocol_print_stat(reply->format, "detailed",
                             (struct word){buffer_data(&lines), buffer_size(&lines)}, reply->out);
@@ -205,24 +205,25 @@ static void dump_detail(const struct stats_reply *reply) {
 static void run_detail(const struct stats_reply *reply) {
     struct word verb = word_take(&(struct word){reply->arguments.data, reply->arguments.size});
     if (word_is(verb, "on") || word_is(verb, "off")) {
-        reply->server->clients->counts_prefixes = word_is(verb, "on");
+        reply->context->counts_prefixes = word_is(verb, "on");
         finish(reply, true, "OK");
     } else if (!word_is(verb, "dump")) {
         finish(reply, false, "CLIENT_ERROR usage: stats detail on|off|dump");
-    } else if (reply->server->options->dump_disabled) {
+    } else if (reply->context->options->dump_disabled) {
         finish(reply, false, "CLIENT_ERROR stats detail not allowed");
     } else {
         dump_detail(reply);
     }
 }
 
-static void run_cachedump(const struct stats_reply *reply) {
+/* False if it has answered with an error instead. */
+static bool start_cachedump(const struct stats_reply *reply, struct dump *dump) {
     struct word arguments = reply->arguments;
     struct word class_word = word_take(&arguments);
     struct word limit_word = word_take(&arguments);
     uint64_t class = 0;
     uint64_t limit = 0;
-    if (reply->server->options->dump_disabled || !protocol_has_lines(reply->format))
+    if (reply->context->options->dump_disabled || !protocol_has_lines(reply->format))
         finish(reply, false, "CLIENT_ERROR stats cachedump not allowed");
     else if (!limit_word.size)
         finish(reply, false, "CLIENT_ERROR bad command line");
@@ -230,18 +231,22 @@ static void run_cachedump(const struct stats_reply *reply) {
         finish(reply, false, "CLIENT_ERROR bad command line format");
     else if (class >= SLAB_CLASSES)
         finish(reply, false, "CLIENT_ERROR Illegal slab id");
-    else
-        dump_start(reply->connection, DUMP_CACHE, class == ONLY_SLAB_CLASS,
-                   limit ? limit : UINT64_MAX);
+    else {
+        uint64_t most_keys = limit ? limit : UINT64_MAX;
+        *dump = (struct dump){.style = DUMP_CACHE,
+                              .keys_left = class == ONLY_SLAB_CLASS ? most_keys : 0};
+        return true;
+    }
+    return false;
 }
 
 static void run_hotkeys(const struct stats_reply *reply) {
-    if (reply->server->options->dump_disabled) {
+    if (reply->context->options->dump_disabled) {
         finish(reply, false, "CLIENT_ERROR stats hotkeys not allowed");
         return;
     }
     struct hot_key keys[HOT_KEYS_LISTED];
-    size_t count = store_read_hot_keys(reply->server->store, keys, COUNT_OF(keys));
+    size_t count = store_read_hot_keys(reply->context->store, keys, COUNT_OF(keys));
     struct buffer name = {0};
     for (size_t i = 0; i < count; i++) {
         buffer_clear(&name);
@@ -268,57 +273,63 @@ static void put_totals(const struct stats_reply *reply, const struct cluster_sna
 }
 
 /* `stats cluster`, while the nodes are being asked. */
-struct asking {
-    struct worker_task report;
+struct pending_totals {
+    struct worker_task print;
     struct stats_reply reply;
     struct cluster_snapshot *snapshot;
+    void (*done)(void *context);
+    void *done_context;
 };
 
-static void report_cluster_stats(struct worker_task *task, struct worker *thread) {
+static void print_totals(struct worker_task *task, struct worker *thread) {
     (void)thread;
-    struct asking *asking = CONTAINER_OF(task, struct asking, report);
-    struct connection *connection = asking->reply.connection;
-    put_totals(&asking->reply, asking->snapshot);
-    snapshot_destroy(asking->snapshot);
-    free(asking);
-    connection->buffers->phase = PHASE_IDLE;
-    connection_serve(connection);
+    struct pending_totals *pending = CONTAINER_OF(task, struct pending_totals, print);
+    put_totals(&pending->reply, pending->snapshot);
+    snapshot_destroy(pending->snapshot);
+    pending->done(pending->done_context);
+    free(pending);
 }
 
-/* On any thread. The connection outlives PHASE_ASKING, even if its client does not. */
+/* On any thread. */
 static void on_cluster_stats(void *context, struct cluster_snapshot *snapshot) {
-    struct asking *asking = context;
-    asking->snapshot = snapshot;
-    worker_post(asking->reply.connection->worker->thread, &asking->report);
+    struct pending_totals *pending = context;
+    pending->snapshot = snapshot;
+    worker_post(pending->reply.thread, &pending->print);
 }
 
-static void run_cluster(const struct stats_reply *reply) {
-    struct asking *asking = must_calloc(1, sizeof *asking);
-    *asking = (struct asking){.report.run = report_cluster_stats, .reply = *reply};
-    reply->connection->buffers->phase = PHASE_ASKING;
-    cluster_stats_gather(reply->server, ASK_TIMEOUT_MS, on_cluster_stats, asking);
+void stats_command_ask_cluster(struct client_context *context, struct worker *thread,
+                               const struct reply_format *format, struct buffer *out,
+                               void (*done)(void *context), void *done_context) {
+    struct pending_totals *pending = must_calloc(1, sizeof *pending);
+    *pending = (struct pending_totals){.print.run = print_totals,
+                                       .reply = {context, thread, format, out},
+                                       .done = done,
+                                       .done_context = done_context};
+    cluster_stats_gather(context->stats, CLUSTER_STATS_MS, on_cluster_stats, pending);
 }
 
-void stats_command_run(struct connection *connection, const struct reply_format *format) {
+enum command_outcome stats_command_run(struct client_context *context, struct worker *thread,
+                                       struct conn_buffers *buffers,
+                                       const struct reply_format *format) {
     static const struct {
         const char *name;
         void (*run)(const struct stats_reply *reply);
     } groups[] = {
-        {"", run_general},        {"settings", run_settings}, {"items", run_items},
-        {"slabs", run_slabs},     {"sizes", run_sizes},       {"conns", run_conns},
-        {"reset", run_reset},     {"detail", run_detail},     {"cachedump", run_cachedump},
-        {"hotkeys", run_hotkeys}, {"cluster", run_cluster},
+        {"", run_general},    {"settings", run_settings}, {"items", run_items},
+        {"slabs", run_slabs}, {"sizes", run_sizes},       {"conns", run_conns},
+        {"reset", run_reset}, {"detail", run_detail},     {"hotkeys", run_hotkeys},
     };
-    struct stats_reply reply = {.connection = connection,
-                                .server = connection->worker->clients->server,
-                                .format = format,
-                                .out = &connection->buffers->output.bytes,
-                                .arguments = {format->text, format->text_size}};
+    struct stats_reply reply = {
+        context, thread, format, &buffers->output.bytes, {format->text, format->text_size}};
     struct word name = word_take(&reply.arguments);
-    for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        if (!word_is(name, groups[i].name)) continue;
+    if (word_is(name, "cluster")) return COMMAND_ASKS;
+    if (word_is(name, "cachedump"))
+        return start_cachedump(&reply, &buffers->dump) ? COMMAND_DUMPS : COMMAND_ANSWERED;
+    size_t i = 0;
+    while (i < COUNT_OF(groups) && !word_is(name, groups[i].name)) i++;
+    if (i < COUNT_OF(groups))
         groups[i].run(&reply);
-        return;
-    }
-    finish(&reply, false, "ERROR");
+    else
+        finish(&reply, false, "ERROR");
+    return COMMAND_ANSWERED;
 }

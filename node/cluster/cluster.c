@@ -1,5 +1,6 @@
 #include "node/cluster/control.h"
 #include "node/peer/link_tls.h"
+#include "node/system/entropy.h"
 
 #include <openssl/ssl.h>
 #include <signal.h>
@@ -37,7 +38,7 @@ static struct agent_config describe_node(const struct cluster *cluster) {
     else
         locator_make_name(cluster->locator, config.profile.name);
     (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "%s", options->zone ? options->zone : "");
-    CHECK(uv_random(NULL, NULL, config.entropy, sizeof config.entropy, 0, NULL) == 0);
+    for (size_t i = 0; i < COUNT_OF(config.entropy); i++) config.entropy[i] = entropy_draw();
     return config;
 }
 

@@ -1,4 +1,4 @@
-# Compiles the dashboard's files into the `node` library, as the table that assets.h declares.
+# Compiles the dashboard's files into the `node_http` library, as the table that assets.h declares.
 file(GLOB asset_paths CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/dashboard/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset_paths})
 set(asset_rows "")
@@ -16,4 +16,4 @@ const struct asset assets[] = {
 @asset_rows@    {NULL, NULL, 0},
 };
 ]])
-target_sources(node PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.c)
+target_sources(node_http PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.c)

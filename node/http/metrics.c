@@ -15,9 +15,9 @@ static void put_single(struct buffer *out, const char *name, const char *type, c
     buffer_printf(out, "warmring_%s %" PRIu64 "\n", name, value);
 }
 
-static void put_stats(struct buffer *out, struct server *server) {
+static void put_stats(struct buffer *out, struct stats_source *source) {
     struct stats stats;
-    stats_read(server, &stats);
+    stats_read(source, &stats);
     for (size_t id = 0; id < STAT_COUNT; id++) {
         bool counts = stat_rows[id].kind == STAT_IS_COUNTER;
         char name[64];
@@ -26,14 +26,14 @@ static void put_stats(struct buffer *out, struct server *server) {
     }
 }
 
-static void put_latencies(struct buffer *out, struct server *server) {
+static void put_latencies(struct buffer *out, struct stats_source *source) {
     static const char name[] = "request_duration_seconds";
     static const char *const kinds[] = {[LATENCY_READ] = "read", [LATENCY_WRITE] = "write"};
     put_heading(out, name, "histogram",
                 "From reading a batch of requests to its last result; a write is a batch with any");
     for (enum latency_kind kind = 0; kind < LATENCY_KINDS; kind++) {
         struct latency latency;
-        stats_read_latency(server, kind, &latency);
+        stats_read_latency(source, kind, &latency);
         uint64_t count = 0;
         for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++) {
             char bound[32] = "+Inf";
@@ -106,11 +106,11 @@ static void put_cluster(struct buffer *out, const struct cluster_snapshot *snaps
                snapshot_count_short(snapshot));
 }
 
-void metrics_put(struct buffer *out, struct server *server) {
-    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(server);
+void metrics_put(struct buffer *out, struct stats_source *source) {
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(source);
     put_node(out, snapshot);
     put_cluster(out, snapshot);
     snapshot_destroy(snapshot);
-    put_stats(out, server);
-    put_latencies(out, server);
+    put_stats(out, source);
+    put_latencies(out, source);
 }

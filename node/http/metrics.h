@@ -1,6 +1,6 @@
 /* This node's numbers in Prometheus's text format. Any thread may call. */
 #pragma once
 
-#include "node/server.h"
+#include "node/stats/source.h"
 
-void metrics_put(struct buffer *out, struct server *server);
+void metrics_put(struct buffer *out, struct stats_source *source);

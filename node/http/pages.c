@@ -12,7 +12,7 @@
 enum { STATUS_PAGE_MS = 250 };
 
 struct pages {
-    struct server *server;
+    struct stats_source *source;
     struct events *events;
 
     pthread_mutex_t lock; /* held while the rest is used, and while the nodes are asked */
@@ -22,9 +22,9 @@ struct pages {
     sem_t snapshot_ready;
 };
 
-struct pages *pages_create(struct server *server, struct events *events) {
+struct pages *pages_create(struct stats_source *source, struct events *events) {
     struct pages *pages = must_calloc(1, sizeof *pages);
-    pages->server = server;
+    pages->source = source;
     pages->events = events;
     CHECK(pthread_mutex_init(&pages->lock, NULL) == 0);
     CHECK(sem_init(&pages->snapshot_ready, 0, 0) == 0);
@@ -46,7 +46,7 @@ static bool put_health(void *context, struct buffer *body) {
 
 static bool put_readiness(void *context, struct buffer *body) {
     const struct pages *pages = context;
-    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pages->server);
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pages->source);
     bool ready = snapshot->status->ready;
     if (ready)
         buffer_printf(body, "ready\n");
@@ -58,7 +58,7 @@ static bool put_readiness(void *context, struct buffer *body) {
 
 static bool put_metrics(void *context, struct buffer *body) {
     const struct pages *pages = context;
-    metrics_put(body, pages->server);
+    metrics_put(body, pages->source);
     return true;
 }
 
@@ -69,7 +69,7 @@ static void keep_snapshot(void *context, struct cluster_snapshot *snapshot) {
 }
 
 static void make_status_page(struct pages *pages) {
-    cluster_stats_gather(pages->server, REPORT_STATS_MS, keep_snapshot, pages);
+    cluster_stats_gather(pages->source, REPORT_STATS_MS, keep_snapshot, pages);
     while (sem_wait(&pages->snapshot_ready) != 0) {
     }
     json_t *page = report_status(pages->snapshot);

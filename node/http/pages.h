@@ -5,10 +5,10 @@
 #include "node/http/http.h"
 
 struct pages;
-struct server;
+struct stats_source;
 
 /* It keeps both, and uses them only while a page is being made. */
-struct pages *pages_create(struct server *server, struct events *events);
+struct pages *pages_create(struct stats_source *source, struct events *events);
 void pages_destroy(struct pages *pages);
 
 /* For http_start, with a struct pages as the context. Several servers may share one. */

@@ -1,5 +1,6 @@
 #include "node/net/conn.h"
 
+#include "base/state_machine.h"
 #include "node/net/socket.h"
 #include "node/net/tls_stream.h"
 
@@ -7,6 +8,13 @@
 #include <unistd.h>
 
 enum { WRITE_PIECES = 256, LEAST_LOW_WATER_BYTES = 64 << 10, MOST_LOW_WATER_BYTES = 512 << 10 };
+
+static const state_set moves[] = {
+    [CONN_DIALLING] = STATE(CONN_HANDSHAKING) | STATE(CONN_OPEN) | STATE(CONN_CLOSING),
+    [CONN_HANDSHAKING] = STATE(CONN_OPEN) | STATE(CONN_CLOSING),
+    [CONN_OPEN] = STATE(CONN_CLOSING),
+    [CONN_CLOSING] = 0,
+};
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 
@@ -56,7 +64,7 @@ static int take_socket_error(const struct conn *conn) {
 }
 
 static void become_open(struct conn *conn) {
-    conn->phase = CONN_OPEN;
+    STATE_MOVE(moves, conn->phase, CONN_OPEN);
     watch_what_is_wanted(conn);
     remind_if_needed(conn);
     if (conn->handler->opened) conn->handler->opened(conn);
@@ -64,7 +72,7 @@ static void become_open(struct conn *conn) {
 
 static void shake(struct conn *conn) {
     struct tls_stream *tls = conn->socket.tls;
-    conn->phase = CONN_HANDSHAKING;
+    if (conn->phase != CONN_HANDSHAKING) STATE_MOVE(moves, conn->phase, CONN_HANDSHAKING);
     tls_stream_flush(tls);
     if (tls_stream_shake(tls))
         become_open(conn);
@@ -254,7 +262,7 @@ static void free_reminder(uv_handle_t *reminder) {
 struct conn_socket conn_detach(struct conn *conn) {
     struct conn_socket socket = conn->socket;
     conn->socket = (struct conn_socket){.fd = -1};
-    conn->phase = CONN_CLOSING;
+    STATE_MOVE(moves, conn->phase, CONN_CLOSING);
     if (conn->reminder) uv_close((uv_handle_t *)conn->reminder, free_reminder);
     uv_close(&conn->handle, on_closed);
     return socket;

@@ -1,8 +1,8 @@
 #include "node/peer/keyring.h"
 
 #include "node/disk/file.h"
+#include "node/disk/secret_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/core_names.h>
@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { FILE_BYTES = 16 << 10, SHORTEST_KEY = 32 };
+enum { SHORTEST_KEY = 32 };
 
 void key_derive(const void *secret, size_t secret_size, const void *purpose, size_t purpose_size,
                 uint8_t *key, size_t key_size) {
@@ -34,13 +34,9 @@ static void derive_for(const char *purpose, const char *line, size_t size, uint8
     key_derive(line, size, purpose, strlen(purpose), key, key_size);
 }
 
-/* Returns NULL, or what is wrong with the line. */
-static const char *add_line(struct keyring *keyring, const char *line, const char *end) {
-    while (line < end && isspace((uint8_t)*line)) line++;
-    while (line < end && isspace((uint8_t)end[-1])) end--;
-    size_t size = (size_t)(end - line);
-    if (!size || *line == '#') return NULL;
-    for (const char *at = line; at < end; at++)
+static const char *add_key(void *context, const char *line, size_t size) {
+    struct keyring *keyring = context;
+    for (const char *at = line; at < line + size; at++)
         if (*at <= ' ' || *at > '~') return "has a space or a byte that is not ASCII text";
     if (size < SHORTEST_KEY) return "is shorter than 32 characters";
     struct cluster_key key = {0};
@@ -56,33 +52,12 @@ static const char *add_line(struct keyring *keyring, const char *line, const cha
     return NULL;
 }
 
-static bool add_lines(struct keyring *keyring, const struct buffer *file, const char *path,
-                      struct failure *failure) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    static const char advice[] = "`warmring keygen` makes a key";
-    const char *at = buffer_data(file);
-    const char *end = at + buffer_size(file);
-    if (end - at >= 3 && memcmp(at, byte_order_mark, 3) == 0) at += 3;
-    for (unsigned number = 1; at < end; number++) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        const char *problem = add_line(keyring, at, newline ? newline : end);
-        if (problem)
-            return failure_set(failure, "line %u of the key file %s %s; %s", number, path, problem,
-                               advice);
-        at = newline ? newline + 1 : end;
-    }
-    return keyring->count || failure_set(failure, "the key file %s has no key; %s", path, advice);
-}
-
 bool keyring_load(struct keyring *keyring, const char *path, struct failure *failure) {
     *keyring = (struct keyring){0};
-    struct buffer file = {0};
-    bool ok = file_read(AT_FDCWD, path, FILE_BYTES, &file)
-                  ? add_lines(keyring, &file, path, failure)
-                  : failure_set(failure, "cannot read the key file %s: %s", path, strerror(errno));
-    if (file.memory) OPENSSL_cleanse(file.memory, file.end);
-    buffer_free(&file);
-    return ok;
+    return secret_file_read(&(struct secret_file){path, "the key file", "key",
+                                                  "; `warmring keygen` makes a key", add_key,
+                                                  keyring},
+                            failure);
 }
 
 const struct cluster_key *keyring_find(const struct keyring *keyring, const uint8_t *id) {

@@ -1,5 +1,5 @@
 /* The binary protocol. */
-#include "node/protocol/syntax.h"
+#include "node/protocol/binary.h"
 
 #include <endian.h>
 

@@ -1,5 +1,5 @@
 /* The meta commands: mg, ms, md, ma, me and mn. */
-#include "node/protocol/syntax.h"
+#include "node/protocol/meta.h"
 
 #include <openssl/evp.h>
 

@@ -1,4 +1,6 @@
-#include "node/protocol/syntax.h"
+#include "node/protocol/binary.h"
+#include "node/protocol/meta.h"
+#include "node/protocol/text.h"
 
 static void discard_refused_bytes(struct parser *parser, struct input *input) {
     size_t size = MIN_OF(input_size(input), parser->skip_bytes);

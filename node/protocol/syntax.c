@@ -37,6 +37,17 @@ NOINLINE char *put_long_number(char *at, uint64_t number) {
     return at + (digits + MOST_DIGITS - first);
 }
 
+struct word text_error_line(enum status status) {
+    static const struct word lines[STATUS_COUNT] = {
+        [STATUS_NON_NUMERIC] =
+            WORD("CLIENT_ERROR cannot increment or decrement non-numeric value\r\n"),
+        [STATUS_TOO_LARGE] = WORD("SERVER_ERROR object too large for cache\r\n"),
+        [STATUS_NO_MEMORY] = WORD("SERVER_ERROR out of memory storing object\r\n"),
+        [STATUS_UNAVAILABLE] = WORD("SERVER_ERROR cluster unavailable\r\n"),
+    };
+    return lines[status];
+}
+
 COLD bool parse_reply(struct parse *parse, const char *line) {
     struct reply_format *format = parse->format;
     *parse->request = (struct request){.op = OP_NONE};

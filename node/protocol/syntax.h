@@ -24,7 +24,9 @@ enum {
 #define BAD_EXPIRY "CLIENT_ERROR invalid exptime argument\r\n"
 #define UNKNOWN_COMMAND "ERROR\r\n"
 
-/* One request being parsed. */
+/* One request being parsed. A function that takes one returns true if it has filled in the request
+ * and the format, and false if it needs more bytes. A line's parser finds the line consumed;
+ * parse_has_value gives it back if the value is still arriving. */
 struct parse {
     struct parser *parser;
     struct input *input;
@@ -33,32 +35,6 @@ struct parse {
     struct word rest; /* text: the words not yet taken */
     char *line;       /* text: where the line began */
 };
-
-/* Each is true if it has filled in the request and format, and false if it needs more bytes. A
- * line's parser finds the line consumed; parse_has_value gives it back if the value is still
- * arriving. */
-bool text_parse(struct parse *parse);
-void text_take_key(struct parser *parser, struct input *input, struct request *request,
-                   struct reply_format *format);
-bool text_parse_command(struct parse *parse, struct word name);
-bool text_parse_login(struct parse *parse, struct word name);
-bool meta_parse(struct parse *parse, char letter);
-bool binary_parse(struct parse *parse);
-
-void text_print_get(const struct reply_format *format, const struct request *request,
-                    const struct result *result, struct outbox *outbox);
-void text_print_status(const struct reply_format *format, const struct request *request,
-                       const struct result *result, struct buffer *out);
-void meta_print(const struct reply_format *format, const struct request *request,
-                const struct result *result, struct outbox *outbox);
-void meta_print_inspect(const struct reply_format *format, const struct request *request,
-                        const struct result *result, struct buffer *out);
-void binary_print(const struct reply_format *format, const struct request *request,
-                  const struct result *result, struct outbox *outbox);
-void binary_print_fixed(const struct reply_format *format, struct buffer *out);
-void binary_print_outcome(const struct reply_format *format, bool ok, struct buffer *out);
-void binary_print_stat(const struct reply_format *format, struct word name, struct word value,
-                       struct buffer *out);
 
 /* The error line for a status that is a failure in text and meta alike; else an empty word. */
 struct word text_error_line(enum status status);

@@ -1,5 +1,7 @@
-/* Lines, and the classic text commands that reach the store. */
-#include "node/protocol/syntax.h"
+#include "node/protocol/text.h"
+
+#include "node/protocol/meta.h"
+#include "node/protocol/text_commands.h"
 
 /* Takes the rest of the line as `least` to `most` words, the last of which may be "noreply".
  * `words` has room for `most`. Returns how many, or -1 after replying that the count is wrong. */
@@ -253,17 +255,6 @@ bool text_parse(struct parse *parse) {
         if (take_prefix(&parse->rest, "set ")) return parse_store(parse, OP_SET, false);
     }
     return dispatch(parse);
-}
-
-struct word text_error_line(enum status status) {
-    static const struct word lines[STATUS_COUNT] = {
-        [STATUS_NON_NUMERIC] =
-            WORD("CLIENT_ERROR cannot increment or decrement non-numeric value\r\n"),
-        [STATUS_TOO_LARGE] = WORD("SERVER_ERROR object too large for cache\r\n"),
-        [STATUS_NO_MEMORY] = WORD("SERVER_ERROR out of memory storing object\r\n"),
-        [STATUS_UNAVAILABLE] = WORD("SERVER_ERROR cluster unavailable\r\n"),
-    };
-    return lines[status];
 }
 
 /* A key that the cluster could not serve is a miss: some clients wait for END and nothing else. */

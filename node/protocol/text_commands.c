@@ -1,5 +1,4 @@
-/* The text commands that do not reach the store. */
-#include "node/protocol/syntax.h"
+#include "node/protocol/text_commands.h"
 
 static struct word last_word(struct word text) {
     struct word last = {text.data, 0};

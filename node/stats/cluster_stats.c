@@ -7,7 +7,7 @@
 
 /* A question to the other nodes that is still open. */
 struct pending_stats {
-    struct server *server;
+    struct stats_source *source;
     uint64_t started_ms;
     struct stats own;
     cluster_stats_done_fn *done;
@@ -31,15 +31,15 @@ static struct cluster_status *describe_standalone(const struct options *options)
     return status;
 }
 
-struct cluster_snapshot *cluster_stats_take_snapshot(struct server *server) {
-    if (!server->cluster) return snapshot_create(describe_standalone(server->options), NULL);
-    return snapshot_create(cluster_read_status(server->cluster),
-                           cluster_read_ring(server->cluster));
+struct cluster_snapshot *cluster_stats_take_snapshot(struct stats_source *source) {
+    if (!source->cluster) return snapshot_create(describe_standalone(source->options), NULL);
+    return snapshot_create(cluster_read_status(source->cluster),
+                           cluster_read_ring(source->cluster));
 }
 
 static void finish(void *context, const struct cluster_reply *replies, size_t count) {
     struct pending_stats *pending = context;
-    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pending->server);
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pending->source);
     snapshot->gathered_ms = pending->started_ms;
     snapshot->node_stats = must_calloc(count + 1, sizeof *snapshot->node_stats);
     snapshot->node_stats[snapshot->node_stats_count++].stats = pending->own;
@@ -55,18 +55,18 @@ static void finish(void *context, const struct cluster_reply *replies, size_t co
     free(pending);
 }
 
-void cluster_stats_gather(struct server *server, uint32_t timeout_ms, cluster_stats_done_fn *done,
-                          void *context) {
+void cluster_stats_gather(struct stats_source *source, uint32_t timeout_ms,
+                          cluster_stats_done_fn *done, void *context) {
     struct pending_stats *pending = must_calloc(1, sizeof *pending);
-    *pending = (struct pending_stats){server, clock_now_ms(), .done = done, .context = context};
-    stats_read_since_reset(server, &pending->own);
-    if (!server->cluster) {
+    *pending = (struct pending_stats){source, clock_now_ms(), .done = done, .context = context};
+    stats_read_since_reset(source, &pending->own);
+    if (!source->cluster) {
         finish(pending, NULL, 0);
         return;
     }
     struct buffer question = {0};
     admin_request_put(&question, &(struct admin_request){.kind = ADMIN_NODE_STATS});
-    cluster_ask_others(server->cluster, buffer_data(&question), buffer_size(&question), timeout_ms,
+    cluster_ask_others(source->cluster, buffer_data(&question), buffer_size(&question), timeout_ms,
                        finish, pending);
     buffer_free(&question);
 }

@@ -1,7 +1,4 @@
-/* A node's numbers. One table feeds `stats`, `stats cluster`, the metrics and the manual.
- *
- * Any thread may call these functions. None takes a lock of the store or waits for a worker's
- * request, so the control thread and the HTTP thread can answer however busy the node is. */
+/* A node's numbers. One table feeds `stats`, `stats cluster`, the metrics and the manual. */
 #pragma once
 
 #include "base/buffer.h"
@@ -97,30 +94,3 @@ struct stats {
  * know, leaves missing ones zero, and is false if the bytes are ill formed. */
 void stats_put(struct buffer *out, const struct stats *stats);
 bool stats_get(const void *data, size_t size, struct stats *stats);
-
-struct server;
-
-/* Counters run from the node's start. */
-void stats_read(struct server *server, struct stats *stats);
-
-/* Counters run from the last stats_reset. */
-void stats_read_since_reset(struct server *server, struct stats *stats);
-void stats_reset(struct server *server);
-
-/* --- Latency: one sample for each batch, from reading it until its replies are ready --- */
-
-enum latency_kind { LATENCY_READ, LATENCY_WRITE, LATENCY_KINDS }; /* a write: a batch with any */
-enum { LATENCY_BUCKETS = 21 };
-
-struct latency {
-    uint64_t counts[LATENCY_BUCKETS]; /* not cumulative */
-    uint64_t sum_ns;
-};
-
-/* A bucket holds the samples below its bound and not below the bound before: 8 us, 16 us and so on
- * up to about 4 s. The last bucket has no bound. */
-static inline uint64_t latency_bound_us(size_t bucket) {
-    return (uint64_t)8 << bucket;
-}
-
-void stats_read_latency(struct server *server, enum latency_kind kind, struct latency *latency);

@@ -1,6 +1,6 @@
 /* docs/reference.md is what the tables say. With --print, this writes it. */
+#include "node/cli/help.h"
 #include "node/cli/subcommands.h"
-#include "node/options/help.h"
 #include "node/stats/stats.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "node/options/help.h"
+#include "node/cli/help.h"
 
 #include "node/cli/subcommands.h"
 
