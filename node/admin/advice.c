@@ -1,5 +1,7 @@
 #include "node/admin/advice.h"
 
+#include <inttypes.h>
+
 enum { NAMES_SHOWN = 3 };
 
 /* The nodes that have something in common. */
@@ -10,7 +12,7 @@ struct group {
 
 struct node_groups {
     struct group by_state[NODE_BENCHED + 1];
-    struct group lost_voters, without_stats, failing_disks;
+    struct group lost_voters, without_stats, failing_disks, awaited;
     struct group obstructed; /* by the obstacle that the status names */
     uint32_t voters, live, holders;
 };
@@ -33,6 +35,7 @@ static struct node_groups group_nodes(const struct cluster_snapshot *snapshot) {
         if (node->disk_failing && node->state != NODE_DOWN) add(&groups.failing_disks, node);
         if (node->obstacle && node->obstacle == snapshot->status->obstacle)
             add(&groups.obstructed, node);
+        if (node->is_awaited && node->state == NODE_DOWN) add(&groups.awaited, node);
         groups.voters += node->is_voter;
         groups.live += node->state != NODE_DOWN;
         groups.holders += node->planned > 0;
@@ -95,6 +98,42 @@ static void advise_on_quorum(struct buffer *line, const struct node_groups *grou
                   groups->voters - groups->lost_voters.count, groups->voters);
 }
 
+static bool has_node_without_evictions(const struct cluster_snapshot *snapshot) {
+    for (size_t i = 0; i < snapshot->node_stats_count; i++)
+        if (snapshot->node_stats[i].stats.values[STAT_EVICTIONS_DISABLED]) return true;
+    return false;
+}
+
+static bool advise_on_waiting(struct buffer *line, const struct cluster_snapshot *snapshot,
+                              const struct node_groups *groups) {
+    if (!advise_on(line, &groups->awaited,
+                   "down, and the others have no room for the lost copies. "))
+        return false;
+    if (has_node_without_evictions(snapshot))
+        buffer_printf(line,
+                      "With -M they wait until there is. Start what should run, or add a node.");
+    else
+        buffer_printf(line,
+                      "They wait %" PRIu64
+                      " s more before they evict to rebuild them. Start what should run; "
+                      "`warmring remove` ends the wait.",
+                      snapshot_awaited(snapshot).wait_left_s);
+    buffer_printf(line, " Stop no other node.");
+    return true;
+}
+
+static void advise_on_upgrade(struct buffer *line, const struct cluster_status *status) {
+    if (status->upgrade == UPGRADE_MIXED)
+        buffer_printf(
+            line,
+            "The nodes run different releases. Restart them one at a time with the same one.");
+    else
+        buffer_printf(line,
+                      "The upgrade can be rolled back for %" PRIu64
+                      " s more. `warmring config --finish-upgrade` ends it now.",
+                      seconds_left(status->upgrade_left_ms));
+}
+
 static bool advise_on_nodes(struct buffer *line, const struct cluster_snapshot *snapshot,
                             const struct node_groups *groups) {
     const struct group *in = groups->by_state;
@@ -103,6 +142,7 @@ static bool advise_on_nodes(struct buffer *line, const struct cluster_snapshot *
            advise_on(line, &in[NODE_BENCHED],
                      "alive but taken out after a stall. Check CPU, swap and TCP between the "
                      "nodes on the peer port; the leader's log has the reason.") ||
+           advise_on_waiting(line, snapshot, groups) ||
            advise_on(line, &in[NODE_DOWN],
                      healing ? "down, and the others are rebuilding the lost copies. Stop no "
                                "other node until the state is ok."
@@ -137,6 +177,8 @@ void advice_put(struct buffer *line, const struct cluster_snapshot *snapshot) {
         buffer_printf(line, "No node holds data. Add one with a weight, or undo a drain.");
     else if (status->state == CLUSTER_HEALING)
         buffer_printf(line, "Copies are moving into place. Stop no node until the state is ok.");
+    else if (status->upgrade)
+        advise_on_upgrade(line, status);
     else if (groups.holders < status->settings.copies)
         buffer_printf(line,
                       "%u copies are wanted, and there are nodes for only %u. Add a node, or "

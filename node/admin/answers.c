@@ -4,6 +4,8 @@
 #include "node/peer/admin_request.h"
 #include "node/stats/cluster_stats.h"
 
+#include <stdlib.h>
+
 static void answer(struct cluster_call *call, json_t *document) {
     struct buffer bytes = {0};
     document_put(&bytes, document);
@@ -23,6 +25,34 @@ static void answer_node_stats(struct stats_source *source, struct cluster_call *
 static void answer_status(void *call, struct cluster_snapshot *snapshot) {
     answer(call, report_status(snapshot));
     snapshot_destroy(snapshot);
+}
+
+struct pending_forecast {
+    struct cluster_call *call;
+    struct admin_command command;
+};
+
+static void answer_forecast(void *context, struct cluster_snapshot *snapshot) {
+    struct pending_forecast *pending = context;
+    struct forecast forecast = forecast_command(snapshot, &pending->command);
+    answer(pending->call, report_forecast(&forecast));
+    snapshot_destroy(snapshot);
+    free(pending);
+}
+
+/* The nodes are asked how full they are only if some would get more copies. */
+static void begin_forecast(struct stats_source *source, struct cluster_call *call,
+                           const struct admin_command *command) {
+    struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(source);
+    struct forecast forecast = forecast_command(snapshot, command);
+    snapshot_destroy(snapshot);
+    if (!forecast.unknown_nodes) {
+        answer(call, report_forecast(&forecast));
+        return;
+    }
+    struct pending_forecast *pending = must_calloc(1, sizeof *pending);
+    *pending = (struct pending_forecast){call, *command};
+    cluster_stats_gather(source, FORECAST_STATS_MS, answer_forecast, pending);
 }
 
 /* A command is answered with the status from just before it. */
@@ -53,6 +83,8 @@ void answers_give(struct stats_source *source, struct cluster_call *call, struct
                                     ", which does not understand this request"));
     else if (decoded.kind == ADMIN_NODE_STATS)
         answer_node_stats(source, call);
+    else if (decoded.kind == ADMIN_FORECAST)
+        begin_forecast(source, call, &decoded.command);
     else if (decoded.kind == ADMIN_STATUS)
         cluster_stats_gather(source, REPORT_STATS_MS, answer_status, call);
     else

@@ -17,6 +17,10 @@ static json_t *ratio(uint64_t part, uint64_t whole) {
     return whole ? json_real((double)part / (double)whole) : json_null();
 }
 
+static json_t *seconds_or_null(bool applies, uint64_t ms) {
+    return applies ? integer(seconds_left(ms)) : json_null();
+}
+
 static json_t *text_or_null(const char *text) {
     return text && text[0] ? text_to_json(text) : json_null();
 }
@@ -85,6 +89,9 @@ static json_t *report_node(const struct cluster_snapshot *snapshot, const struct
     set(object, "role", text_or_null(has_role ? role : NULL));
     set(object, "obstacle", text_or_null(report_obstacle_name(node->obstacle)));
     set(object, "disk_failing", json_boolean(node->disk_failing && !is_down));
+    set(object, "version", text_or_null(node->profile.version));
+    set(object, "awaited", json_boolean(node->is_awaited));
+    set(object, "wait_left_seconds", seconds_or_null(node->is_awaited, node->wait_left_ms));
     set(object, "weight", integer(node->profile.weight));
     set(object, "share", ratio(node->planned, all_planned));
     set(object, "refill", ratio(MIN_OF(node->in_sync, node->planned), is_down ? 0 : node->planned));
@@ -115,6 +122,9 @@ json_t *report_status(const struct cluster_snapshot *snapshot) {
     set(report, "obstacle_address", address_or_null(&status->obstacle_address));
     set(report, "node", name_of(snapshot_self(snapshot)));
     set(report, "version", json_string(WARMRING_VERSION));
+    set(report, "upgrade", text_or_null(upgrade_state_name(status->upgrade)));
+    set(report, "upgrade_left_seconds",
+        seconds_or_null(status->upgrade == UPGRADE_REVERSIBLE, status->upgrade_left_ms));
     set(report, "ready", json_boolean(status->ready));
     set(report, "cluster_id", identifier(status->cluster_id));
     set(report, "epoch", integer(status->epoch));
@@ -126,6 +136,9 @@ json_t *report_status(const struct cluster_snapshot *snapshot) {
     set(report, "vnodes", integer(settings->vnodes));
     set(report, "vnodes_short", integer(snapshot_count_short(snapshot)));
     set(report, "nodes_up", integer(status->nodes_up));
+    struct awaited_nodes awaited = snapshot_awaited(snapshot);
+    set(report, "nodes_awaited", integer(awaited.count));
+    set(report, "wait_left_seconds", awaited.count ? integer(awaited.wait_left_s) : json_null());
 
     uint64_t all_planned = 0;
     for (uint32_t i = 0; i < status->node_count; i++) all_planned += status->nodes[i].planned;
@@ -168,6 +181,16 @@ json_t *report_location(const struct cluster_snapshot *snapshot, const char *key
         }
     }
     return json_pack("{si so so}", "vnode", vnode, "epoch", integer(ring->epoch), "copies", copies);
+}
+
+json_t *report_forecast(const struct forecast *forecast) {
+    json_t *report = json_object();
+    set(report, "excess_bytes", integer(forecast->excess_bytes));
+    set(report, "excess_items", integer(forecast->excess_items));
+    set(report, "full_nodes", integer(forecast->full_nodes));
+    set(report, "refused", json_boolean(forecast->is_refused));
+    set(report, "unknown_nodes", integer(forecast->unknown_nodes));
+    return report;
 }
 
 json_t *report_refusal(const char *reason) {

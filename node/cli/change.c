@@ -1,5 +1,6 @@
 /* The subcommands that change the cluster. Each gives a command and then polls the status. */
 #include "node/cli/cli.h"
+#include "node/cli/confirm.h"
 #include "node/cli/table.h"
 #include "node/system/clock.h"
 
@@ -78,7 +79,9 @@ static enum outcome make_change(struct change *change, const char *result) {
                         NODE_NAME_BYTES - 1);
     memcpy(change->command.node, name, strlen(name) + 1);
     struct admin_request request = {.kind = ADMIN_COMMAND, .command = change->command};
-    enum outcome outcome = cli_ask(cli, &request, &change->before);
+    bool moves_copies = change->command.kind == ADMIN_DRAIN || change->command.kind == ADMIN_REMOVE;
+    enum outcome outcome = moves_copies ? confirm_room(cli, &change->command) : OUTCOME_OK;
+    if (outcome == OUTCOME_OK) outcome = cli_ask(cli, &request, &change->before);
     if (outcome == OUTCOME_OK) outcome = await(change);
     json_decref(change->before);
     if (change->shown && isatty(STDERR_FILENO)) (void)fputc('\n', stderr);
@@ -170,20 +173,9 @@ static bool is_recovered(struct change *change, const json_t *status) {
            !has_text(status, "cluster_id", field_text(change->before, "cluster_id"));
 }
 
-static bool confirm_recovery(void) {
-    (void)fputs("This empties the cache and forms a new cluster from the nodes that answer.\n"
-                "The lost nodes must be stopped, not merely cut off. Type yes to go on: ",
-                stderr);
-    char line[64];
-    char word[sizeof line];
-    return fgets(line, sizeof line, stdin) && sscanf(line, "%63s", word) == 1 &&
-           strcasecmp(word, "yes") == 0;
-}
-
 enum outcome cli_recover(struct cli *cli) {
-    if (!cli->yes && !isatty(STDIN_FILENO))
-        return cli_fail(cli, OUTCOME_USAGE, "this empties the cache; confirm with --yes");
-    if (!cli->yes && !confirm_recovery()) return cli_fail(cli, OUTCOME_NO, "nothing was changed");
+    enum outcome outcome = confirm_recovery(cli);
+    if (outcome != OUTCOME_OK) return outcome;
     return make_change(&(struct change){cli, {.kind = ADMIN_RECOVER}, .is_done = is_recovered},
                        "The cluster has formed again, empty.\n");
 }
@@ -192,11 +184,29 @@ static bool has_copies(struct change *change, const json_t *status) {
     return field_integer(status, "copies") == change->command.number;
 }
 
+static bool has_value_limit(struct change *change, const json_t *status) {
+    return field_integer(status, "max_value_bytes") == change->command.number;
+}
+
+static bool is_upgraded(struct change *change, const json_t *status) {
+    (void)change;
+    return !field_text(status, "upgrade")[0];
+}
+
 enum outcome cli_config(struct cli *cli) {
-    enum outcome outcome = OUTCOME_OK;
-    if (cli->copies) {
+    enum outcome outcome =
+        cli->max_value_bytes ? confirm_value_limit(cli, cli->max_value_bytes) : OUTCOME_OK;
+    if (outcome == OUTCOME_OK && cli->finish_upgrade)
+        outcome = make_change(
+            &(struct change){cli, {.kind = ADMIN_FINISH_UPGRADE}, .is_done = is_upgraded}, "");
+    if (outcome == OUTCOME_OK && cli->copies) {
         struct admin_command command = {.kind = ADMIN_SET_COPIES, .number = cli->copies};
         outcome = make_change(&(struct change){cli, command, .is_done = has_copies}, "");
+    }
+    if (outcome == OUTCOME_OK && cli->max_value_bytes) {
+        struct admin_command command = {.kind = ADMIN_SET_VALUE_LIMIT,
+                                        .number = cli->max_value_bytes};
+        outcome = make_change(&(struct change){cli, command, .is_done = has_value_limit}, "");
     }
     return outcome == OUTCOME_OK ? cli_show_config(cli) : outcome;
 }

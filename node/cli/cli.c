@@ -1,6 +1,11 @@
 #include "node/cli/cli.h"
 
+#include "node/admin/report.h"
+
 enum { CALL_TIMEOUT_MS = 3000 };
+
+_Static_assert((int)REPORT_STATS_MS < CALL_TIMEOUT_MS && (int)FORECAST_STATS_MS < CALL_TIMEOUT_MS,
+               "a node stops waiting for the others before the tool stops waiting for it");
 
 enum outcome cli_fail(struct cli *cli, enum outcome outcome, const char *format, ...) {
     va_list arguments;

@@ -19,8 +19,8 @@ struct cli {
     const char *peer;
     const char *key_file;
     uint32_t timeout_s;
-    uint32_t copies; /* 0: not given */
-    bool json, watch, undo, yes, help;
+    uint32_t copies, max_value_bytes; /* 0: not given */
+    bool json, watch, undo, yes, finish_upgrade, help;
 
     struct keyring keyring;
     struct admin_client *client; /* NULL until needed, and after a failure */

@@ -56,22 +56,35 @@ static void add_state(struct table *table, const json_t *node) {
     const char *state = field_text(node, "state");
     if (field_text(node, "obstacle")[0])
         table_add(table, "%s (%s)", state, field_text(node, "obstacle"));
+    else if (json_is_true(json_object_get(node, "awaited")))
+        table_add(table, "%s (awaited)", state);
     else
         table_add(table, "%s%s", state,
                   json_is_true(json_object_get(node, "disk_failing")) ? " (disk)" : "");
 }
 
-static void print_status(const json_t *status, const json_t *earlier) {
-    static const char *const headings[] = {"NAME",  "ADDRESS", "STATE", "ZONE",   "ROLE",
-                                           "SHARE", "MEMORY",  "HITS",  "REFILL", NULL};
-    const json_t *nodes = json_object_get(status, "nodes");
+static void print_summary(const json_t *status) {
     print_plain(stdout, field_text(status, "state"));
     printf(": %lld of %zu nodes up, copies %lld, epoch %lld", field_integer(status, "nodes_up"),
-           json_array_size(nodes), field_integer(status, "copies"), field_integer(status, "epoch"));
+           json_array_size(json_object_get(status, "nodes")), field_integer(status, "copies"),
+           field_integer(status, "epoch"));
     if (field_integer(status, "vnodes_short"))
         printf(", %lld of %lld vnodes short of a copy", field_integer(status, "vnodes_short"),
                field_integer(status, "vnodes"));
+    long long awaited = field_integer(status, "nodes_awaited");
+    if (awaited) printf(", waiting for %lld %s", awaited, awaited == 1 ? "node" : "nodes");
+    if (field_integer(status, "wait_left_seconds"))
+        printf(" (%lld s left)", field_integer(status, "wait_left_seconds"));
+    if (field_text(status, "upgrade")[0]) printf(", upgrade under way");
     print_line(", as seen from ", field_text(status, "node"));
+}
+
+static void print_status(const json_t *status, const json_t *earlier) {
+    static const char *const headings[] = {"NAME",   "ADDRESS", "STATE",  "ZONE",
+                                           "ROLE",   "SHARE",   "MEMORY", "HITS",
+                                           "REFILL", "VERSION", NULL};
+    const json_t *nodes = json_object_get(status, "nodes");
+    print_summary(status);
     putchar('\n');
 
     struct table table;
@@ -87,6 +100,7 @@ static void print_status(const json_t *status, const json_t *earlier) {
         add_memory(&table, node);
         add_percent(&table, hit_ratio(node, earlier));
         add_percent(&table, field_number(node, "refill"));
+        table_add(&table, "%s", field_text(node, "version"));
     }
     table_finish(&table, stdout);
     if (field_text(status, "advice")[0]) print_line("\n", field_text(status, "advice"));
@@ -168,7 +182,7 @@ enum outcome cli_show_config(struct cli *cli) {
     static const char *const headings[] = {"SETTING", "VALUE", "CHANGED BY", NULL};
     static const char *const settings[][2] = {
         {"copies", "warmring config --copies"},
-        {"max_value_bytes", "a new cluster with another -I"},
+        {"max_value_bytes", "warmring config --max-item-size"},
         {"hash_tag", "a new cluster with another --hash-tag"},
     };
     json_t *status = NULL;

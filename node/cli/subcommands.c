@@ -4,7 +4,7 @@
 #include "node/cli/cli.h"
 #include "node/cli/table.h"
 #include "node/net/socket.h"
-#include "node/options/options.h"
+#include "node/options/table.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -18,6 +18,8 @@ enum flag {
     FLAG_UNDO,
     FLAG_YES,
     FLAG_COPIES,
+    FLAG_MAX_ITEM_SIZE,
+    FLAG_FINISH_UPGRADE,
     FLAG_TIMEOUT,
     FLAG_KEY_FILE,
     FLAG_HELP,
@@ -35,6 +37,11 @@ static const struct {
     [FLAG_UNDO] = {"undo", NULL, "give a drained node its share again"},
     [FLAG_YES] = {"yes", NULL, "do not ask for confirmation"},
     [FLAG_COPIES] = {"copies", "N", "keep this many copies of each item, 1 to 5"},
+    [FLAG_MAX_ITEM_SIZE] = {"max-item-size", "SIZE",
+                            "the largest value, such as 4m; it overrides each node's -I"},
+    [FLAG_FINISH_UPGRADE] =
+        {"finish-upgrade", NULL,
+         "use the new release's features now; there is no rolling back after it"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "how long to wait for the result (default 600)"},
     [FLAG_KEY_FILE] = {"key-file", "FILE", "the cluster's key (default $WARMRING_KEY_FILE)"},
     [FLAG_HELP] = {"help", NULL, "print this"},
@@ -48,6 +55,10 @@ static enum outcome cli_keygen(struct cli *cli) {
     puts(key);
     return OUTCOME_OK;
 }
+
+#define EVICTION_NOTE                                                                              \
+    "If the other nodes must evict to take its copies, it says how much first, and asks at a\n"    \
+    "terminal. With -M, what does not fit is refused."
 
 static const struct subcommand {
     const char *name;
@@ -63,23 +74,27 @@ static const struct subcommand {
     {"locate", "KEY", HAS(JSON) | HAS(KEY_FILE), cli_locate, "show which nodes hold a key's copies",
      "The key need not be stored. Put -- before a key that starts with a dash.",
      "no node holds it"},
-    {"drain", "NODE", HAS(UNDO) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_drain,
+    {"drain", "NODE", HAS(UNDO) | HAS(YES) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_drain,
      "move a node's copies to the others",
      "NODE is a name that `warmring status` shows. It goes on serving clients, and holds nothing\n"
-     "until it restarts or the drain is undone. Interrupting this command does not stop the drain.",
+     "until it restarts or the drain is undone. Interrupting this command does not stop the "
+     "drain.\n" EVICTION_NOTE,
      "refused, or the node went down"},
-    {"remove", "NODE", HAS(TIMEOUT) | HAS(KEY_FILE), cli_remove,
+    {"remove", "NODE", HAS(YES) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_remove,
      "forget a node that is down for good",
-     "NODE is a name that `warmring status` shows. If it is ever started again, it joins as new.",
+     "NODE is a name that `warmring status` shows. If it is ever started again, it joins as "
+     "new.\n" EVICTION_NOTE,
      "refused"},
     {"recover", NULL, HAS(YES) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_recover,
      "form a new, empty cluster after quorum is lost for good",
      "Every node that this one can reach takes part. Make sure first that the lost nodes are\n"
      "stopped: if they are only cut off, and have a quorum, there will be two clusters.",
      "refused, as when there is a quorum"},
-    {"config", NULL, HAS(COPIES) | HAS(JSON) | HAS(TIMEOUT) | HAS(KEY_FILE), cli_config,
-     "show or change the cluster-wide settings",
-     "After a change, copies are added or dropped in the background and nothing is lost.",
+    {"config", NULL,
+     HAS(COPIES) | HAS(MAX_ITEM_SIZE) | HAS(FINISH_UPGRADE) | HAS(JSON) | HAS(TIMEOUT) |
+         HAS(KEY_FILE),
+     cli_config, "show or change the cluster-wide settings",
+     "After --copies, copies are added or dropped in the background and nothing is lost.",
      "refused"},
     {"keygen", "[FILE]", 0, cli_keygen, "make a cluster key, for --key-file",
      "The key is printed, or written to a new FILE that only its owner can read.",
@@ -98,7 +113,7 @@ static void print_entry(FILE *out, const char *prefix, const char *name, const c
                         const char *help) {
     char usage[64];
     (void)snprintf(usage, sizeof usage, "%s%s %s", prefix, name, value ? value : "");
-    (void)fprintf(out, "  %-19s%s\n", usage, help);
+    (void)fprintf(out, "  %-22s%s\n", usage, help);
 }
 
 void subcommands_print_summary(FILE *out) {
@@ -141,12 +156,28 @@ static bool parse_number(struct cli *cli, size_t flag, const char *unit, uint32_
     return true;
 }
 
+/* As a node reads its -I. */
+static bool parse_item_size(struct cli *cli) {
+    const struct option_row *row = option_rows;
+    while (row->letter != 'I') row++;
+    struct options options = {0};
+    struct failure cause;
+    char *text = text_copy_trimmed(optarg, strlen(optarg));
+    bool ok = option_set(&options, row, text, &cause) ||
+              failure_set(&cli->failure, "--%s %s", row->name, cause.text);
+    free(text);
+    cli->max_value_bytes = options.max_value_bytes;
+    return ok;
+}
+
 static bool take_flag(struct cli *cli, size_t flag) {
     cli->json |= flag == FLAG_JSON;
     cli->watch |= flag == FLAG_WATCH;
     cli->undo |= flag == FLAG_UNDO;
     cli->yes |= flag == FLAG_YES;
     cli->help |= flag == FLAG_HELP;
+    cli->finish_upgrade |= flag == FLAG_FINISH_UPGRADE;
+    if (flag == FLAG_MAX_ITEM_SIZE) return parse_item_size(cli);
     if (flag == FLAG_KEY_FILE) cli->key_file = optarg;
     if (flag == FLAG_COPIES) return parse_number(cli, flag, "", RING_MAX_COPIES, &cli->copies);
     if (flag == FLAG_TIMEOUT) return parse_number(cli, flag, "s", MOST_TIMEOUT_S, &cli->timeout_s);

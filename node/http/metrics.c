@@ -99,6 +99,15 @@ static void put_cluster(struct buffer *out, const struct cluster_snapshot *snaps
     for (enum obstacle obstacle = OBSTACLE_VERSION; obstacle <= OBSTACLE_UDP; obstacle++)
         buffer_printf(out, "warmring_cluster_obstacle{cause=\"%s\"} %d\n",
                       report_obstacle_name(obstacle), obstacle == status->obstacle);
+    put_heading(out, "cluster_upgrade", "gauge", "1 for the stage of an upgrade that is under way");
+    for (enum upgrade_state state = UPGRADE_MIXED; state <= UPGRADE_REVERSIBLE; state++)
+        buffer_printf(out, "warmring_cluster_upgrade{stage=\"%s\"} %d\n", upgrade_state_name(state),
+                      state == status->upgrade);
+    struct awaited_nodes awaited = snapshot_awaited(snapshot);
+    put_single(out, "cluster_nodes_awaited", "gauge",
+               "Absent nodes whose copies are not being rebuilt yet", awaited.count);
+    put_single(out, "cluster_wait_left_seconds", "gauge",
+               "What is left of --rebuild-delay for those", awaited.wait_left_s);
     put_single(out, "cluster_epoch", "gauge", "The ring's epoch", status->epoch);
     put_single(out, "cluster_copies", "gauge", "Copies wanted of each item",
                status->settings.copies);

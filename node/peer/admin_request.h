@@ -14,7 +14,8 @@ enum admin_request_kind {
     ADMIN_LOCATE = 2,
     ADMIN_COMMAND = 3,
     ADMIN_NODE_STATS = 4, /* between nodes; its answer is not JSON but that of stats_put */
-    ADMIN_LAST_REQUEST = ADMIN_NODE_STATS,
+    ADMIN_FORECAST = 5,   /* what would not fit if `command` were given */
+    ADMIN_LAST_REQUEST = ADMIN_FORECAST,
 };
 
 /* Fields that the kind does not use are zero. */

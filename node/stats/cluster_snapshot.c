@@ -11,6 +11,12 @@ const char *node_state_name(enum node_state state) {
     return names[state];
 }
 
+const char *upgrade_state_name(enum upgrade_state state) {
+    static const char *const names[] = {
+        [UPGRADE_MIXED] = "mixed", [UPGRADE_REVERSIBLE] = "reversible"};
+    return names[state];
+}
+
 const char *cluster_state_name(enum cluster_state state) {
     static const char *const names[] = {
         [CLUSTER_STANDALONE] = "standalone",
@@ -62,6 +68,17 @@ const struct node_stats *snapshot_node_stats(const struct cluster_snapshot *snap
     for (size_t i = 1; i < snapshot->node_stats_count; i++)
         if (snapshot->node_stats[i].node_id == node->node_id) return &snapshot->node_stats[i];
     return NULL;
+}
+
+struct awaited_nodes snapshot_awaited(const struct cluster_snapshot *snapshot) {
+    struct awaited_nodes awaited = {0};
+    for (uint32_t i = 0; i < snapshot->status->node_count; i++) {
+        const struct node_status *node = &snapshot->status->nodes[i];
+        if (!node->is_awaited) continue;
+        awaited.count++;
+        awaited.wait_left_s = MAX_OF(awaited.wait_left_s, seconds_left(node->wait_left_ms));
+    }
+    return awaited;
 }
 
 uint32_t snapshot_count_short(const struct cluster_snapshot *snapshot) {

@@ -33,5 +33,20 @@ const struct node_stats *snapshot_node_stats(const struct cluster_snapshot *snap
 /* Vnodes with fewer copies in sync on live nodes than the settings ask for. */
 uint32_t snapshot_count_short(const struct cluster_snapshot *snapshot);
 
+/* Rounded up, so that 0 means that the time is over. */
+static inline uint64_t seconds_left(uint64_t ms) {
+    return (ms + 999) / 1000;
+}
+
+/* The nodes whose copies are not being rebuilt yet, in the hope that they return. */
+struct awaited_nodes {
+    uint32_t count;
+    uint64_t wait_left_s; /* the longest */
+};
+
+struct awaited_nodes snapshot_awaited(const struct cluster_snapshot *snapshot);
+
+/* "mixed" or "reversible"; NULL for none. */
+const char *upgrade_state_name(enum upgrade_state state);
 const char *node_state_name(enum node_state state);
 const char *cluster_state_name(enum cluster_state state);

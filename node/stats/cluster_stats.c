@@ -25,6 +25,7 @@ static struct cluster_status *describe_standalone(const struct options *options)
     struct node_status *node = status->nodes;
     *node = (struct node_status){.state = NODE_UP, .member = RING_NOBODY, .is_self = true};
     node->primaries = node->in_sync = node->planned = RING_VNODES;
+    memcpy(node->profile.version, WARMRING_VERSION, sizeof WARMRING_VERSION);
     node->profile.client_port = (uint16_t)options->port;
     (void)snprintf(node->profile.name, sizeof node->profile.name, "%s",
                    options->name ? options->name : "standalone");

@@ -33,6 +33,7 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     values[STAT_UPTIME] = (now_ms - source->started_ms) / 1000;
     values[STAT_THREADS] = source->options->threads;
     values[STAT_LIMIT_MAXBYTES] = source->options->memory_bytes;
+    values[STAT_EVICTIONS_DISABLED] = source->options->refuse_when_full;
     add_clients(source, values);
 
     struct store_stats store;

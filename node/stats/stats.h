@@ -45,6 +45,7 @@
     X(AUTH_ERRORS, auth_errors, COUNTER, "Logins refused")                                         \
     X(SSL_HANDSHAKE_ERRORS, ssl_handshake_errors, COUNTER, "Clients' TLS handshakes that failed")  \
     X(LIMIT_MAXBYTES, limit_maxbytes, GAUGE, "Bytes allowed for items and index")                  \
+    X(EVICTIONS_DISABLED, evictions_disabled, GAUGE, "1 with -M")                                  \
     X(TOTAL_MALLOCED, total_malloced, GAUGE, "Bytes taken for items and index")                    \
     X(HASH_BYTES, hash_bytes, GAUGE, "Bytes taken for the index")                                  \
     X(BYTES, bytes, GAUGE, "Bytes in items, backups included")                                     \

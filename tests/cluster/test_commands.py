@@ -11,6 +11,7 @@ import pytest
 
 from rig import RELEASE, holds_for, keys_named, wait_for
 from warmth import assert_cold, assert_warm, store, total
+from web import fetch
 
 OK, NO, USAGE, UNREACHABLE, WRONG_KEY, TIMEOUT = range(6)
 COMMANDS = ["status", "locate", "drain", "remove", "recover", "config", "keygen"]
@@ -25,7 +26,7 @@ def by_name(report):
     return {node["name"]: node for node in report["nodes"]}
 
 
-def surveyed(rig, node):
+def full_status(rig, node):
     """The status once every node that is up has answered in time."""
     reports = []
 
@@ -68,6 +69,8 @@ def test_every_command_has_help(rig):
         (["remove", "node", "--timeout"], "--timeout needs a value"),
         (["config", "--copies", "6"], "from 1 to 5"),
         (["config", "--copies", "2\nx"], "not '2?x'"),
+        (["config", "--max-item-size", "1g"], "--max-item-size"),
+        (["config", "--max-item-size", "big"], "--max-item-size"),
         (["recover"], "--yes"),
     ],
 )
@@ -115,7 +118,7 @@ def test_status_shows_every_nodes_figures_through_any(rig):
     with cluster[1].client() as client:
         client.get_many([*keys_named("item", 30), *keys_named("absent", 10)])
 
-    report = surveyed(rig, cluster[2])
+    report = full_status(rig, cluster[2])
     assert (report["state"], report["advice"], report["node"]) == ("ok", None, cluster[2].name)
     assert report["leader"] == cluster.leader().name
     assert [node["hit_ratio"] for node in report["nodes"]] == [None, 0.75, None]
@@ -131,7 +134,8 @@ def test_status_shows_every_nodes_figures_through_any(rig):
     summary, _, headings, *rows = done.stdout.splitlines()
     assert summary.startswith("ok: 3 of 3 nodes up")
     assert re.fullmatch(
-        rf"node1 +{cluster[0].peer_address} +up +a +\w+ +33\.3% +0\.\d/32 MiB +- +100%", rows[0]
+        rf"node1 +{cluster[0].peer_address} +up +a +\w+ +33\.3% +0\.\d/32 MiB +- +100% +[\d.]+",
+        rows[0],
     )
     assert {row.index("33.3%") for row in rows[:3]} == {headings.index("SHARE")}
 
@@ -211,7 +215,7 @@ def test_remove_forgets_only_a_node_that_is_down(rig):
     assert_fails(rig.run("remove", lost.name, address), NO, "stop it")
     lost.kill()
     cluster.settle()
-    report = surveyed(rig, cluster[0])
+    report = full_status(rig, cluster[0])
     assert by_name(report)[lost.name]["state"] == "down"
     assert by_name(report)[lost.name]["memory_bytes"] is None
     assert report["advice"].startswith(f"{lost.name} is down")
@@ -243,6 +247,81 @@ def run_at_a_terminal(rig, typed, *arguments):
     finally:
         os.close(keyboard)
         os.close(terminal)
+
+
+def nearly_full(rig, *flags, each=None):
+    """Three nodes, each with two thirds of 9 MB in 8 MiB: two cannot hold both copies."""
+    cluster = rig.cluster(3, "-t", 1, "-m", 8, *flags, each=each)
+    items = dict.fromkeys(keys_named("page", 9000), b"x" * 1000)
+    store(cluster[0], items)
+    assert total(cluster, "evictions") == 0
+    return cluster, items
+
+
+def test_drain_says_what_will_be_evicted_and_asks_only_at_a_terminal(rig):
+    cluster, items = nearly_full(rig)
+    drained, address = cluster[2], cluster[0].peer_address
+    assert run_at_a_terminal(rig, b"no\n", "drain", drained.name, address) == NO
+    assert by_name(status(rig, cluster[0]))[drained.name]["state"] == "up"
+
+    done = rig.run("drain", drained.name, address)
+    assert done.returncode == OK
+    foretold = re.match(r"[\d.]+ MiB, or about (\d+) items .* will be evicted", done.stderr)
+    lost = 2 * len(items) - total(cluster.others(drained), "curr_items")
+    assert lost / 2 < int(foretold[1]) < 2 * lost
+
+
+def test_without_evictions_a_drain_that_does_not_fit_is_refused(rig):
+    cluster, items = nearly_full(rig, "-M")
+    assert_fails(rig.run("drain", "--yes", cluster[2].name, cluster[0].peer_address), NO, "-M")
+    assert total(cluster, "curr_items") == 2 * len(items)
+
+
+def test_a_wait_for_a_node_is_shown_until_remove_ends_it(rig):
+    port = rig.port()
+    cluster, _ = nearly_full(rig, "--rebuild-delay", "10m", each=[("--http-port", port), (), ()])
+    lost, address = cluster[2], cluster[0].peer_address
+    lost.kill()
+
+    def is_awaited():
+        report = status(rig, cluster[0])
+        return report["state"] == "healing" and "`warmring remove` ends" in report["advice"]
+
+    wait_for("the node is awaited", is_awaited)
+    shown = by_name(status(rig, cluster[0]))[lost.name]
+    assert shown["awaited"]
+    assert 400 < shown["wait_left_seconds"] <= 600
+    text = rig.run("status", address).stdout
+    assert re.search(r"waiting for 1 node \(\d+ s left\)", text)
+    assert "down (awaited)" in text
+    assert "warmring_cluster_nodes_awaited 1\n" in fetch(port, "/metrics")[1]
+
+    assert run_at_a_terminal(rig, b"\n", "remove", lost.name, address) == NO
+    assert run_at_a_terminal(rig, b"", "remove", "--yes", lost.name, address) == OK
+    assert status(rig, cluster[0])["nodes_awaited"] == 0
+
+
+def test_config_changes_the_item_limit_and_strands_no_node(rig):
+    cluster = rig.cluster(3, "-t", 1, "-m", 16)
+    address = cluster[0].peer_address
+    assert_fails(rig.run("config", "--max-item-size", "9m", address), NO, "half of -m")
+    done = rig.run("config", "--max-item-size", "2K", "--json", address)
+    assert (done.returncode, json.loads(done.stdout)["max_value_bytes"]) == (OK, 2048)
+    cluster[2].stop()
+    cluster[2].restart()  # still with the default -I
+    cluster.settle()
+    for node in cluster:
+        wait_for("it applies", lambda n=node: n.stats("settings")["item_size_max"] == "2048")
+        with node.client() as client:
+            assert client.store(b"fits", bytes(2048)) == b"STORED"
+            assert b"too large" in client.store(b"over", bytes(2049))
+
+
+def test_finishing_no_upgrade_succeeds_and_every_node_shows_its_version(rig, cluster):
+    assert rig.run("config", "--finish-upgrade", cluster[0].peer_address).returncode == OK
+    report = status(rig, cluster[0])
+    assert report["upgrade"] is None
+    assert [node["version"] for node in report["nodes"]] == [rig.run("-V").stdout.split()[1]] * 3
 
 
 def test_status_works_without_quorum_and_recover_ends_that(rig, cluster):

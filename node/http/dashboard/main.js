@@ -12,6 +12,7 @@ const TONES = {
   forming: "warn", healing: "warn", joining: "warn", leaving: "warn", suspect: "warn", warning: "warn",
   no_quorum: "bad", down: "bad", benched: "bad", error: "bad",
 };
+const UPGRADES = { mixed: "mixed releases", reversible: "can be rolled back" };
 const OBSTACLES = { version: "other version", key: "other key", udp: "UDP blocked" };
 
 const toneOf = (word) => TONES[word] ?? "quiet";
@@ -22,7 +23,7 @@ const hitRatioOf = (counts) => counts.get_hits / (counts.get_hits + counts.get_m
 const history = [];
 let earlier = { nodes: [] };
 
-// Gives each node its `rates` a second, unless it was silent or restarted since the last survey.
+// Gives each node its `rates` a second, unless it was silent or restarted since the last poll.
 function addRates(status) {
   const seconds = (status.clock_ms - earlier.clock_ms) / 1000;
   const known = new Map(earlier.nodes.map((node) => [node.id, node]));
@@ -39,8 +40,8 @@ function addRates(status) {
 const total = (nodes, part, name) => sum(nodes, (node) => node[part]?.[name] ?? 0);
 const totals = (nodes, part) => Object.fromEntries(COUNTS.map((name) => [name, total(nodes, part, name)]));
 
-function setTile(id, figure, note) {
-  byId(id).textContent = figure;
+function setTile(id, value, note) {
+  byId(id).textContent = value;
   byId(id).nextElementSibling.textContent = note;
 }
 
@@ -54,6 +55,7 @@ function showHeader(status) {
   showState(status.state.replace("_", " "), toneOf(status.state), status.advice);
   const cluster = { Leader: status.leader ?? "none", Epoch: status.epoch, Copies: status.copies };
   const facts = { "Seen from": status.node, ...(status.state !== "standalone" && cluster), Version: status.version };
+  if (status.upgrade) facts.Upgrade = UPGRADES[status.upgrade] ?? status.upgrade;
   const fact = ([name, value]) => html("div", "", html("dt", "", name), html("dd", "", value));
   byId("facts").replaceChildren(...Object.entries(facts).map(fact));
 }
@@ -103,15 +105,16 @@ function refillCell({ refill, rates }) {
   return [bar([refill < 1 ? "warn" : "good", refill]), html("small", "", percent(refill, 0) + speed)];
 }
 
-function stateCell({ state, obstacle, disk_failing }) {
-  const fault = OBSTACLES[obstacle] ?? (disk_failing ? "disk failing" : null);
+function stateCell({ state, obstacle, disk_failing, awaited, wait_left_seconds }) {
+  const wait = wait_left_seconds ? `awaited for ${wait_left_seconds} s more` : "awaited";
+  const fault = OBSTACLES[obstacle] ?? (disk_failing ? "disk failing" : awaited ? wait : null);
   return [html("span", `pill ${toneOf(state)}`, state), ...(fault ? [html("small", "fault", fault)] : [])];
 }
 
 function nodeRow(node) {
   const swatch = html("i", "swatch");
   swatch.style.background = colourOf(node.name);
-  const place = [node.zone && `zone ${node.zone}`, node.address].filter(Boolean).join(" · ");
+  const place = [node.zone && `zone ${node.zone}`, node.address, node.version].filter(Boolean).join(" · ");
   const memory = node.stats
     ? [poolsBar([node]), html("small", "", `${bytes(node.memory_bytes)} of ${bytes(node.stats.limit_maxbytes)}`)]
     : ["–"];

@@ -86,7 +86,7 @@ TEST(a_failing_disk_is_named_in_any_state_while_its_node_runs) {
     }
 }
 
-TEST(a_node_that_misses_a_survey_is_named) {
+TEST(a_node_that_gives_no_stats_is_named) {
     struct cluster_snapshot *snapshot = describe(CLUSTER_OK, "UUU");
     snapshot->node_stats =
         must_calloc(snapshot->node_stats_count = 2, sizeof *snapshot->node_stats);
@@ -114,13 +114,72 @@ TEST(a_name_that_is_not_utf8_is_still_shown) {
     check_advice(snapshot, "?3 is down.");
 }
 
+TEST(a_wait_is_shown_with_its_time) {
+    struct cluster_snapshot *snapshot = describe(CLUSTER_HEALING, "UUD");
+    snapshot->status->nodes[2].is_awaited = true;
+    snapshot->status->nodes[2].wait_left_ms = 94001;
+    check_advice(snapshot,
+                 "n2 is down, and the others have no room for the lost copies. They wait 95 s");
+}
+
+TEST(each_stage_of_an_upgrade_is_shown) {
+    struct cluster_snapshot *snapshot = describe(CLUSTER_OK, "UUU");
+    snapshot->status->upgrade = UPGRADE_MIXED;
+    check_advice(snapshot, "The nodes run different releases.");
+    snapshot = describe(CLUSTER_OK, "UUU");
+    snapshot->status->upgrade = UPGRADE_REVERSIBLE;
+    snapshot->status->upgrade_left_ms = 60000;
+    json_t *report = report_status(snapshot);
+    assert_string_equal(field_text(report, "upgrade"), "reversible");
+    assert_int_equal(field_integer(report, "upgrade_left_seconds"), 60);
+    json_decref(report);
+    check_advice(snapshot, "The upgrade can be rolled back for 60 s");
+}
+
+/* Four nodes of 1,000 bytes, each with 6 of the 12 vnodes, 600 bytes and 60 items. */
+static struct forecast forecast_for(const char *zones, size_t answers,
+                                    struct admin_command command) {
+    struct cluster_snapshot *snapshot = describe(CLUSTER_OK, "UUUU");
+    snapshot->status->settings.vnodes = 12;
+    snapshot->node_stats = must_calloc(4, sizeof *snapshot->node_stats);
+    snapshot->node_stats_count = answers;
+    for (size_t i = 0; i < 4; i++) {
+        struct node_status *node = &snapshot->status->nodes[i];
+        node->in_sync = node->planned = 6;
+        node->profile.weight = 1;
+        node->profile.zone[0] = zones[i];
+        snapshot->node_stats[i] = (struct node_stats){node->node_id,
+                                                      {{[STAT_LIMIT_MAXBYTES] = 1000,
+                                                        [STAT_BYTES] = 600,
+                                                        [STAT_TOTAL_MALLOCED] = 600,
+                                                        [STAT_CURR_ITEMS] = 60}}};
+    }
+    struct forecast forecast = forecast_command(snapshot, &command);
+    snapshot_destroy(snapshot);
+    return forecast;
+}
+
+TEST(a_forecast_follows_zones_and_admits_what_it_does_not_know) {
+    struct admin_command drain = {.kind = ADMIN_DRAIN, .node = "n3"};
+    assert_int_equal(forecast_for("abcd", 4, drain).full_nodes, 0);
+    struct forecast zoned = forecast_for("aabb", 4, drain); /* n2 is left with all of its zone's */
+    assert_true(zoned.full_nodes == 1 && zoned.excess_bytes == 200 && zoned.excess_items == 20);
+    assert_false(zoned.is_refused || zoned.unknown_nodes);
+    assert_int_equal(forecast_for("aabb", 2, drain).unknown_nodes, 1);
+    assert_int_equal(
+        forecast_for("aabb", 4, (struct admin_command){ADMIN_REMOVE, "n3", 0}).full_nodes, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_gravest_fault_gets_the_line),
         cmocka_unit_test(a_peer_that_answers_is_not_called_lost),
         cmocka_unit_test(a_failing_disk_is_named_in_any_state_while_its_node_runs),
-        cmocka_unit_test(a_node_that_misses_a_survey_is_named),
+        cmocka_unit_test(a_node_that_gives_no_stats_is_named),
         cmocka_unit_test(copies_that_fill_or_are_on_dead_nodes_do_not_count),
+        cmocka_unit_test(a_wait_is_shown_with_its_time),
+        cmocka_unit_test(each_stage_of_an_upgrade_is_shown),
+        cmocka_unit_test(a_forecast_follows_zones_and_admits_what_it_does_not_know),
         cmocka_unit_test(a_name_that_is_not_utf8_is_still_shown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
