@@ -53,12 +53,20 @@ def parse_arguments() -> argparse.Namespace:
         help="for misses, repeatable: text or .xz, with a key as the first word of each line",
     )
     add("--minutes", type=float, default=20, help="of the soak (default: %(default)s)")
-    add("--chart", type=Path, metavar="SVG", help="for failover: where to draw the hit ratios")
+    add(
+        "--megabytes",
+        type=int,
+        default=1000,
+        help="for failover: a node's items in refill, rebuild and catch-up (default: %(default)s)",
+    )
+    add("--chart", type=Path, metavar="SVG", help="for failover: where hit-ratio-full draws")
     arguments = parser.parse_intermixed_args()
     if not shutil.which(arguments.memcached):
         parser.error(f"no program {arguments.memcached}")
     if not (arguments.rounds > 0 and arguments.seconds > 0 and arguments.minutes > 0):
         parser.error("--rounds, --seconds and --minutes must be above 0")
+    if arguments.megabytes < 16:
+        parser.error("--megabytes must be at least 16")
     for trace in arguments.trace:
         if not trace.is_file():
             parser.error(f"no file {trace}")
@@ -77,6 +85,7 @@ def main() -> int:
         rounds=arguments.rounds,
         seconds=arguments.seconds,
         minutes=arguments.minutes,
+        megabytes=arguments.megabytes,
         traces=arguments.trace,
         chart=arguments.chart,
     )

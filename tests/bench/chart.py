@@ -23,7 +23,7 @@ def draw(series: Mapping[str, Points], first_s: int, last_s: int) -> str:
         share = (max(percent, LOWEST_PERCENT) - LOWEST_PERCENT) / (100 - LOWEST_PERCENT)
         return BOTTOM - (BOTTOM - TOP) * share
 
-    title = "Hit ratio when one node of three is killed"
+    title = "Hit ratio when one node of three is killed, with memory full"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" role="img"'
         ' font-family="sans-serif" font-size="13" fill="#343a40">',

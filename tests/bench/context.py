@@ -14,6 +14,7 @@ class Context:
     rounds: int
     seconds: float
     minutes: float
+    megabytes: int
     traces: list[Path]
     chart: Path | None
     matches: int = 0
@@ -29,7 +30,7 @@ class Context:
         return not self.only_lists
 
     def report(self, row: str, text: str, is_met: bool = True) -> None:
-        print(f"{row:24} {text}{'' if is_met else '  MISSED'}", flush=True)
+        print(f"{row:26} {text}{'' if is_met else '  MISSED'}", flush=True)
         if not is_met and row not in self.missed:
             self.missed.append(row)
 

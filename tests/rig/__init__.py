@@ -6,6 +6,7 @@ $WARMRING_RELEASE names a build without sanitizers, for the tests that need one.
 
 from rig.client import Client, UnexpectedReply, keys_named
 from rig.cluster import Cluster, Node
+from rig.filling import incompressible, overfill
 from rig.process import Process, Server
 from rig.rig import MEMCACHED, RELEASE, ROOT, WARMRING, Rig
 from rig.waiting import holds_for, wait_for
@@ -23,6 +24,8 @@ __all__ = [
     "Server",
     "UnexpectedReply",
     "holds_for",
+    "incompressible",
     "keys_named",
+    "overfill",
     "wait_for",
 ]

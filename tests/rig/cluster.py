@@ -100,6 +100,10 @@ class Cluster:
             node.set_flag("--join", self.join)
             node.start()
 
+    def kill(self) -> None:
+        for node in self.nodes:
+            node.kill()
+
     def running(self) -> list[Node]:
         return [node for node in self.nodes if node.running]
 
@@ -132,6 +136,15 @@ class Cluster:
         except AssertionError as error:
             error.add_note(f"state, nodes and epoch last seen: {views}")
             raise
+
+    def wait_until_out(self, *absent: Node) -> list[Node]:
+        """Waits until the others count only each other as up, and returns them."""
+        others = self.others(*absent)
+        wait_for(
+            f"{absent} are out",
+            lambda: all(node.stat("cluster_nodes") == len(others) for node in others),
+        )
+        return others
 
     def leader(self, asking: Node | None = None) -> Node:
         """The node that leads Raft, in the view of `asking` (default: the first running node)."""
