@@ -6,6 +6,7 @@ def check(actual, expected)
   raise "got #{actual.inspect}, not #{expected.inspect}" unless actual == expected
 end
 
+Dalli.logger.level = Logger::ERROR # Dalli 5 warns of its own default serializer
 cache = Dalli::Client.new(ARGV[0], namespace: 'dalli', socket_timeout: 20)
 values = (1..50).to_h { |number| ["key#{number}", { number: number }] }
 cache.multi { values.each { |key, value| cache.set(key, value, 600) } }
