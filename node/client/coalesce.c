@@ -6,7 +6,9 @@
 /* Parsing keeps far enough ahead to feed the prefetcher. */
 NOINLINE static void run_coalesced(struct coalescer *coalescer, uint32_t count) {
     uint64_t now_ns = clock_now_ns();
-    uint32_t requests[COALESCED_CONNECTIONS + 1] = {0}; /* in the batches before each */
+    uint32_t
+        requests[COALESCED_CONNECTIONS + 1]; /* in the batches before each, once it is parsed */
+    requests[0] = 0;
     for (uint32_t i = 0, parsed = 0; i < count; i++) {
         while (parsed <= i ||
                (parsed < count && requests[parsed] - requests[i + 1] < PREFETCH_DEPTH)) {

@@ -121,6 +121,12 @@ static bool make_room(struct connection *connection, size_t wanted_bytes, uint64
 bool serve_start_batch(struct connection *connection, uint64_t now_ns) {
     struct conn_buffers *buffers = connection->buffers;
     if (connection->ending) return false;
+    if (!conn_buffers_has_input(buffers) && LIKELY(buffers->input == buffers->room)) {
+        /* A short cut for how nearly every turn ends: all is parsed, and nothing needs moving. */
+        connection->ending = connection->input_ended;
+        buffers->input_start = buffers->input_end = buffers->wanted_bytes = 0;
+        return false;
+    }
     for (;;) {
         size_t wanted_bytes = 0;
         if (conn_buffers_has_input(buffers)) {

@@ -118,7 +118,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     pthread_mutex_unlock(&http->lock);
 }
 
-/* A thread for each connection, so that a page that waits for a survey delays no health probe. */
+/* A thread for each connection, so that a page that waits for other nodes delays no health probe.
+ */
 struct http *http_start(int listener, const struct http_page *pages, void *context) {
     struct http *http = must_calloc(1, sizeof *http);
     *http = (struct http){.pages = pages, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};

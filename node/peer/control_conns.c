@@ -113,7 +113,8 @@ static void on_dial_due(uv_timer_t *timer) {
     dial(CONTAINER_OF(timer, struct control_conn, timer));
 }
 
-/* Gives a conn that is neither open nor being dialled a queue, and dials as soon as allowed. */
+/* Gives a connection that is neither open nor being dialled a queue, and dials as soon as allowed.
+ */
 static void begin(struct control_conn *conn) {
     static const struct frame_handler handler = {on_received, on_ended};
     if (!conn->link) conn->link = frame_link_create(&handler, conn);

@@ -26,7 +26,7 @@ struct datagram_prefix {
 };
 
 /* A later release may send more bytes after these. */
-struct refusal {
+struct refusal_datagram {
     struct datagram_prefix prefix;
     uint8_t has_key;
 };
@@ -237,7 +237,7 @@ static void refuse(struct datagram_crypto *crypto, const struct address *from,
     mismatch_report(crypto->log, from, MISMATCH_AT_PEER_PORT, mismatch, now_ms);
     if (now_ms < crypto->next_refusal_ms) return;
     crypto->next_refusal_ms = now_ms + REFUSAL_GAP_MS;
-    struct refusal refusal = {prefix_of(DATAGRAM_REFUSAL), crypto->keyring->count > 0};
+    struct refusal_datagram refusal = {prefix_of(DATAGRAM_REFUSAL), crypto->keyring->count > 0};
     crypto->host.transmit(crypto->host.context, from, &refusal, sizeof refusal);
 }
 
@@ -269,7 +269,7 @@ static enum mismatch key_mismatch(const struct datagram_crypto *crypto, bool the
 /* A short one is not answered: it may be a refusal, and no answer is larger than its cause. */
 static void receive_other_version(struct datagram_crypto *crypto, const struct address *from,
                                   size_t size, uint64_t now_ms) {
-    if (size < sizeof(struct refusal))
+    if (size < sizeof(struct refusal_datagram))
         mismatch_report(crypto->log, from, MISMATCH_AT_PEER_PORT, MISMATCH_VERSION, now_ms);
     else
         refuse(crypto, from, MISMATCH_VERSION, now_ms);
@@ -282,7 +282,7 @@ void datagram_receive(struct datagram_crypto *crypto, const struct address *from
         receive_other_version(crypto, from, size, now_ms);
         return;
     }
-    struct refusal start;
+    struct refusal_datagram start;
     if (size < sizeof start) return;
     memcpy(&start, data, sizeof start);
     uint8_t type = start.prefix.type;
