@@ -5,6 +5,8 @@ import pytest
 from rig import Rig
 from rig.network import Network, namespaces_work, private_network
 
+pytest.register_assert_rewrite("exact_load")
+
 
 @pytest.fixture
 def rig():
