@@ -293,8 +293,8 @@ void request_loop_start(struct request_loop *loop, struct client_context *contex
                                   .context = context,
                                   .thread = thread,
                                   .data_worker = thread->data_worker,
-                                  .pool = {share->budget, share},
-                                  .commands = {context, thread}};
+                                  .pool = {.budget = share->budget, .share = share},
+                                  .commands = {.context = context, .thread = thread}};
     memory_queue_start(&loop->memory, &thread->loop, share, &context->starved_workers);
     heap_trimmer_start(&loop->trimmer, thread, &loop->pool, &context->trimmed_ms);
     stall_watch_start(

@@ -301,10 +301,11 @@ void stats_command_ask_cluster(struct client_context *context, struct worker *th
                                const struct reply_format *format, struct buffer *out,
                                void (*done)(void *context), void *done_context) {
     struct pending_totals *pending = must_calloc(1, sizeof *pending);
-    *pending = (struct pending_totals){.print.run = print_totals,
-                                       .reply = {context, thread, format, out},
-                                       .done = done,
-                                       .done_context = done_context};
+    *pending = (struct pending_totals){
+        .print.run = print_totals,
+        .reply = {.context = context, .thread = thread, .format = format, .out = out},
+        .done = done,
+        .done_context = done_context};
     cluster_stats_gather(context->stats, CLUSTER_STATS_MS, on_cluster_stats, pending);
 }
 

@@ -11,7 +11,8 @@ static struct cluster_snapshot *describe(enum cluster_state state, const char *n
         [NODE_LEAVING] = 'L', [NODE_DRAINED] = 'E', [NODE_BENCHED] = 'B', '\0'};
     size_t count = strlen(nodes);
     struct cluster_status *status = must_calloc(1, sizeof *status + count * sizeof *status->nodes);
-    *status = (struct cluster_status){state, .settings = {2, 2}, .node_count = (uint32_t)count};
+    *status = (struct cluster_status){state, .settings = {.vnodes = 2, .copies = 2},
+                                      .node_count = (uint32_t)count};
     struct ring *ring = ring_create(2, (uint16_t)count, true);
     for (size_t i = 0; i < count; i++) {
         struct node_status *node = &status->nodes[i];

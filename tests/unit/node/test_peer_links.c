@@ -66,10 +66,11 @@ static void on_mismatch(void *context, const struct address *peer, enum mismatch
 static void start(struct side *side, const char *keys) {
     *side = (struct side){.keyring = sandbox_keyring(keys)};
     uv_loop_init(&side->loop);
-    side->handshaker = (struct handshaker){.loop = &side->loop,
-                                           .keyring = &side->keyring,
-                                           .tls = keys ? link_tls_create(&side->keyring) : NULL,
-                                           .log = {sandbox_logger(&side->log), on_mismatch, side}};
+    side->handshaker = (struct handshaker){
+        .loop = &side->loop,
+        .keyring = &side->keyring,
+        .tls = keys ? link_tls_create(&side->keyring) : NULL,
+        .log = {.logger = sandbox_logger(&side->log), .seen = on_mismatch, .context = side}};
     side->fd = sandbox_listen(&side->address);
     side->port = port_open(&side->handshaker, side->fd,
                            &(struct port_host){on_message, on_question, on_data_link, side});
