@@ -14,6 +14,11 @@ static struct splice *splice_at(const struct outbox *outbox, size_t index) {
     return (struct splice *)(void *)buffer_data(&outbox->splices) + index;
 }
 
+size_t outbox_count_memory(const struct outbox *outbox) {
+    const struct splice *first = splice_at(outbox, 0);
+    return outbox->bytes.capacity + outbox->spliced_size + (first ? first->sent : 0);
+}
+
 void outbox_free(struct outbox *outbox) {
     outbox_consume(outbox, outbox_size(outbox));
     buffer_free(&outbox->bytes);

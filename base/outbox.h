@@ -15,6 +15,9 @@ struct outbox {
 };
 
 void outbox_free(struct outbox *outbox);
+
+/* The memory that it keeps in use. A blob counts in full until the last of it is consumed. */
+size_t outbox_count_memory(const struct outbox *outbox);
 void outbox_add_blob(struct outbox *outbox, struct value value);
 
 static inline void outbox_add_value(struct outbox *outbox, struct value value) {

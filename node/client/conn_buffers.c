@@ -15,9 +15,8 @@ static void hold(struct conn_buffers *buffers, size_t bytes) {
 
 /* Pages of `room` that were never written take no memory. */
 NOINLINE void conn_buffers_count_memory(struct conn_buffers *buffers) {
-    const struct outbox *output = &buffers->output;
-    size_t bytes = offsetof(struct conn_buffers, room) + output->bytes.capacity +
-                   output->spliced_size + buffers->format_capacity * sizeof *buffers->formats;
+    size_t bytes = offsetof(struct conn_buffers, room) + outbox_count_memory(&buffers->output) +
+                   buffers->format_capacity * sizeof *buffers->formats;
     if (LIKELY(buffers->input == buffers->room))
         bytes += MAX_OF(buffers->touched_bytes, buffers->input_end);
     else

@@ -68,9 +68,22 @@ TEST(a_buffer_used_as_a_queue_stays_small) {
     buffer_free(&buffer);
 }
 
+TEST(a_partly_sent_blob_counts_in_full) {
+    static char source[SOURCE_BYTES];
+    struct blob blob = {1, 1, &(struct iovec){source, sizeof source}, never_released};
+    struct outbox outbox = {0};
+    outbox_add_blob(&outbox, (struct value){.blob = &blob, .size = sizeof source});
+    outbox_consume(&outbox, sizeof source - 1);
+    assert_int_equal(outbox_count_memory(&outbox), sizeof source);
+    outbox_consume(&outbox, 1);
+    assert_int_equal(outbox_count_memory(&outbox), 0);
+    outbox_free(&outbox);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bytes_and_blobs_leave_in_order),
+        cmocka_unit_test(a_partly_sent_blob_counts_in_full),
         cmocka_unit_test(a_buffer_used_as_a_queue_stays_small),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
