@@ -98,11 +98,11 @@ def through(trial: Trial, event: Callable[[Cluster], None]) -> None:
 def beside_twemproxy(trial: Trial) -> None:
     """Clients read 20,000 times a second from each side, and all six servers have the same -m.
 
-    They read 200,000 keys evenly. With memory full they read 500,000, by Zipf's law.
+    They read 200,000 keys evenly. With memory full they read a million, by Zipf's law.
     """
     rig, before_s, after_s = trial.rig, 2, 10
-    data = f"{LOOK_ASIDE} " + ("--keys 500000 --zipf 0.99" if trial.is_full else "--keys 200000")
-    memory = "-m", 12 if trial.is_full else 64
+    data = f"{LOOK_ASIDE} " + ("--keys 1000000 --zipf 0.99" if trial.is_full else "--keys 200000")
+    memory = "-m", 24 if trial.is_full else 64
     backends = [rig.standalone(*memory, binary=trial.context.memcached) for _ in range(3)]
     nodes = rig.cluster(3, *memory).nodes
     sides: dict[str, tuple[Sequence[Server], Sequence[Server]]] = {
