@@ -13,7 +13,8 @@ warmring_module(store/request.h USES store_load)
 warmring_module(store/memory USES store_request)
 warmring_module(store/index USES store_memory)
 warmring_module(store/eviction USES store_index)
-warmring_module(store USES store_eviction)
+warmring_module(store/compression USES store_memory LIBRARIES PkgConfig::ZSTD)
+warmring_module(store USES store_eviction store_compression)
 
 warmring_module(membership USES base)
 

@@ -15,14 +15,21 @@ static void release_heap_blob(struct blob *blob) {
     free(blob);
 }
 
+struct blob *blob_create(size_t size, char **bytes) {
+    struct heap_blob *self = must_realloc(NULL, 1, sizeof *self + size);
+    self->piece = (struct iovec){self->bytes, size};
+    self->blob = (struct blob){1, 1, &self->piece, release_heap_blob};
+    *bytes = self->bytes;
+    return &self->blob;
+}
+
 struct value value_keep(struct value value) {
     if (value.blob) return (struct value){.blob = blob_hold(value.blob), .size = value.size};
     if (!value.size) return (struct value){.data = ""};
-    struct heap_blob *copy = must_realloc(NULL, 1, sizeof *copy + value.size);
-    memcpy(copy->bytes, value.data, value.size);
-    copy->piece = (struct iovec){copy->bytes, value.size};
-    copy->blob = (struct blob){1, 1, &copy->piece, release_heap_blob};
-    return (struct value){.blob = &copy->blob, .size = value.size};
+    char *bytes;
+    struct blob *copy = blob_create(value.size, &bytes);
+    memcpy(bytes, value.data, value.size);
+    return (struct value){.blob = copy, .size = value.size};
 }
 
 char *value_copy(struct value value, char *to) {
@@ -30,4 +37,30 @@ char *value_copy(struct value value, char *to) {
     for (uint32_t i = 0; i < value.blob->piece_count; i++)
         to = mempcpy(to, value.blob->pieces[i].iov_base, value.blob->pieces[i].iov_len);
     return to;
+}
+
+void value_copy_part(struct value value, size_t offset, size_t size, char *to) {
+    CHECK(offset + size <= value.size);
+    if (!value.blob) {
+        if (size) memcpy(to, value.data + offset, size);
+        return;
+    }
+    for (const struct iovec *piece = value.blob->pieces; size; piece++) {
+        size_t skipped = MIN_OF(offset, piece->iov_len);
+        size_t step = MIN_OF(size, piece->iov_len - skipped);
+        to = mempcpy(to, (const char *)piece->iov_base + skipped, step);
+        offset -= skipped;
+        size -= step;
+    }
+}
+
+bool value_equals(struct value value, const char *bytes, size_t size) {
+    if (value.size != size) return false;
+    if (!value.blob) return !size || !memcmp(value.data, bytes, size);
+    for (uint32_t i = 0; i < value.blob->piece_count; i++) {
+        const struct iovec *piece = &value.blob->pieces[i];
+        if (memcmp(piece->iov_base, bytes, piece->iov_len) != 0) return false;
+        bytes += piece->iov_len;
+    }
+    return true;
 }

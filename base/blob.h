@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/uio.h>
@@ -34,9 +35,17 @@ static inline void blob_drop(struct blob *blob) {
         blob->release(blob);
 }
 
+/* A heap blob of one piece, which the caller holds and must fill through `*bytes`. */
+struct blob *blob_create(size_t size, char **bytes);
+
 /* The same bytes in a blob that the caller now holds: the value's own, or a copy on the heap. An
  * empty value needs none. */
 struct value value_keep(struct value value);
 
 /* Copies the bytes to `to` and returns the end of the copy. */
 char *value_copy(struct value value, char *to);
+
+/* Copies `size` of them, from `offset` on. */
+void value_copy_part(struct value value, size_t offset, size_t size, char *to);
+
+bool value_equals(struct value value, const char *bytes, size_t size);

@@ -101,6 +101,15 @@ static bool open_as_root(struct server *server) {
  */
 enum { LONE_VNODES = 128 };
 
+static enum compression choose_compression(const struct options *options) {
+    if (!options->compress) return COMPRESSION_OFF;
+    return options->force_compression ? COMPRESSION_FORCED : COMPRESSION_ON;
+}
+
+static void start_store_job(void *context) {
+    worker_start_store_job(&((struct server *)context)->workers[0]);
+}
+
 static bool create_store(struct server *server) {
     const struct options *options = server->options;
     struct store_config config = {.memory_bytes = options->memory_bytes,
@@ -114,7 +123,10 @@ static bool create_store(struct server *server) {
                                   .refuse_when_full = options->refuse_when_full,
                                   .seed = entropy_draw(),
                                   .first_token = clock_wall_us(),
-                                  .logger = server->logger};
+                                  .logger = server->logger,
+                                  .compression = choose_compression(options),
+                                  .start_job = start_store_job,
+                                  .job_context = server};
     server->store = store_create(&config, clock_now_ms());
     return server->store ||
            failure_set(&server->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",

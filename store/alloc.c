@@ -107,3 +107,20 @@ struct item *alloc_item(struct shard *shard, struct alloc_request need,
     item_free_chain(&shard->slab, chain);
     return NULL;
 }
+
+bool alloc_withhold(struct store *store, uint64_t bytes, uint64_t now_ms) {
+    enum { STEPS = 8 };
+    struct arena *arena = &store->arena;
+    uint64_t pages = (bytes + arena->page_bytes - 1) >> arena->page_shift;
+    while (arena->withheld_count > pages) arena_restore(arena);
+    for (uint32_t step = 0; step < STEPS && arena->withheld_count < pages; step++) {
+        if (arena_withhold(arena, store->spare_pages + store->reserve_pages)) continue;
+        struct shard *shard = store->shards;
+        shard_lock(shard);
+        shard_set_time(shard, now_ms);
+        bool freed = alloc_free_some(shard, (struct alloc_request){.pool = POOL_PERSISTENT});
+        shard_unlock(shard);
+        if (!freed) return false;
+    }
+    return arena->withheld_count < pages;
+}

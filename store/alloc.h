@@ -24,3 +24,7 @@ struct item *alloc_item(struct shard *shard, struct alloc_request need,
 
 /* Unpins the pages of what alloc_item gave, once item_fill has filled it. */
 void alloc_unpin(struct shard *shard, const struct item *item, const struct item_chain *chain);
+
+/* Takes a step towards withholding `bytes` of the arena, to pay for as much heap memory. Returns
+ * whether it should be called again soon. Only thread 0 calls it, with no lock. */
+bool alloc_withhold(struct store *store, uint64_t bytes, uint64_t now_ms);

@@ -1,6 +1,7 @@
 /* The meaning of each command, as in memcached 1.6. */
 #include "store/counter.h"
 #include "store/records.h"
+#include "store/repack.h"
 
 enum {
     TOKEN_VNODE_SHIFT = 40,  /* keeps tokens below 2^53 while the counters are below 2^52 */
@@ -23,11 +24,18 @@ static uint32_t max_value_bytes(const struct store_entry *entry) {
     return atomic_load_explicit(&entry->shard->store->max_value_bytes, memory_order_relaxed);
 }
 
+/* Forced packing goes the sample's way, so that it costs other stores nothing. */
+NOINLINE static void take_sample(struct shard *shard, const struct key *key) {
+    shard->until_sample = hot_keys_sample(&shard->hot_keys, key, &shard->random);
+    if (shard->store->config.compression != COMPRESSION_FORCED) return;
+    shard->until_sample = 1;
+    repack_by_force(shard, key);
+}
+
 static void start(struct store *store, const struct request *request, uint64_t now_ms,
                   struct store_entry *entry) {
     struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
-    if (UNLIKELY(!--shard->until_sample))
-        shard->until_sample = hot_keys_sample(&shard->hot_keys, &request->key, &shard->random);
+    if (UNLIKELY(!--shard->until_sample)) take_sample(shard, &request->key);
     if (entry_find(entry, shard, &request->key))
         relaxed_add(&shard->expired_gets, request->op == OP_GET);
 }
@@ -68,7 +76,7 @@ static void serve(struct store_entry *entry, const struct request *request, stru
                 (item->fetched ? RESULT_HIT_BEFORE : 0U);
     }
     if (request_wants_bytes(request, item->token)) {
-        entry_borrow_value(entry, &result->value);
+        entry_borrow_value(entry, true, &result->value);
         marks |= RESULT_BYTES;
     }
     if (request->op == OP_GET && !has(request, REQUEST_NO_BUMP) && entry_use(entry))

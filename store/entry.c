@@ -185,7 +185,12 @@ NOINLINE static bool put_in_new_memory(struct store_entry *entry, const struct i
     uint64_t bytes = pools_count_in(&shard->pools, item, attributes->pool);
 
     /* If a refill moved the clock, its first items would seem older than its last. */
-    if (entry->growth != GROWTH_REFILL) pools_count_entry(&shard->pools, attributes->pool, bytes);
+    if (entry->growth != GROWTH_REFILL) {
+        pools_count_entry(&shard->pools, attributes->pool, bytes);
+    } else {
+        relaxed_add(&shard->refilled_bytes, (int64_t)bytes);
+        shard->store->pack_marks[entry->key->vnode].was_refilled = true;
+    }
     return true;
 }
 
@@ -222,4 +227,28 @@ NOINLINE bool entry_extend(struct store_entry *entry, struct value added, bool a
     bool stored = entry_put(entry, draft);
     borrowed_value_release(&entry->shard->borrowed);
     return stored;
+}
+
+/* Packing frees more than it takes, so it may borrow even the spare pages. */
+void entry_change_form(struct store_entry *entry, const struct key *stored_key,
+                       struct value stored_value, bool is_packed) {
+    struct shard *shard = entry->shard;
+    const struct item *old = entry->item;
+    struct alloc_request need = {.pool = POOL_EXPIRING};
+    if (!is_packed) need.spare_pages = shard->store->spare_pages + shard->store->reserve_pages;
+    struct item_layout layout =
+        item_plan(&shard->slab, stored_key->size, item_flags(old), stored_value.size);
+    struct item_chain chain;
+    struct item *item = allocate_beside(entry, need, &layout, &chain);
+    if (!item) return;
+
+    *item = *old;
+    item_fill(&shard->slab, item, &layout, &chain, stored_key, item_flags(old),
+              (struct value[2]){stored_value});
+    if (is_packed) item_mark_packed(&shard->slab, item);
+    expiry_heap_note(&shard->slab.expiry, item, item->deadline);
+    link_item(entry, need, item, *slot_meta(entry->place.slot));
+    alloc_unpin(shard, item, &chain);
+    entry->item = item;
+    pools_count_in(&shard->pools, item, entry_pool(entry));
 }

@@ -2,8 +2,8 @@
  * other copies' records are both made of these steps. */
 #pragma once
 
-#include "store/shard.h"
 #include "store/timers.h"
+#include "store/unpack.h"
 
 /* What memory a change may take, beyond what the key's old item has. */
 enum growth {
@@ -18,6 +18,7 @@ struct store_entry {
     const struct key *key;
     struct item *item; /* NULL if there is none; it may be a tombstone */
     struct index_place place;
+    struct load *load;  /* NULL, or one that has the packed item's bytes */
     enum growth growth; /* the caller sets it before entry_put or entry_extend */
 };
 
@@ -42,6 +43,7 @@ static inline bool entry_find(struct store_entry *entry, struct shard *shard,
                               const struct key *key) {
     entry->shard = shard;
     entry->key = key;
+    entry->load = NULL;
     entry->item = index_find(&shard->store->index, key, &entry->place);
     if (LIKELY(!entry->item || entry->item->deadline > shard->tick)) return false;
     pools_remove_expired(&shard->pools, entry->item, entry->place);
@@ -60,13 +62,14 @@ static inline enum pool entry_pool(const struct store_entry *entry) {
 }
 
 static inline struct value entry_value(const struct store_entry *entry) {
-    return item_value(&entry->shard->slab, entry->item, &entry->shard->borrowed);
+    return unpack_if_packed(entry->shard, entry->item, entry->load, false);
 }
 
 /* Like entry_value, but field by field: copying the whole struct would stall on its fresh fields.
  */
-static inline void entry_borrow_value(const struct store_entry *entry, struct value *to) {
-    struct value value = entry_value(entry);
+static inline void entry_borrow_value(const struct store_entry *entry, bool is_use,
+                                      struct value *to) {
+    struct value value = unpack_if_packed(entry->shard, entry->item, entry->load, is_use);
     to->data = value.data;
     to->blob = value.blob;
     to->size = value.size;
@@ -105,6 +108,10 @@ bool entry_put_instead(struct store_entry *entry, const struct item_draft *draft
 /* Like entry_put, with the present value joined to `added`. It never loses the old item. */
 bool entry_extend(struct store_entry *entry, struct value added, bool at_start,
                   struct item_draft *draft);
+
+/* Gives the item another stored key and value, which mean the same, if there is memory for them. */
+void entry_change_form(struct store_entry *entry, const struct key *stored_key,
+                       struct value stored_value, bool is_packed);
 
 /* Removes the item, if there is one. */
 void entry_remove(struct store_entry *entry);

@@ -1,6 +1,6 @@
 /* The store's background work, which each thread does for its share of the shards. */
 #include "store/eviction/reclaim.h"
-#include "store/shard.h"
+#include "store/packer.h"
 #include "store/timers.h"
 
 #include <inttypes.h>
@@ -63,6 +63,8 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
             wait_ms = MIN_OF(wait_ms, MAINTAIN_SOON_MS);
         shard_unlock(shard);
     }
-    if (thread == 0) warn_of_losses(store, now_ms);
-    return now_ms + wait_ms;
+    if (thread != 0) return now_ms + wait_ms;
+    warn_of_losses(store, now_ms);
+    uint64_t packer_ms = store->packer ? packer_step(store->packer, now_ms) : wait_ms;
+    return now_ms + MIN_OF(wait_ms, packer_ms);
 }

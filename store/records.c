@@ -65,13 +65,13 @@ void records_describe(const struct store_entry *entry, const struct item_change 
     *record = (struct record){.key = *entry->key, .kind = RECORD_DROP};
     if (!item || item->deadline <= entry->shard->tick) return;
     describe_item(entry->shard, item, *slot_meta(entry->place.slot), record);
-    if (item->chained && change->kind != RECORD_PUT) {
+    if (change->kind != RECORD_PUT && item_is_large(&entry->shard->slab, item)) {
         record->kind = (uint8_t)change->kind;
         record->base_token = change->base_token;
         record->value = change->added;
     } else {
         record->kind = RECORD_PUT;
-        entry_borrow_value(entry, &record->value);
+        entry_borrow_value(entry, false, &record->value);
     }
 }
 
@@ -149,11 +149,11 @@ static void describe_scanned_item(void *context, const struct item *item, uint16
     const struct record_scan *scan = context;
     struct shard *shard = scan->shard;
     if (item->deadline <= shard->tick) return;
-    struct record record = {
-        .key = {.data = item->bytes, .vnode = item->vnode, .size = item->key_size},
-        .value = item_value(&shard->slab, item, &shard->borrowed),
-        .idle_s = item_idle_s(shard, item),
-        .kind = RECORD_FILL};
+    char key[KEY_MAX_BYTES];
+    struct record record = {.key = item_key(shard->slab.prefixes, item, key),
+                            .value = unpack_if_packed(shard, item, NULL, false),
+                            .idle_s = item_idle_s(shard, item),
+                            .kind = RECORD_FILL};
     describe_item(shard, item, meta, &record);
     scan->each(scan->context, &record);
 }

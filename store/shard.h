@@ -5,6 +5,7 @@
  * struct store, and what is marked as readable without the lock. */
 #pragma once
 
+#include "store/compression/catalog.h"
 #include "store/eviction/pools.h"
 #include "store/hot_keys.h"
 
@@ -23,6 +24,14 @@ struct steal_state {
     } refusals[POOL_COUNT];
 };
 
+/* What the packer knows of a vnode; see pack_hand.h. */
+struct pack_mark {
+    uint32_t ticks[POOL_COUNT], epoch; /* at the hand's last visit */
+    uint16_t
+        dictionaries;  /* a bit for each that was begun while it had items, since its last flush */
+    bool was_refilled; /* since that visit */
+};
+
 struct shard {
     _Alignas(CACHE_LINE_BYTES) atomic_bool locked;
     atomic_bool lent;      /* the lock's holder is waiting for `steal_lock`; see steal.c */
@@ -37,9 +46,12 @@ struct shard {
     struct pools_shard pools;
     struct index_shard index;
 
-    /* Any thread may read these three, as base/relaxed.h describes. */
-    uint64_t total_items, expired_gets;
+    /* Any thread may read these four, as base/relaxed.h describes. */
+    uint64_t total_items, expired_gets, refilled_bytes;
     uint64_t next_flush_ms; /* no `flush_ms` of its vnodes is earlier */
+
+    ZSTD_DCtx *unpack_context; /* NULL until unpack_open */
+    char *unpacked;            /* the last small value that was unpacked */
 
     struct random random;
     struct steal_state steal;
@@ -66,6 +78,9 @@ struct store {
     struct slab_classes classes;
     struct arena arena;
     struct pools pools;
+    struct pack_mark *pack_marks; /* by vnode */
+    struct packer *packer;        /* or NULL */
+    struct catalog catalog;
 
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t flushes; /* of any vnode, ever */
     pthread_mutex_t steal_lock;

@@ -41,6 +41,11 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
         stats->total_items += relaxed_load(&shard->total_items);
         stats->expired_gets += relaxed_load(&shard->expired_gets);
         stats->index_bytes += relaxed_load(&shard->index.table_bytes);
+        const struct packed_usage *packed = &shard->slab.packed;
+        for (uint32_t number = 0; number < DICTIONARY_SLOTS; number++)
+            stats->packed_items += relaxed_load(&packed->items[number]);
+        stats->packed_client_bytes += relaxed_load(&packed->client_bytes);
+        stats->packed_bytes += relaxed_load(&packed->packed_bytes);
         stats->refill_drops += relaxed_load(&shard->pools.refill_drops);
         stats->persistent_overflows += relaxed_load(&shard->pools.persistent_overflows);
     }

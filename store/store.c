@@ -1,6 +1,7 @@
 /* Creating a store, and the small calls that are not about one item. */
 #include "base/hash.h"
-#include "store/shard.h"
+#include "store/packer.h"
+#include "store/unpack.h"
 
 #include <stdlib.h>
 
@@ -29,8 +30,9 @@ static uint32_t choose_page_shift(uint64_t memory_bytes) {
 
 static void create_vnodes(struct store *store) {
     uint32_t count = store->config.vnodes;
-    index_init(&store->index, &store->arena, count, store->config.seed);
+    index_init(&store->index, &store->arena, &store->catalog.prefixes, count, store->config.seed);
     store->next_tokens = must_calloc(count, sizeof *store->next_tokens);
+    store->pack_marks = must_calloc(count, sizeof *store->pack_marks);
     store->flush_ms = must_calloc(count, sizeof *store->flush_ms);
     for (uint32_t i = 0; i < count; i++) {
         store->next_tokens[i] = MAX_OF(store->config.first_token, 1);
@@ -57,7 +59,7 @@ static void create_shards(struct store *store) {
 
         /* Clients see jitter, so its generator must not give the seed away. */
         shard->random.state = hash_bytes(&i, sizeof i, ~store->config.seed);
-        slab_init(&shard->slab, &store->arena, &store->classes);
+        slab_init(&shard->slab, &store->arena, &store->classes, &store->catalog.prefixes);
         index_shard_init(&shard->index, &store->index, &shard->slab, i << store->shard_shift,
                          1U << store->shard_shift);
         pools_shard_init(&shard->pools, &store->pools, &shard->index);
@@ -83,13 +85,19 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms) {
     store->pools.evicted_context = config->evicted_context;
     create_vnodes(store);
     create_shards(store);
+    catalog_init(&store->catalog, config->memory_bytes);
+    if (config->compression == COMPRESSION_FORCED) catalog_add_forced(&store->catalog);
+    store->packer = packer_create(store);
     return store;
 }
 
 void store_destroy(struct store *store) {
+    packer_destroy(store->packer);
+    catalog_destroy(&store->catalog);
     for (uint32_t i = 0; i < store->shard_count; i++) {
         borrowed_value_release(&store->shards[i].borrowed);
         free(store->shards[i].borrowed.scratch);
+        unpack_close(&store->shards[i]);
         slab_destroy(&store->shards[i].slab);
     }
     index_destroy(&store->index);
@@ -98,6 +106,7 @@ void store_destroy(struct store *store) {
     arena_destroy(&store->arena);
     free(store->shards);
     free(store->flush_ms);
+    free(store->pack_marks);
     free(store->next_tokens);
     free(store);
 }
@@ -118,11 +127,6 @@ void store_set_max_value_bytes(struct store *store, uint32_t bytes) {
 bool store_is_full(const struct store *store) {
     return store->reserve_pages &&
            arena_count_free(&store->arena) <= store->spare_pages + store->reserve_pages;
-}
-
-/* No item is packed, so every load is empty. */
-void load_unpack(struct load *load, struct store *store, uint32_t thread) {
-    CHECK(!load->blob.piece_count && thread < store->config.threads);
 }
 
 void store_lock(struct store *store, uint32_t vnode) {

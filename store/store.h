@@ -17,6 +17,12 @@
 #include "store/index/pool.h"
 #include "store/request.h"
 
+enum compression {
+    COMPRESSION_OFF,
+    COMPRESSION_ON,     /* while memory is short, in a store of 8 MiB or more */
+    COMPRESSION_FORCED, /* for tests: also, while there is room, any item that a request finds */
+};
+
 struct store_config {
     uint64_t memory_bytes;     /* items and index together */
     uint32_t max_value_bytes;  /* -I, until store_set_max_value_bytes */
@@ -25,10 +31,17 @@ struct store_config {
     uint32_t persistent_share; /* percent of memory */
     uint32_t persistent_ttl_s; /* a TTL of at least this is persistent */
     uint32_t ttl_jitter;       /* percent */
-    bool refuse_when_full;     /* -M */
-    uint64_t seed;             /* secret: keys the index hash */
-    uint64_t first_token;      /* of every vnode: the wall clock in microseconds */
+    enum compression compression;
+    bool refuse_when_full; /* -M */
+    uint64_t seed;         /* secret: keys the index hash */
+    uint64_t first_token;  /* of every vnode: the wall clock in microseconds */
     struct logger logger;
+
+    /* store_maintain calls `start_job` on thread 0, with no lock. The host then calls store_run_job
+     * on some other thread, and then store_finish_job and store_maintain on thread 0. If it is
+     * NULL, store_maintain runs its jobs itself. */
+    void (*start_job)(void *context);
+    void *job_context;
 
     /* If set, it hears of each item that is evicted, or declined by store_apply, for lack of
      * memory. It is called under a lock, and must not call the store. */
@@ -45,7 +58,7 @@ struct store;
 /* NULL if `memory_bytes` is outside those limits, or the address space cannot be reserved. */
 struct store *store_create(const struct store_config *config, uint64_t now_ms);
 
-/* Every blob from the store must have been dropped. */
+/* Every blob from the store must have been dropped, and no job may be running. */
 void store_destroy(struct store *store);
 
 uint32_t store_count_vnodes(const struct store *store);
@@ -57,6 +70,11 @@ void store_set_max_value_bytes(struct store *store, uint32_t bytes);
 /* Any thread, with no lock. Whether the store never evicts, and has only its reserve left: a few
  * percent of its memory, for the records of writes that other copies have already accepted. */
 bool store_is_full(const struct store *store);
+
+/* Any thread, with no lock. Whether RECORD_FILLs are arriving faster than they can be packed, and
+ * memory is short. More would push out items that will soon fit. It passes as store_maintain
+ * catches up. */
+bool store_is_behind(const struct store *store);
 
 void store_lock(struct store *store, uint32_t vnode);
 void store_unlock(struct store *store, uint32_t vnode);
@@ -122,7 +140,7 @@ bool store_apply_touch_notice(struct store *store, const struct key *key, uint64
 /* Locked. Passes a few of the vnode's items to `each`, as RECORD_FILL, with no `key.hash`. Start
  * with cursor 0 and pass each returned cursor back until it is 0 again. An item that is there for
  * the whole scan is passed at least once, whatever happens between calls. `each` must not call the
- * store. */
+ * store, and the record lasts only until it returns. */
 uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64_t now_ms,
                     void (*each)(void *context, const struct record *record), void *context);
 
@@ -152,10 +170,15 @@ uint64_t store_count_items(const struct store *store, uint32_t vnode);
  * first touch of a huge page can stop a thread for milliseconds on a virtual machine. */
 void store_avoid_huge_pages(struct store *store, bool avoid);
 
-/* Does some tens of microseconds of this thread's share of expiry and compaction. `thread` counts
- * from 0. Returns when to call again: `now_ms` if work remains, and never more than a second ahead.
- * It is the only call that logs, and holds no lock when it does. */
+/* Does some tens of microseconds of this thread's share of expiry, compaction and packing. `thread`
+ * counts from 0. Returns when to call again: `now_ms` if work remains, and never more than a second
+ * ahead. It is the only call that logs, and holds no lock when it does. */
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms);
+
+/* Packs some items or trains a dictionary, which takes milliseconds; see `start_job`. Returns
+ * whether it has left megabytes of free heap, which -m does not count. */
+bool store_run_job(struct store *store);
+void store_finish_job(struct store *store);
 
 struct pool_stats {
     uint64_t items, bytes, hits, evictions, expiries;
@@ -169,6 +192,10 @@ struct store_stats {
     uint64_t allocated_bytes;      /* of `memory_bytes` */
     uint64_t persistent_overflows; /* evictions because the persistent pool outgrew its share */
     uint64_t refill_drops; /* RECORD_FILLs declined, and items evicted for those that were not */
+
+    /* The packed items, and their keys' and values' bytes: as clients stored them, and in memory.
+     */
+    uint64_t packed_items, packed_client_bytes, packed_bytes;
 };
 
 /* Any thread, at any time: it takes no lock and never waits. The numbers are exact unless a call is

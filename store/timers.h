@@ -8,6 +8,10 @@ enum {
     MAINTAIN_IDLE_MS = 1000, /* between calls to store_maintain */
     MAINTAIN_SOON_MS = 250,  /* instead, if some item expires before the next idle call */
 
+    PACKER_CALM_MS =
+        20, /* at least, between the packer's looks at the clock while it has no work */
+    PACKER_TIDY_MS = 1000, /* between its searches for dictionaries that nothing needs */
+
     HOT_KEY_HALF_LIFE_MS = 10000,
 
     JITTER_FROM_S = 60, /* a shorter TTL is never jittered */

@@ -68,6 +68,7 @@ static void add_node_stats(json_t *object, const struct node_stats *node_stats) 
         STAT_EXPIRING_BYTES,
         STAT_EXPIRING_ITEMS,
         STAT_EVICTIONS,
+        STAT_COMPRESSION_SAVED_BYTES,
         STAT_REFILL_BYTES_RECEIVED,
     };
     const uint64_t *values = node_stats ? node_stats->stats.values : NULL;

@@ -51,7 +51,7 @@ struct options {
     /* Memory. */
     uint64_t memory_bytes;
     uint32_t max_value_bytes;
-    bool refuse_when_full, lock_memory;
+    bool refuse_when_full, lock_memory, compress, force_compression;
     uint32_t persistent_share, persistent_ttl_s, ttl_jitter;
 
     /* The process. */

@@ -57,6 +57,8 @@ const struct option_row option_rows[] = {
      FIELD(max_value_bytes), RANGE(KIB(1), MIB(128)), .setting = "item_size_max"},
     {"disable-evictions", 'M', OPTION_OFF_SWITCH, NULL, NULL, "refuse writes when memory is full",
      FIELD(refuse_when_full), .setting = "evictions"},
+    {"compress", 0, OPTION_SWITCH, "yes|no", "yes",
+     "when memory is short, compress colder items instead of evicting them", FIELD(compress)},
     {"lock-memory", 'k', OPTION_SWITCH, NULL, NULL, "keep items out of swap", FIELD(lock_memory)},
     {"persistent-share", 0, OPTION_PERCENT, "PERCENT", "50%",
      "the part of -m that expiring items cannot take from long-lived ones",
@@ -149,6 +151,9 @@ const struct option_row option_rows[] = {
     {"ssl_session_cache", 0, OPTION_SWITCH, NULL, NULL,
      "also keep TLS sessions on the server, for clients that cannot resume by ticket",
      FIELD(tls_session_cache), .is_extended = true},
+    {"force_compression", 0, OPTION_SWITCH, NULL, NULL,
+     "for tests: while there is room, compress every item that a request finds; this is slow",
+     FIELD(force_compression), .is_extended = true},
 
     HEADING("Accepted from memcached, with no effect"),
     {"slab-growth-factor", 'f', OPTION_IGNORED, "FACTOR", .help = "size classes are fixed"},

@@ -7,7 +7,7 @@
 enum option_type {
     OPTION_HEADING, /* starts a group of rows, and has only `help` */
 
-    /* These take no argument on the command line. */
+    /* These take no argument on the command line, unless the row names one. */
     OPTION_SWITCH,
     OPTION_OFF_SWITCH, /* a switch that `stats settings` shows the opposite of */
     OPTION_COUNTED,    /* each use adds one */

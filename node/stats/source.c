@@ -26,6 +26,16 @@ static void add_pool(const struct pool_stats *pool, enum stat_id first, uint64_t
     values[STAT_RECLAIMED] += pool->expiries;
 }
 
+/* Flushed items leave these numbers only as their memory is swept up. */
+static void add_compression(const struct store_stats *store, uint64_t *values) {
+    uint64_t bytes = values[STAT_BYTES];
+    uint64_t saved =
+        store->packed_client_bytes - MIN_OF(store->packed_bytes, store->packed_client_bytes);
+    values[STAT_COMPRESSED_ITEMS] = store->packed_items;
+    values[STAT_COMPRESSION_SAVED_BYTES] = saved;
+    values[STAT_COMPRESSION_RATIO_PERCENT] = bytes ? (bytes + saved) * 100 / bytes : 100;
+}
+
 void stats_read(const struct stats_source *source, struct stats *stats) {
     *stats = (struct stats){0};
     uint64_t *values = stats->values;
@@ -46,6 +56,7 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     values[STAT_TOTAL_MALLOCED] = store.allocated_bytes;
     values[STAT_PERSISTENT_OVERFLOWS] = store.persistent_overflows;
     values[STAT_REFILL_DROPS] = store.refill_drops;
+    add_compression(&store, values);
 
     struct dataplane_stats dataplane;
     dataplane_read_stats(source->dataplane, &dataplane);

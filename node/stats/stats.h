@@ -53,6 +53,10 @@
     X(TOTAL_ITEMS, total_items, COUNTER, "Items stored, backups included")                         \
     X(EVICTIONS, evictions, COUNTER, "Live items removed to make room")                            \
     X(RECLAIMED, reclaimed, COUNTER, "Items removed because they expired")                         \
+    X(COMPRESSED_ITEMS, compressed_items, GAUGE, "Items held compressed")                          \
+    X(COMPRESSION_SAVED_BYTES, compression_saved_bytes, GAUGE, "Bytes that compression saves")     \
+    X(COMPRESSION_RATIO_PERCENT, compression_ratio_percent, GAUGE,                                 \
+      "Bytes in items without compression, for each 100 with it")                                  \
     X(PERSISTENT_ITEMS, persistent_items, GAUGE, "Items in the persistent pool")                   \
     X(PERSISTENT_BYTES, persistent_bytes, GAUGE, "Bytes in the persistent pool")                   \
     X(PERSISTENT_HITS, persistent_hits, COUNTER, "Reads served from the persistent pool")          \

@@ -1,5 +1,7 @@
 #include "node/worker/worker.h"
 
+#include "node/system/heap.h"
+
 enum { LONGEST_HOLD_NS = 100000, LINKS_PER_LULL = 2, LONGEST_UPKEEP_NS = 1000000 };
 
 static void run_tasks(struct worker *worker, struct task *link) {
@@ -82,6 +84,21 @@ static void maintain(struct worker *worker, uint64_t now_ms) {
         now_ns = clock_now_ns();
     } while (worker->maintain_ms <= now_ms && now_ns < until_ns);
     worker->behind_since_ns = worker->maintain_ms <= now_ms ? now_ns : 0;
+}
+
+static void run_store_job(uv_work_t *job) {
+    if (store_run_job(CONTAINER_OF(job, struct worker, store_job)->store)) heap_trim();
+}
+
+static void on_store_job_done(uv_work_t *job, int status) {
+    CHECK(status == 0);
+    struct worker *worker = CONTAINER_OF(job, struct worker, store_job);
+    store_finish_job(worker->store);
+    worker->maintain_ms = 0;
+}
+
+void worker_start_store_job(struct worker *worker) {
+    CHECK(uv_queue_work(&worker->loop, &worker->store_job, run_store_job, on_store_job_done) == 0);
 }
 
 static void on_before_wait(uv_prepare_t *before_wait) {

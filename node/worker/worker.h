@@ -41,6 +41,7 @@ struct worker {
     struct task_chain deferred;
     uint64_t send_by_ns; /* 0 unless the worker's output is being held */
     uv_idle_t no_wait;
+    uv_work_t store_job;
     struct worker_task stop;
 };
 
@@ -60,6 +61,9 @@ void worker_defer(struct worker *worker, struct worker_task *task);
 /* Any thread. Has the data plane get a turn soon: a dataplane_worker_host's `wake`, given the
  * worker. */
 void worker_wake(void *worker);
+
+/* For a store_config's `start_job`: runs the job in libuv's thread pool. */
+void worker_start_store_job(struct worker *worker);
 
 /* Runs the tasks posted so far, stops the data plane's turns, and returns once the thread has
  * ended. The thread ends when every handle on the loop is closed, so post the tasks that close

@@ -93,6 +93,12 @@ static void count_eviction(struct pools_shard *shard, enum pool pool,
         policy_adapt(&shard->shared->policies[pool], &own->feedback);
 }
 
+COLD static void report_eviction(const struct pools_shard *shard, const struct item *item) {
+    char buffer[KEY_MAX_BYTES];
+    struct key key = item_key(shard->slab->prefixes, item, buffer);
+    pools_report_loss(shard->shared, key.vnode, key.data, key.size);
+}
+
 bool evict_some(struct pools_shard *shard, struct victim_filter filter) {
     enum pool pool = filter.pool;
     struct shard_pool *own = &shard->own[pool];
@@ -117,8 +123,7 @@ bool evict_some(struct pools_shard *shard, struct victim_filter filter) {
 
     uint64_t bytes_before = own->usage.bytes;
     for (uint32_t i = 0; i < count; i++) {
-        pools_report_loss(shard->shared, victims[i]->vnode, victims[i]->bytes,
-                          victims[i]->key_size);
+        if (UNLIKELY(shard->shared->evicted)) report_eviction(shard, victims[i]);
         pools_count_out(shard, victims[i], pool);
         item_free(shard->slab, victims[i]);
     }

@@ -42,11 +42,23 @@ NOINLINE uint64_t pools_count_in(struct pools_shard *shard, const struct item *i
     return bytes;
 }
 
+/* Most new items will shrink as the others have. If the clock counted their raw bytes, it would run
+ * several times too fast, and ages would wrap. */
+static uint64_t scale_to_packed(const struct pools_shard *shard, uint64_t bytes) {
+    enum { WHOLE = 1024, LEAST = WHOLE / 8 };
+    const struct packed_usage *packed = &shard->slab->packed;
+    if (packed->client_bytes <= packed->packed_bytes) return bytes;
+    uint64_t used = shard->own[POOL_EXPIRING].usage.bytes + shard->own[POOL_PERSISTENT].usage.bytes;
+    uint64_t share = used * WHOLE / (used + packed->client_bytes - packed->packed_bytes);
+    return bytes * MAX_OF(share, LEAST) / WHOLE;
+}
+
 void pools_count_entry(struct pools_shard *shard, enum pool pool, uint64_t bytes) {
     struct shard_pool *own = &shard->own[pool];
     own->entered_bytes += bytes;
     if (LIKELY(own->entered_bytes < shard->batch_bytes / 2)) return;
-    policy_count_entered(&shard->shared->policies[pool], own->entered_bytes);
+    policy_count_entered(&shard->shared->policies[pool],
+                         scale_to_packed(shard, own->entered_bytes));
     own->entered_bytes = 0;
 }
 

@@ -32,6 +32,7 @@ static void move_item(struct pools_shard *shard, struct item *item, struct index
     const struct item *copy = copy_chunk(shard->slab, item);
     *slot_ref(place.slot) = arena_ref(shard->slab->arena, copy);
     item_adopt_parts(shard->slab, copy);
+    if (item->packed) value_cache_forget(&shard->slab->cache, arena_ref(shard->slab->arena, item));
     expiry_heap_note(&shard->slab->expiry, copy, copy->deadline);
 }
 

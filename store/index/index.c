@@ -8,13 +8,14 @@ enum {
 };
 
 /* There are rows for as many tables as a vnode can need if keys are spread evenly. */
-void index_init(struct index *index, const struct arena *arena, uint32_t vnode_count,
-                uint64_t seed) {
+void index_init(struct index *index, const struct arena *arena,
+                const struct prefix_tables *prefixes, uint32_t vnode_count, uint64_t seed) {
     uint32_t split_items = arena->page_bytes / 160;
     uint64_t most_tables = arena->mapped_bytes / SMALL_ITEM_BYTES / split_items;
     uint32_t rows = (uint32_t)(most_tables / vnode_count) + 2;
     *index =
         (struct index){.arena = arena,
+                       .prefixes = prefixes,
                        .roots = must_calloc(vnode_count, sizeof *index->roots),
                        .tables = must_calloc((size_t)rows * vnode_count, sizeof *index->tables),
                        .vnodes = must_calloc_aligned(vnode_count, sizeof *index->vnodes),
@@ -46,7 +47,7 @@ NOINLINE struct slot index_search(const struct index *index, const union cuckoo_
         struct slot slot = cuckoo_next_match(&matches);
         if (!*slot_ref(slot))
             ghost = slot;
-        else if (item_has_key(arena_at(index->arena, *slot_ref(slot)), key))
+        else if (item_has_key(index->prefixes, arena_at(index->arena, *slot_ref(slot)), key))
             return slot;
     }
     return ghost;
@@ -61,10 +62,9 @@ void index_prefetch(const struct index *index, const struct key *key) {
 }
 
 struct key index_key_of(const struct index *index, const struct item *item) {
-    return (struct key){.data = item->bytes,
-                        .hash = index_hash(index, item->bytes, item->key_size),
-                        .vnode = item->vnode,
-                        .size = item->key_size};
+    char buffer[KEY_MAX_BYTES];
+    struct key key = item_key(index->prefixes, item, buffer);
+    return (struct key){.hash = index_hash(index, key.data, key.size), .vnode = key.vnode};
 }
 
 struct index_place index_locate(const struct index *index, const struct key *key,

@@ -43,6 +43,7 @@ _Static_assert(sizeof(struct index_vnode) == CACHE_LINE_BYTES, "a write touches 
 /* All vnodes. These fields never change, and the arrays last as long as the index. */
 struct index {
     const struct arena *arena;
+    const struct prefix_tables *prefixes;
     struct index_root *roots;
     union cuckoo_table *tables; /* table T of vnode V is at T * vnode_count + V */
     struct index_vnode *vnodes;
@@ -72,8 +73,8 @@ struct index_place {
 };
 
 /* `seed` keys the hash, and is secret. */
-void index_init(struct index *index, const struct arena *arena, uint32_t vnode_count,
-                uint64_t seed);
+void index_init(struct index *index, const struct arena *arena,
+                const struct prefix_tables *prefixes, uint32_t vnode_count, uint64_t seed);
 void index_destroy(struct index *index);
 
 void index_shard_init(struct index_shard *shard, const struct index *index, struct slab *slab,
@@ -142,10 +143,6 @@ static inline bool index_table_is_live(const struct index *index, uint32_t vnode
     return table->ref && table->generation == index->roots[vnode].generation;
 }
 
-static inline bool item_has_key(const struct item *item, const struct key *key) {
-    return item->key_size == key->size && !memcmp(item->bytes, key->data, key->size);
-}
-
 /* The slot of the key in a live table. Otherwise that of its ghost, or one with no bucket. */
 struct slot index_search(const struct index *index, const union cuckoo_table *table,
                          const struct key *key);
@@ -161,7 +158,7 @@ static inline struct item *index_try_guess(const struct index *index,
         return NULL;
     *slot = (struct slot){arena_at(arena, key->guess.bucket), key->guess.offset % BUCKET_SLOTS};
     struct item *item = arena_at(arena, *slot_ref(*slot));
-    return *slot_ref(*slot) && item_has_key(item, key) ? item : NULL;
+    return *slot_ref(*slot) && item_has_key(index->prefixes, item, key) ? item : NULL;
 }
 
 /* The key's item, expired or not, and its place. Otherwise NULL, and the slot of the key's ghost,
@@ -181,7 +178,7 @@ static inline struct item *index_find(const struct index *index, const struct ke
 /* Prefetches the key's two buckets. */
 void index_prefetch(const struct index *index, const struct key *key);
 
-/* The key of an item, with its hash. */
+/* The vnode and hash of an item's key, without its bytes. */
 struct key index_key_of(const struct index *index, const struct item *item);
 
 /* The place of an item that is in the index, though perhaps flushed. */
@@ -213,6 +210,9 @@ static inline bool index_needs_sweep(const struct index_shard *shard) {
  * them. This sets the table and bucket of `place` to the next in its vnode. At the end it returns
  * false, with the hand back at the start. */
 bool index_advance_hand(const struct index_shard *shard, struct index_place *place);
+
+/* For a walk through the shard's tables: prefetches the one that follows this. */
+void index_prefetch_next_table(const struct index_shard *shard, uint32_t vnode, uint32_t number);
 
 /* Calls `each` on a few of the vnode's items. Start with cursor 0, and pass each returned cursor
  * back until it is 0 again. An item that is there for the whole scan is met at least once, whatever

@@ -4,7 +4,7 @@
 enum { SCAN_STEP_BUCKETS = 1, TAG_LIMIT = 1 << 16 };
 
 /* Only this shard's tables may be read, but the next vnode is nearly always one of its own. */
-static void prefetch_next_table(const struct index_shard *shard, uint32_t vnode, uint32_t number) {
+void index_prefetch_next_table(const struct index_shard *shard, uint32_t vnode, uint32_t number) {
     const struct index *index = shard->index;
     if (number++ == index->roots[vnode].last_table) {
         if (++vnode == shard->first_vnode + shard->vnode_count) return;
@@ -24,7 +24,8 @@ bool index_advance_hand(const struct index_shard *shard, struct index_place *pla
         if (index_table_is_live(index, place->vnode, place->table) &&
             state->hand_bucket < place->table->buckets) {
             struct bucket *buckets = index_buckets_of(index, place->table);
-            if (!state->hand_bucket) prefetch_next_table(shard, place->vnode, state->hand_table);
+            if (!state->hand_bucket)
+                index_prefetch_next_table(shard, place->vnode, state->hand_table);
             place->slot.bucket = &buckets[state->hand_bucket++];
             return true;
         }

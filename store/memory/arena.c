@@ -31,7 +31,8 @@ bool arena_init(struct arena *arena, uint64_t bytes, uint32_t page_shift) {
                             .capacity = total - first,
                             .mutex = PTHREAD_MUTEX_INITIALIZER,
                             .free_count = total - first,
-                            .first_untouched = first};
+                            .first_untouched = first,
+                            .end_page = total};
     while ((mapped_bytes - 1) >> arena->ref_shift > UINT32_MAX) arena->ref_shift++;
     arena_allow_huge_pages(arena, true);
     return true;
@@ -41,7 +42,8 @@ void arena_allow_huge_pages(struct arena *arena, bool allowed) {
     bool wanted = allowed && arena->mapped_bytes >= HUGE_PAGES_FROM_BYTES;
     pthread_mutex_lock(&arena->mutex);
     if (wanted != arena->uses_huge_pages)
-        (void)madvise(arena->base, arena->mapped_bytes, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+        (void)madvise(arena->base, (size_t)arena->end_page << arena->page_shift,
+                      wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     arena->uses_huge_pages = wanted;
     pthread_mutex_unlock(&arena->mutex);
 }
@@ -79,4 +81,42 @@ void arena_give(struct arena *arena, uint32_t first) {
     arena->first_free = first;
     atomic_fetch_add_explicit(&arena->free_count, count, memory_order_relaxed);
     pthread_mutex_unlock(&arena->mutex);
+}
+
+/* Returns 0 unless the last page that is not withheld is untouched, and can be spared. */
+static uint32_t take_last_page(struct arena *arena, uint32_t spare) {
+    uint32_t number = 0;
+    pthread_mutex_lock(&arena->mutex);
+    if (arena_count_free(arena) > spare && arena->first_untouched < arena->end_page) {
+        atomic_fetch_sub_explicit(&arena->free_count, 1, memory_order_relaxed);
+        number = --arena->end_page;
+    }
+    pthread_mutex_unlock(&arena->mutex);
+    return number;
+}
+
+/* Pages at the end come first, since there the kernel can be kept from making them part of a huge
+ * page again without cutting the mapping to pieces. */
+bool arena_withhold(struct arena *arena, uint32_t spare) {
+    uint32_t number = take_last_page(arena, spare);
+    if (number) {
+        (void)madvise(arena_page_start(arena, number), arena->page_bytes, MADV_NOHUGEPAGE);
+    } else {
+        number = arena_take(arena, spare);
+        if (!number) return false;
+    }
+    (void)madvise(arena_page_start(arena, number), arena->page_bytes, MADV_DONTNEED);
+    arena->pages[number].next = arena->first_withheld;
+    arena->first_withheld = number;
+    arena->withheld_count++;
+    return true;
+}
+
+void arena_restore(struct arena *arena) {
+    uint32_t number = arena->first_withheld;
+    CHECK(number);
+    arena->first_withheld = arena->pages[number].next;
+    arena->withheld_count--;
+    arena->pages[number].next = 0;
+    arena_give(arena, number);
 }

@@ -34,7 +34,9 @@ struct arena {
 
     _Alignas(CACHE_LINE_BYTES) pthread_mutex_t mutex;
     atomic_uint free_count;
-    uint32_t first_free, first_untouched;
+    uint32_t first_free;
+    uint32_t first_untouched, end_page;      /* the pages between them are free too */
+    uint32_t first_withheld, withheld_count; /* only one thread withholds pages */
     bool uses_huge_pages;
 };
 
@@ -51,6 +53,11 @@ uint32_t arena_take(struct arena *arena, uint32_t spare);
 
 /* Takes back a page and all that follow it through `next`. */
 void arena_give(struct arena *arena, uint32_t first);
+
+/* Takes a page as arena_take does, and leaves its memory to the system, in exchange for as much
+ * heap. arena_restore gives one such page back. */
+bool arena_withhold(struct arena *arena, uint32_t spare);
+void arena_restore(struct arena *arena);
 
 static inline uint32_t arena_count_free(const struct arena *arena) {
     return atomic_load_explicit(&arena->free_count, memory_order_relaxed);

@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/copy.h"
+#include "base/relaxed.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,8 @@ static char *part_payload(const struct slab *slab, uint32_t ref) {
 }
 
 uint32_t item_max_bytes(const struct arena *arena) {
-    return (uint32_t)(sizeof(struct item) + KEY_MAX_BYTES + sizeof(uint32_t)) +
+    return (uint32_t)(sizeof(struct item) + sizeof(struct packing) + KEY_MAX_BYTES +
+                      sizeof(uint32_t)) +
            max_inline_bytes(arena);
 }
 
@@ -100,7 +102,7 @@ static char *fill_flags(struct item *item, uint32_t flags, uint32_t inline_bytes
 
 bool item_fits_in_place(const struct slab *slab, const struct item *item, uint32_t flags,
                         uint32_t value_size) {
-    if (item->chained || value_size > max_inline_bytes(slab->arena)) return false;
+    if (item->chained || item->packed || value_size > max_inline_bytes(slab->arena)) return false;
     return item_plan(slab, item->key_size, flags, value_size).size_class == item_class(slab, item);
 }
 
@@ -113,6 +115,7 @@ void item_fill(const struct slab *slab, struct item *item, const struct item_lay
                const struct value halves[2]) {
     item->vnode = key->vnode & 0xfffU;
     item->chained = layout->chained;
+    item->packed = false;
     item->key_size = key->size;
     memcpy(item->bytes, key->data, key->size);
     char *to = fill_flags(item, flags, layout->inline_bytes);
@@ -138,7 +141,27 @@ void item_free_chain(struct slab *slab, const struct item_chain *chain) {
     slab->pages_given++;
 }
 
+static void count_packed(struct slab *slab, const struct item *item, int64_t sign) {
+    struct packing packing = item_packing(item);
+    int64_t key_size =
+        item->key_size - (int64_t)sizeof packing + packing_prefix(slab->prefixes, packing)->size;
+    relaxed_add(&slab->packed.items[packing.dictionary], sign);
+    relaxed_add(&slab->packed.client_bytes, sign * (key_size + packing.value_size));
+    relaxed_add(&slab->packed.packed_bytes, sign * (item->key_size + item_stored_size(item)));
+}
+
+void item_mark_packed(struct slab *slab, struct item *item) {
+    item->packed = true;
+    count_packed(slab, item, 1);
+}
+
+NOINLINE static void forget_packed(struct slab *slab, const struct item *item) {
+    count_packed(slab, item, -1);
+    value_cache_forget(&slab->cache, arena_ref(slab->arena, item));
+}
+
 void item_free(struct slab *slab, struct item *item) {
+    if (UNLIKELY(item->packed)) forget_packed(slab, item);
     if (item->chained) {
         struct item_chain chain = item_chain(item);
         item_free_chain(slab, &chain);
@@ -179,6 +202,27 @@ uint64_t item_layout_footprint(const struct slab *slab, const struct item_layout
     for (uint32_t part = 0; part < SLAB_PART_CLASSES; part++)
         if (layout->part_mask >> part & 1) bytes += slab->classes->all[part].bytes;
     return bytes + ((uint64_t)layout->extent_pages << slab->arena->page_shift);
+}
+
+bool item_is_large(const struct slab *slab, const struct item *item) {
+    return item_value_size(item) > max_inline_bytes(slab->arena);
+}
+
+NOINLINE uint8_t item_unpack_key(const struct prefix_tables *prefixes, const struct item *item,
+                                 char *to) {
+    const struct key_prefix *prefix = packing_prefix(prefixes, item_packing(item));
+    size_t rest = item->key_size - sizeof(struct packing);
+    memcpy(mempcpy(to, prefix->bytes, prefix->size), item->bytes + sizeof(struct packing), rest);
+    return (uint8_t)(prefix->size + rest);
+}
+
+NOINLINE bool item_has_packed_key(const struct prefix_tables *prefixes, const struct item *item,
+                                  const char *key, size_t size) {
+    const struct key_prefix *prefix = packing_prefix(prefixes, item_packing(item));
+    size_t rest = item->key_size - sizeof(struct packing);
+    return prefix->size + rest == size &&
+           !memcmp(item->bytes + sizeof(struct packing), key + prefix->size, rest) &&
+           !memcmp(prefix->bytes, key, prefix->size);
 }
 
 /* Copies all of the value that follows the extent, which is less than a page. */

@@ -8,7 +8,10 @@
  * Each piece is there only if the value fills it. The fractions of a page are its "parts": chunks
  * that start with their item's ref, so that compaction can move them. The rest stays in the item's
  * own chunk. An extent never moves or changes, and is reference-counted: a blob (base/blob.h) keeps
- * it after its item is gone, for as long as a socket needs it. */
+ * it after its item is gone, for as long as a socket needs it.
+ *
+ * A packed item (packing.h) lies in just the same way, but its "stored" key and value are not the
+ * client's. */
 #pragma once
 
 #include "store/memory/slab.h"
@@ -16,23 +19,25 @@
 
 #include <string.h>
 
-enum { ITEM_USED_BITS = 23, ITEM_USED_MASK = (1 << ITEM_USED_BITS) - 1 };
+enum { ITEM_USED_BITS = 22, ITEM_USED_MASK = (1 << ITEM_USED_BITS) - 1 };
 
 struct __attribute__((packed, aligned(4))) item {
     uint64_t token;                    /* for compare-and-swap */
     uint64_t deadline : DEADLINE_BITS; /* DEADLINE_NEVER in a free chunk */
     uint64_t vnode : 12;
-    uint64_t inline_bytes : 12; /* of the value */
+    uint64_t inline_bytes : 12; /* of the stored value */
     bool has_flags : 1, chained : 1;
-    bool stale : 1, claimed : 1; /* meta commands: invalidated; a client has won its recache */
-    bool tombstone : 1;          /* left by `delete KEY SECONDS`; clients see no item */
-    uint8_t key_size;
-    uint32_t used_s : ITEM_USED_BITS; /* when it was last stored or read; wraps after 97 days */
-    bool fetched : 1;
+    bool stale : 1, claimed : 1;      /* meta commands: invalidated; a client has won its recache */
+    bool tombstone : 1;               /* left by `delete KEY SECONDS`; clients see no item */
+    uint8_t key_size;                 /* of the stored key */
+    uint32_t used_s : ITEM_USED_BITS; /* when it was last stored or read; wraps after 48 days */
+    bool fetched : 1, packed : 1;
     char bytes[];
 };
 
 _Static_assert(sizeof(struct item) == 20, "the header is packed");
+
+_Static_assert(sizeof(struct packing) + KEY_MAX_BYTES <= UINT8_MAX, "a packed key's size fits");
 
 /* In a chained item, between the flags and the rest of the value. */
 struct item_chain {
@@ -61,8 +66,8 @@ struct item_layout item_plan(const struct slab *slab, uint32_t key_size, uint32_
                              uint32_t value_size);
 
 /* Lays out `item` as `layout` says, with the memory in `chain` if it is chained, and copies in the
- * key, the flags and the value, which is the two `halves` joined. The caller sets the header's
- * other fields. */
+ * stored key, the flags and the stored value, which is the two `halves` joined. The caller sets the
+ * header's other fields. */
 void item_fill(const struct slab *slab, struct item *item, const struct item_layout *layout,
                const struct item_chain *chain, const struct key *key, uint32_t flags,
                const struct value halves[2]);
@@ -72,6 +77,9 @@ void item_fill(const struct slab *slab, struct item *item, const struct item_lay
 bool item_fits_in_place(const struct slab *slab, const struct item *item, uint32_t flags,
                         uint32_t value_size);
 void item_overwrite(struct item *item, uint32_t flags, struct value value);
+
+/* Marks an item that item_fill gave a packed key and value, and counts it. */
+void item_mark_packed(struct slab *slab, struct item *item);
 
 /* Gives back the item's memory, or that of a chain which has no item yet. */
 void item_free(struct slab *slab, struct item *item);
@@ -87,6 +95,13 @@ uint64_t item_layout_footprint(const struct slab *slab, const struct item_layout
 
 struct value item_borrow_chained(const struct slab *slab, const struct item *item,
                                  struct borrowed_value *borrowed);
+
+uint8_t item_unpack_key(const struct prefix_tables *prefixes, const struct item *item, char *to);
+bool item_has_packed_key(const struct prefix_tables *prefixes, const struct item *item,
+                         const char *key, size_t size);
+
+/* Whether the client's value is one that would be chained, were it not packed. */
+bool item_is_large(const struct slab *slab, const struct item *item);
 
 /* Enough for most items; the CPU follows a longer one by itself. */
 static inline void item_prefetch(const struct item *item) {
@@ -110,8 +125,37 @@ static inline struct item_chain item_chain(const struct item *item) {
     return chain;
 }
 
-static inline uint32_t item_value_size(const struct item *item) {
+static inline struct packing item_packing(const struct item *item) {
+    struct packing packing;
+    memcpy(&packing, item->bytes, sizeof packing);
+    return packing;
+}
+
+static inline uint32_t item_stored_size(const struct item *item) {
     return UNLIKELY(item->chained) ? item_chain(item).value_size : (uint32_t)item->inline_bytes;
+}
+
+/* Of the client's value. */
+static inline uint32_t item_value_size(const struct item *item) {
+    return UNLIKELY(item->packed) ? (uint32_t)item_packing(item).value_size
+                                  : item_stored_size(item);
+}
+
+/* The client's key, with no hash. It is in `buffer` if the item is packed. */
+static inline struct key item_key(const struct prefix_tables *prefixes, const struct item *item,
+                                  char buffer[KEY_MAX_BYTES]) {
+    struct key key = {.data = item->bytes, .vnode = item->vnode, .size = item->key_size};
+    if (UNLIKELY(item->packed)) {
+        key.data = buffer;
+        key.size = item_unpack_key(prefixes, item, buffer);
+    }
+    return key;
+}
+
+static inline bool item_has_key(const struct prefix_tables *prefixes, const struct item *item,
+                                const struct key *key) {
+    if (UNLIKELY(item->packed)) return item_has_packed_key(prefixes, item, key->data, key->size);
+    return item->key_size == key->size && !memcmp(item->bytes, key->data, key->size);
 }
 
 static inline uint32_t item_class(const struct slab *slab, const struct item *item) {
@@ -120,8 +164,8 @@ static inline uint32_t item_class(const struct slab *slab, const struct item *it
                                                      chain_bytes + item->inline_bytes));
 }
 
-static inline struct value item_value(const struct slab *slab, const struct item *item,
-                                      struct borrowed_value *borrowed) {
+static inline struct value item_stored_value(const struct slab *slab, const struct item *item,
+                                             struct borrowed_value *borrowed) {
     if (UNLIKELY(item->chained)) return item_borrow_chained(slab, item, borrowed);
     return (struct value){.data = item->bytes + item_body_offset(item), .size = item->inline_bytes};
 }

@@ -54,8 +54,9 @@ void slab_plan_classes(struct slab_classes *classes, const struct arena *arena,
     }
 }
 
-void slab_init(struct slab *slab, struct arena *arena, const struct slab_classes *classes) {
-    *slab = (struct slab){.arena = arena, .classes = classes};
+void slab_init(struct slab *slab, struct arena *arena, const struct slab_classes *classes,
+               const struct prefix_tables *prefixes) {
+    *slab = (struct slab){.arena = arena, .classes = classes, .prefixes = prefixes};
     expiry_heap_init(&slab->expiry, arena);
 }
 

@@ -6,6 +6,8 @@
 #pragma once
 
 #include "store/memory/expiry_heap.h"
+#include "store/memory/packing.h"
+#include "store/memory/value_cache.h"
 
 /* A chunk holds an item, a part of a large item's value, or one of the index's hash tables. */
 enum chunk_kind { CHUNK_ITEM, CHUNK_PART, CHUNK_TABLE };
@@ -40,6 +42,9 @@ struct slab {
     struct expiry_heap expiry;
     atomic_uint fragmented_classes; /* may be read without the shard's lock */
     uint64_t pages_given;           /* back to the arena, ever */
+    const struct prefix_tables *prefixes;
+    struct value_cache cache;
+    struct packed_usage packed;
     struct slab_free_list {
         uint32_t first_page; /* of those that have a free chunk */
         uint32_t free_chunks;
@@ -50,7 +55,8 @@ struct slab {
 void slab_plan_classes(struct slab_classes *classes, const struct arena *arena,
                        uint32_t pages_per_shard, uint32_t max_item_bytes);
 
-void slab_init(struct slab *slab, struct arena *arena, const struct slab_classes *classes);
+void slab_init(struct slab *slab, struct arena *arena, const struct slab_classes *classes,
+               const struct prefix_tables *prefixes);
 void slab_destroy(struct slab *slab);
 
 /* A chunk, or NULL if that needs a new page and would leave the arena with fewer than `spare`. */

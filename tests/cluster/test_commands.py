@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from rig import RELEASE, holds_for, keys_named, wait_for
+from rig import RELEASE, holds_for, incompressible, keys_named, wait_for
 from warmth import assert_cold, assert_warm, store, total
 from web import fetch
 
@@ -252,7 +252,7 @@ def run_at_a_terminal(rig, typed, *arguments):
 def nearly_full(rig, *flags, each=None):
     """Three nodes, each with two thirds of 9 MB in 8 MiB: two cannot hold both copies."""
     cluster = rig.cluster(3, "-t", 1, "-m", 8, *flags, each=each)
-    items = dict.fromkeys(keys_named("page", 9000), b"x" * 1000)
+    items = incompressible("page", 9000)
     store(cluster[0], items)
     assert total(cluster, "evictions") == 0
     return cluster, items

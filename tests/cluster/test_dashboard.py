@@ -45,6 +45,17 @@ def owners(browser):
     return set(texts(browser, "#ring path.synced"))
 
 
+def test_it_shows_what_compression_saves(rig, browser):
+    port = rig.port()
+    node = rig.standalone("--http-port", port, "-o", "force_compression")
+    with node.client() as client:
+        client.store(b"page", b"<p>" * 4096)
+        client.get(b"page")
+    browser.get(f"http://127.0.0.1:{port}/")
+    wait_for("the saving is shown", lambda: "×, saving 12" in "".join(texts(browser, "#pools li")))
+    browser.get("about:blank")
+
+
 def test_it_shows_a_cluster_lose_a_node_and_heal(rig, browser):
     port = rig.port()
     each = [("--http-port", port), ("--zone", MARKUP), ()]

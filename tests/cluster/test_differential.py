@@ -273,11 +273,28 @@ def memcached(module_rig):
     )
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_replies_match_memcached_s(entry, memcached, seed):
+@pytest.fixture(scope="module", params=["standalone", "cluster"])
+def compressing_entry(request, module_rig):
+    flags = ["-t", 2, "-o", "force_compression"]
+    if request.param == "standalone":
+        return module_rig.standalone(*flags)
+    return module_rig.cluster(3, *flags)[0]
+
+
+def compare_replies(entry, memcached, seed):
     release = tuple(map(int, re.findall(r"\d+", memcached.stats()["version"])[:3]))
     now = int(time.time())
     theirs, ours = (Side(server, Requests(seed, release, now)) for server in (memcached, entry))
     for burst in range(BURSTS):
         sent, expected = theirs.burst()
         assert ours.burst()[1] == expected, f"burst {burst}: {[each[:330] for each in sent]}"
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_replies_match_memcached_s(entry, memcached, seed):
+    compare_replies(entry, memcached, seed)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_replies_match_with_items_compressed(compressing_entry, memcached, seed):
+    compare_replies(compressing_entry, memcached, seed)

@@ -40,7 +40,8 @@ def test_a_paused_node_is_replaced_and_wakes_with_nothing_stale(cluster):
 def test_healing_a_full_cache_keeps_the_hot_keys(rig, entries):
     """Only the hot keys are ever read, and cold ones fill the memory several times over."""
     rig.binary = RELEASE
-    cluster, draws, value = rig.cluster(3, "-m", 8), random.Random(1), b"v" * 1000
+    cluster, draws = rig.cluster(3, "-m", 8), random.Random(1)
+    value = draws.randbytes(1000)
     hot = dict.fromkeys(keys_named("hot", 1500), value)
     clients = [node.client() for node in cluster.nodes[:entries]]
     for step in range(60):

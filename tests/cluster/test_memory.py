@@ -88,7 +88,8 @@ def test_resident_memory_stays_near_the_limit_for_any_mix(rig, megabytes):
         for step in range(40):
             most = min(2 ** draws.randrange(3, 21), 1_000_000)
             keys = keys_named(f"s{step}", min(20_000, 1 + megabytes * MB // 2 // most))
-            items = {key: b"v" * draws.randrange(most // 2, most) for key in keys}
+            source = draws.randbytes(most) if step % 2 else b"v" * most
+            items = {key: source[: draws.randrange(most // 2, most)] for key in keys}
             assert client.set_many(items, HOUR) == len(items)
             assert all(items[key] == value for key, value in client.get_many(keys[-50:]).items())
             for key in keys[-50:]:

@@ -80,8 +80,11 @@ function poolsBar(nodes) {
 function showMemory(nodes) {
   const of = (name) => total(nodes, "stats", name);
   const items = count(of("persistent_items") + of("expiring_items"));
-  setTile("memory", bytes(sum(nodes, (node) => node.memory_bytes ?? 0)), `of ${bytes(of("limit_maxbytes"))}, ${items} items`);
+  const used = sum(nodes, (node) => node.memory_bytes ?? 0);
+  setTile("memory", bytes(used), `of ${bytes(of("limit_maxbytes"))}, ${items} items`);
   const entries = POOLS.map((pool) => [pool, `${pool} ${bytes(of(`${pool}_bytes`))}`]);
+  const saved = of("compression_saved_bytes");
+  if (saved && used) entries.push(["good", `compressed ${((used + saved) / used).toFixed(1)}×, saving ${bytes(saved)}`]);
   byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
 }
 

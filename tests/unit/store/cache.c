@@ -23,12 +23,14 @@ struct cache *cache_open(struct store_config config) {
 
 static void close_one(struct cache *cache) {
     cache_flush(cache, cache->now_ms);
-    cache_wait(cache, 0);
+    cache_wait(cache, 1000);
+    cache_wait(cache, 2000); /* dictionaries go once every thread has swept */
     struct store_stats stats = cache_stats(cache);
     for (int pool = 0; pool < POOL_COUNT; pool++) {
         assert_int_equal(stats.pools[pool].items, 0);
         assert_int_equal(stats.pools[pool].bytes, 0);
     }
+    assert_int_equal(stats.packed_items + stats.packed_client_bytes + stats.packed_bytes, 0);
     assert_int_equal(stats.index_bytes, 0);
     assert_int_equal(stats.allocated_bytes, 0);
     store_destroy(cache->store);
@@ -87,6 +89,23 @@ static void pass_touch_notice(const struct cache *cache, struct key key) {
     store_unlock(store, key.vnode);
 }
 
+bool cache_run_locked(struct cache *cache, struct request *request, struct result *result,
+                      struct record *record) {
+    for (;;) {
+        result->status = STATUS_NEEDS_WRITE;
+        if (request_is_read(request)) store_read(cache->store, request, cache->now_ms, result);
+        bool writes = result->status == STATUS_NEEDS_WRITE;
+        if (writes) store_write(cache->store, request, cache->now_ms, result, record);
+        if (result->status != STATUS_PARKED) return writes;
+        store_unlock(cache->store, request->key.vnode);
+        cache->parkings++;
+        load_drop(request->load);
+        request->load = result->load;
+        load_unpack(request->load, cache->store, 0);
+        store_lock(cache->store, request->key.vnode);
+    }
+}
+
 struct result cache_run(struct cache *cache, const char *key, struct request request) {
     struct slot_guess guess = request.key.guess;
     request.key = cache_key(cache, key);
@@ -97,18 +116,16 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
     if (guess.bucket) request.key.guess = guess;
     store_lock(cache->store, request.key.vnode);
 
-    struct result result = {.status = STATUS_NEEDS_WRITE};
+    struct result result;
     struct record record;
-    if (request_is_read(&request)) store_read(cache->store, &request, cache->now_ms, &result);
-    bool writes = result.status == STATUS_NEEDS_WRITE;
-    if (writes)
-        store_write(cache->store, &request, cache->now_ms, &result, cache->copy ? &record : NULL);
+    bool writes = cache_run_locked(cache, &request, &result, cache->copy ? &record : NULL);
     if (result.marks & RESULT_BYTES) {
         cache->value = must_realloc(cache->value, result.value.size + 1, 1);
         *value_copy(result.value, cache->value) = 0;
     }
     if (writes && cache->copy) replicate(cache, &request.key, &record);
     store_unlock(cache->store, request.key.vnode);
+    load_drop(request.load);
 
     if (result.marks & RESULT_TOUCH_NOTICE) {
         cache->touch_notices++;

@@ -16,7 +16,7 @@ struct cache {
     uint64_t now_ms;
     bool one_vnode;     /* as if every key had the same hash tag */
     struct cache *copy; /* is sent every write's record, and every touch notice */
-    uint64_t touch_notices, resends;
+    uint64_t touch_notices, resends, parkings;
     uint8_t last_record_kind;
     char *value; /* of the last result that had bytes, with a NUL after them */
     char key[KEY_MAX_BYTES + 1];
@@ -38,6 +38,11 @@ const char *cache_name(struct cache *cache, char family, uint32_t number);
  * replaces the right one. */
 struct result cache_run(struct cache *cache, const char *key, struct request request);
 #define RUN(cache, key, ...) cache_run(cache, key, (struct request){__VA_ARGS__})
+
+/* The part of that which needs the lock, though it lets go of it to unpack. Returns whether the
+ * request was a write. The caller drops `request->load`. */
+bool cache_run_locked(struct cache *cache, struct request *request, struct result *result,
+                      struct record *record);
 
 /* The value, or "(miss)". */
 const char *cache_get(struct cache *cache, const char *key);

@@ -32,7 +32,7 @@ struct model {
     struct random random;
     struct expected *map;
     struct pinned pinned[PINNED_BLOBS];
-    uint64_t hits, copy_hits, lost, refused, highest_token[64];
+    uint64_t hits, copy_hits, lost, refused, packed, highest_token[64];
     uint32_t usual_size;
     char *buffer;
     char key[KEY_MAX_BYTES + 1];
@@ -115,6 +115,9 @@ static void splice_value(struct expected *expected, uint32_t at, const char *byt
 
 static struct request make_write(struct model *model, uint8_t op, uint32_t size) {
     fill_with_pattern(model->buffer, size, random_next(&model->random));
+    if (model->cache->config.compression && below(model, 4))
+        for (uint32_t i = 0; i < size; i++)
+            model->buffer[i] = (char)('a' + (i % 8 ? i % 23 : model->buffer[i] & 3U));
     model->buffer[size] = 0;
     return (struct request){.op = op, .value = model->buffer, .value_size = size};
 }
@@ -198,7 +201,7 @@ static void step_pin(struct model *model, const struct expected *expected) {
         .key = cache_key(cache, model->key), .op = OP_GET, .options = REQUEST_VALUE};
     struct result result;
     store_lock(cache->store, request.key.vnode);
-    store_read(cache->store, &request, cache->now_ms, &result);
+    cache_run_locked(cache, &request, &result, NULL);
     if (result.value.blob) {
         struct pinned *pinned = &model->pinned[below(model, PINNED_BLOBS)];
         unpin(model, pinned);
@@ -206,6 +209,7 @@ static void step_pin(struct model *model, const struct expected *expected) {
         pinned->bytes = memcpy(must_calloc(expected->size, 1), expected->value, expected->size);
     }
     store_unlock(cache->store, request.key.vnode);
+    load_drop(request.load);
 }
 
 static void step_flush(struct model *model) {
@@ -236,6 +240,8 @@ static void step(struct model *model) {
         step_flush(model);
     else if (choice < 8510)
         cache_wait(cache, below(model, 1500));
+    else if (choice < 8550 && cache->config.compression)
+        store_maintain(cache->store, 0, cache->now_ms); /* writes then come between its steps */
     else if (choice < 8600)
         cache->now_ms += below(model, 100);
     else if (model->scenario->pins)
@@ -256,6 +262,7 @@ static void finish(struct model *model) {
     assert_int_equal(pools[POOL_EXPIRING].items + pools[POOL_PERSISTENT].items, items);
     assert_true(model->lost <= pools[POOL_EXPIRING].evictions + pools[POOL_PERSISTENT].evictions);
     assert_true(stats.allocated_bytes <= model->cache->config.memory_bytes);
+    model->packed = stats.packed_items;
     assert_true(model->hits > 100 && model->copy_hits > 100);
 
     for (int i = 0; i < PINNED_BLOBS; i++) unpin(model, &model->pinned[i]);
@@ -282,7 +289,7 @@ static struct model play(struct scenario scenario) {
         for (uint32_t i = 0; i < scenario.steps; i++) step(&model);
         finish(&model);
     }
-    return (struct model){.lost = model.lost, .refused = model.refused};
+    return (struct model){.lost = model.lost, .refused = model.refused, .packed = model.packed};
 }
 
 TEST(with_room_nothing_is_lost) {
@@ -339,12 +346,40 @@ TEST(shards_share_memory_with_large_values) {
     assert_int_equal(model.refused, 0);
 }
 
+TEST(forced_packing_changes_nothing) {
+    struct model model = play((struct scenario){
+        {.max_value_bytes = KIB(100), .vnodes = 4, .compression = COMPRESSION_FORCED},
+        2000,
+        20000,
+        .large_percent = 5,
+        .pins = true});
+    assert_int_equal(model.lost + model.refused, 0);
+    assert_true(model.packed > 100);
+}
+
+TEST(packing_in_the_background_changes_nothing) {
+    for (int never_evicts = 0; never_evicts < 2; never_evicts++) {
+        struct model model = play((struct scenario){{.memory_bytes = MIB(8),
+                                                     .max_value_bytes = KIB(60),
+                                                     .refuse_when_full = never_evicts,
+                                                     .compression = COMPRESSION_ON},
+                                                    12000,
+                                                    40000,
+                                                    .large_percent = 25,
+                                                    .pins = true});
+        assert_int_equal(never_evicts ? model.lost : model.refused, 0);
+        assert_true(model.packed > 100);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_room_nothing_is_lost),
         cmocka_unit_test(the_smallest_store_evicts_and_never_refuses),
         cmocka_unit_test(one_vnode_holds_every_key),
         cmocka_unit_test(a_store_that_never_evicts_refuses_and_loses_nothing),
+        cmocka_unit_test(forced_packing_changes_nothing),
+        cmocka_unit_test(packing_in_the_background_changes_nothing),
         cmocka_unit_test(held_blobs_make_allocations_fail),
         cmocka_unit_test(shards_share_memory_with_large_values),
     };

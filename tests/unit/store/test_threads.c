@@ -44,9 +44,10 @@ static void keep_value(struct store_user *worker, const char *key) {
     struct request request = {.key = cache_key(cache, key), .op = OP_GET, .options = REQUEST_VALUE};
     struct result result;
     store_lock(cache->store, request.key.vnode);
-    store_read(cache->store, &request, cache->now_ms, &result);
+    cache_run_locked(cache, &request, &result, NULL);
     worker->kept = value_keep(result.value);
     store_unlock(cache->store, request.key.vnode);
+    load_drop(request.load);
 }
 
 static void look_after(struct store_user *worker) {
@@ -54,6 +55,38 @@ static void look_after(struct store_user *worker) {
     store_maintain(worker->cache.store, worker->index, worker->cache.now_ms);
     store_read_hot_keys(worker->cache.store, &hottest, 1);
     CHECK(cache_stats(&worker->cache).allocated_bytes <= worker->cache.config.memory_bytes);
+}
+
+/* Jobs run on threads of their own, one after another. */
+struct job_runner {
+    struct store *store;
+    pthread_t thread;
+    bool is_running;
+};
+
+static void *run_job(void *store) {
+    store_run_job(store);
+    return NULL;
+}
+
+static void await_job(struct job_runner *runner) {
+    if (!runner->is_running) return;
+    CHECK(pthread_join(runner->thread, NULL) == 0);
+    store_finish_job(runner->store);
+    runner->is_running = false;
+}
+
+static void start_job(void *context) {
+    struct job_runner *runner = context;
+    CHECK(!runner->is_running);
+    runner->is_running = true;
+    CHECK(pthread_create(&runner->thread, NULL, run_job, runner->store) == 0);
+}
+
+/* The job that it starts runs beside the thread's next request. */
+static void keep_packing(struct cache *cache) {
+    await_job(cache->config.job_context);
+    for (int step = 0; step < 4; step++) store_maintain(cache->store, 0, cache->now_ms);
 }
 
 static void *work(void *context) {
@@ -73,14 +106,14 @@ static void *work(void *context) {
         else
             keep_value(worker, key);
         if (step % 200 == 0) look_after(worker);
+        if (cache->config.compression && !worker->index) keep_packing(cache);
         cache->now_ms += 3;
     }
     blob_drop(worker->kept.blob);
     return NULL;
 }
 
-TEST(values_stay_whole_and_no_increment_is_lost) {
-    struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(64), .threads = THREADS);
+static void run_workers(struct cache *cache) {
     struct store_user workers[THREADS];
     for (uint32_t i = 0; i < THREADS; i++) {
         workers[i] = (struct store_user){
@@ -91,10 +124,31 @@ TEST(values_stay_whole_and_no_increment_is_lost) {
         assert_int_equal(pthread_join(workers[i].thread, NULL), 0);
         free(workers[i].buffer);
     }
+    cache->now_ms = workers[0].cache.now_ms;
     for (uint32_t i = 0; i < COUNTERS; i++)
         assert_int_equal(RUN(cache, cache_name(cache, 'c', i), .op = OP_INCR).number,
                          THREADS * STEPS / COUNTERS);
+}
+
+TEST(values_stay_whole_and_no_increment_is_lost) {
+    struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(64), .threads = THREADS);
+    run_workers(cache);
     assert_true(cache_stats(cache).pools[POOL_EXPIRING].evictions > 0);
+    cache_close(cache);
+}
+
+/* Memory is short from the start, so that thread 0 packs however the threads are scheduled. */
+TEST(so_they_do_while_items_are_packed) {
+    struct job_runner runner = {0};
+    struct cache *cache =
+        CACHE_OPEN(.memory_bytes = MIB(64), .threads = THREADS, .compression = COMPRESSION_ON,
+                   .start_job = start_job, .job_context = &runner);
+    runner.store = cache->store;
+    cache_fill(cache, (struct key_range){'f', 0, 1000, KIB(64), 3600});
+    run_workers(cache);
+    await_job(&runner);
+    assert_true(cache_stats(cache).packed_items > 0);
+    cache->store->config.start_job = NULL;
     cache_close(cache);
 }
 
@@ -214,6 +268,7 @@ TEST(the_store_logs_with_no_shard_locked) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_stay_whole_and_no_increment_is_lost),
+        cmocka_unit_test(so_they_do_while_items_are_packed),
         cmocka_unit_test(threads_that_need_each_others_shard_do_not_deadlock),
         cmocka_unit_test(reading_stats_does_not_wait_for_a_locked_shard),
         cmocka_unit_test(stats_leave_out_a_delayed_flush_that_no_thread_has_run_yet),
