@@ -23,9 +23,9 @@ enum budget_level {
 enum { BUDGET_GRAIN_BYTES = 64 << 10 };
 
 struct budget {
-    size_t limit_bytes;
-    size_t tight_bytes;   /* half of that */
-    size_t largest_bytes; /* of one value */
+    atomic_size_t limit_bytes;
+    atomic_size_t tight_bytes;   /* half of that */
+    atomic_size_t largest_bytes; /* of one value */
     atomic_size_t used_bytes;
 };
 
@@ -46,7 +46,7 @@ static inline bool budget_is_tight(const struct budget *budget) {
     return budget_used(budget) >= budget->tight_bytes;
 }
 
-/* The limit is raised, if need be, to hold four of the largest values. */
+/* Any thread. The limit is raised, if need be, to hold four of the largest values. */
 void budget_set_limit(struct budget *budget, size_t limit_bytes, size_t largest_bytes);
 
 /* Large amounts all count as the largest, so that the smaller ones cannot keep that out. */

@@ -147,6 +147,9 @@ static bool create_cluster(struct server *server) {
 static bool create_workers(struct server *server) {
     const struct options *options = server->options;
     struct dataplane_config config = {.store = server->store,
+                                      .memory_bytes = options->memory_bytes,
+                                      .never_evicts = options->refuse_when_full,
+                                      .zone_id = ring_zone_id(options->zone ? options->zone : ""),
                                       .count = options->threads,
                                       .vnodes = store_count_vnodes(server->store),
                                       .max_value_bytes = options->max_value_bytes,
@@ -164,8 +167,8 @@ static bool create_workers(struct server *server) {
         if (error)
             return failure_set(&server->failure, "cannot make a worker: %s", uv_strerror(error));
         server->worker_count++;
-        struct dataplane_worker_host host = {worker_wake, cluster_dial, cluster_send,
-                                             cluster_hang_up, worker};
+        struct dataplane_worker_host host = {worker_wake,     cluster_dial, cluster_send,
+                                             cluster_hang_up, worker_load,  worker};
         worker->data_worker = dataplane_attach(server->dataplane, i, &host);
         if (server->cluster) cluster_attach(server->cluster, worker);
     }

@@ -1,142 +1,118 @@
-/* One worker's life, and its turn of the event loop. */
-#include "replication/batch_internal.h"
-#include "replication/primary.h"
-#include "replication/refill.h"
-#include "replication/review.h"
-#include "replication/serve.h"
+#include "replication/copies/commit.h"
+#include "replication/copies/roles.h"
+#include "replication/dataplane_state.h"
+#include "replication/dispatch/batch_pool.h"
+#include "replication/dispatch/route.h"
+#include "replication/link_upkeep.h"
 
-#include <stdlib.h>
-
-enum { SWEEP_EVERY_MS = 100 };
-
-struct dataplane_worker *lane_create(struct dataplane *group, uint32_t index, uint64_t now_ms) {
-    const struct dataplane_config *config = &group->config;
-    struct dataplane_worker *lane = must_calloc(1, sizeof *lane);
-    lane->group = group;
-    lane->config = config;
-    lane->store = config->store;
-    lane->index = index;
-    lane->owner_count = lane_count_owners(config->count);
-    lane->now_ms = lane->leased_to_ms = now_ms;
-    lane->awake_ms = TICK_MS;
-    lane->review_ms = lane->batches_wake_ms = UINT64_MAX;
-    lane->share.budget = &group->budget;
-    lane->credit_bytes = CREDIT_BYTES;
-    pace_init(&lane->pace);
-    pthread_mutex_init(&lane->mail_lock, NULL);
-    if (!config->clustered) return lane;
-    lane->readable = must_calloc(config->vnodes, sizeof *lane->readable);
-    lane->vnodes = group->vnodes;
-    return lane;
+struct batch *dataplane_worker_open_batch(struct dataplane_worker *worker,
+                                          const struct batch_host *host, void *context) {
+    return batch_pool_take(&worker->batches, host, context);
 }
 
-void lane_destroy(struct dataplane_worker *lane) {
-    batch_free_all(lane);
-    serve_free_jobs(lane);
-    link_free_all(lane);
-    ring_drop(lane->ring);
-    free(lane->readable);
-    pthread_mutex_destroy(&lane->mail_lock);
-    free(lane);
-}
+static void adopt_ring(struct dataplane_worker *worker) {
+    struct dataplane *dataplane = worker->dataplane;
+    struct worker_core *core = &worker->core;
+    struct ring *old = core->ring;
+    pthread_mutex_lock(&dataplane->ring_lock);
+    core->ring = ring_hold(dataplane->ring);
+    core->wall_us = dataplane->wall_us;
+    worker->ring_serial = atomic_load(&dataplane->ring_serial);
+    pthread_mutex_unlock(&dataplane->ring_lock);
 
-struct budget_share *dataplane_worker_budget_share(struct dataplane_worker *lane) {
-    return &lane->share;
-}
-
-void dataplane_worker_free_spares(struct dataplane_worker *lane) {
-    batch_free_spares(lane);
-}
-
-static void adopt_ring(struct dataplane_worker *lane) {
-    struct dataplane *group = lane->group;
-    struct ring *old = lane->ring;
-    pthread_mutex_lock(&group->lock);
-    lane->ring = ring_hold(group->ring);
-    lane->ring_serial = atomic_load(&group->ring_serial);
-    lane->wall_us = group->wall_us;
-    pthread_mutex_unlock(&group->lock);
-
-    bool afresh = !old || old->cluster_id != lane->ring->cluster_id;
-    if (!lane->epoch_unreported && (afresh || old->epoch != lane->ring->epoch)) {
-        lane->epoch_unreported = true;
-        lane->epoch_applied_ms = lane->now_ms;
-    }
+    bool afresh = !old || old->cluster_id != core->ring->cluster_id;
+    if (afresh || old->epoch != core->ring->epoch) reconcile_note_epoch(&worker->reconciler);
     ring_drop(old);
-    link_follow_ring(lane, afresh);
-    vnode_follow_ring(lane, afresh);
-    lane_review_by(lane, 0);
-    lane->room_freed = true;
-    batch_wake_parked(lane);
+    core_follow_ring(core);
+    links_follow_ring(&worker->links, afresh);
+    link_upkeep_forget_ended(worker);
+    roles_follow_ring(&worker->copies, afresh);
 }
 
-static void tick(struct dataplane_worker *lane) {
-    lane->tick_ms = lane->now_ms + TICK_MS;
-    lane->awake_ms += TICK_MS;
-    lane->ticking = link_tick_all(lane) || budget_is_tight(lane->share.budget);
-    review_stalls(lane);
-    if (lane->needs_sweep && lane->now_ms >= lane->sweep_ms) {
-        lane->sweep_ms = lane->now_ms + SWEEP_EVERY_MS;
-        primary_sweep(lane);
+static void unpark(struct dataplane_worker *worker) {
+    worker->has_loads = false;
+    worker->copies.may_release = true;
+    jobs_unpark(&worker->core, &worker->batches.parked);
+    jobs_unpark(&worker->core, &worker->server.parked);
+}
+
+/* Each part that still waits for something asks for the next tick. */
+static void tick(struct dataplane_worker *worker) {
+    struct worker_core *core = &worker->core;
+    worker->tick_ms = core->now_ms + TICK_MS;
+    core->awake_ms += TICK_MS;
+    core->wants_tick = budget_is_tight(core->share.budget);
+    link_upkeep_tick(worker);
+    reconcile_tick(&worker->reconciler);
+    if (worker->copies.needs_sweep && core->now_ms >= worker->sweep_ms) {
+        worker->sweep_ms = core->now_ms + SWEEP_EVERY_MS;
+        commit_sweep(&worker->copies);
     }
-    lane->room_freed = true;
-    lane->ticking |= lane->needs_sweep || lane->held.first;
+    unpark(worker);
+    if (worker->copies.needs_sweep || worker->primary.held.first) core_want_tick(core);
 }
 
-uint64_t dataplane_worker_turn(struct dataplane_worker *lane, uint64_t now_ms) {
-    if (!lane->config->clustered) return UINT64_MAX;
-    lane->now_ms = MAX_OF(lane->now_ms, now_ms);
-    if (atomic_load(&lane->group->ring_serial) != lane->ring_serial) adopt_ring(lane);
-    lane_observe(lane, now_ms); /* after the ring: a new cluster's comes with no lease */
-    job_collect_mail(lane);
-    if (lane->ticking && lane->now_ms >= lane->tick_ms) tick(lane);
-    if (lane->now_ms >= lane->clocks_ms) link_tell_clocks(lane);
-    review_epoch(lane);
-    if (lane->now_ms >= lane->review_ms) review_vnodes(lane);
-    if (lane->room_freed && lane->held.first) primary_release_held(lane);
-    lane->room_freed = false;
-    batch_resume_all(lane);
-    uint64_t next_ms = refill_step(lane);
+uint64_t dataplane_worker_turn(struct dataplane_worker *worker, uint64_t now_ms) {
+    struct worker_core *core = &worker->core;
+    core->now_ms = MAX_OF(core->now_ms, now_ms);
+    if (atomic_load(&worker->dataplane->ring_serial) != worker->ring_serial) adopt_ring(worker);
+    core_observe(core, now_ms); /* after the ring: a new cluster's comes with no lease */
+    route_posted_jobs(&worker->primary);
+    if (core->wants_tick && core->now_ms >= worker->tick_ms) tick(worker);
+    if (UNLIKELY(worker->has_loads)) unpark(worker);
+    if (core->now_ms >= worker->clocks_ms) link_upkeep_tell_clocks(worker);
+    reconcile_turn(&worker->reconciler);
+    if (worker->copies.may_release && worker->primary.held.first)
+        primary_release_held(&worker->primary);
+    worker->copies.may_release = false;
+    batch_pool_resume(&worker->batches);
+    uint64_t next_ms = refill_step(&worker->refill);
 
-    if (lane->ticking) next_ms = MIN_OF(next_ms, lane->tick_ms);
-    next_ms = MIN_OF(next_ms, lane->clocks_ms);
-    next_ms = MIN_OF(next_ms, MIN_OF(lane->review_ms, lane->batches_wake_ms));
+    if (core->wants_tick) next_ms = MIN_OF(next_ms, worker->tick_ms);
+    next_ms = MIN_OF(next_ms, worker->clocks_ms);
+    next_ms = MIN_OF(next_ms, MIN_OF(worker->copies.reconcile_ms, worker->batches.wake_ms));
     return MAX_OF(next_ms, now_ms);
 }
 
-void dataplane_worker_note_batch(struct dataplane_worker *lane, uint64_t took_ns) {
-    lane->answered_ms = lane->now_ms;
-    pace_note_batch(&lane->pace, took_ns, lane->refills);
+bool dataplane_worker_has_output(const struct dataplane_worker *worker) {
+    return !STAILQ_EMPTY(&worker->links.unsent) || worker->core.has_outgoing;
 }
 
-bool dataplane_worker_has_output(const struct dataplane_worker *lane) {
-    return lane->unsent || lane->has_outgoing;
+void dataplane_worker_send(struct dataplane_worker *worker, uint32_t most_links) {
+    jobs_post(&worker->core);
+    link_upkeep_send(worker, most_links);
 }
 
-void dataplane_worker_send(struct dataplane_worker *lane, uint32_t most_links) {
-    job_post_mail(lane);
-    link_send_some(lane, most_links);
+void dataplane_worker_loaded(struct dataplane_worker *worker, struct load *load) {
+    jobs_note_loaded(load);
+    worker->has_loads = true;
 }
 
-NOINLINE uint32_t lane_peek_size(const struct dataplane_worker *lane, const struct key *key) {
-    struct record record;
-    store_lock(lane->store, key->vnode);
-    store_export(lane->store, key, lane->now_ms, &record);
-    store_unlock(lane->store, key->vnode);
-    return record.value.size;
+void dataplane_worker_note_batch(struct dataplane_worker *worker, uint64_t took_ns) {
+    refill_note_batch(&worker->refill, took_ns);
 }
 
-uint64_t dataplane_worker_count_primary_items(struct dataplane_worker *lane) {
-    uint64_t items = 0;
-    for (uint32_t vnode = 0; vnode < lane->config->vnodes; vnode++) {
-        if (lane->config->clustered && !lane_is_named_primary(lane, vnode)) continue;
-        store_lock(lane->store, vnode);
-        items += store_count_items(lane->store, vnode);
-        store_unlock(lane->store, vnode);
-    }
-    return items;
+struct budget_share *dataplane_worker_budget_share(struct dataplane_worker *worker) {
+    return &worker->core.share;
+}
+
+void dataplane_worker_free_spares(struct dataplane_worker *worker) {
+    batch_pool_free_spares(&worker->batches);
 }
 
 uint32_t dataplane_worker_max_value_bytes(const struct dataplane_worker *worker) {
-    return worker->ring ? worker->ring->max_value_bytes : worker->config->max_value_bytes;
+    const struct worker_core *core = &worker->core;
+    return core->ring ? core->ring->max_value_bytes : core->config->max_value_bytes;
+}
+
+uint64_t dataplane_worker_count_primary_items(struct dataplane_worker *worker) {
+    const struct worker_core *core = &worker->core;
+    uint64_t items = 0;
+    for (uint32_t vnode = 0; vnode < core->config->vnodes; vnode++) {
+        if (!core->is_alone && !core_is_named_primary(core, vnode)) continue;
+        store_lock(core->store, vnode);
+        items += store_count_items(core->store, vnode);
+        store_unlock(core->store, vnode);
+    }
+    return items;
 }

@@ -7,7 +7,7 @@
 #include "node/client/dump.h"
 #include "node/client/memory_queue.h"
 #include "node/protocol/protocol.h"
-#include "replication/batch.h"
+#include "replication/dispatch/batch.h"
 
 enum {
     INPUT_BYTES = 64 << 10, /* a larger request gets a buffer of its own */

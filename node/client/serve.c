@@ -131,8 +131,8 @@ bool serve_start_batch(struct connection *connection, uint64_t now_ns) {
         size_t wanted_bytes = 0;
         if (conn_buffers_has_input(buffers)) {
             if (!buffers->batch)
-                buffers->batch =
-                    batch_open(request_loop_of(connection)->data_worker, &batch_host, connection);
+                buffers->batch = dataplane_worker_open_batch(
+                    request_loop_of(connection)->data_worker, &batch_host, connection);
             wanted_bytes = parse_batch(connection);
             if (buffers->format_count) break;
         }

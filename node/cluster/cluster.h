@@ -91,6 +91,7 @@ void cluster_answer(struct cluster_call *call, const void *reply, size_t size);
 
 /* --- A dataplane_worker_host's callbacks, with the worker as their context --- */
 
-void *cluster_dial(void *worker, struct link *link, const struct address *to, uint32_t number);
+void *cluster_dial(void *worker, struct link *link, const struct address *to,
+                   const struct link_identity *identity);
 void cluster_send(void *worker, void *connection);
 void cluster_hang_up(void *worker, void *connection);

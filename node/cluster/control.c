@@ -76,8 +76,9 @@ static void on_question(void *context, struct asker asker, const void *data, siz
 static void on_data_link(void *context, struct conn_socket socket,
                          const struct link_purpose *purpose) {
     const struct cluster *cluster = context;
-    data_links_adopt(cluster->workers[dataplane_for_link(cluster->dataplane, purpose->number)],
-                     socket, purpose);
+    data_links_adopt(
+        cluster->workers[dataplane_for_link(cluster->dataplane, purpose->identity.number)], socket,
+        purpose);
 }
 
 static void on_answer(void *context, const struct address *from,

@@ -134,14 +134,15 @@ static void on_handshake(void *context, const struct handshake_result *result) {
     start_sending(connection);
 }
 
-void *cluster_dial(void *worker, struct link *link, const struct address *to, uint32_t number) {
+void *cluster_dial(void *worker, struct link *link, const struct address *to,
+                   const struct link_identity *identity) {
     struct data_links *links = ((struct worker *)worker)->peers;
     struct data_conn *connection = create(links);
     connection->link = link;
     if (!links->stopped)
-        connection->handshake = handshake_dial(
-            &links->handshaker, to, (struct link_purpose){.kind = LINK_DATA, .number = number},
-            PEER_CONNECT_MS, on_handshake, connection);
+        connection->handshake =
+            handshake_dial(&links->handshaker, to, (struct link_purpose){LINK_DATA, *identity},
+                           PEER_CONNECT_MS, on_handshake, connection);
     return connection;
 }
 
@@ -149,9 +150,13 @@ static void on_arrival(struct worker_task *task, struct worker *worker) {
     struct accepted_link *arrival = CONTAINER_OF(task, struct accepted_link, task);
     struct data_conn *connection = create(worker->peers);
     plug_in(connection, arrival->socket);
+    connection->link =
+        link_accept(worker->data_worker, connection, &arrival->purpose.identity, clock_now_ms());
     free(arrival);
-    connection->link = dataplane_worker_accept(worker->data_worker, connection, clock_now_ms());
-    start_sending(connection);
+    if (connection->link)
+        start_sending(connection);
+    else
+        cluster_hang_up(worker, connection);
 }
 
 void data_links_adopt(struct data_links *links, struct conn_socket socket,

@@ -11,6 +11,8 @@ enum {
     KEY_FROM_BOOT_ID = 3,
     KEY_TO_BOOT_ID = 4,
     KEY_REFUSAL = 5,
+    KEY_ZONE_ID = 6,
+    KEY_IS_GATEWAY = 7,
 };
 
 enum { START_BYTES = PEER_MAGIC_BYTES + FRAME_HEADER_BYTES };
@@ -20,11 +22,13 @@ void hello_put(struct buffer *out, const struct peer_hello *hello) {
     size_t start = frame_begin(out);
     struct map_writer map = map_begin(out);
     map_put_uint(&map, KEY_KIND, hello->purpose.kind);
-    map_put_uint(&map, KEY_NUMBER, hello->purpose.number);
-    map_put_uint(&map, KEY_CLUSTER_ID, hello->purpose.cluster_id);
-    map_put_uint(&map, KEY_FROM_BOOT_ID, hello->purpose.from_boot_id);
-    map_put_uint(&map, KEY_TO_BOOT_ID, hello->purpose.to_boot_id);
+    map_put_uint(&map, KEY_NUMBER, hello->purpose.identity.number);
+    map_put_uint(&map, KEY_CLUSTER_ID, hello->purpose.identity.cluster_id);
+    map_put_uint(&map, KEY_FROM_BOOT_ID, hello->purpose.identity.from_boot_id);
+    map_put_uint(&map, KEY_TO_BOOT_ID, hello->purpose.identity.to_boot_id);
     map_put_uint(&map, KEY_REFUSAL, hello->refusal);
+    map_put_uint(&map, KEY_ZONE_ID, hello->purpose.identity.zone_id);
+    map_put_uint(&map, KEY_IS_GATEWAY, hello->purpose.identity.is_gateway);
     map_end(&map);
     frame_end(out, start);
 }
@@ -39,12 +43,15 @@ enum hello_status hello_read(const char *data, size_t size, struct peer_hello *h
     if (status != FRAME_WHOLE) return status == FRAME_PARTIAL ? HELLO_PARTIAL : HELLO_INVALID;
     struct document document;
     struct field map = document_open(&document, frame.body, frame.size);
-    *hello = (struct peer_hello){.purpose = {.kind = map_u32(map, KEY_KIND),
-                                             .number = map_u32(map, KEY_NUMBER),
-                                             .cluster_id = map_u64(map, KEY_CLUSTER_ID),
-                                             .from_boot_id = map_u64(map, KEY_FROM_BOOT_ID),
-                                             .to_boot_id = map_u64(map, KEY_TO_BOOT_ID)},
-                                 .refusal = map_u32(map, KEY_REFUSAL)};
+    *hello =
+        (struct peer_hello){.purpose = {.kind = map_u32(map, KEY_KIND),
+                                        .identity.number = map_u32(map, KEY_NUMBER),
+                                        .identity.cluster_id = map_u64(map, KEY_CLUSTER_ID),
+                                        .identity.from_boot_id = map_u64(map, KEY_FROM_BOOT_ID),
+                                        .identity.to_boot_id = map_u64(map, KEY_TO_BOOT_ID),
+                                        .identity.zone_id = map_u32(map, KEY_ZONE_ID),
+                                        .identity.is_gateway = map_u32(map, KEY_IS_GATEWAY)},
+                            .refusal = map_u32(map, KEY_REFUSAL)};
     return document_close(&document) ? HELLO_WHOLE : HELLO_INVALID;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "replication/core/config.h"
 
 #include <stdint.h>
 
@@ -17,11 +18,8 @@ enum link_kind {
 };
 
 struct link_purpose {
-    uint32_t kind; /* an enum link_kind, or a later release's */
-
-    /* Only a data link has these. Checking them is up to whoever takes the link. */
-    uint32_t number;
-    uint64_t cluster_id, from_boot_id, to_boot_id;
+    uint32_t kind;                 /* an enum link_kind, or a later release's */
+    struct link_identity identity; /* only a data link has one; whoever takes it checks that */
 };
 
 /* These are wire numbers. Any other also means that the link is refused. */

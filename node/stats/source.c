@@ -63,6 +63,8 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     values[STAT_PEER_REQUESTS] = dataplane.peer_requests;
     values[STAT_FORWARDED_KEYS] = dataplane.forwarded_keys;
     values[STAT_REQUEST_TIMEOUTS] = dataplane.request_timeouts;
+    values[STAT_CATCH_UPS] = dataplane.catch_ups;
+    values[STAT_CROSS_ZONE_BYTES] = dataplane.cross_zone_bytes;
     values[STAT_REFILL_BYTES_SENT] = dataplane.refill_bytes_sent;
     values[STAT_REFILL_BYTES_RECEIVED] = dataplane.refill_bytes_received;
 }

@@ -74,6 +74,8 @@
     X(PEER_REQUESTS, peer_requests, COUNTER, "Batches of client requests sent to other nodes")     \
     X(FORWARDED_KEYS, forwarded_keys, COUNTER, "Client requests sent to other nodes")              \
     X(REQUEST_TIMEOUTS, request_timeouts, COUNTER, "Requests that the cluster could not answer")   \
+    X(CROSS_ZONE_BYTES, cross_zone_bytes, COUNTER, "Bytes sent to and received from other zones")  \
+    X(CATCH_UPS, catch_ups, COUNTER, "Returning copies that were sent only the keys they missed")  \
     X(REFILL_BYTES_SENT, refill_bytes_sent, COUNTER, "Bytes sent to fill other nodes' copies")     \
     X(REFILL_BYTES_RECEIVED, refill_bytes_received, COUNTER, "Bytes received to fill own copies")
 

@@ -34,6 +34,12 @@ void worker_wake(void *worker) {
     uv_async_send(&((struct worker *)worker)->wakeup);
 }
 
+bool worker_load(void *worker, struct load *load) {
+    const struct worker *own = worker;
+    load_unpack(load, own->store, own->index);
+    return true;
+}
+
 /* Waking the loop is all that it is for. */
 static void on_alarm(uv_timer_t *alarm) {
     CONTAINER_OF(alarm, struct worker, alarm)->alarm_ms = UINT64_MAX;

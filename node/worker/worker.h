@@ -65,6 +65,9 @@ void worker_wake(void *worker);
 /* For a store_config's `start_job`: runs the job in libuv's thread pool. */
 void worker_start_store_job(struct worker *worker);
 
+/* A dataplane_worker_host's `load`, given the worker. */
+bool worker_load(void *worker, struct load *load);
+
 /* Runs the tasks posted so far, stops the data plane's turns, and returns once the thread has
  * ended. The thread ends when every handle on the loop is closed, so post the tasks that close
  * yours first. A worker that was never started does all this on the calling thread. */

@@ -59,6 +59,7 @@ static struct ring *build_ring(const struct view *view) {
     ring->copies = map->settings.copies;
     ring->max_value_bytes = map->settings.max_value_bytes;
     ring->feature_level = map->features.level;
+    ring->hash_tag = map->settings.hash_tag;
     ring->self = view->self;
     for (uint16_t i = 0; i < map->member_count; i++) {
         const struct member *member = &map->members[i];
@@ -66,7 +67,8 @@ static struct ring *build_ring(const struct view *view) {
         ring->members[i] = (struct ring_member){.node_id = member->node_id,
                                                 .boot_id = member->boot_id,
                                                 .up_since = member->up_since,
-                                                .workers = member->profile.workers};
+                                                .zone_id = ring_zone_id(member->profile.zone),
+.workers = member->profile.workers};
         if (peer) ring->members[i].address = peer->gossip->address;
         ring->has_leaver |= member->up_since && member->leaving;
     }

@@ -64,20 +64,25 @@ static void leave_out_awaited(const struct cluster_map *old, struct cluster_map 
     }
 }
 
-/* Only a copy that was there when another went away knows what that one has missed. So it leads. */
+static bool put_first(struct plan_row *row, uint16_t member) {
+    if (!plan_row_includes(row, member)) return false;
+    row->members[plan_row_find(row, member)] = row->members[0];
+    row->members[0] = member;
+    return true;
+}
+
+/* Only a copy that was there when another went away knows what that one has missed, or else the one
+ * that started the vnode again. So it leads. */
 static void lead_from_home(struct cluster_map *map, uint32_t vnode) {
     const struct plan_row *home = &map->home[vnode];
     struct plan_row *row = &map->plan[vnode];
     bool expects_catch_up = false;
     for (uint16_t i = 0; i < home->count; i++)
         expects_catch_up |= member_may_catch_up(&map->members[home->members[i]]);
-    for (uint16_t i = 0; expects_catch_up && i < row->count; i++) {
-        uint16_t member = row->members[i];
-        if (!plan_row_includes(home, member)) continue;
-        row->members[i] = row->members[0];
-        row->members[0] = member;
-        return;
-    }
+    if (!expects_catch_up) return;
+    for (uint16_t i = 0; i < row->count; i++)
+        if (plan_row_includes(home, row->members[i]) && put_first(row, row->members[i])) return;
+    if (map->placements[vnode].count) put_first(row, map->placements[vnode].copies[0].member);
 }
 
 void plan_update(const struct cluster_map *old, struct cluster_map *next) {

@@ -129,10 +129,8 @@ static bool restore_from_last_copy(const struct vnode_move *move) {
     if (!last || move->lost_every_copy) return false;
     uint32_t at = (uint32_t)(placement_find(new, last->member) - new->copies);
     if (at) promote(move, at);
-    for (uint32_t i = new->count - 1; i > 0; i--) {
-        const struct away_copy *other = away_copies_find(move->away, new->copies[i].member);
-        if (new->copies[i].in_sync && !(other && other->is_last)) drop_copy(new, i);
-    }
+    for (uint32_t i = new->count - 1; i > 0; i--)
+        if (new->copies[i].in_sync) drop_copy(new, i);
     for (uint32_t i = 0; i < move->away->count; i++) move->away->copies[i].is_last = false;
     return true;
 }
@@ -156,9 +154,12 @@ static void list_away_copies(const struct vnode_move *move) {
          copy < move->old->copies + move->old->count; copy++)
         if (copy->in_sync && !placement_find(move->new, copy->member) &&
             away->count < RING_MAX_COPIES && plan_row_includes(move->home, copy->member) &&
-            member_may_catch_up(&move->map->members[copy->member]))
+            member_may_catch_up(&move->map->members[copy->member])) {
+            const struct away_copy *earlier = away_copies_find(&before, copy->member);
+            bool is_last = move->lost_every_copy || (earlier && earlier->is_last);
             away->copies[away->count++] =
-                (struct away_copy){copy->replica_epoch, copy->member, move->lost_every_copy};
+                (struct away_copy){copy->replica_epoch, copy->member, is_last};
+        }
 }
 
 bool policy_place(const struct cluster_map *old, struct cluster_map *next) {

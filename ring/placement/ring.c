@@ -36,6 +36,16 @@ const struct ring_copy *placement_find(const struct placement *placement, uint32
     return NULL;
 }
 
+const struct ring_copy *placement_keeps(const struct placement *placement,
+                                        const struct ring_copy *copy) {
+    const struct ring_copy *kept = placement_find(placement, copy->member);
+    return kept && kept->replica_epoch == copy->replica_epoch ? kept : NULL;
+}
+
+uint32_t ring_zone_id(const char *zone) {
+    return *zone ? (uint32_t)hash_bytes(zone, strlen(zone), 0) | 1 : 0;
+}
+
 const struct away_copy *away_copies_find(const struct away_copies *away, uint32_t member) {
     for (uint32_t i = 0; i < away->count; i++)
         if (away->copies[i].member == member) return &away->copies[i];

@@ -27,12 +27,13 @@ struct ring_member {
     uint64_t boot_id;
     struct address address; /* its peer port, from gossip; port 0 until known */
     uint32_t up_since;      /* the epoch in which it last came up; 0 while it is down */
+    uint32_t zone_id;       /* from ring_zone_id */
     uint16_t workers;
 };
 
 /* A copy is added as filling and later marked in sync, or is added in sync, and empty, as the
  * primary of a vnode that has no other. It never goes back to filling: it is removed in one epoch
- * and added in a later one. A copy whose `replica_epoch` changes starts empty. */
+ * and added in a later one. A copy whose `replica_epoch` changes starts empty, or from an away copy. */
 struct ring_copy {
     uint32_t replica_epoch; /* the epoch that added it, above 0 */
     uint16_t member;
@@ -64,6 +65,16 @@ struct away_copies {
     struct away_copy copies[RING_MAX_COPIES];
 };
 
+/* Which part of a key places it (--hash-tag). With both characters: what is between them. With only
+ * `open`: what precedes its last use. With neither, or if that part is missing or empty: all. */
+struct hash_tag {
+    char open, close;
+};
+
+static inline bool hash_tag_equal(struct hash_tag a, struct hash_tag b) {
+    return a.open == b.open && a.close == b.close;
+}
+
 struct ring {
     atomic_uint holders;
 
@@ -73,6 +84,7 @@ struct ring {
     uint32_t copies;          /* that each vnode should have */
     uint32_t max_value_bytes; /* that clients may store from now on */
     uint32_t feature_level;   /* in force: every member knows the features up to it */
+    struct hash_tag hash_tag;
     uint16_t self;            /* this boot's member index, or RING_NOBODY */
     uint16_t member_count;
     bool has_leaver; /* a node is handing over before it exits */
@@ -91,11 +103,12 @@ void ring_drop(struct ring *ring); /* NULL is allowed */
 const struct ring_copy *placement_find(const struct placement *placement, uint32_t member);
 const struct away_copy *away_copies_find(const struct away_copies *away, uint32_t member);
 
-/* Which part of a key places it (--hash-tag). With both characters: what is between them. With only
- * `open`: what precedes its last use. With neither, or if that part is missing or empty: all. */
-struct hash_tag {
-    char open, close;
-};
+/* An earlier epoch's copy as this placement has it, or NULL if that has dropped it. */
+const struct ring_copy *placement_keeps(const struct placement *placement,
+                                        const struct ring_copy *copy);
+
+/* A number for a zone's name. It is 0 for the empty name, which is no zone. */
+uint32_t ring_zone_id(const char *zone);
 
 uint16_t ring_vnode_of(const char *key, size_t size, struct hash_tag tag, uint32_t vnodes);
 

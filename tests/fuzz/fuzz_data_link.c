@@ -2,7 +2,7 @@
  *
  * The input is which of two nodes to be, and a script for it. The seeds are recordings of two real
  * workers, in which each frame that one sent is a step of the other. */
-#include "replication/batch.h"
+#include "replication/dataplane.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/script.h"
 
@@ -18,6 +18,7 @@ struct node {
     struct link *link;
     struct batch *batch;
     bool running, resumed;
+    bool is_for_gateway; /* its link is */
     uint32_t serial;
     uint64_t now_ms;
     struct buffer sent;
@@ -29,8 +30,9 @@ static void wake(void *context) {
     (void)context;
 }
 
-static void *dial(void *context, struct link *link, const struct address *to, uint32_t number) {
-    (void)to, (void)number;
+static void *dial(void *context, struct link *link, const struct address *to,
+                  const struct link_identity *identity) {
+    (void)to, (void)identity;
     return ((struct node *)context)->link = link;
 }
 
@@ -46,12 +48,12 @@ static void hang_up(void *context, void *connection) {
 static bool answer(void *context, uint32_t index, const struct request *request,
                    const struct result *result) {
     (void)context, (void)index;
-    static char copy[VALUE_BYTES];
     CHECK(result->status < STATUS_NEEDS_WRITE);
     bool is_printed = result->status == STATUS_OK && request_wants_bytes(request, result->token);
     if (is_printed || (result->marks & RESULT_BYTES)) {
-        CHECK(result->value.size <= sizeof copy);
+        char *copy = must_realloc(NULL, result->value.size + 1, 1);
         value_copy(result->value, copy);
+        free(copy);
     }
     return true;
 }
@@ -76,9 +78,11 @@ static void publish_next_ring(struct node *node) {
 
     ring->cluster_id = 7;
     ring->epoch = (serial + 1) / 2;
+    ring->copies = 2;
+    ring->max_value_bytes = VALUE_BYTES;
     ring->self = node->index;
     for (uint16_t i = 0; i < 2; i++)
-        ring->members[i] = (struct ring_member){1 + i, 11 + i, {.port = 1}, 1, 1};
+        ring->members[i] = (struct ring_member){1 + i, 11 + i, {.port = 1}, 1, 0, 1};
     for (uint16_t vnode = 0; vnode < (uint8_t)VNODES; vnode++) {
         ring->previous[vnode] = placement_at(ring->epoch - 1, vnode % 2);
         ring->current[vnode] = placement_at(ring->epoch, vnode % 2);
@@ -87,7 +91,7 @@ static void publish_next_ring(struct node *node) {
     ring_drop(ring);
 }
 
-static void settle(struct node *node) {
+static void run_turns(struct node *node) {
     dataplane_publish_lease(node->dataplane, node->now_ms + 800);
     for (int turn = 0; turn < 4; turn++) {
         bool more = dataplane_worker_turn(node->data_worker, node->now_ms) <= node->now_ms;
@@ -99,7 +103,9 @@ static void settle(struct node *node) {
     }
     (void)dataplane_take_report(node->dataplane);
     if (node->index && !node->link)
-        node->link = dataplane_worker_accept(node->data_worker, node, node->now_ms);
+        node->link = link_accept(node->data_worker, node,
+                                 &(struct link_identity){7, 11, 12, 0, 0, node->is_for_gateway},
+                                 node->now_ms);
     struct iovec piece;
     while (node->link && outbox_peek(link_outbox(node->link), &piece, 1)) {
         buffer_append(&node->sent, piece.iov_base, piece.iov_len);
@@ -107,17 +113,21 @@ static void settle(struct node *node) {
     }
 }
 
-static void start(struct node *node, uint16_t index) {
-    *node = (struct node){.index = index, .now_ms = START_MS};
+/* The bits of `setup` say which node, whether it never evicts, and whether a gateway dials it. */
+static void start(struct node *node, uint8_t setup) {
+    *node = (struct node){.index = setup & 1, .is_for_gateway = setup & 4, .now_ms = START_MS};
     node->store = store_create(&(struct store_config){.memory_bytes = 1 << 20,
                                                       .max_value_bytes = VALUE_BYTES,
                                                       .vnodes = VNODES,
                                                       .threads = 1,
                                                       .persistent_share = 50,
                                                       .persistent_ttl_s = 1000,
+                                                      .refuse_when_full = setup & 2,
                                                       .first_token = 1},
                                START_MS);
     node->dataplane = dataplane_create(&(struct dataplane_config){.store = node->store,
+                                                                  .memory_bytes = 1 << 20,
+                                                                  .never_evicts = setup & 2,
                                                                   .count = 1,
                                                                   .vnodes = VNODES,
                                                                   .max_value_bytes = VALUE_BYTES,
@@ -126,11 +136,12 @@ static void start(struct node *node, uint16_t index) {
                                                                   .report_ready = wake},
                                        START_MS);
     node->data_worker = dataplane_attach(
-        node->dataplane, 0, &(struct dataplane_worker_host){wake, dial, send_later, hang_up, node});
+        node->dataplane, 0,
+        &(struct dataplane_worker_host){wake, dial, send_later, hang_up, NULL, node});
     static const struct batch_host host = {answer, resume};
-    node->batch = batch_open(node->data_worker, &host, node);
+    node->batch = dataplane_worker_open_batch(node->data_worker, &host, node);
     publish_next_ring(node);
-    settle(node);
+    run_turns(node);
 }
 
 static void stop(struct node *node) {
@@ -189,7 +200,7 @@ static void perform(struct node *node, struct step step) {
         link_closed(node->link, node->now_ms);
         node->link = NULL;
     }
-    settle(node);
+    run_turns(node);
 }
 
 struct recording {
@@ -261,7 +272,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     struct node node;
-    start(&node, data[0] % 2);
+    start(&node, data[0]);
     struct wire_reader script = wire_read(data + 1, size - 1);
     for (struct step step; script_next(&script, &step);) perform(&node, step);
     stop(&node);

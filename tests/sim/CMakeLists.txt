@@ -6,7 +6,10 @@ function(sim_replication name kind)
   target_link_libraries(${name} PUBLIC store ring)
 endfunction()
 
-file(GLOB replication_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/replication/*.[ch])
+file(GLOB_RECURSE replication_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/replication/*.[ch])
+# This one's reads only look at sizes, and serve nobody.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/replication/core/core.c
+  PROPERTIES COMPILE_OPTIONS -Ustore_read)
 sim_replication(sim_replication STATIC ${replication_sources})
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

@@ -158,7 +158,8 @@ static void start_pipeline(void *subject) {
     struct pipeline *pipeline = subject;
     if (!thread_enter(&pipeline->worker->thread, start_pipeline, pipeline)) return;
     pipeline->started_ns = NEVER;
-    pipeline->batch = batch_open(pipeline->worker->data_worker, &batch_host, pipeline);
+    pipeline->batch =
+        dataplane_worker_open_batch(pipeline->worker->data_worker, &batch_host, pipeline);
     for (uint32_t i = 0; i < pipeline->count; i++) {
         struct request *request = batch_next(pipeline->batch);
         CHECK(request);

@@ -113,7 +113,8 @@ static bool compare_copies(struct world *world, uint32_t key) {
             return false;
         kept = state;
     }
-    return !some_lack || kept.presence == ITEM_ABSENT || world->config.evicts ||
+    return !some_lack || kept.presence == ITEM_ABSENT ||
+           history_may_be_evicted(world->history, key) ||
            history_has_postponed_flush(world->history);
 }
 

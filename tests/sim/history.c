@@ -1,6 +1,6 @@
 #include "tests/sim/history.h"
 
-#include "replication/lifetime.h"
+#include "replication/copies/lifetime.h"
 #include "tests/sim/timeline.h"
 
 #include <inttypes.h>
@@ -58,6 +58,24 @@ uint64_t history_recall_token(const struct history *history, uint32_t key, uint3
     const struct timeline *timeline = &history->timelines[key];
     uint32_t last = timeline_last(timeline);
     return timeline_at(timeline, last - MIN_OF(back, last))->after.token;
+}
+
+/* A store that never evicts may decline only a write that has not been acknowledged. */
+void history_note_eviction(struct history *history, uint32_t key) {
+    struct world *world = history->world;
+    struct timeline *timeline = &history->timelines[key];
+    uint32_t last = timeline_last(timeline);
+    if (world->config.never_evicts &&
+        timeline_last_acknowledged(timeline, last, world->now_ns) == last)
+        return;
+    TRACE(world, "n%u has no room for k%u", world->running->process->node->index, key);
+    timeline->evicted_ns = world_stamp(world);
+}
+
+bool history_may_be_evicted(const struct history *history, uint32_t key) {
+    const struct timeline *timeline = &history->timelines[key];
+    uint32_t first = timeline_last_acknowledged(timeline, timeline_last(timeline), NEVER - 1);
+    return timeline->evicted_ns > timeline_at(timeline, first)->stored_ns;
 }
 
 void history_note_flush(struct history *history, const struct call *call) {
@@ -133,7 +151,7 @@ void history_judge_miss(struct history *history, uint32_t key) {
 }
 
 static bool is_same_request(const struct request *sent, const struct request *decided) {
-    return sent->op == decided->op && sent->options == decided->options &&
+    return sent->op == decided->op && sent->options == (decided->options & REQUEST_OPTIONS_MASK) &&
            history_key_number(&sent->key) == history_key_number(&decided->key) &&
            sent->value_size == decided->value_size && sent->ttl_s == decided->ttl_s &&
            sent->vivify_ttl_s == decided->vivify_ttl_s && sent->recache_s == decided->recache_s &&
@@ -199,6 +217,7 @@ void history_judge_decision(struct history *history, const struct request *reque
     const struct worker *worker = CONTAINER_OF(world->running, struct worker, thread);
     struct timeline *timeline = &history->timelines[history_key_number(&request->key)];
     struct call *call = clients_find(world->clients, request->flags);
+    uint64_t started_ns = world->now_ns;
     CHECK(call);
     struct decision decision = {.call = call,
                                 .before = *before,
@@ -219,6 +238,9 @@ void history_judge_decision(struct history *history, const struct request *reque
     sighting.call = call;
     const struct decision *source = judge(history, timeline, &sighting, "primary", decision.node);
     decision.born_ns = source && before->presence != ITEM_ABSENT ? source->born_ns : world->now_ns;
+    bool stores = request->op >= OP_SET && request->op <= OP_REPLACE && result->status == STATUS_OK;
+    decision.stored_ns =
+        source && before->presence != ITEM_ABSENT && !stores ? source->stored_ns : started_ns;
     const char *fault = judge_request(timeline, request, &decision);
     if (fault) world_fail(world, "%s: %s, on n%u", fault, call_describe(call).text, decision.node);
     buffer_append(&timeline->decisions, &decision, sizeof decision);
@@ -423,6 +445,10 @@ static const char *judge_result(struct history *history, const struct call *call
     if (op == OP_GET || op == OP_INSPECT) return judge_get(history, call);
     const struct decision *decision = decision_of(history, call);
     if (!decision) return "answered without a decision";
+    bool was_declined = history->world->config.never_evicts &&
+                        call->result.status == STATUS_NO_MEMORY &&
+                        decision->result.status == STATUS_OK;
+    if (was_declined) return NULL;
     if (!is_result_of(call, decision)) return "wrong answer";
     acknowledge(history, call);
     return NULL;

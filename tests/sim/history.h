@@ -9,8 +9,8 @@
  *   the outcome of a decision no older than the last acknowledged one, with the lifetime that this
  *   decision gave it, and not from before an acknowledged flush. So nothing is stale, and each add,
  *   cas, incr and append builds on all that was acknowledged before it.
- * - Seeing nothing needs a reason: a delete, an expiry, a flush, a full store, or a vnode that the
- *   ring started again empty, which the world's `service` may forbid in turn.
+ * - Seeing nothing needs a reason: a delete, an expiry, a flush, that item's eviction, or a vnode
+ * that the ring started again empty, which the world's `service` may forbid in turn.
  *
  * A decision that is never acknowledged binds nobody: it may be seen or not, in either order. */
 #pragma once
@@ -38,6 +38,12 @@ uint32_t history_key_number(const struct key *key);
 
 /* The token that the key had `back` decisions ago, for a client to compare with. */
 uint64_t history_recall_token(const struct history *history, uint32_t key, uint32_t back);
+
+/* Some node evicted the key's item, or declined it, for lack of memory. */
+void history_note_eviction(struct history *history, uint32_t key);
+
+/* Whether that may have happened to the item that the key should have now. */
+bool history_may_be_evicted(const struct history *history, uint32_t key);
 
 void history_note_flush(struct history *history, const struct call *call);
 

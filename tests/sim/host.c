@@ -30,12 +30,13 @@ static void empty_stream(struct stream *stream) {
 static struct socket *stream_to(struct process *process, const struct address *to) {
     struct socket **socket = &process->streams[network_address_number(to)];
     if (!*socket)
-        *socket = tcp_dial(&process->control, &stream_handler, create_stream(process), to, 0);
+        *socket = tcp_dial(&process->control, &stream_handler, create_stream(process), to,
+                           &(struct link_identity){0});
     return *socket;
 }
 
-static struct thread *find_listener(struct process *process, uint32_t number) {
-    (void)number;
+static struct thread *find_listener(struct process *process, const struct link_identity *identity) {
+    (void)identity;
     return &process->control;
 }
 
@@ -284,7 +285,7 @@ static struct agent_config configure(struct process *process) {
         (void)snprintf(config.profile.features.newest, FEATURE_NAME_BYTES, "made-up-%u",
                        node->features_level);
     (void)snprintf(config.profile.version, VERSION_BYTES, "1.%u", node->features_level);
-    if (node->zone) (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "z%u", node->zone);
+    (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "%s", node_zone(node).text);
     for (size_t i = 0; i < COUNT_OF(config.entropy); i++)
         config.entropy[i] = random_next(&world->random);
     return config;

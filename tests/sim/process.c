@@ -51,7 +51,7 @@ void process_start(struct node *node) {
     node->process = process;
     node->powered = node->deployed = true;
     set_clocks(process);
-    TRACE(world, "n%u STARTS: address %u, %u lanes, zone %u, weight %u, expect %u, rate %u, %s",
+    TRACE(world, "n%u STARTS: address %u, %u workers, zone %u, weight %u, expect %u, rate %u, %s",
           node->index, node->address, node->worker_count, node->zone, (unsigned)node->weight,
           node->expect, (unsigned)process->clock_permille,
           buffer_size(&node->disk) ? "old disk" : "empty disk");
@@ -105,7 +105,7 @@ static void take_turn(void *subject) {
     thread->second = world->now_ns / SECONDS(1);
     if (++thread->turns_this_second > SPINNING_TURNS)
         world_fail(world, "spinning: %s of n%u never sleeps",
-                   thread == &thread->process->control ? "the agent" : "a lane",
+                   thread == &thread->process->control ? "the agent" : "a worker",
                    thread->process->node->index);
     thread->turn(thread);
     if (world->config.hiccup_ns && world_chance(world, 4))

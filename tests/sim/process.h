@@ -41,6 +41,7 @@ struct process {
 
     struct store *store;
     struct dataplane *dataplane;
+    struct slow_load *slow_loads;
     uint32_t worker_count;
     struct worker workers[WORLD_MAX_WORKERS];
 };

@@ -88,7 +88,7 @@ static bool placements_equal(const struct placement *a, const struct placement *
 static const char *judge_placement(const struct ring *ring, const struct placement *placement) {
     if (placement->count > RING_COPY_SLOTS) return "too many copies";
     if (placement->count && !placement->copies[0].in_sync) return "the primary is not in sync";
-    if (placement->primary_term > ring->epoch) return "a reign from the future";
+    if (placement->primary_term > ring->epoch) return "a term from the future";
     for (uint32_t i = 0; i < placement->count; i++) {
         const struct ring_copy *copy = &placement->copies[i];
         if (copy->member >= ring->member_count || !ring->members[copy->member].node_id)
@@ -124,7 +124,7 @@ static const char *judge_step(const struct placement *before, const struct place
     }
     bool moved = !before->count || before->copies[0].member != after->copies[0].member;
     if (after->count && moved && after->primary_term != epoch)
-        return "a new primary has an old reign";
+        return "a new primary has an old term";
     return NULL;
 }
 

@@ -123,7 +123,8 @@ void scene_evict(struct node *node, uint32_t key) {
     struct store *store = node->process->store;
     struct record drop = {.kind = RECORD_DROP, .key = history_key(node->world->history, key)};
     drop.key.hash = store_hash(store, drop.key.data, drop.key.size);
-    node->world->config.evicts = true;
+    node->world->running = &node->process->workers[0].thread;
+    history_note_eviction(node->world->history, key);
     store_lock(store, drop.key.vnode);
     store_apply(store, &drop, process_now_ms(node->process));
     store_unlock(store, drop.key.vnode);

@@ -18,7 +18,7 @@ static struct world_config draw_config(uint64_t seed) {
     config.ttl_jitter = PICK(&random, 0, 0, 20);
     config.latency_ns = US(PICK(&random, 50, 200, 200, 1000, 4000));
     config.window_bytes = PICK(&random, 16 << 10, 256 << 10, 4 << 20);
-    config.evicts = PICK(&random, 0, 0, 0, 0, 0, 0, 0, 1);
+    config.evicts = PICK(&random, 0, 0, 0, 1);
     config.splits = PICK(&random, 0, 1);
     config.drifts = PICK(&random, 0, 1);
     config.hiccup_ns = MS(PICK(&random, 0, 0, 3, 30));
@@ -27,6 +27,9 @@ static struct world_config draw_config(uint64_t seed) {
         config.keys = CROWDED_KEYS;
         config.vnodes = PICK(&random, 2, 4, 16);
     }
+    config.parks = PICK(&random, 0, 0, 1);
+    config.never_evicts = config.evicts && PICK(&random, 0, 0, 1);
+    config.rebuild_delay_ms = PICK(&random, 0, 3000, 20000);
     if (config.evicts) config.memory_bytes = 256 << 10;
     if (config.evicts) config.max_value_bytes = 20000;
     return config;

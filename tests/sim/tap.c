@@ -10,8 +10,17 @@ void tap_attach(struct world *world) {
     tapped = world;
 }
 
+/* A store may park any request but one that needs no bytes, and park it again. */
+static bool parks(const struct request *request, struct result *result) {
+    if (!tapped->config.parks || request->op == OP_INSPECT || !world_chance(tapped, 15))
+        return false;
+    *result = (struct result){.status = STATUS_PARKED, .load = load_create_empty()};
+    return true;
+}
+
 void tap_read(struct store *store, const struct request *request, uint64_t now_ms,
               struct result *result) {
+    if (parks(request, result)) return;
     store_read(store, request, now_ms, result);
     if (result->status == STATUS_MISS)
         history_judge_miss(tapped->history, history_key_number(&request->key));
@@ -35,6 +44,7 @@ static struct item_state state_after(const struct record *record, struct value b
 
 void tap_write(struct store *store, const struct request *request, uint64_t now_ms,
                struct result *result, struct record *record) {
+    if (parks(request, result)) return;
     struct record own;
     store_export(store, &request->key, now_ms, &own);
     /* A copy, because holding the item's blob would change what the store does with it. */
@@ -44,7 +54,9 @@ void tap_write(struct store *store, const struct request *request, uint64_t now_
     struct item_state before = item_state_of(&own);
     if (!record) record = &own;
     store_write(store, request, now_ms, result, record);
-    struct item_state after = state_after(record, base);
+    if (result->status != STATUS_PARKED) {
+        struct item_state after = state_after(record, base);
+        history_judge_decision(tapped->history, request, &before, &after, result);
+    }
     free(bytes);
-    history_judge_decision(tapped->history, request, &before, &after, result);
 }

@@ -150,8 +150,9 @@ static void shake_hands(void *subject) {
         end_socket(socket, SOCKET_REFUSED);
         return;
     }
-    struct socket *peer = open_socket(socket->handler->listener(far, socket->number),
+    struct socket *peer = open_socket(socket->handler->listener(far, &socket->identity),
                                       socket->handler, node_of(socket)->address);
+    peer->identity = socket->identity;
     peer->unaccepted = true;
     peer->peer = socket;
     socket->peer = peer;
@@ -160,10 +161,10 @@ static void shake_hands(void *subject) {
 }
 
 struct socket *tcp_dial(struct thread *thread, const struct socket_handler *handler, void *owner,
-                        const struct address *to, uint32_t number) {
+                        const struct address *to, const struct link_identity *identity) {
     struct socket *socket = open_socket(thread, handler, network_address_number(to));
     socket->owner = owner;
-    socket->number = number;
+    socket->identity = *identity;
     struct world *world = socket->world;
     world_post(world, world->now_ns + (2 * network_draw_latency(world)), shake_hands, socket);
     return socket;

@@ -14,8 +14,8 @@ struct socket;
 
 /* All but `listener` run on the socket's thread. */
 struct socket_handler {
-    /* The thread of `process` that takes a connection dialled with this number. */
-    struct thread *(*listener)(struct process *process, uint32_t number);
+    /* The thread of `process` that takes a connection dialled with this identity. */
+    struct thread *(*listener)(struct process *process, const struct link_identity *identity);
     void (*accepted)(struct socket *socket);
     struct outbox *(*outbox)(struct socket *socket);
     void (*received)(struct socket *socket, const char *data, size_t size);
@@ -30,11 +30,11 @@ struct socket {
     uint32_t remote_address;
 
     struct world *world;
-    struct socket *peer; /* NULL until connected */
-    struct socket *next; /* among those that are open */
-    uint32_t number;
-    struct buffer incoming; /* sent to this end, and not yet read */
-    size_t arrived_size;    /* of `incoming`, by the time of the read that is posted */
+    struct socket *peer;           /* NULL until connected */
+    struct socket *next;           /* among those that are open */
+    struct link_identity identity; /* the dialler's, as its handshake would tell */
+    struct buffer incoming;        /* sent to this end, and not yet read */
+    size_t arrived_size;           /* of `incoming`, by the time of the read that is posted */
     uint64_t stalled_until_ns;
     uint64_t give_up_ns; /* NEVER while it makes progress */
     enum socket_end end;
@@ -44,7 +44,7 @@ struct socket {
 struct tcp *tcp_create(struct world *world);
 
 struct socket *tcp_dial(struct thread *thread, const struct socket_handler *handler, void *owner,
-                        const struct address *to, uint32_t number);
+                        const struct address *to, const struct link_identity *identity);
 
 /* Sends what fits of the handler's outbox now, and the rest when it can. */
 void tcp_flush(struct socket *socket);

@@ -1,8 +1,11 @@
 /* Whatever holds an item or its request up, it ends when it should. */
+#include "replication/core/timers.h"
 #include "tests/sim/one_key.h"
 
-/* Two ticks of a store, and what two links do not know of clocks. */
-enum { LATE_MS = 100, EARLY_MS = 200, DELAY_MS = 700 };
+enum { LATE_MS = 100, DELAY_MS = 700, STORE_TICK_MS = 64 };
+
+/* Two stores round down. Each of two links loses a tenth of the age of its last clock reading. */
+enum { EARLY_MS = 2 * STORE_TICK_MS + (2 * CLOCK_EVERY_MS + DELAY_MS) / 10 };
 
 static const struct request lock = {.op = OP_ADD, .value_size = 4, .ttl_s = 2};
 

@@ -1,5 +1,5 @@
 /* What counts against the request timeout, and what memory links keep. */
-#include "replication/link.h"
+#include "replication/dataplane_state.h"
 #include "tests/sim/one_key.h"
 
 /* For a moment that is too short for a verdict, no request can be sent to the node. */
@@ -71,9 +71,9 @@ static size_t largest_buffer(struct world *world, bool inbox) {
     size_t most = 0;
     FOR_EACH_NODE (node, world)
         for (uint32_t i = 0; i < node->process->worker_count; i++)
-            for (struct link *link = node->process->workers[i].data_worker->links; link;
-                 link = link->next)
-                most = MAX_OF(most, inbox ? link->inbox.capacity : link->outbox.bytes.capacity);
+            for (struct link *link = LIST_FIRST(&node->process->workers[i].data_worker->links.all); link;
+                 link = LIST_NEXT(link, entry))
+                most = MAX_OF(most, inbox ? link->inbox.capacity : link->out.outbox.bytes.capacity);
     return most;
 }
 

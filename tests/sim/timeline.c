@@ -100,8 +100,9 @@ static bool may_be_gone(const struct timeline *timeline, const struct world *wor
         if (may_have_flushed(world, LIST_ITEMS(struct call *, flushes)[i], decision->decided_ns,
                              sighting->to_ns))
             return true;
-    return world->config.evicts || rings_emptied_since(world->rings, timeline->key.vnode,
-                                                       decision->cluster_id, decision->epoch);
+    return timeline->evicted_ns > decision->stored_ns ||
+           rings_emptied_since(world->rings, timeline->key.vnode, decision->cluster_id,
+                               decision->epoch);
 }
 
 static bool is_same_item(const struct item_state *seen, const struct item_state *known) {

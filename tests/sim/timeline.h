@@ -11,6 +11,7 @@ struct decision {
     uint64_t decided_ns, acknowledged_ns;
     uint64_t aged_from_ns[2]; /* the earliest and the latest from which `after.ttl_ms` may count */
     uint64_t born_ns;         /* since when the key has had an item without a break */
+    uint64_t stored_ns;       /* when every copy was last sent the whole item, or earlier */
     uint64_t cluster_id;
     uint32_t epoch, node;
 };
@@ -19,6 +20,7 @@ struct timeline {
     char name[16];
     struct key key;
     struct buffer decisions;
+    uint64_t evicted_ns; /* last, on any node */
 };
 
 static inline struct decision *timeline_at(const struct timeline *timeline, uint32_t index) {

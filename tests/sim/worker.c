@@ -1,22 +1,30 @@
 #include "tests/sim/worker.h"
 
+#include "tests/sim/history.h"
 #include "tests/sim/tcp.h"
 
 /* In some worlds, large values in flight make memory short. */
 enum { TIGHT_EVERY_SEEDS = 4, TIGHT_MEMORY_BYTES = 1 << 20 };
 
+struct slow_load {
+    struct thread *thread;
+    struct load *load; /* NULL once it is ready */
+    struct slow_load *next;
+};
+
 static struct worker *worker_of(struct thread *thread) {
     return CONTAINER_OF(thread, struct worker, thread);
 }
 
-static struct thread *find_listener(struct process *process, uint32_t number) {
-    return &process->workers[dataplane_for_link(process->dataplane, number)].thread;
+static struct thread *find_listener(struct process *process, const struct link_identity *identity) {
+    return &process->workers[dataplane_for_link(process->dataplane, identity->number)].thread;
 }
 
 static void on_accepted(struct socket *socket) {
     struct thread *thread = socket->thread;
-    socket->owner = dataplane_worker_accept(worker_of(thread)->data_worker, socket,
-                                            process_now_ms(thread->process));
+    socket->owner = link_accept(worker_of(thread)->data_worker, socket, &socket->identity,
+                                process_now_ms(thread->process));
+    if (!socket->owner) tcp_close(socket);
     thread_wake(thread);
 }
 
@@ -47,8 +55,9 @@ static void wake(void *context) {
     thread_wake(context);
 }
 
-static void *dial(void *context, struct link *link, const struct address *to, uint32_t number) {
-    return tcp_dial(context, &link_handler, link, to, number);
+static void *dial(void *context, struct link *link, const struct address *to,
+                  const struct link_identity *identity) {
+    return tcp_dial(context, &link_handler, link, to, identity);
 }
 
 static void send_bytes(void *context, void *connection) {
@@ -63,6 +72,39 @@ static void hang_up(void *context, void *connection) {
     TRACE(socket->world, "n%u.%u hangs up on address %u", socket->thread->process->node->index,
           worker_of(context)->index, socket->remote_address);
     tcp_close(socket);
+}
+
+static void finish_load(void *subject) {
+    struct slow_load *slow = subject;
+    if (!slow->load || !thread_enter(slow->thread, finish_load, slow)) return;
+    struct worker *worker = worker_of(slow->thread);
+    load_unpack(slow->load, slow->thread->process->store, worker->index);
+    dataplane_worker_loaded(worker->data_worker, slow->load);
+    slow->load = NULL;
+    thread_wake(slow->thread);
+}
+
+/* Some loads are ready at once, as a packed item's is. The others take as long as a disk might. */
+static bool start_load(void *context, struct load *load) {
+    struct thread *thread = context;
+    struct process *process = thread->process;
+    struct world *world = process->world;
+    if (!world->config.parks || world_chance(world, 30)) {
+        load_unpack(load, process->store, worker_of(thread)->index);
+        return true;
+    }
+    struct slow_load *slow = world_alloc(world, 1, sizeof *slow);
+    *slow = (struct slow_load){thread, load, process->slow_loads};
+    process->slow_loads = slow;
+    uint64_t took_ns = world->load_ns ? world->load_ns : world_between(world, 0, MS(3));
+    world_post(world, world->now_ns + took_ns, finish_load, slow);
+    return false;
+}
+
+static void note_eviction(void *context, uint16_t vnode, const char *key, size_t size) {
+    const struct process *process = context;
+    struct key evicted = {.data = key, .size = (uint8_t)size, .vnode = vnode};
+    history_note_eviction(process->world->history, history_key_number(&evicted));
 }
 
 static void note_report(void *context) {
@@ -95,6 +137,9 @@ static struct store *create_store(struct process *process) {
                                   .persistent_share = 50,
                                   .persistent_ttl_s = 7 * 24 * 3600,
                                   .ttl_jitter = world_config->ttl_jitter,
+                                  .refuse_when_full = world_config->never_evicts,
+                                  .evicted = note_eviction,
+                                  .evicted_context = process,
                                   .seed = random_next(&process->world->random),
                                   .first_token = process_wall_us(process),
                                   .logger = process_logger(process)};
@@ -106,15 +151,20 @@ static struct store *create_store(struct process *process) {
 void workers_start(struct process *process) {
     process->worker_count = process->node->worker_count;
     process->store = create_store(process);
-    struct dataplane_config config = {.store = process->store,
-                                      .count = process->worker_count,
-                                      .vnodes = process->world->config.vnodes,
-                                      .max_value_bytes = process->world->config.max_value_bytes,
-                                      .request_timeout_ms = REQUEST_TIMEOUT_MS,
-                                      .clustered = true,
-                                      .logger = process_logger(process),
-                                      .report_ready = note_report,
-                                      .context = process};
+    struct dataplane_config config = {
+        .store = process->store,
+        .memory_bytes = process->node->memory_bytes,
+        .never_evicts = process->world->config.never_evicts,
+        .count = process->worker_count,
+        .vnodes = process->world->config.vnodes,
+        .max_value_bytes = process->world->config.max_value_bytes,
+        .request_timeout_ms = REQUEST_TIMEOUT_MS,
+        .clustered = !process->world->config.standalone,
+        .gateway_id = process->node->is_gateway ? random_next(&process->world->random) | 1 : 0,
+        .zone_id = ring_zone_id(node_zone(process->node).text),
+        .logger = process_logger(process),
+        .report_ready = note_report,
+        .context = process};
     process->dataplane = dataplane_create(&config, process_now_ms(process));
     if (process->world->config.seed % TIGHT_EVERY_SEEDS == TIGHT_EVERY_SEEDS - 1)
         dataplane_limit_memory(process->dataplane, TIGHT_MEMORY_BYTES);
@@ -126,6 +176,7 @@ void workers_start(struct process *process) {
                                              .dial = dial,
                                              .send = send_bytes,
                                              .hang_up = hang_up,
+                                             .load = start_load,
                                              .context = &worker->thread};
         worker->data_worker = dataplane_attach(process->dataplane, i, &host);
         thread_wake(&worker->thread);
@@ -134,5 +185,9 @@ void workers_start(struct process *process) {
 
 void workers_stop(struct process *process) {
     dataplane_destroy(process->dataplane);
+    for (struct slow_load *slow = process->slow_loads; slow; slow = slow->next) {
+        load_drop(slow->load);
+        slow->load = NULL;
+    }
     store_destroy(process->store);
 }

@@ -31,6 +31,12 @@ struct world_config world_defaults(uint64_t seed) {
                                  .window_bytes = 256 << 10};
 }
 
+struct zone_name node_zone(const struct node *node) {
+    struct zone_name name = {""};
+    if (node->zone) (void)snprintf(name.text, sizeof name.text, "z%u", node->zone);
+    return name;
+}
+
 struct world *world_create(const struct world_config *config) {
     struct world *world = must_calloc(1, sizeof *world);
     world->config = *config;

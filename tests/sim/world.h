@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/random.h"
-#include "replication/batch.h"
+#include "replication/dataplane.h"
 #include "ring/agent.h"
 
 #include <stdio.h>
@@ -35,6 +35,8 @@ struct world_config {
     uint32_t window_bytes; /* that a connection carries before its far end must read */
     bool evicts;           /* the stores are too small for the keys */
     bool never_evicts;     /* -M */
+    bool parks;            /* the stores park requests at random */
+    bool standalone;       /* one node, with no agent */
     bool splits;           /* connections deliver bytes in arbitrary pieces */
     bool drifts;           /* clocks differ in rate, and wall clocks in setting */
     bool agents_only;      /* no stores or workers: every fill is done at once */
@@ -51,6 +53,7 @@ struct node {
     uint64_t weight, memory_bytes;
 
     struct process *process; /* NULL while none runs */
+    bool is_gateway;         /* it has no agent, and takes its ring from some node */
     bool powered;
     bool deployed;           /* it is meant to run */
     bool trusted;            /* the world's `service` is owed to its clients */
@@ -84,6 +87,7 @@ struct world {
     enum service service;
     bool may_fork; /* there may be two histories at once, so rings and losses are not judged */
     uint32_t ordered_copies; /* unless 0, the cluster is not healed until it keeps this many */
+    uint64_t load_ns;        /* unless 0, how long a parked request's load takes */
     uint64_t faults_end_ns;  /* when the last fault so far is over */
 
     struct network *network;
@@ -101,6 +105,12 @@ struct world {
     struct buffer events, allocations, delays;
     uint64_t posted_count;
 };
+
+struct zone_name {
+    char text[16];
+};
+
+struct zone_name node_zone(const struct node *node);
 
 /* Three nodes' worth of ordinary settings, for a test to adjust. */
 struct world_config world_defaults(uint64_t seed);

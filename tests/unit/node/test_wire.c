@@ -15,8 +15,9 @@ static void expect_bytes(struct buffer *out, const char *bytes, size_t size) {
 }
 
 TEST(a_hello) {
-    static const char golden[] = "WRNG\x13\0\0\0\x85\0\2\1\7\2\xcf\1\2\3\4\5\6\7\x08\3\x0a\4\x0b";
-    struct peer_hello hello = {.purpose = {LINK_DATA, 7, 0x0102030405060708, 10, 11}};
+    static const char golden[] =
+        "WRNG\x17\0\0\0\x87\0\2\1\7\2\xcf\1\2\3\4\5\6\7\x08\3\x0a\4\x0b\6\x0c\7\1";
+    struct peer_hello hello = {.purpose = {LINK_DATA, {0x0102030405060708, 10, 11, 7, 12, true}}};
     struct buffer out = {0};
     hello_put(&out, &hello);
     expect_bytes(&out, BYTES(golden));
@@ -29,7 +30,8 @@ TEST(a_hello) {
         assert_in_range(hello_wants(golden, size), 1, sizeof golden - 1 - size);
     }
     assert_int_equal(hello_read(BYTES(golden), &read), HELLO_WHOLE);
-    assert_memory_equal(&read.purpose, &hello.purpose, sizeof read.purpose);
+    hello_put(&out, &read);
+    expect_bytes(&out, BYTES(golden));
 }
 
 TEST(hellos_of_other_releases) {

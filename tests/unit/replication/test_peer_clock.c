@@ -1,5 +1,6 @@
 /* Two ends of a link, with clocks that differ in setting and rate. */
-#include "replication/peer_clock.h"
+#include "replication/core/timers.h"
+#include "replication/link/peer_clock.h"
 #include "tests/unit/unit.h"
 
 enum { SENDER_START_MS = 5000, RECEIVER_START_MS = 900000000, TTL_MS = 100000 };
@@ -25,7 +26,7 @@ TEST(the_whole_time_in_transit_is_taken_off_at_any_allowed_rate) {
 }
 
 TEST(little_more_is_taken_off_on_a_healthy_link) {
-    assert_in_range(deduction_ms(1000, 1, PEER_CLOCK_EVERY_MS, PEER_CLOCK_EVERY_MS + 1), 1, 25);
+    assert_in_range(deduction_ms(1000, 1, CLOCK_EVERY_MS, CLOCK_EVERY_MS + 1), 1, 25);
 }
 
 TEST(a_reading_that_was_held_up_does_not_displace_a_better_one) {

@@ -1,0 +1,186 @@
+#include "replication/copies/backup.h"
+
+#include "replication/copies/copy_link.h"
+
+enum { LINGERING_FILL_BYTES = 64 << 10 }; /* well within the refill's window */
+
+static struct stream_receiver *receiver_of(const struct link *link) {
+    return &copy_link_of(link)->receiver;
+}
+
+void backup_tell_room(struct link *link) {
+    const struct worker_core *core = link->core;
+    struct stream_receiver *receiver = receiver_of(link);
+    if (link_is_from_gateway(link) || core->config->gateway_id) return;
+    uint32_t flags = core->config->never_evicts && store_is_full(core->store) ? ROOM_IS_GONE : 0;
+    if (LIKELY(flags == receiver->room_flags)) return;
+    receiver->room_flags = flags;
+    message_put_count(&link->out, MESSAGE_ROOM, flags);
+    link_send_soon(link);
+}
+
+void backup_send_acks(struct link *link) {
+    struct stream_receiver *receiver = receiver_of(link);
+    backup_tell_room(link);
+    message_put_count(&link->out, MESSAGE_ACK, receiver->acks_owed);
+    if (receiver->acks_owed && !receiver->acks_awaited &&
+        receiver->fill_bytes < LINGERING_FILL_BYTES) {
+        link_send_later(link);
+    } else {
+        link_send_soon(link);
+        receiver->fill_bytes = 0;
+    }
+    receiver->acks_owed = receiver->acks_awaited = 0;
+}
+
+/* Counts one stream message, and returns `is_accepted`. */
+static bool acknowledge(struct link *link, bool is_accepted) {
+    struct stream_receiver *receiver = receiver_of(link);
+    if (LIKELY(is_accepted)) {
+        receiver->acks_owed++;
+        receiver->acks_awaited++;
+        return true;
+    }
+    if (receiver->acks_owed) backup_send_acks(link);
+    message_put_count(&link->out, MESSAGE_REFUSE, 1);
+    link_send_soon(link);
+    return false;
+}
+
+static void tell_dirty_keys(struct link *link, const struct vnode *vnode) {
+    struct key_list keys = {0};
+    key_list_add_all(&keys, &vnode->dirty_keys);
+    key_list_compact(&keys);
+    while (keys.count) {
+        struct key key = key_list_take(&keys, link->core->store, vnode->number);
+        message_put_key(&link->out, MESSAGE_DIRTY_KEY, &key);
+    }
+    key_list_free(&keys);
+}
+
+static void tell_opened(struct link *link, const struct vnode *vnode, bool has_kept_copy) {
+    struct flush_state flush = vnode_get_flush(link->core, vnode);
+    if (flush.due_in_ms) link_date_message(link);
+    message_put_opened(&link->out, vnode->number, flush, has_kept_copy);
+}
+
+/* Catching up may bring changes that only that primary knows of, so no other can finish it. A flush
+ * that either side has missed, or that may have come due here alone, leaves nothing to keep. */
+static bool can_catch_up(const struct vnode *vnode, const struct opening *opening) {
+    return vnode->kept_epoch && vnode->kept_epoch == opening->kept_epoch &&
+           (!vnode->catch_up_term || vnode->catch_up_term == opening->primary_term) &&
+           vnode->flush_ms == STORE_NEVER &&
+           (opening->began_empty || vnode->flush_count == opening->flush_count);
+}
+
+/* A primary that began empty would answer each dirty key by dropping it. They hold no state older
+ * than the last acknowledged one, so they can stay. */
+static void answer_probe(struct link *link, const struct vnode *vnode,
+                         const struct opening *opening) {
+    bool has_kept_copy = can_catch_up(vnode, opening);
+    if (has_kept_copy && !opening->began_empty) tell_dirty_keys(link, vnode);
+    tell_opened(link, vnode, has_kept_copy);
+}
+
+static void begin_catching_up(struct copy_set *copies, struct vnode *vnode,
+                              const struct opening *opening) {
+    vnode->catch_up_term = opening->primary_term;
+    vnode->flush_count = opening->flush_count;
+    missed_forget(&vnode->missed, &copies->missed_budget);
+}
+
+/* A primary whose ring is ahead of ours is refused too, and tries again. Otherwise we might wipe
+ * the copy, on reaching that ring, in the middle of its fill. */
+static bool is_expected(const struct link *link, const struct vnode *vnode,
+                        const struct opening *opening) {
+    const struct placement *current = &link->core->ring->current[vnode->number];
+    return current->count && current->copies[0].member == link->member &&
+           current->primary_term == opening->primary_term && vnode->replica_epoch &&
+           vnode->replica_epoch == opening->replica_epoch &&
+           (opening->mode != OPEN_CATCH_UP || can_catch_up(vnode, opening));
+}
+
+void backup_take_open(struct copy_set *copies, struct link *link, uint16_t number,
+                      const struct opening *opening) {
+    struct vnode *vnode = copies_find(copies, number);
+    if (!acknowledge(link, is_expected(link, vnode, opening))) return;
+    CHECK(!vnode->primary_term);
+    switch (opening->mode) {
+    case OPEN_PROBE:
+        answer_probe(link, vnode, opening);
+        return;
+    case OPEN_RESYNC:
+        tell_dirty_keys(link, vnode);
+        tell_opened(link, vnode, false);
+        break;
+    case OPEN_FILL:
+        copies_wipe(copies, vnode);
+        /* The first touch of a huge page would hold up the primary's clients. */
+        if (opening->is_throttled) store_avoid_huge_pages(copies->core->store, true);
+        break;
+    case OPEN_CATCH_UP:
+        begin_catching_up(copies, vnode, opening);
+        break;
+    }
+    vnode->is_filling = opening->mode != OPEN_RESYNC;
+    vnode->source = link;
+    vnode_raise_token(copies->core, vnode, opening->next_token);
+}
+
+static void count_fill(struct link *link, const struct record *record) {
+    size_t bytes = record->key.size + record->value.size;
+    core_count(link->core, COUNTER_REFILL_BYTES_RECEIVED, bytes);
+    receiver_of(link)->fill_bytes += bytes;
+    receiver_of(link)->acks_awaited--;
+}
+
+/* A copy that lacks an item for want of room must not come to be in sync, so a fill ends here. */
+COLD static void report_failure(struct copy_set *copies, struct link *link, struct vnode *vnode,
+                                const struct key *key, enum apply_result result) {
+    if (result == APPLY_LACKS_BASE) {
+        message_put_key(&link->out, MESSAGE_RESEND_REQUEST, key);
+    } else if (copies->core->config->never_evicts) {
+        message_put_declined(&link->out, key, vnode->is_filling);
+        if (vnode->is_filling) copies_wipe(copies, vnode);
+    } else {
+        return;
+    }
+    link_send_soon(link);
+}
+
+void backup_take_record(struct copy_set *copies, struct link *link, const struct record *record,
+                        struct record_terms terms) {
+    const struct worker_core *core = copies->core;
+    uint16_t number = record->key.vnode;
+    struct vnode *vnode = copies_find(copies, number);
+    if (!acknowledge(link, vnode->source == link)) return;
+    store_lock(core->store, number);
+    enum apply_result result = store_apply(core->store, record, core->now_ms);
+    if (terms.is_live)
+        store_raise_token(core->store, number, store_next_token(core->store, number) + 1);
+    store_unlock(core->store, number);
+    if (terms.is_live)
+        copies_note_change(copies, vnode, &record->key, terms.keep);
+    else
+        count_fill(link, record);
+    if (UNLIKELY(result != APPLY_DONE)) report_failure(copies, link, vnode, &record->key, result);
+}
+
+void backup_take_flush(struct copy_set *copies, struct link *link, uint16_t number,
+                       struct flush_state flush, bool ends_fill) {
+    struct vnode *vnode = copies_find(copies, number);
+    if (!acknowledge(link, vnode->source == link)) return;
+    copies_set_flush(copies, vnode, flush);
+    vnode->is_filling &= !ends_fill;
+}
+
+void backup_take_committed(struct copy_set *copies, const struct link *link, uint16_t number) {
+    struct vnode *vnode = copies_find(copies, number);
+    if (vnode->source == link) key_list_clear(&vnode->dirty_keys);
+}
+
+void backup_take_in_sync(struct copy_set *copies, const struct link *link, uint16_t number,
+                         const struct in_sync_set *set) {
+    struct vnode *vnode = copies_find(copies, number);
+    if (vnode->source == link) copies_follow_in_sync_set(copies, vnode, set);
+}

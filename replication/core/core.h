@@ -1,0 +1,125 @@
+/* What every layer of one worker reads: its time, lease, ring and share of memory. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/relaxed.h"
+#include "base/task_queue.h"
+#include "replication/core/config.h"
+#include "replication/core/timers.h"
+#include "store/prefetch.h"
+
+enum { WORKERS_PER_OWNER = 4, MAX_OWNERS = DATAPLANE_MAX_WORKERS / WORKERS_PER_OWNER };
+
+enum dataplane_counter {
+    COUNTER_PEER_REQUESTS,
+    COUNTER_FORWARDED_KEYS,
+    COUNTER_REQUEST_TIMEOUTS,
+    COUNTER_REFILL_BYTES_SENT,
+    COUNTER_REFILL_BYTES_RECEIVED,
+    COUNTER_CATCH_UPS,
+    COUNTER_CROSS_ZONE_BYTES,
+    COUNTER_COUNT,
+};
+
+struct worker_core {
+    const struct dataplane_config *config;
+    struct store *store;
+    const _Atomic uint64_t *lease_until_ms;
+    struct dataplane_worker_host host;
+    uint32_t index;
+    uint32_t owner_count;
+    bool is_alone; /* outside a cluster */
+
+    uint64_t now_ms;
+    bool leased;           /* at `now_ms`; it is judged once for each batch */
+    uint64_t leased_to_ms; /* the latest lease ever seen, or the start */
+    uint64_t served_ms;    /* when it last worked for a client */
+    uint64_t awake_ms;     /* counts ticks, so it stands still while the process does */
+    bool wants_tick;
+
+    struct ring *ring; /* NULL until the first */
+    uint64_t wall_us;  /* when the ring was published */
+    bool *readable;    /* by vnode: both epochs have an in-sync copy here */
+    struct hash_tag hash_tag;
+    bool may_unblock; /* a request that could not be sent anywhere may now find a way */
+
+    struct budget_share share;
+    size_t credit_bytes; /* of each kind, on each link */
+
+    /* Numbers the groups of requests that are issued together, and is odd during one. */
+    uint32_t group;
+
+    uint64_t counters[COUNTER_COUNT]; /* other threads read them; see relaxed.h */
+    struct prefetcher prefetcher;
+
+    /* For job.c. */
+    struct worker_core *const *siblings; /* all workers, by index */
+    size_t copied_bytes;                 /* its part of the share: peers' requests that it keeps */
+    bool has_outgoing;
+    struct task_chain outgoing[DATAPLANE_MAX_WORKERS];
+    struct task_queue incoming;
+};
+
+/* How many of a node's workers own vnodes: the first ones, and a power of two. */
+static inline uint32_t count_owners(uint32_t worker_count) {
+    uint32_t owners = 1;
+    while (owners * WORKERS_PER_OWNER < worker_count && owners < MAX_OWNERS) owners *= 2;
+    return owners;
+}
+
+static inline uint32_t core_owner_of(const struct worker_core *core, uint32_t vnode) {
+    return vnode & (core->owner_count - 1);
+}
+
+/* Takes in the time and the lease, at the start of a batch. */
+static inline void core_observe(struct worker_core *core, uint64_t now_ms) {
+    uint64_t until_ms = atomic_load_explicit(core->lease_until_ms, memory_order_acquire);
+    core->now_ms = MAX_OF(core->now_ms, now_ms);
+    core->leased = core->now_ms < until_ms;
+    core->leased_to_ms = MAX_OF(core->leased_to_ms, until_ms);
+}
+
+/* Asks for one more tick. Whoever is still waiting then must ask again. */
+static inline void core_want_tick(struct worker_core *core) {
+    core->wants_tick = true;
+}
+
+static inline void core_begin_group(struct worker_core *core) {
+    CHECK(!(core->group & 1));
+    core->group++;
+}
+
+static inline void core_end_group(struct worker_core *core) {
+    core->group++;
+}
+
+/* A key from the worker's prefetcher is about to be used. */
+static inline void core_reach(struct worker_core *core, uint32_t turn, struct key *key) {
+    prefetch_reach(&core->prefetcher, core->store, turn, key);
+}
+
+static inline bool core_is_busy(const struct worker_core *core) {
+    return core->now_ms < core->served_ms + BUSY_FOR_MS;
+}
+
+static inline bool core_may_read(const struct worker_core *core, uint32_t vnode) {
+    return core->leased && core->readable[vnode];
+}
+
+/* Whether this node is the vnode's primary, or will be once the epoch settles. */
+static inline bool core_is_named_primary(const struct worker_core *core, uint32_t vnode) {
+    const struct ring *ring = core->ring;
+    return ring && ring->current[vnode].count &&
+           ring->current[vnode].copies[0].member == ring->self;
+}
+
+static inline void core_count(struct worker_core *core, enum dataplane_counter counter,
+                              uint64_t amount) {
+    relaxed_add(&core->counters[counter], (int64_t)amount);
+}
+
+/* Brings `readable` and `hash_tag` up to date with a new `ring`. */
+void core_follow_ring(struct worker_core *core);
+
+/* The size of the key's value in this node's store, or 0. It does not count as a use. */
+uint32_t core_peek_size(const struct worker_core *core, const struct key *key);

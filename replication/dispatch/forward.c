@@ -1,0 +1,219 @@
+#include "replication/dispatch/forward.h"
+
+#include "replication/dispatch/batch_results.h"
+#include "replication/dispatch/request_link.h"
+
+static struct link *if_readable(struct link *link) {
+    return link && !link->is_slow &&
+                   forwarder_of(link)->credit.used_bytes[CREDIT_READS] < link->core->credit_bytes
+               ? link
+               : NULL;
+}
+
+static struct link *link_to_primary(const struct link_set *links, uint32_t vnode) {
+    const struct ring *ring = links->core->ring;
+    if (!ring || !ring->current[vnode].count) return NULL;
+    return links_for_vnode(links, ring->current[vnode].copies[0].member, vnode);
+}
+
+struct link *forward_pick_primary(const struct link_set *links, uint32_t vnode) {
+    struct link *link = link_to_primary(links, vnode);
+    return link && !link->is_slow ? link : NULL;
+}
+
+/* Sharing a frame saves more than sharing a write to the socket, and a zone's traffic costs money. */
+static uint32_t rank_reader(const struct link *link) {
+    return 1 + (link->is_cross_zone ? 0U : 4U) + (frame_writer_is_in_group(&link->out) ? 2U : 0U) +
+           link->is_unsent;
+}
+
+struct link *forward_pick_reader(const struct link_set *links, uint32_t vnode, uint32_t retries) {
+    const struct worker_core *core = links->core;
+    if (!core->ring) return NULL;
+    const struct placement *placement = &core->ring->current[vnode];
+    struct link *readers[RING_COPY_SLOTS];
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < placement->count; i++) {
+        const struct ring_copy *copy = &placement->copies[i];
+        struct link *link = copy->in_sync ? if_readable(links_for_reads(links, copy->member)) : NULL;
+        if (link) readers[count++] = link;
+    }
+    if (count <= 1) return count ? readers[0] : NULL;
+    if (UNLIKELY(retries)) return readers[retries % count];
+
+    /* The group's number, scrambled, breaks ties. */
+    uint32_t first = (uint32_t)(((uint64_t)(core->group * 0x9e3779b1U) * count) >> 32);
+    struct link *best = readers[first];
+    for (uint32_t i = 0; i < count; i++)
+        if (i != first && rank_reader(readers[i]) > rank_reader(best)) best = readers[i];
+    return best;
+}
+
+static inline void send_request(struct link *link, struct job *job, enum credit_kind credit,
+                                const struct request_terms *terms) {
+    struct worker_core *core = link->core;
+    struct forwarder *forwarder = forwarder_of(link);
+    if (!frame_writer_is_in_group(&link->out)) {
+        CHECK(core->group & 1);
+        frame_writer_start_group(&link->out);
+        if (array_is_empty(&forwarder->sent)) link->quiet_ticks = 0;
+        link_send_soon(link);
+        core_want_tick(core);
+        core_count(core, COUNTER_PEER_REQUESTS, 1);
+    }
+    core_count(core, COUNTER_FORWARDED_KEYS, 1);
+    if (credit != CREDIT_READS) link_date_message(link);
+    uint32_t bytes = (uint32_t)message_put_request(&link->out, &job->request, terms);
+    array_push(&forwarder->sent, (struct forwarded){job, bytes, (uint8_t)credit});
+    forwarder->credit.used_bytes[credit] += bytes;
+}
+
+void forward_read(struct link *link, struct job *job, bool is_frugal) {
+    send_request(link, job, CREDIT_READS,
+                 &(struct request_terms){.is_large = job->room_bytes > 0, .is_frugal = is_frugal});
+}
+
+static void send_write(struct link *link, struct job *job) {
+    uint64_t now_ms = link->core->now_ms;
+    struct request_terms terms = {
+        .generation = job->client.may_tail_reply ? link->generation : 0,
+        .waited_ms = (uint32_t)(now_ms - job->born_ms),
+        .left_ms = (uint32_t)(MAX_OF(job->deadline_ms, now_ms) - now_ms),
+        .room_bytes = job->room_bytes,
+        .as_write = job->needs_write,
+        .is_large = job->credit == CREDIT_LARGE};
+    if (credit_used_by_writes(&forwarder_of(link)->credit) >= CREDIT_LINGERING_BYTES)
+        terms.generation = 0;
+    send_request(link, job, job->credit == CREDIT_LARGE ? CREDIT_LARGE : CREDIT_SMALL, &terms);
+}
+
+/* The writes of one issue group wait or leave together. Only within a frame does a primary keep
+ * their order when it sends some back. */
+FLATTEN void forward_write(struct link *link, struct job *job) {
+    struct worker_core *core = link->core;
+    struct forwarder *forwarder = forwarder_of(link);
+    if (forwarder->last_writer != job->client.batch || forwarder->last_writer_group != core->group) {
+        forwarder->last_writer = job->client.batch;
+        forwarder->last_writer_group = core->group;
+        forwarder->last_writer_waits =
+            !credit_is_free(&forwarder->credit, job->credit, core->credit_bytes);
+    }
+    if (LIKELY(!forwarder->last_writer_waits)) {
+        send_write(link, job);
+        return;
+    }
+    forwarder->credit.awaited[job->credit] = true;
+    job_queue_push(&forwarder->queued, job);
+    core_want_tick(core);
+}
+
+NOINLINE void forward_release(struct link *link) {
+    struct forwarder *forwarder = forwarder_of(link);
+    if (link->is_slow && forwarder->queued.first) return;
+    struct job_queue queued = job_queue_take(&forwarder->queued);
+    credit_clear_waits(&forwarder->credit);
+    core_begin_group(link->core);
+    for (struct job *job; (job = job_queue_pop(&queued));) forward_write(link, job);
+    core_end_group(link->core);
+}
+
+/* These writes have not left, so they can still go to another primary. */
+static void take_back_queued(const struct link_set *links, struct link *link) {
+    struct worker_core *core = link->core;
+    struct job_queue queued = job_queue_take(&forwarder_of(link)->queued);
+    for (struct job *job; (job = job_queue_pop(&queued));) {
+        if (job->deadline_ms <= core->now_ms)
+            job_fail(core, job);
+        else if (link_to_primary(links, job->request.key.vnode) != link)
+            job_finish(core, job, JOB_RETRY);
+        else
+            job_queue_push(&forwarder_of(link)->queued, job);
+    }
+}
+
+/* Printing a result trusts that it fits its request. */
+static bool fits(const struct job *job, const struct peer_reply *reply) {
+    const struct result *result = &reply->result;
+    if (reply->outcome != JOB_ANSWERED) return true;
+    if (result->status == STATUS_NEEDS_WRITE) return !job_is_write(job);
+    return result->status != STATUS_OK || job->request.op != OP_GET ||
+           (result->marks & RESULT_BYTES) || !request_wants_bytes(&job->request, result->token);
+}
+
+static void end_job(struct worker_core *core, struct job *job, const struct peer_reply *reply) {
+    if (reply->outcome == JOB_ANSWERED && job->origin == core->index) {
+        batch_take_reply(job, &reply->result);
+        return;
+    }
+    job->result = reply->result;
+    job_keep_result(job);
+    job_finish(core, job, reply->outcome);
+}
+
+static struct forwarded *find_forwarded(const struct forwarder *forwarder, uint64_t id) {
+    uint64_t index = id - forwarder->first_id;
+    return index < array_count(&forwarder->sent) ? array_at(&forwarder->sent, index) : NULL;
+}
+
+bool forward_take_reply(struct link *link, const struct peer_reply *reply) {
+    struct worker_core *core = link->core;
+    struct forwarder *forwarder = forwarder_of(link);
+    struct forwarded *place = find_forwarded(forwarder, reply->id);
+    if (!place || !place->bytes || (place->job && !fits(place->job, reply))) return false;
+    struct forwarded answered = *place;
+    *place = (struct forwarded){0};
+    for (; !array_is_empty(&forwarder->sent) && !array_at(&forwarder->sent, 0)->bytes;
+         forwarder->first_id++)
+        array_drop_front(&forwarder->sent, 1);
+    size_t *used_bytes = &forwarder->credit.used_bytes[answered.credit];
+    if (UNLIKELY(*used_bytes >= core->credit_bytes) && answered.credit == CREDIT_READS)
+        core->may_unblock |= *used_bytes - answered.bytes < core->credit_bytes;
+    *used_bytes -= answered.bytes;
+    if (answered.job) end_job(core, answered.job, reply);
+    return true;
+}
+
+void forward_take_tail_reply(struct link *link, const struct peer_reply *reply) {
+    struct forwarded *place = find_forwarded(forwarder_of(link), reply->id);
+    struct job *job = place ? place->job : NULL;
+    if (!job || !job_is_write(job) || !fits(job, reply)) return;
+    place->job = NULL;
+    end_job(link->core, job, reply);
+}
+
+static void take_back_sent(struct link *link, bool reads, uint64_t due_ms) {
+    ARRAY_FOR_EACH(place, &forwarder_of(link)->sent) {
+        struct job *job = place->job;
+        if (!job) continue;
+        bool retries = reads && !job_is_write(job);
+        if (!retries && job->deadline_ms > due_ms) continue;
+        place->job = NULL;
+        if (retries)
+            job_finish(link->core, job, JOB_RETRY);
+        else
+            job_fail(link->core, job);
+    }
+}
+
+void forward_tick(const struct link_set *links, struct link *link) {
+    take_back_sent(link, link->is_slow, link->core->now_ms);
+    take_back_queued(links, link);
+    forward_release(link);
+}
+
+void forward_abandon(struct link *link) {
+    CHECK(link->state == LINK_CLOSED);
+    take_back_sent(link, true, UINT64_MAX);
+    for (struct job *job; (job = job_queue_pop(&forwarder_of(link)->queued));)
+        job_finish(link->core, job, JOB_RETRY);
+}
+
+NOINLINE void forward_touch_notice(const struct link_set *links, const struct key *key) {
+    const struct ring *ring = links->core->ring;
+    for (uint32_t i = 0; ring && i < ring->current[key->vnode].count; i++) {
+        struct link *link = links_for_reads(links, ring->current[key->vnode].copies[i].member);
+        if (!link || link_is_backed_up(link)) continue;
+        message_put_key(&link->out, MESSAGE_TOUCH_NOTICE, key);
+        link_send_later(link);
+    }
+}

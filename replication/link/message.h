@@ -1,0 +1,184 @@
+/* What nodes say on a data link.
+ *
+ *     kind (1 byte) | size of the head (2 bytes, little-endian) | head | value, if any
+ *
+ * The head is a run of MessagePack fields in a fixed order. The kind's top bit says that a value
+ * follows, as a MessagePack byte string. A later release may add kinds, flags, and fields at the
+ * end of a head: a reader skips them. What it must understand needs a feature; see settings.h. */
+#pragma once
+
+#include "base/wire.h"
+#include "replication/core/job.h"
+#include "replication/link/frame_writer.h"
+#include "replication/link/peer_clock.h"
+
+/* These are wire numbers. A stream message is acknowledged, by count. */
+enum message_kind {
+    MESSAGE_UNKNOWN = 0, /* of a later release; never sent */
+
+    MESSAGE_REQUEST = 1,        /* a client's; both ends number them from 0 */
+    MESSAGE_RECORD = 2,         /* stream: one key's change */
+    MESSAGE_TOUCH_NOTICE = 3,   /* the sender served this key */
+    MESSAGE_RESEND_REQUEST = 4, /* to the primary: send this key whole */
+    MESSAGE_DIRTY_KEY = 5,      /* to the primary, in answer to an open: resend this key */
+    MESSAGE_DECLINED = 6,       /* to the primary: there was no room for this key's record */
+
+    MESSAGE_OPEN = 7,      /* stream: see enum open_mode */
+    MESSAGE_FLUSH = 8,     /* stream: the vnode's flush state */
+    MESSAGE_COMMITTED = 9, /* from the primary: every copy has all so far */
+    MESSAGE_IN_SYNC = 10,  /* from the primary: the copies that "every copy" means from now on */
+    MESSAGE_TAIL_REQUEST = 11, /* from the primary, after a record: the result for its origin */
+    MESSAGE_TAIL_REPLY = 12,   /* from the backup to that origin */
+    MESSAGE_OPENED = 13,       /* to the primary, after the dirty keys */
+
+    MESSAGE_ACK = 14,    /* the next `count` stream messages were applied */
+    MESSAGE_REFUSE = 15, /* the next `count` were not */
+    MESSAGE_REPLY = 16,  /* to a request */
+    MESSAGE_PING = 17,   /* asks for an ack, even of nothing */
+    MESSAGE_CLOCK = 18,  /* first, from each end, and before any duration; see peer_clock.h */
+    MESSAGE_ROOM = 19,   /* `count` has the sender's room_flags, which have changed */
+    MESSAGE_LAST = MESSAGE_ROOM,
+};
+
+/* These are wire numbers. */
+enum room_flag {
+    ROOM_IS_GONE = 1,   /* the sender never evicts, so writes that need more memory must fail */
+    ROOM_IS_COMING = 2, /* it is making room by packing items, so fills should wait */
+};
+
+/* These are wire numbers. All but the probe make the link the vnode's only source. */
+enum open_mode {
+    OPEN_RESYNC = 0,   /* tell your dirty keys */
+    OPEN_FILL = 1,     /* start empty */
+    OPEN_PROBE = 2,    /* say whether you have kept an earlier copy, and tell its dirty keys */
+    OPEN_CATCH_UP = 3, /* start with that copy's items */
+    OPEN_LAST = OPEN_CATCH_UP,
+};
+
+struct opening {
+    enum open_mode mode;
+    uint64_t next_token;
+    uint32_t primary_term, replica_epoch;
+    uint32_t kept_epoch;  /* the earlier copy's replica epoch */
+    uint32_t flush_count; /* the primary's */
+    bool is_throttled;    /* the primary has clients, whom the fill must not hold up */
+    bool began_empty;     /* the primary did, after the earlier copy went away */
+};
+
+struct flush_state {
+    uint64_t due_in_ms; /* of a delayed flush; 0: none */
+    uint32_t count;     /* of flushes done */
+};
+
+/* What a record's message says beside the record. */
+struct record_terms {
+    uint32_t keep; /* how many earlier dirty keys may still be uncommitted */
+    bool is_live;  /* a change, and not part of a fill */
+};
+
+struct copy_id {
+    uint32_t replica_epoch;
+    uint16_t member;
+};
+
+struct in_sync_set {
+    uint32_t epoch; /* of the primary's ring */
+    uint32_t count;
+    struct copy_id copies[RING_COPY_SLOTS];
+};
+
+/* What travels with a request. */
+struct request_terms {
+    uint32_t generation; /* of a write's link, if the backup may reply; or 0 */
+    uint32_t waited_ms;  /* how much of the lifetime that a write gives has passed */
+    uint32_t left_ms;    /* until the sender gives a write up */
+    uint32_t room_bytes; /* for the value that a write returns */
+    bool as_write;       /* a read that must go to the primary */
+    bool is_large;       /* a write that needs large ones' credit, or a read with room set aside */
+    bool is_frugal;      /* the sender is short of memory for the values that its reads return */
+};
+
+struct peer_reply {
+    uint64_t id;
+    struct result result;
+    uint8_t outcome;
+};
+
+/* A tail request names the origin, and its boot. A tail reply names the primary. */
+struct tail_route {
+    uint64_t boot_id;
+    uint32_t generation; /* of the origin's link to the primary */
+    uint16_t member;
+};
+
+struct tail_reply {
+    struct tail_route route;
+    struct peer_reply reply;
+};
+
+/* A decoded message points into the bytes that it came from. */
+struct message {
+    union {
+        struct key key;
+        struct request request;
+        struct record record;
+        struct opening opening;
+        struct flush_state flush;
+        struct in_sync_set in_sync;
+        struct peer_reply reply;
+        struct tail_reply tail;
+        struct clock_reading clock;
+    };
+    union {
+        struct request_terms terms;
+        struct record_terms record_terms;
+        uint32_t count;
+        bool flag; /* see the message's message_put function */
+    };
+    uint16_t vnode; /* if the kind has one */
+    uint8_t kind;
+    bool starts_frame;
+};
+
+#define MESSAGE_BIT(name) (UINT32_C(1) << MESSAGE_##name)
+#define MESSAGES_WITH_KEY                                                                          \
+    (MESSAGE_BIT(REQUEST) | MESSAGE_BIT(RECORD) | MESSAGE_BIT(TOUCH_NOTICE) |                      \
+     MESSAGE_BIT(RESEND_REQUEST) | MESSAGE_BIT(DIRTY_KEY) | MESSAGE_BIT(DECLINED))
+#define MESSAGES_WITH_VNODE                                                                        \
+    (MESSAGES_WITH_KEY | MESSAGE_BIT(OPEN) | MESSAGE_BIT(FLUSH) | MESSAGE_BIT(COMMITTED) |         \
+     MESSAGE_BIT(IN_SYNC) | MESSAGE_BIT(TAIL_REQUEST) | MESSAGE_BIT(TAIL_REPLY) |                  \
+     MESSAGE_BIT(OPENED))
+
+/* The key is `key`, which is also the first field of `request` and `record`. */
+static inline bool message_has_key(const struct message *message) {
+    return (MESSAGES_WITH_KEY >> message->kind) & 1;
+}
+
+static inline bool message_has_vnode(const struct message *message) {
+    return (MESSAGES_WITH_VNODE >> message->kind) & 1;
+}
+
+/* Decodes the next message, or leaves the reader failed. A key's hash is left unset. */
+void message_read(struct wire_reader *reader, uint32_t vnodes, struct message *message);
+
+/* Each queues one message. Those with a result give its size in bytes. */
+size_t message_put_request(struct frame_writer *out, const struct request *request,
+                           const struct request_terms *terms);
+size_t message_put_record(struct frame_writer *out, const struct record *record,
+                          struct record_terms terms);
+void message_put_key(struct frame_writer *out, enum message_kind kind, const struct key *key);
+void message_put_declined(struct frame_writer *out, const struct key *key, bool ends_fill);
+size_t message_put_open(struct frame_writer *out, uint16_t vnode, const struct opening *opening);
+size_t message_put_flush(struct frame_writer *out, uint16_t vnode, struct flush_state flush,
+                         bool ends_fill);
+void message_put_opened(struct frame_writer *out, uint16_t vnode, struct flush_state flush,
+                        bool has_kept_copy);
+void message_put_committed(struct frame_writer *out, uint16_t vnode);
+void message_put_in_sync(struct frame_writer *out, uint16_t vnode, const struct in_sync_set *set);
+void message_put_reply(struct frame_writer *out, uint64_t id, enum job_outcome outcome,
+                       const struct result *result);
+void message_put_tail(struct frame_writer *out, enum message_kind kind, uint16_t vnode,
+                      struct tail_route route, uint64_t id, const struct result *result);
+void message_put_count(struct frame_writer *out, enum message_kind kind, uint32_t count);
+void message_put_clock(struct frame_writer *out, struct clock_reading reading);
+void message_put_ping(struct frame_writer *out);
