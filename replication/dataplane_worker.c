@@ -1,3 +1,4 @@
+#include "replication/copies/backup.h"
 #include "replication/copies/commit.h"
 #include "replication/copies/roles.h"
 #include "replication/dataplane_state.h"
@@ -67,9 +68,10 @@ uint64_t dataplane_worker_turn(struct dataplane_worker *worker, uint64_t now_ms)
     worker->copies.may_release = false;
     batch_pool_resume(&worker->batches);
     uint64_t next_ms = refill_step(&worker->refill);
+    uint64_t resume_ms = backup_resume_fills(&worker->links);
 
     if (core->wants_tick) next_ms = MIN_OF(next_ms, worker->tick_ms);
-    next_ms = MIN_OF(next_ms, worker->clocks_ms);
+    next_ms = MIN_OF(next_ms, MIN_OF(resume_ms, worker->clocks_ms));
     next_ms = MIN_OF(next_ms, MIN_OF(worker->copies.reconcile_ms, worker->batches.wake_ms));
     return MAX_OF(next_ms, now_ms);
 }

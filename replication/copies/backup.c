@@ -9,14 +9,28 @@ static struct stream_receiver *receiver_of(const struct link *link) {
 }
 
 void backup_tell_room(struct link *link) {
-    const struct worker_core *core = link->core;
+    struct worker_core *core = link->core;
     struct stream_receiver *receiver = receiver_of(link);
     if (link_is_from_gateway(link) || core->config->gateway_id) return;
     uint32_t flags = core->config->never_evicts && store_is_full(core->store) ? ROOM_IS_GONE : 0;
+    if (UNLIKELY(store_is_behind(core->store))) {
+        flags |= ROOM_IS_COMING;
+        core->holds_off_fills = true;
+    }
     if (LIKELY(flags == receiver->room_flags)) return;
     receiver->room_flags = flags;
     message_put_count(&link->out, MESSAGE_ROOM, flags);
     link_send_soon(link);
+}
+
+uint64_t backup_resume_fills(const struct link_set *links) {
+    struct worker_core *core = links->core;
+    if (LIKELY(!core->holds_off_fills)) return UINT64_MAX;
+    if (store_is_behind(core->store)) return core->now_ms + 1;
+    core->holds_off_fills = false;
+    for (struct link *link = LIST_FIRST(&links->all); link; link = LIST_NEXT(link, entry))
+        if (link->state == LINK_READY) backup_tell_room(link);
+    return core->holds_off_fills ? core->now_ms + 1 : UINT64_MAX;
 }
 
 void backup_send_acks(struct link *link) {

@@ -19,3 +19,6 @@ void backup_send_acks(struct link *link);
 
 /* Tells the far end if this node's room_flags have changed. */
 void backup_tell_room(struct link *link);
+
+/* Once a turn: lets fills come again once the store has packed what came. Returns when to call. */
+uint64_t backup_resume_fills(const struct link_set *links);

@@ -41,7 +41,8 @@ struct worker_core {
     uint64_t wall_us;  /* when the ring was published */
     bool *readable;    /* by vnode: both epochs have an in-sync copy here */
     struct hash_tag hash_tag;
-    bool may_unblock; /* a request that could not be sent anywhere may now find a way */
+    bool may_unblock;     /* a request that could not be sent anywhere may now find a way */
+    bool holds_off_fills; /* it has asked some peer to */
 
     struct budget_share share;
     size_t credit_bytes; /* of each kind, on each link */

@@ -40,7 +40,7 @@ def test_a_paused_node_is_replaced_and_wakes_with_nothing_stale(cluster):
 def test_healing_a_full_cache_keeps_the_hot_keys(rig, entries):
     """Only the hot keys are ever read, and cold ones fill the memory several times over."""
     rig.binary = RELEASE
-    cluster, draws = rig.cluster(3, "-m", 8), random.Random(1)
+    cluster, draws = rig.cluster(3, "-m", 8, "--rebuild-delay", 1), random.Random(1)
     value = draws.randbytes(1000)
     hot = dict.fromkeys(keys_named("hot", 1500), value)
     clients = [node.client() for node in cluster.nodes[:entries]]
