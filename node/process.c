@@ -187,14 +187,21 @@ static void make_fatal(int number) {
     pthread_sigmask(SIG_UNBLOCK, &only, NULL);
 }
 
-enum process_event process_wait(void) {
-    int number = 0;
-    CHECK(sigwait(&awaited, &number) == 0);
-    if (number == NUDGE_SIGNAL) return PROCESS_NUDGE;
+static enum process_event take_signal(int number) {
+    if (number < 0 || number == NUDGE_SIGNAL) return PROCESS_NUDGE;
     if (number == SIGHUP) return PROCESS_RELOAD;
     make_fatal(SIGTERM);
     make_fatal(SIGINT);
     return PROCESS_STOP;
+}
+
+enum process_event process_wait(void) {
+    return take_signal(sigwaitinfo(&awaited, NULL));
+}
+
+enum process_event process_wait_for(uint32_t ms) {
+    struct timespec time = {ms / 1000, (long)(ms % 1000) * 1000000};
+    return take_signal(sigtimedwait(&awaited, NULL, &time));
 }
 
 void process_nudge(void) {

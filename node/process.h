@@ -32,11 +32,12 @@ void process_end(struct process *process);
 enum process_event {
     PROCESS_STOP,   /* SIGTERM, SIGINT or SIGUSR1 */
     PROCESS_RELOAD, /* SIGHUP */
-    PROCESS_NUDGE,  /* process_nudge */
+    PROCESS_NUDGE,  /* process_nudge, or the end of the time */
 };
 
 /* After the first PROCESS_STOP, another SIGTERM or SIGINT exits at once with status 1. */
 enum process_event process_wait(void);
+enum process_event process_wait_for(uint32_t ms);
 
 /* Any thread. */
 void process_nudge(void);

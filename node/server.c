@@ -223,18 +223,55 @@ static bool start(struct server *server) {
     return true;
 }
 
+enum {
+    STOP_CHECK_MS = 20,
+    BALANCER_WAIT_MS = 60000, /* at most, for load balancers to notice that the process stops */
+    LAST_CLIENTS_MS = 1000,   /* at most, for the last clients that they sent to finish and go */
+};
+
+static bool has_balancer(struct server *server) {
+    return site_has_balancer(server->site);
+}
+
+static bool has_clients(struct server *server) {
+    struct stats stats;
+    stats_read(&server->stats, &stats);
+    return stats.values[STAT_CURR_CONNECTIONS] > 0;
+}
+
+/* Returns the event, for the caller to act on any but a reload. */
+static enum process_event obey(struct server *server, enum process_event event) {
+    if (event == PROCESS_RELOAD) clients_reload_tls(server->clients);
+    return event;
+}
+
+static void serve_while(struct server *server, bool (*holds)(struct server *), uint32_t most_ms) {
+    uint64_t until_ms = clock_now_ms() + most_ms;
+    do obey(server, process_wait_for(STOP_CHECK_MS));
+    while (!server->has_left && holds(server) && clock_now_ms() < until_ms);
+}
+
+/* A node that has handed over can serve nobody, so this comes first. */
+static void outlast_balancers(struct server *server) {
+    server->stats.is_stopping = true;
+    if (!has_balancer(server)) return;
+    log_line(&server->logger, LOG_LEVEL_INFO,
+             "serving on until those that poll /readyz have seen it fail; a second signal stops "
+             "at once");
+    serve_while(server, has_balancer, BALANCER_WAIT_MS);
+    serve_while(server, has_clients, LAST_CLIENTS_MS);
+}
+
 /* Clients are served throughout the hand-over. */
 static void serve(struct server *server) {
-    for (bool is_leaving = false; !server->has_left;) {
-        enum process_event event = process_wait();
-        if (event == PROCESS_RELOAD) clients_reload_tls(server->clients);
-        if (event != PROCESS_STOP || is_leaving) continue;
-        if (!server->cluster) return;
-        log_line(&server->logger, LOG_LEVEL_INFO,
-                 "handing over to the other nodes before stopping; a second signal stops at once");
-        is_leaving = true;
-        cluster_leave(server->cluster);
-    }
+    while (obey(server, process_wait()) != PROCESS_STOP)
+        if (server->has_left) return;
+    outlast_balancers(server);
+    if (!server->cluster || server->has_left) return;
+    log_line(&server->logger, LOG_LEVEL_INFO,
+             "handing over to the other nodes before stopping; a second signal stops at once");
+    cluster_leave(server->cluster);
+    while (!server->has_left) obey(server, process_wait());
 }
 
 static void stop(struct server *server) {

@@ -1,6 +1,8 @@
 #include "node/http/http.h"
 
+#include "base/hash.h"
 #include "node/http/assets.h"
+#include "node/net/socket.h"
 
 #include <microhttpd.h>
 #include <pthread.h>
@@ -58,12 +60,12 @@ static const char *type_of(const struct asset *asset) {
 }
 
 static enum MHD_Result serve(const struct http *http, struct MHD_Connection *connection,
-                             const char *path) {
+                             const char *path, const struct http_asker *asker) {
     for (const struct http_page *page = http->pages; page->path; page++) {
         if (strcmp(path, page->path) != 0) continue;
         struct buffer body = {0};
         unsigned status =
-            page->put(http->context, &body) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+            page->put(http->context, asker, &body) ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
         enum MHD_Result result =
             respond(connection, status, page->type, buffer_data(&body), buffer_size(&body));
         buffer_free(&body);
@@ -76,17 +78,32 @@ static enum MHD_Result serve(const struct http *http, struct MHD_Connection *con
                   "not found; try /, /metrics, /healthz or /readyz\n");
 }
 
+static struct http_asker identify(struct MHD_Connection *connection, const char *method,
+                                  const char *version) {
+    const char *agent =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_USER_AGENT);
+    const char *traits[] = {method, version, agent ? agent : ""};
+    struct http_asker asker = {
+        .address = socket_address_to(
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr)};
+    for (size_t i = 0; i < COUNT_OF(traits); i++)
+        asker.program = hash_bytes(traits[i], strlen(traits[i]), asker.program);
+    return asker;
+}
+
 /* The library calls once with the headers and again at the request's end. Answering at the first
  * call closes the connection, which suits a refusal only. */
 static enum MHD_Result on_request(void *http, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request_state) {
-    (void)version;
     (void)upload;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
         return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "this port is read-only\n");
     if (*upload_size) return MHD_NO;
-    if (*request_state) return serve(http, connection, path);
+    if (*request_state) {
+        struct http_asker asker = identify(connection, method, version);
+        return serve(http, connection, path, &asker);
+    }
     *request_state = http;
     return MHD_YES;
 }

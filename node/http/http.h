@@ -2,7 +2,7 @@
  * files. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/address.h"
 
 #include <stdbool.h>
 
@@ -13,11 +13,16 @@ enum {
     HTTP_REQUEST_BYTES = 32 << 10,
 };
 
+struct http_asker {
+    struct address address;
+    uint64_t program; /* a hash of the method, the version and the User-Agent */
+};
+
 struct http_page {
     const char *path; /* NULL ends a table */
     const char *type;
     /* Called on several threads at once, and it may block briefly. False gives status 503. */
-    bool (*put)(void *context, struct buffer *body);
+    bool (*put)(void *context, const struct http_asker *asker, struct buffer *body);
 };
 
 struct http;

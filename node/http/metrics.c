@@ -115,11 +115,13 @@ static void put_cluster(struct buffer *out, const struct cluster_snapshot *snaps
                snapshot_count_short(snapshot));
 }
 
-void metrics_put(struct buffer *out, struct stats_source *source) {
+void metrics_put(struct buffer *out, struct stats_source *source, uint32_t pollers) {
     struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(source);
     put_node(out, snapshot);
     put_cluster(out, snapshot);
     snapshot_destroy(snapshot);
+    put_single(out, "readyz_pollers", "gauge",
+               "Regular pollers of /readyz that a stop would wait for", pollers);
     put_stats(out, source);
     put_latencies(out, source);
 }

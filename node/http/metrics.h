@@ -3,4 +3,4 @@
 
 #include "node/stats/source.h"
 
-void metrics_put(struct buffer *out, struct stats_source *source);
+void metrics_put(struct buffer *out, struct stats_source *source, uint32_t pollers);

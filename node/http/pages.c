@@ -2,6 +2,7 @@
 
 #include "node/admin/report.h"
 #include "node/http/metrics.h"
+#include "node/http/pollers.h"
 #include "node/stats/cluster_stats.h"
 
 #include <semaphore.h>
@@ -20,6 +21,9 @@ struct pages {
     uint64_t page_expires_ms;
     struct cluster_snapshot *snapshot;
     sem_t snapshot_ready;
+
+    pthread_mutex_t pollers_lock;
+    struct pollers pollers;
 };
 
 struct pages *pages_create(struct stats_source *source, struct events *events) {
@@ -27,38 +31,53 @@ struct pages *pages_create(struct stats_source *source, struct events *events) {
     pages->source = source;
     pages->events = events;
     CHECK(pthread_mutex_init(&pages->lock, NULL) == 0);
+    CHECK(pthread_mutex_init(&pages->pollers_lock, NULL) == 0);
     CHECK(sem_init(&pages->snapshot_ready, 0, 0) == 0);
     return pages;
 }
 
 void pages_destroy(struct pages *pages) {
     pthread_mutex_destroy(&pages->lock);
+    pthread_mutex_destroy(&pages->pollers_lock);
     sem_destroy(&pages->snapshot_ready);
     buffer_free(&pages->status_page);
     free(pages);
 }
 
-static bool put_health(void *context, struct buffer *body) {
-    (void)context;
+uint32_t pages_count_pollers(struct pages *pages) {
+    pthread_mutex_lock(&pages->pollers_lock);
+    uint32_t count = pollers_count_trusting(&pages->pollers, clock_now_ms());
+    pthread_mutex_unlock(&pages->pollers_lock);
+    return count;
+}
+
+static bool put_health(void *context, const struct http_asker *asker, struct buffer *body) {
+    (void)context, (void)asker;
     buffer_printf(body, "ok\n");
     return true;
 }
 
-static bool put_readiness(void *context, struct buffer *body) {
-    const struct pages *pages = context;
+static bool put_readiness(void *context, const struct http_asker *asker, struct buffer *body) {
+    struct pages *pages = context;
     struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(pages->source);
     bool ready = snapshot->status->ready;
+    pthread_mutex_lock(&pages->pollers_lock);
+    pollers_note(&pages->pollers, asker, ready, clock_now_ms());
+    pthread_mutex_unlock(&pages->pollers_lock);
     if (ready)
         buffer_printf(body, "ready\n");
     else
-        buffer_printf(body, "not ready: %s\n", cluster_state_name(snapshot->status->state));
+        buffer_printf(body, "not ready: %s\n",
+                      pages->source->is_stopping ? "stopping"
+                                                 : cluster_state_name(snapshot->status->state));
     snapshot_destroy(snapshot);
     return ready;
 }
 
-static bool put_metrics(void *context, struct buffer *body) {
-    const struct pages *pages = context;
-    metrics_put(body, pages->source);
+static bool put_metrics(void *context, const struct http_asker *asker, struct buffer *body) {
+    (void)asker;
+    struct pages *pages = context;
+    metrics_put(body, pages->source, pages_count_pollers(pages));
     return true;
 }
 
@@ -82,7 +101,8 @@ static void make_status_page(struct pages *pages) {
     pages->page_expires_ms = clock_now_ms() + STATUS_PAGE_MS;
 }
 
-static bool put_status(void *context, struct buffer *body) {
+static bool put_status(void *context, const struct http_asker *asker, struct buffer *body) {
+    (void)asker;
     struct pages *pages = context;
     pthread_mutex_lock(&pages->lock);
     if (clock_now_ms() >= pages->page_expires_ms) make_status_page(pages);

@@ -11,5 +11,8 @@ struct stats_source;
 struct pages *pages_create(struct stats_source *source, struct events *events);
 void pages_destroy(struct pages *pages);
 
+/* Any thread. Those that poll /readyz regularly, and may take this process for ready. */
+uint32_t pages_count_pollers(struct pages *pages);
+
 /* For http_start, with a struct pages as the context. Several servers may share one. */
 extern const struct http_page pages_table[];

@@ -41,6 +41,10 @@ bool site_serve(struct site *site, int listener) {
     return true;
 }
 
+bool site_has_balancer(struct site *site) {
+    return pages_count_pollers(site->pages) > 0;
+}
+
 void site_stop(struct site *site) {
     while (site->http_count) http_stop(site->https[--site->http_count]);
     free(site->https);

@@ -20,5 +20,8 @@ struct logger site_event_logger(struct site *site);
  * be started. */
 bool site_serve(struct site *site, int listener);
 
+/* Whether a load balancer that polls /readyz may still be sending clients here. */
+bool site_has_balancer(struct site *site);
+
 /* Returns once no request is running. Call it before the workers and the cluster stop. */
 void site_stop(struct site *site);

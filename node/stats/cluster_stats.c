@@ -33,9 +33,11 @@ static struct cluster_status *describe_standalone(const struct options *options)
 }
 
 struct cluster_snapshot *cluster_stats_take_snapshot(struct stats_source *source) {
-    if (!source->cluster) return snapshot_create(describe_standalone(source->options), NULL);
-    return snapshot_create(cluster_read_status(source->cluster),
-                           cluster_read_ring(source->cluster));
+    struct cluster *cluster = source->cluster;
+    struct cluster_status *status =
+        cluster ? cluster_read_status(cluster) : describe_standalone(source->options);
+    status->ready &= !source->is_stopping;
+    return snapshot_create(status, cluster ? cluster_read_ring(cluster) : NULL);
 }
 
 static void finish(void *context, const struct cluster_reply *replies, size_t count) {

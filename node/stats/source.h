@@ -17,6 +17,8 @@ struct stats_source {
     struct cluster *cluster; /* NULL if standalone */
     const struct worker_stats *workers[DATAPLANE_MAX_WORKERS];
 
+    atomic_bool is_stopping; /* it still serves, and no longer calls itself ready */
+
     pthread_mutex_t reset_lock; /* starts as PTHREAD_MUTEX_INITIALIZER */
     struct stats at_reset;
 };

@@ -72,7 +72,8 @@ static void print_reference(FILE *out) {
     print_option_reference(out);
     (void)fputs(
         "\n## Signals\n\n| signal | effect |\n|---|---|\n"
-        "| `SIGTERM`, `SIGINT`, `SIGUSR1` | Hands the node's copies to the others, finishes the "
+        "| `SIGTERM`, `SIGINT`, `SIGUSR1` | Fails `/readyz` and serves on until its pollers have "
+        "noticed, hands the node's copies to the others, finishes the "
         "requests in flight, and exits with status 0 |\n"
         "| a second `SIGTERM` or `SIGINT` | Exits at once, with status 1 |\n"
         "| `SIGHUP` | Reads the TLS certificates again; if they are bad, the old ones stay |\n\n",
