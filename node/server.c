@@ -4,6 +4,7 @@
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
 #include "node/http/site.h"
+#include "node/items/memory_file.h"
 #include "node/options/listen.h"
 #include "node/process.h"
 #include "node/system/entropy.h"
@@ -23,7 +24,8 @@ struct server {
     struct dataplane *dataplane;
     struct worker *workers; /* options->threads of them */
     struct clients *clients;
-    struct cluster *cluster; /* NULL if standalone */
+    struct cluster *cluster;         /* NULL if standalone */
+    struct memory_file *memory_file; /* NULL without -e */
     struct site *site;
     struct stats_source stats;
     struct process process;
@@ -155,6 +157,7 @@ static bool create_workers(struct server *server) {
                                       .max_value_bytes = options->max_value_bytes,
                                       .request_timeout_ms = options->request_timeout_ms,
                                       .hash_tag = options->hash_tag,
+                                      .has_lasting_vnodes = options->memory_file != NULL,
                                       .clustered = server->cluster != NULL,
                                       .logger = server->logger,
                                       .report_ready = cluster_report_ready,
@@ -173,6 +176,28 @@ static bool create_workers(struct server *server) {
         if (server->cluster) cluster_attach(server->cluster, worker);
     }
     return true;
+}
+
+static struct snapshot_store describe_store(const struct server *server) {
+    const struct options *options = server->options;
+    return (struct snapshot_store){.store = server->store,
+                                   .max_value_bytes = options->max_value_bytes};
+}
+
+/* It comes after all else that may fail, since it uses the file up. */
+static bool load_items(struct server *server) {
+    const char *path = server->options->memory_file;
+    if (!path) return true;
+    struct snapshot_store store = describe_store(server);
+    server->memory_file = memory_file_open(path, server->logger, &server->failure);
+    return server->memory_file &&
+           memory_file_load(server->memory_file, &store, &server->failure) != MEMORY_FILE_FAILED;
+}
+
+static void save_items(struct server *server) {
+    struct snapshot_store store = describe_store(server);
+    if (server->memory_file) memory_file_save(server->memory_file, &store);
+    memory_file_close(server->memory_file);
 }
 
 static bool start_threads(struct server *server) {
@@ -216,7 +241,7 @@ static bool start(struct server *server) {
         !process_drop_root(&server->process, &server->failure) ||
         !clients_bind_unix(server->clients, &server->failure) || !create_store(server) ||
         (options_is_clustered(server->options) && !run_interruptibly(create_cluster, server)) ||
-        !create_workers(server) || !start_threads(server))
+        !create_workers(server) || !load_items(server) || !start_threads(server))
         return false;
     log_start(server);
     process_announce_ready(&server->process);
@@ -317,6 +342,7 @@ int server_run(const struct options *options) {
     /* Draining needs every worker. With only some, nothing has been promised to anyone yet. */
     if (server.is_accepting && server.running_count < server.worker_count) _exit(EXIT_FAILURE);
     stop(&server);
+    save_items(&server);
     destroy(&server);
     if (!started || server.has_failed) return EXIT_FAILURE;
     log_line(&logger, LOG_LEVEL_INFO, "stopped");

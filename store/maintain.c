@@ -68,3 +68,14 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
     uint64_t packer_ms = store->packer ? packer_step(store->packer, now_ms) : wait_ms;
     return now_ms + MIN_OF(wait_ms, packer_ms);
 }
+
+void store_await_packing(struct store *store, uint64_t now_ms) {
+    void (*start_job)(void *) = store->config.start_job;
+    store->config.start_job = NULL;
+    for (bool has_work = true; has_work && store_is_behind(store);) {
+        has_work = false;
+        for (uint32_t thread = 0; thread < store->config.threads; thread++)
+            has_work |= store_maintain(store, thread, now_ms) == now_ms;
+    }
+    store->config.start_job = start_job;
+}

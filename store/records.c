@@ -44,6 +44,11 @@ bool store_record_is_visible(const struct record *record) {
     return record->kind != RECORD_DROP && !(record->traits & TRAIT_TOMBSTONE);
 }
 
+bool store_record_is_plain(const struct record *record) {
+    return store_record_is_visible(record) && !(record->traits & TRAIT_STALE) &&
+           (record->value.size || !(record->traits & TRAIT_CLAIMED));
+}
+
 bool store_record_was_fetched(const struct record *record) {
     return record->traits & TRAIT_FETCHED;
 }

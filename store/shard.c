@@ -68,3 +68,9 @@ void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t n
     relaxed_store(&shard->next_flush_ms, MIN_OF(shard->next_flush_ms, flush_ms));
     if (at_ms <= now_ms) flush_vnode(shard, vnode);
 }
+
+uint64_t store_planned_flush(struct store *store, uint32_t vnode, uint64_t now_ms) {
+    shard_set_time(shard_of(store, vnode), now_ms);
+    uint64_t flush_ms = store->flush_ms[vnode];
+    return flush_ms == STORE_NEVER ? STORE_NEVER : store->created_ms + flush_ms;
+}

@@ -147,6 +147,10 @@ uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64
 /* Whether a record is an item that clients can see, rather than a delete's tombstone. */
 bool store_record_is_visible(const struct record *record);
 
+/* Whether it is visible, and would mean the same if a client stored it afresh: it is not marked as
+ * stale, nor the empty placeholder of a lease. */
+bool store_record_is_plain(const struct record *record);
+
 /* Whether a client has read the record's item since it was stored. */
 bool store_record_was_fetched(const struct record *record);
 
@@ -154,6 +158,9 @@ bool store_record_was_fetched(const struct record *record);
  * the items are gone on return. STORE_NEVER only cancels the plan. It takes constant time. */
 #define STORE_NEVER UINT64_MAX
 void store_flush(struct store *store, uint32_t vnode, uint64_t at_ms, uint64_t now_ms);
+
+/* Locked. When the vnode is to be emptied, which is after `now_ms`; or STORE_NEVER. */
+uint64_t store_planned_flush(struct store *store, uint32_t vnode, uint64_t now_ms);
 
 /* Locked. The vnode's token counter. Raising never lowers it. A token is the count plus a constant
  * of the vnode, so that different keys' tokens differ too. */
@@ -174,6 +181,10 @@ void store_avoid_huge_pages(struct store *store, bool avoid);
  * counts from 0. Returns when to call again: `now_ms` if work remains, and never more than a second
  * ahead. It is the only call that logs, and holds no lock when it does. */
 uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms);
+
+/* For a store that no other thread is using yet. While store_is_behind holds, does every thread's
+ * maintenance, and its jobs too. */
+void store_await_packing(struct store *store, uint64_t now_ms);
 
 /* Packs some items or trains a dictionary, which takes milliseconds; see `start_job`. Returns
  * whether it has left megabytes of free heap, which -m does not count. */

@@ -27,12 +27,15 @@ bool file_read(int directory, const char *path, size_t most, struct buffer *cont
     return file_close(fd, false);
 }
 
-bool file_fill(int fd, const void *data, size_t size) {
-    if (fd < 0) return false;
+bool file_write(int fd, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written = write(fd, (const char *)data + done, size - done);
-        if (written < 0 && errno != EINTR) return file_close(fd, false);
+        if (written < 0 && errno != EINTR) return false;
         if (written > 0) done += (size_t)written;
     }
-    return file_close(fd, fsync(fd) == 0);
+    return true;
+}
+
+bool file_fill(int fd, const void *data, size_t size) {
+    return fd >= 0 && file_close(fd, file_write(fd, data, size) && fsync(fd) == 0);
 }

@@ -8,6 +8,8 @@
 /* Appends the file to `contents`. More than `most` bytes is EFBIG. `directory` is as for openat. */
 bool file_read(int directory, const char *path, size_t most, struct buffer *contents);
 
+bool file_write(int fd, const void *data, size_t size);
+
 /* Writes the bytes, waits until they are on the disk, and closes `fd`. An `fd` of -1 fails. */
 bool file_fill(int fd, const void *data, size_t size);
 

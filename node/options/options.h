@@ -52,6 +52,7 @@ struct options {
     uint64_t memory_bytes;
     uint32_t max_value_bytes;
     bool refuse_when_full, lock_memory, compress, force_compression;
+    char *memory_file;
     uint32_t persistent_share, persistent_ttl_s, ttl_jitter;
 
     /* The process. */

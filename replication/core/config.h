@@ -19,6 +19,7 @@ struct dataplane_config {
     struct hash_tag hash_tag;
     uint32_t request_timeout_ms;
     bool clustered; /* if not, this node holds the only copy of every vnode, and gets no ring */
+    bool has_lasting_vnodes; /* outside a cluster too, a key has the same vnode in any process */
 
     /* Unless 0, this is a gateway, and the number is random. A gateway is in no ring and stores
      * nothing. Its ring is a hint, and its lease only says until when waiting is worthwhile. */

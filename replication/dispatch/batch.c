@@ -73,8 +73,11 @@ void batch_add(struct batch *batch, struct request *request) {
     }
     struct key *key = &request->key;
     key->hash = store_hash(core->store, key->data, key->size);
-    if (core->is_alone) { /* no other node need agree on the vnode, so one hash will do */
-        key->vnode = (uint16_t)(((key->hash >> 32) * core->config->vnodes) >> 32);
+    if (core->is_alone) { /* if no other process need agree on the vnode, one hash will do */
+        uint32_t vnodes = core->config->vnodes;
+        key->vnode = core->config->has_lasting_vnodes
+                         ? ring_vnode_of(key->data, key->size, (struct hash_tag){0}, vnodes)
+                         : (uint16_t)(((key->hash >> 32) * vnodes) >> 32);
         prefetch_add(&core->prefetcher, core->store, key);
     } else {
         place_key(core, job);

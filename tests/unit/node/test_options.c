@@ -144,7 +144,6 @@ TEST(a_mistake_gets_one_line_that_names_it) {
 
 TEST(what_would_change_behaviour_is_refused_with_the_reason) {
     expect_error("-U|11211", "", "UDP");
-    expect_error("-e/cache/file", "", "never kept on disk");
     expect_error("-o|modern,ext_path=/data/file:5G", "", "never kept on disk");
     expect_error("-S", "", "user:password");
     expect_error("-Z", "", "ssl_chain_cert");
