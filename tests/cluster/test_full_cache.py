@@ -96,14 +96,16 @@ def test_two_pauses_in_a_row_lose_nothing(rig):
 def test_a_paused_node_is_sent_only_what_has_changed(rig):
     cluster = start(rig)
     items = held(cluster[0], overfill(cluster.nodes, HOUR))
-    away, keys = cluster[2], list(items)
-    received = away.stat("refill_bytes_received")
-    away.pause()
-    others = cluster.wait_until_out(away)
-    rewritten = dict.fromkeys(keys[-100:], b"new")
-    store(others[0], rewritten)
-    away.resume()
-    cluster.settle()
+    away = cluster[2]
+    # The first time it is also sent the fill's last writes, which were too new to be sure of.
+    for value in b"new", b"newer":
+        received = away.stat("refill_bytes_received")
+        away.pause()
+        others = cluster.wait_until_out(away)
+        rewritten = dict.fromkeys(list(items)[-100:], value)
+        store(others[0], rewritten)
+        away.resume()
+        cluster.settle()
     assert total(cluster, "catch_ups") > 0
     assert away.stat("refill_bytes_received") - received < 0.03 * away.stat("bytes")
     others[0].kill()  # so that the copies that caught up are read
