@@ -16,7 +16,7 @@ def churn(node, megabytes, prefix="churn", ttl=HOUR):
 
 
 def test_persistent_items_outlast_churn_failover_and_refill(rig):
-    cluster = rig.cluster(3, "-m", 4)
+    cluster = rig.cluster(3, "-m", 4, "--rebuild-delay", 1)
     items, survivors = fill(cluster[0], 20_000), cluster.others(cluster[0])
     churn(cluster[1], 60)
     assert total(cluster, "persistent_items") == 2 * len(items)
