@@ -62,6 +62,12 @@ static bool handle_for_owner(struct dataplane_worker *worker, struct link *link,
     case MESSAGE_IN_SYNC:
         backup_take_in_sync(copies, link, vnode, &message->in_sync);
         break;
+    case MESSAGE_AWAY_COPY:
+        backup_take_away_copy(copies, link, vnode, message->away);
+        break;
+    case MESSAGE_MISSED_KEY:
+        backup_take_missed_key(copies, link, &message->key);
+        break;
     case MESSAGE_TAIL_REQUEST:
         tail_reply_pass_on(copies, link, vnode, &message->tail);
         break;

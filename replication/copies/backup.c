@@ -62,14 +62,7 @@ static bool acknowledge(struct link *link, bool is_accepted) {
 }
 
 static void tell_dirty_keys(struct link *link, const struct vnode *vnode) {
-    struct key_list keys = {0};
-    key_list_add_all(&keys, &vnode->dirty_keys);
-    key_list_compact(&keys);
-    while (keys.count) {
-        struct key key = key_list_take(&keys, link->core->store, vnode->number);
-        message_put_key(&link->out, MESSAGE_DIRTY_KEY, &key);
-    }
-    key_list_free(&keys);
+    copy_link_put_keys(link, MESSAGE_DIRTY_KEY, vnode->number, &vnode->dirty_keys);
 }
 
 static void tell_opened(struct link *link, const struct vnode *vnode, bool has_kept_copy) {
@@ -197,4 +190,18 @@ void backup_take_in_sync(struct copy_set *copies, const struct link *link, uint1
                          const struct in_sync_set *set) {
     struct vnode *vnode = copies_find(copies, number);
     if (vnode->source == link) copies_follow_in_sync_set(copies, vnode, set);
+}
+
+void backup_take_away_copy(struct copy_set *copies, const struct link *link, uint16_t number,
+                           struct sibling away) {
+    struct vnode *vnode = copies_find(copies, number);
+    if (vnode->source != link) return;
+    missed_adopt(&vnode->missed, away);
+    vnode->is_logging = vnode->missed.is_logging;
+}
+
+void backup_take_missed_key(struct copy_set *copies, const struct link *link,
+                            const struct key *key) {
+    struct vnode *vnode = copies_find(copies, key->vnode);
+    if (vnode->source == link) copies_note_missed(copies, vnode, key);
 }

@@ -13,6 +13,10 @@ void backup_take_flush(struct copy_set *copies, struct link *link, uint16_t numb
 void backup_take_committed(struct copy_set *copies, const struct link *link, uint16_t number);
 void backup_take_in_sync(struct copy_set *copies, const struct link *link, uint16_t number,
                          const struct in_sync_set *set);
+void backup_take_away_copy(struct copy_set *copies, const struct link *link, uint16_t number,
+                           struct sibling away);
+void backup_take_missed_key(struct copy_set *copies, const struct link *link,
+                            const struct key *key);
 
 /* Acknowledges what has been applied, even if that is nothing. */
 void backup_send_acks(struct link *link);

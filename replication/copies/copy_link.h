@@ -65,7 +65,8 @@ static inline size_t sender_unacked_bytes(const struct stream_sender *sender) {
     return credit_used_by_writes(&sender->credit);
 }
 
-static inline void copy_link_free(struct copy_link *link) {
-    array_free(&link->sender.unacked);
-    key_list_free(&link->refill.keys);
-}
+/* Queues one message of this kind for each distinct key. */
+void copy_link_put_keys(struct link *link, enum message_kind kind, uint16_t vnode,
+                        const struct key_list *list);
+
+void copy_link_free(struct copy_link *link);

@@ -80,15 +80,21 @@ bool missed_follow_set(struct missed_keys *missed, struct missed_budget *budget,
     return has_leaver || has_newcomer;
 }
 
+void missed_adopt(struct missed_keys *missed, struct sibling away) {
+    CHECK(away.left_in);
+    if (find_sibling(missed, away.id)) return;
+    add_sibling(missed, away);
+    missed->is_logging = true;
+}
+
 void missed_begin_empty(struct missed_keys *missed, const struct ring *ring, uint16_t vnode) {
     CHECK(!missed->sibling_count && !missed->keys.count);
     const struct away_copies *away = &ring->away[vnode];
     for (const struct away_copy *copy = away->copies; copy < away->copies + away->count; copy++) {
         if (!copy->is_last || copy->member == ring->self) continue;
-        add_sibling(missed, (struct sibling){.id = {copy->replica_epoch, copy->member},
-                                             .left_in = ring->epoch,
-                                             .is_older = true});
-        missed->is_logging = true;
+        missed_adopt(missed, (struct sibling){.id = {copy->replica_epoch, copy->member},
+                                              .left_in = ring->epoch,
+                                              .is_older = true});
     }
 }
 

@@ -7,7 +7,8 @@
  * and every later one here. The copy that left then differs from it only in these keys and its own
  * dirty ones.
  *
- * One list serves all of a vnode's away copies. If it is given up, they are filled afresh. */
+ * One list serves all of a vnode's away copies, and a fill passes it on to the new copy. If it is
+ * given up, they are filled afresh. */
 #pragma once
 
 #include "replication/copies/key_list.h"
@@ -16,12 +17,6 @@
 /* Shared by one worker's vnodes. */
 struct missed_budget {
     size_t used_bytes, limit_bytes;
-};
-
-struct sibling {
-    struct copy_id id;
-    uint32_t left_in; /* an epoch by which it was away; 0 while it is in sync */
-    bool is_older;    /* it is from before this copy began empty, so it has more */
 };
 
 /* A zeroed one knows of no other copy. */
@@ -33,13 +28,17 @@ struct missed_keys {
     struct sibling siblings[RING_COPY_SLOTS + RING_MAX_COPIES];
 };
 
-/* Takes a new in-sync set, which may name this copy's member `self`. Returns whether it differs from
- * the last. */
+/* Takes a new in-sync set, which may name this copy's member `self`. Returns whether it differs
+ * from the last. */
 bool missed_follow_set(struct missed_keys *missed, struct missed_budget *budget,
                        const struct in_sync_set *set, uint16_t self, const struct key_list *dirty);
 
-/* This copy starts the vnode empty, so the ring's last copies miss only what happens from now on. */
+/* This copy starts the vnode empty, so the ring's last copies miss only what happens from now on.
+ */
 void missed_begin_empty(struct missed_keys *missed, const struct ring *ring, uint16_t vnode);
+
+/* Takes over an away copy from the primary, which must then pass on what that has missed. */
+void missed_adopt(struct missed_keys *missed, struct sibling away);
 
 /* Forgets the away copies that the ring has given up, or taken back. */
 void missed_follow_ring(struct missed_keys *missed, struct missed_budget *budget,

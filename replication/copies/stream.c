@@ -58,8 +58,22 @@ void stream_send_fill(const struct vnode *vnode, const struct replica *replica,
     send_record(vnode, replica, record, (struct record_terms){0}, ACK_NOTHING);
 }
 
+static void pass_on_missed_keys(const struct vnode *vnode, const struct replica *replica) {
+    const struct missed_keys *missed = &vnode->missed;
+    bool has_others = false;
+    for (const struct sibling *away = missed->siblings;
+         away < missed->siblings + missed->sibling_count; away++) {
+        if (!away->left_in || away->id.member == replica->id.member) continue;
+        message_put_away_copy(&replica->link->out, vnode->number, away);
+        has_others = true;
+    }
+    if (has_others)
+        copy_link_put_keys(replica->link, MESSAGE_MISSED_KEY, vnode->number, &missed->keys);
+}
+
 void stream_end_fill(const struct vnode *vnode, const struct replica *replica) {
     CHECK(replica->phase == REPLICA_ENDING && replica->is_required);
+    pass_on_missed_keys(vnode, replica);
     send_flush(vnode, replica, ACK_ENDS_FILL);
 }
 
@@ -67,9 +81,9 @@ void stream_send_record(struct copy_set *copies, struct vnode *vnode, const stru
                         uint32_t keep, enum ack_action action) {
     copies_note_change(copies, vnode, &record->key, keep);
     vnode->seq++;
-    FOR_EACH_REPLICA (replica, vnode)
-        if (replica_gets_writes(replica))
-            send_record(vnode, replica, record, (struct record_terms){keep, true}, action);
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica_gets_writes(replica))
+        send_record(vnode, replica, record, (struct record_terms){keep, true}, action);
 }
 
 void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct key *key,
@@ -86,13 +100,13 @@ void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct 
 void stream_send_flush(struct vnode *vnode, enum ack_action action) {
     CHECK(vnode->primary_term && action != ACK_ENDS_FILL);
     vnode->seq++;
-    FOR_EACH_REPLICA (replica, vnode)
-        if (replica_gets_writes(replica)) send_flush(vnode, replica, action);
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica_gets_writes(replica)) send_flush(vnode, replica, action);
 }
 
 void stream_send_committed(const struct vnode *vnode) {
     CHECK(vnode->role == ROLE_OPEN && !stream_count_uncommitted(vnode));
-    FOR_EACH_REPLICA (replica, vnode) {
+    FOR_EACH_REPLICA(replica, vnode) {
         if (!replica_gets_writes(replica)) continue;
         message_put_committed(&replica->link->out, vnode->number);
         link_send_soon(replica->link);
@@ -101,14 +115,15 @@ void stream_send_committed(const struct vnode *vnode) {
 
 struct in_sync_set stream_list_in_sync(const struct ring *ring, const struct vnode *vnode) {
     struct in_sync_set set = {ring->epoch, 1, {{vnode->replica_epoch, ring->self}}};
-    FOR_EACH_REPLICA (replica, vnode)
-        if (replica->in_sync) set.copies[set.count++] = replica->id;
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica->in_sync) set.copies[set.count++] = replica->id;
     return set;
 }
 
-/* A replica that is not in sync may hold changes that are on no list, so it can vouch for nobody. */
+/* A replica that is not in sync may hold changes that are on no list, so it can vouch for nobody.
+ */
 void stream_send_in_sync(const struct vnode *vnode, const struct in_sync_set *set) {
-    FOR_EACH_REPLICA (replica, vnode) {
+    FOR_EACH_REPLICA(replica, vnode) {
         if (!replica->in_sync || !replica_gets_writes(replica)) continue;
         message_put_in_sync(&replica->link->out, vnode->number, set);
         link_send_later(replica->link);

@@ -37,7 +37,10 @@ enum message_kind {
     MESSAGE_PING = 17,   /* asks for an ack, even of nothing */
     MESSAGE_CLOCK = 18,  /* first, from each end, and before any duration; see peer_clock.h */
     MESSAGE_ROOM = 19,   /* `count` has the sender's room_flags, which have changed */
-    MESSAGE_LAST = MESSAGE_ROOM,
+
+    MESSAGE_AWAY_COPY = 20,  /* at the end of a fill: a copy that could catch up from the primary */
+    MESSAGE_MISSED_KEY = 21, /* after those: a key that they have missed */
+    MESSAGE_LAST = MESSAGE_MISSED_KEY,
 };
 
 /* These are wire numbers. */
@@ -79,6 +82,13 @@ struct record_terms {
 struct copy_id {
     uint32_t replica_epoch;
     uint16_t member;
+};
+
+/* Another copy of the same vnode. */
+struct sibling {
+    struct copy_id id;
+    uint32_t left_in; /* an epoch by which it was away; 0 while it is in sync */
+    bool is_older;    /* it is from before the vnode began again empty, so it has more */
 };
 
 struct in_sync_set {
@@ -125,6 +135,7 @@ struct message {
         struct opening opening;
         struct flush_state flush;
         struct in_sync_set in_sync;
+        struct sibling away;
         struct peer_reply reply;
         struct tail_reply tail;
         struct clock_reading clock;
@@ -143,11 +154,12 @@ struct message {
 #define MESSAGE_BIT(name) (UINT32_C(1) << MESSAGE_##name)
 #define MESSAGES_WITH_KEY                                                                          \
     (MESSAGE_BIT(REQUEST) | MESSAGE_BIT(RECORD) | MESSAGE_BIT(TOUCH_NOTICE) |                      \
-     MESSAGE_BIT(RESEND_REQUEST) | MESSAGE_BIT(DIRTY_KEY) | MESSAGE_BIT(DECLINED))
+     MESSAGE_BIT(RESEND_REQUEST) | MESSAGE_BIT(DIRTY_KEY) | MESSAGE_BIT(DECLINED) |                \
+     MESSAGE_BIT(MISSED_KEY))
 #define MESSAGES_WITH_VNODE                                                                        \
     (MESSAGES_WITH_KEY | MESSAGE_BIT(OPEN) | MESSAGE_BIT(FLUSH) | MESSAGE_BIT(COMMITTED) |         \
      MESSAGE_BIT(IN_SYNC) | MESSAGE_BIT(TAIL_REQUEST) | MESSAGE_BIT(TAIL_REPLY) |                  \
-     MESSAGE_BIT(OPENED))
+     MESSAGE_BIT(OPENED) | MESSAGE_BIT(AWAY_COPY))
 
 /* The key is `key`, which is also the first field of `request` and `record`. */
 static inline bool message_has_key(const struct message *message) {
@@ -175,6 +187,7 @@ void message_put_opened(struct frame_writer *out, uint16_t vnode, struct flush_s
                         bool has_kept_copy);
 void message_put_committed(struct frame_writer *out, uint16_t vnode);
 void message_put_in_sync(struct frame_writer *out, uint16_t vnode, const struct in_sync_set *set);
+void message_put_away_copy(struct frame_writer *out, uint16_t vnode, const struct sibling *away);
 void message_put_reply(struct frame_writer *out, uint64_t id, enum job_outcome outcome,
                        const struct result *result);
 void message_put_tail(struct frame_writer *out, enum message_kind kind, uint16_t vnode,

@@ -96,6 +96,14 @@ static void read_in_sync_set(struct wire_reader *reader, struct in_sync_set *set
     }
 }
 
+static void read_away_copy(struct wire_reader *reader, struct sibling *away) {
+    away->id.member = get_member(reader);
+    away->id.replica_epoch = get_uint32(reader);
+    away->left_in = get_uint32(reader);
+    away->is_older = get_flag(reader);
+    if (!away->left_in) wire_fail(reader);
+}
+
 static void read_reply(struct wire_reader *reader, struct peer_reply *reply) {
     struct result *result = &reply->result;
     *result = (struct result){0};
@@ -166,6 +174,9 @@ static void read_head(struct wire_reader *reader, struct message *message) {
         break;
     case MESSAGE_IN_SYNC:
         read_in_sync_set(reader, &message->in_sync);
+        break;
+    case MESSAGE_AWAY_COPY:
+        read_away_copy(reader, &message->away);
         break;
     case MESSAGE_ACK:
     case MESSAGE_REFUSE:

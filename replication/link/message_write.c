@@ -161,6 +161,15 @@ void message_put_in_sync(struct frame_writer *out, uint16_t vnode, const struct 
     end(&pen);
 }
 
+void message_put_away_copy(struct frame_writer *out, uint16_t vnode, const struct sibling *away) {
+    struct pen pen = begin_with_vnode(out, MESSAGE_AWAY_COPY, vnode);
+    put(&pen, away->id.member);
+    put(&pen, away->id.replica_epoch);
+    put(&pen, away->left_in);
+    put(&pen, away->is_older);
+    end(&pen);
+}
+
 static inline void end_with_answer(struct pen *pen, const struct result *result) {
     if (result->status != STATUS_OK) {
         CHECK(result->status < STATUS_COUNT);

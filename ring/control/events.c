@@ -65,7 +65,7 @@ static void log_member(const struct view *view, uint16_t index) {
         log_down(logger, old, new, &before->counts[index]);
     else if (new->up_since)
         log_line(logger, LOG_LEVEL_INFO, "node %s %s", new->profile.name,
-                 old->node_id ? "is back, and will be refilled" : "has joined");
+                 old->node_id ? "is back" : "has joined");
     else if (old->node_id && member_is_retired(new) && !member_is_retired(old))
         log_line(logger, LOG_LEVEL_INFO,
                  "forgetting node %s: it was replaced, removed or down for an hour",

@@ -64,27 +64,6 @@ static void leave_out_awaited(const struct cluster_map *old, struct cluster_map 
     }
 }
 
-static bool put_first(struct plan_row *row, uint16_t member) {
-    if (!plan_row_includes(row, member)) return false;
-    row->members[plan_row_find(row, member)] = row->members[0];
-    row->members[0] = member;
-    return true;
-}
-
-/* Only a copy that was there when another went away knows what that one has missed, or else the one
- * that started the vnode again. So it leads. */
-static void lead_from_home(struct cluster_map *map, uint32_t vnode) {
-    const struct plan_row *home = &map->home[vnode];
-    struct plan_row *row = &map->plan[vnode];
-    bool expects_catch_up = false;
-    for (uint16_t i = 0; i < home->count; i++)
-        expects_catch_up |= member_may_catch_up(&map->members[home->members[i]]);
-    if (!expects_catch_up) return;
-    for (uint16_t i = 0; i < row->count; i++)
-        if (plan_row_includes(home, row->members[i]) && put_first(row, row->members[i])) return;
-    if (map->placements[vnode].count) put_first(row, map->placements[vnode].copies[0].member);
-}
-
 void plan_update(const struct cluster_map *old, struct cluster_map *next) {
     size_t size = next->settings.vnodes * sizeof *next->plan;
     bool has_absent = false;
@@ -99,6 +78,4 @@ void plan_update(const struct cluster_map *old, struct cluster_map *next) {
     run_planner(next, weight_if_awaited, next->plan);
     if (!has_absent) memcpy(next->home, next->plan, size);
     if (has_awaited) leave_out_awaited(old, next);
-    for (uint32_t vnode = 0; has_absent && vnode < next->settings.vnodes; vnode++)
-        lead_from_home(next, vnode);
 }

@@ -51,7 +51,7 @@ struct item_state cluster_peek(const struct node *node, uint32_t number) {
 }
 
 /* What keeps this node from being part of a healthy cluster, or NULL. */
-static const char *find_ailment(const struct node *node, const struct ring *agreed,
+static const char *find_symptom(const struct node *node, const struct ring *agreed,
                                 uint32_t running) {
     const struct ring *ring = node->process->ring;
     if (node->process->leaving) return "has not left";
@@ -59,30 +59,30 @@ static const char *find_ailment(const struct node *node, const struct ring *agre
     if (ring->cluster_id != agreed->cluster_id) return "is in another cluster";
     if (ring->epoch != agreed->epoch || ring->previous != ring->current) return "has not settled";
     struct cluster_status *status = host_read_status(node);
-    const char *ailment = NULL;
-    if (!status->ready) ailment = "is not ready";
-    if (status->nodes_up != running) ailment = "miscounts the nodes that are up";
+    const char *symptom = NULL;
+    if (!status->ready) symptom = "is not ready";
+    if (status->nodes_up != running) symptom = "miscounts the nodes that are up";
     if (node->world->ordered_copies && status->settings.copies != node->world->ordered_copies)
-        ailment = "has the old copy count";
+        symptom = "has the old copy count";
     if (status->state != CLUSTER_OK)
-        ailment = status->state == CLUSTER_NO_QUORUM ? "has no quorum" : "is not ok";
+        symptom = status->state == CLUSTER_NO_QUORUM ? "has no quorum" : "is not ok";
     free(status);
-    return ailment;
+    return symptom;
 }
 
-static const struct node *find_ailing(struct world *world, const char **ailment) {
+static const struct node *find_ailing(struct world *world, const char **symptom) {
     const struct node *first = cluster_any(world);
     uint32_t running = cluster_count_running(world);
     FOR_EACH_NODE (node, world) {
-        *ailment = node->process ? find_ailment(node, first->process->ring, running) : NULL;
-        if (*ailment) return node;
+        *symptom = node->process ? find_symptom(node, first->process->ring, running) : NULL;
+        if (*symptom) return node;
     }
     return NULL;
 }
 
 bool cluster_is_ok(struct world *world) {
-    const char *ailment = NULL;
-    return !find_ailing(world, &ailment);
+    const char *symptom = NULL;
+    return !find_ailing(world, &symptom);
 }
 
 bool cluster_await_ok(struct world *world, uint64_t limit_ns) {
@@ -152,10 +152,10 @@ void cluster_heal(struct world *world) {
     uint64_t deadline_ns = world->now_ns + HEALING_LIMIT_NS;
     do {
         if (!cluster_await_ok(world, deadline_ns - MIN_OF(deadline_ns, world->now_ns))) {
-            const char *ailment = NULL;
-            const struct node *node = find_ailing(world, &ailment);
+            const char *symptom = NULL;
+            const struct node *node = find_ailing(world, &symptom);
             world_fail(world, "no healing: n%u %s", node ? node->index : 0,
-                       node ? ailment : "keeps falling ill");
+                       node ? symptom : "keeps falling ill");
             return;
         }
         if (!world->config.agents_only) audit(world);

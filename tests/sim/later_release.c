@@ -1,6 +1,7 @@
 #include "tests/sim/later_release.h"
 
 #include "base/fields.h"
+#include "replication/link/link.h"
 
 enum { UNKNOWN_NUMBER = 99, KIND_KEY = 0 };
 
@@ -66,4 +67,18 @@ void later_release_invent(struct buffer *out, const void *data, size_t size,
                 pair->val);
     map_end(&invented);
     document_close(&document);
+}
+
+static void interject(struct link *link, const char *bytes, size_t size) {
+    char *at = frame_writer_reserve(&link->out, size);
+    frame_writer_commit(&link->out, mempcpy(at, bytes, size), (struct value){0});
+}
+
+void later_release_interject(struct link *link) {
+    static const char unknown[] = "\xe3\2\0\1\2\xc4\1x";
+    static const char grown_room[] = "\x93\3\0\0\xc0\7\xc4\1x";
+    interject(link, unknown, sizeof unknown - 1);
+    if (link->state == LINK_READY && !link_is_from_gateway(link) &&
+        !link->core->config->never_evicts)
+        interject(link, grown_room, sizeof grown_room - 1);
 }

@@ -20,17 +20,18 @@ struct network {
 };
 
 struct network *network_create(struct world *world) {
-    size_t count = world->config.nodes;
+    size_t count = world_count_machines(world);
     struct network *network = world_alloc(world, 1, sizeof *network);
     network->owners =
         (struct node **)world_alloc(world, network_address_count(world), sizeof(struct node *));
     network->cut_until_ns = world_alloc(world, count * count, sizeof(uint64_t));
-    FOR_EACH_NODE (node, world) network->owners[node->address] = node;
+    for (uint32_t i = 0; i < count; i++)
+        network->owners[world->nodes[i].address] = &world->nodes[i];
     return network;
 }
 
 uint32_t network_address_count(const struct world *world) {
-    return 2 * world->config.nodes;
+    return 2 * world_count_machines(world);
 }
 
 struct address network_address(uint32_t number) {
@@ -72,7 +73,7 @@ void network_swap(struct node *a, struct node *b) {
 
 static uint64_t *cut_until_ns(const struct node *from, const struct node *to) {
     const struct world *world = from->world;
-    return &world->network->cut_until_ns[(from->index * world->config.nodes) + to->index];
+    return &world->network->cut_until_ns[(from->index * world_count_machines(world)) + to->index];
 }
 
 void network_cut(const struct node *from, const struct node *to, uint64_t duration_ns) {
@@ -134,7 +135,9 @@ void network_send(struct node *from, const struct address *to, const void *data,
     struct world *world = from->world;
     CHECK(size <= AGENT_PACKET_BYTES);
     struct node *node = network_find(world, network_address_number(to));
-    if (!node || !node->process || network_is_cut(from, node) || network_draw_loss(world)) return;
+    if (!node || !node->process || node->is_gateway || network_is_cut(from, node) ||
+        network_draw_loss(world))
+        return;
     if (MAX_OF(from->udp_blocked_until_ns, node->udp_blocked_until_ns) > world->now_ns ||
         from->dialect != node->dialect)
         return;

@@ -1,6 +1,7 @@
 #include "tests/sim/process.h"
 
 #include "tests/sim/clients.h"
+#include "tests/sim/gateway.h"
 #include "tests/sim/host.h"
 #include "tests/sim/tcp.h"
 #include "tests/sim/worker.h"
@@ -56,7 +57,10 @@ void process_start(struct node *node) {
           node->expect, (unsigned)process->clock_permille,
           buffer_size(&node->disk) ? "old disk" : "empty disk");
     if (!world->config.agents_only) workers_start(process);
-    host_start(process);
+    if (node->is_gateway)
+        gateway_start_watching(process);
+    else if (!world->config.standalone)
+        host_start(process);
 }
 
 void process_end(struct node *node, enum process_end end) {
@@ -69,7 +73,10 @@ void process_end(struct node *node, enum process_end end) {
     node->trusted = false;
     node->powered = end != END_POWER_CUT;
     tcp_close_all(process, end != END_EXITED);
-    host_stop(process);
+    if (process->agent)
+        host_stop(process);
+    else
+        ring_drop(process->ring);
     if (process->dataplane) workers_stop(process);
     clients_abandon(process);
 }

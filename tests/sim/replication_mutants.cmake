@@ -7,7 +7,7 @@ sim_mutant(sim_without_wait_for_backups replication/copies/commit.c
 sim_mutant(sim_without_resend replication/copies/resync.c "key_list_compact(&keys)"
   "key_list_clear(&keys)")
 sim_mutant(sim_answering_refused_records replication/dispatch/tail_reply.c
-  "copies_find(copies, number)->source != link" "false")
+  "copies_find(copies, number)->source != link" "false" tail_reply)
 sim_mutant(sim_without_unlock_order replication/dispatch/issue_group.c
   "OP_DELETE && group->has_stores" "OP_DELETE && false")
 sim_mutant(sim_overtaking_a_gat replication/dispatch/issue_group.c "!group->has_fetches ||"
@@ -21,3 +21,26 @@ sim_mutant(sim_with_one_credit replication/dispatch/batch.c
   "credit_kind_of_write(batch->value_bytes)" "CREDIT_LARGE" overload)
 sim_mutant(sim_keeping_every_reply replication/dispatch/batch_results.c
   "stage_has_room(&batch->stage, size, batch_is_next(batch, job))" "true" overload)
+
+# Catching up.
+sim_mutant(sim_without_missed_keys replication/copies/refill.c
+  "key_list_add_all(&pass->keys, &vnode->missed.keys)" "key_list_clear(&pass->keys)")
+sim_mutant(sim_missing_writes_in_flight replication/copies/missed_keys.c
+  "key_list_add_all(&missed->keys, dirty)" "(void)dirty" catch_up)
+sim_mutant(sim_keeping_uncommitted_writes replication/copies/backup.c
+  "has_kept_copy && !opening->began_empty" "false" catch_up)
+sim_mutant(sim_catching_up_past_a_flush replication/copies/copy_set.c "if (empties) missed_give_up"
+  "if (false) missed_give_up" catch_up)
+sim_mutant(sim_without_missed_keys_alone replication/copies/primary.c
+  "copies_note_missed(copies, vnode, &request->key)" "(void)0" catch_up)
+sim_mutant(sim_passing_on_no_missed_keys replication/copies/stream.c "if (has_others)"
+  "if (has_others && false)" catch_up)
+
+# -M, and parking.
+sim_mutant(sim_ignoring_a_full_backup replication/copies/primary.c
+  "request->options |= REQUEST_NO_GROWTH" "(void)0" no_evictions)
+sim_mutant(sim_hiding_declined_records replication/copies/backup.c
+  "else if (copies->core->config->never_evicts)" "else if (false)" no_evictions)
+sim_mutant(sim_overtaking_a_parked_write replication/dispatch/batch.c
+  "return !job_is_write(job) && !(job->request.options" "return true || !(job->request.options"
+  parking)

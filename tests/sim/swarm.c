@@ -1,6 +1,7 @@
 #include "tests/sim/swarm.h"
 
 #include "tests/sim/cluster.h"
+#include "tests/sim/gateway.h"
 #include "tests/sim/trouble.h"
 
 enum { CROWDED_KEYS = 500 };
@@ -28,6 +29,8 @@ static struct world_config draw_config(uint64_t seed) {
         config.vnodes = PICK(&random, 2, 4, 16);
     }
     config.parks = PICK(&random, 0, 0, 1);
+    config.packs = PICK(&random, 0, 0, 0, 0, 0, 1);
+    config.gateways = PICK(&random, 0, 0, 0, 1, 2);
     config.never_evicts = config.evicts && PICK(&random, 0, 0, 1);
     config.rebuild_delay_ms = PICK(&random, 0, 3000, 20000);
     if (config.evicts) config.memory_bytes = 256 << 10;
@@ -108,6 +111,7 @@ struct outcome swarm_run(uint64_t seed, FILE *trace) {
     trouble.kinds = (uint32_t)random_next(&world->random);
     trouble.moves = world_chance(world, 40);
     trouble_plan_backups(&trouble);
+    gateways_churn(world);
     found(world);
     if (config.keys == CROWDED_KEYS) workload_preload(trouble.workload, world->nodes);
     for (uint32_t left = 1 + world_below(world, 3); left; left--) play_round(&trouble);

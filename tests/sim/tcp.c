@@ -146,7 +146,7 @@ static void shake_hands(void *subject) {
         return;
     }
     struct process *far = network_find(world, socket->remote_address)->process;
-    if (!far) {
+    if (!far || far->node->is_gateway) {
         end_socket(socket, SOCKET_REFUSED);
         return;
     }

@@ -211,7 +211,8 @@ TEST(a_write_does_not_fail_for_a_copy_that_has_been_removed) {
     assert_int_equal(write->result.status, STATUS_OK);
 }
 
-/* The scan brings the new copy a write that the backup lacks, and puts it on no list of doubts. */
+/* The scan brings the new copy a write that the backup lacks, and puts it on no list of dirty keys.
+ */
 TEST(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds) {
     struct world *world = scene_found(17, 3, 2);
     struct node *filling = cluster_leader(world->nodes);

@@ -34,7 +34,7 @@ TEST(the_time_that_a_client_does_not_read_is_no_part_of_a_timeout) {
     }
 }
 
-/* The third request holds up its wave for a while, and the second is never served. */
+/* The third request holds up its group for a while, and the second is never served. */
 TEST(a_pause_in_reading_does_not_lengthen_the_wait_after_it) {
     struct world_config config = world_defaults(1);
     config.copies = 1;
@@ -71,8 +71,8 @@ static size_t largest_buffer(struct world *world, bool inbox) {
     size_t most = 0;
     FOR_EACH_NODE (node, world)
         for (uint32_t i = 0; i < node->process->worker_count; i++)
-            for (struct link *link = LIST_FIRST(&node->process->workers[i].data_worker->links.all); link;
-                 link = LIST_NEXT(link, entry))
+            for (struct link *link = LIST_FIRST(&node->process->workers[i].data_worker->links.all);
+                 link; link = LIST_NEXT(link, entry))
                 most = MAX_OF(most, inbox ? link->inbox.capacity : link->out.outbox.bytes.capacity);
     return most;
 }

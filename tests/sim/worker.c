@@ -1,6 +1,7 @@
 #include "tests/sim/worker.h"
 
 #include "tests/sim/history.h"
+#include "tests/sim/later_release.h"
 #include "tests/sim/tcp.h"
 
 /* In some worlds, large values in flight make memory short. */
@@ -63,6 +64,7 @@ static void *dial(void *context, struct link *link, const struct address *to,
 static void send_bytes(void *context, void *connection) {
     struct socket *socket = connection;
     CHECK(socket->open && socket->thread == context);
+    if (socket->thread->process->node->features_level) later_release_interject(socket->owner);
     tcp_flush_soon(socket);
 }
 
@@ -137,6 +139,8 @@ static struct store *create_store(struct process *process) {
                                   .persistent_share = 50,
                                   .persistent_ttl_s = 7 * 24 * 3600,
                                   .ttl_jitter = world_config->ttl_jitter,
+                                  .compression =
+                                      world_config->packs ? COMPRESSION_FORCED : COMPRESSION_OFF,
                                   .refuse_when_full = world_config->never_evicts,
                                   .evicted = note_eviction,
                                   .evicted_context = process,

@@ -98,7 +98,7 @@ static void add_request(struct workload *workload, struct pipeline *pipeline, bo
 static void send_pipeline(void *subject) {
     struct workload *workload = subject;
     struct world *world = workload->world;
-    struct node *node = &world->nodes[world_below(world, world->config.nodes)];
+    struct node *node = &world->nodes[world_below(world, world_count_machines(world))];
     if (!node->process || clients_count_waiting(world->clients, node) >= MOST_BATCHES_A_NODE)
         return;
     if (++workload->batch_count % BATCHES_A_KEY == 0) workload->first_hot_key++;

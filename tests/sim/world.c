@@ -41,8 +41,8 @@ struct world *world_create(const struct world_config *config) {
     struct world *world = must_calloc(1, sizeof *world);
     world->config = *config;
     world->random.state = hash_bytes(&config->seed, sizeof config->seed, 0);
-    world->nodes = world_alloc(world, config->nodes, sizeof *world->nodes);
-    for (uint32_t i = 0; i < config->nodes; i++)
+    world->nodes = world_alloc(world, world_count_machines(world), sizeof *world->nodes);
+    for (uint32_t i = 0; i < world_count_machines(world); i++)
         world->nodes[i] = (struct node){.world = world,
                                         .index = i,
                                         .address = i,
@@ -50,6 +50,7 @@ struct world *world_create(const struct world_config *config) {
                                         .memory_bytes = config->memory_bytes,
                                         .worker_count = WORLD_MAX_WORKERS,
                                         .weight = 64,
+                                        .is_gateway = i >= config->nodes,
                                         .powered = true};
     world->network = network_create(world);
     world->tcp = tcp_create(world);
@@ -62,7 +63,8 @@ struct world *world_create(const struct world_config *config) {
 
 void world_destroy(struct world *world) {
     world->config.trace = NULL;
-    FOR_EACH_NODE (node, world) process_end(node, END_KILLED);
+    for (uint32_t i = 0; i < world_count_machines(world); i++)
+        process_end(&world->nodes[i], END_KILLED);
     FOR_EACH_NODE (node, world) {
         buffer_free(&node->disk);
         buffer_free(&node->disk_backup);

@@ -25,7 +25,8 @@ enum {
 
 struct world_config {
     uint64_t seed;
-    uint32_t nodes; /* machines, whether or not they are ever started */
+    uint32_t nodes;    /* machines, whether or not they are ever started */
+    uint32_t gateways; /* further machines; see gateway.h */
     uint32_t keys;
     uint32_t vnodes, copies, max_value_bytes, ttl_jitter;
     uint64_t memory_bytes;
@@ -36,6 +37,7 @@ struct world_config {
     bool evicts;           /* the stores are too small for the keys */
     bool never_evicts;     /* -M */
     bool parks;            /* the stores park requests at random */
+    bool packs;            /* the stores compress all that they can */
     bool standalone;       /* one node, with no agent */
     bool splits;           /* connections deliver bytes in arbitrary pieces */
     bool drifts;           /* clocks differ in rate, and wall clocks in setting */
@@ -141,6 +143,10 @@ void world_note_delay(struct world *world, uint64_t duration_ns);
 uint64_t world_delay_since(const struct world *world, uint64_t since_ns);
 
 void world_mix(struct world *world, const void *data, size_t size);
+
+static inline uint32_t world_count_machines(const struct world *world) {
+    return world->config.nodes + world->config.gateways;
+}
 
 static inline bool world_failed(const struct world *world) {
     return world->failure[0];

@@ -107,6 +107,10 @@ TEST(golden_stream_messages) {
     assert_true(message.opening.began_empty && message.opening.kept_epoch == 6);
     message_put_flush(&out, 5, (struct flush_state){2, 3}, true);
     assert_true(expect_golden(BYTES("\x08\4\0\5\2\3\1")).flag);
+    message_put_away_copy(&out, 5, &(struct sibling){{1, 2}, 3, true});
+    assert_true(expect_golden(BYTES("\x14\5\0\5\2\1\3\1")).away.is_older);
+    message_put_key(&out, MESSAGE_MISSED_KEY, &key);
+    expect_golden(BYTES("\x15\6\0\5\xc4\3key"));
     message_put_committed(&out, 5);
     expect_golden(BYTES("\x09\1\0\5"));
     message_put_in_sync(&out, 5, &(struct in_sync_set){9, 2, {{1, 2}, {3, 4}}});
