@@ -45,7 +45,7 @@ TEST(a_member_that_returns_gets_its_own_vnodes_and_nothing_moves_while_it_is_awa
             assert_int_equal(row->count, MAX_OF(copies - missing, 1));
             for (uint16_t i = 0; is_awaited && copies > 1 && i < row->count; i++)
                 assert_true(plan_row_includes(home, row->members[i]));
-            if (copies > 1 && plan_row_includes(home, 1)) }
+        }
         come_back(&fsm, 1, before->members[1].boot_id);
         assert_int_equal(count_away(fsm.current, 1), held);
         history_heal(&fsm);
