@@ -47,11 +47,13 @@ void map_put_text(struct map_writer *map, uint32_t key, const char *text) {
     map_put_bytes(map, key, text, strlen(text));
 }
 
-struct buffer *map_put_array(struct map_writer *map, uint32_t key, size_t count) {
-    msgpack_packer packer = packer_for(map->out);
-    if (!count) return map->out;
-    map_put_key(map, key);
+void array_begin(struct buffer *out, size_t count) {
+    msgpack_packer packer = packer_for(out);
     msgpack_pack_array(&packer, count);
+}
+
+struct buffer *map_put_array(struct map_writer *map, uint32_t key, size_t count) {
+    if (count) array_begin(map_put_key(map, key), count);
     return map->out;
 }
 

@@ -28,6 +28,9 @@ struct buffer *map_put_key(struct map_writer *map, uint32_t key);
 /* The caller appends that many values to the result, with wire_put functions or map_begin. */
 struct buffer *map_put_array(struct map_writer *map, uint32_t key, size_t count);
 
+/* The same for an array that is an item of another. */
+void array_begin(struct buffer *out, size_t count);
+
 /* Reading, with msgpack-c. The first error sticks, and every later read gives zero, so a decoder
  * checks once, before it acts. */
 

@@ -24,7 +24,8 @@ struct server {
     struct dataplane *dataplane;
     struct worker *workers; /* options->threads of them */
     struct clients *clients;
-    struct cluster *cluster;         /* NULL if standalone */
+    struct cluster *cluster;         /* NULL unless this is a member */
+    struct gateway *gateway;         /* NULL unless this is a gateway */
     struct memory_file *memory_file; /* NULL without -e */
     struct site *site;
     struct stats_source stats;
@@ -129,6 +130,10 @@ static bool create_store(struct server *server) {
                                   .compression = choose_compression(options),
                                   .start_job = start_store_job,
                                   .job_context = server};
+    if (options->gateway) { /* it stays empty, and only hashes keys */
+        config.memory_bytes = STORE_MIN_BYTES;
+        config.compression = COMPRESSION_OFF;
+    }
     server->store = store_create(&config, clock_now_ms());
     return server->store ||
            failure_set(&server->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",
@@ -146,6 +151,26 @@ static bool create_cluster(struct server *server) {
     return server->cluster != NULL;
 }
 
+static bool create_gateway(struct server *server) {
+    keyring_keep_gateway_keys(&server->keyring);
+    struct gateway_config config = {.options = server->options,
+                                    .keyring = &server->keyring,
+                                    .logger = server->logger,
+                                    .count_traffic = stats_count_traffic,
+                                    .context = &server->stats};
+    server->gateway = gateway_create(&config, &server->failure);
+    return server->gateway != NULL;
+}
+
+static bool take_role(struct server *server) {
+    if (server->options->gateway) return create_gateway(server);
+    return !options_is_clustered(server->options) || run_interruptibly(create_cluster, server);
+}
+
+static void ignore_report(void *context) {
+    (void)context;
+}
+
 static bool create_workers(struct server *server) {
     const struct options *options = server->options;
     struct dataplane_config config = {.store = server->store,
@@ -158,9 +183,11 @@ static bool create_workers(struct server *server) {
                                       .request_timeout_ms = options->request_timeout_ms,
                                       .hash_tag = options->hash_tag,
                                       .has_lasting_vnodes = options->memory_file != NULL,
-                                      .clustered = server->cluster != NULL,
+                                      .clustered = options_is_clustered(options),
+                                      .gateway_id = server->gateway ? entropy_draw() | 1 : 0,
                                       .logger = server->logger,
-                                      .report_ready = cluster_report_ready,
+                                      .report_ready =
+                                          server->cluster ? cluster_report_ready : ignore_report,
                                       .context = server->cluster};
     server->dataplane = dataplane_create(&config, clock_now_ms());
     server->workers = must_calloc(options->threads, sizeof *server->workers);
@@ -174,6 +201,7 @@ static bool create_workers(struct server *server) {
                                              cluster_hang_up, worker_load,  worker};
         worker->data_worker = dataplane_attach(server->dataplane, i, &host);
         if (server->cluster) cluster_attach(server->cluster, worker);
+        if (server->gateway) gateway_attach(server->gateway, worker);
     }
     return true;
 }
@@ -204,6 +232,7 @@ static bool start_threads(struct server *server) {
     server->stats.store = server->store;
     server->stats.dataplane = server->dataplane;
     server->stats.cluster = server->cluster;
+    server->stats.gateway = server->gateway;
     dataplane_limit_memory(server->dataplane, server->options->buffer_bytes);
     clients_start(server->clients, server->workers, server->store, &server->stats);
     server->is_accepting = true;
@@ -216,6 +245,7 @@ static bool start_threads(struct server *server) {
         if (!site_serve(server->site, server->http_fds[--server->http_count]))
             return failure_set(&server->failure, "cannot start the HTTP server");
     if (server->cluster) cluster_start(server->cluster, server->dataplane, server->store);
+    if (server->gateway) gateway_start(server->gateway, server->dataplane);
     return true;
 }
 
@@ -225,11 +255,13 @@ static void log_start(const struct server *server) {
     for (size_t i = 0; i < options->listen.count; i++)
         buffer_printf(&where, "%s, ", options->listen.items[i]);
     buffer_printf(&where, "port %u", options->port);
+    char role[48] = "as a gateway with";
+    if (!options->gateway)
+        (void)snprintf(role, sizeof role, "with %" PRIu64 " MB and", options->memory_bytes >> 20);
     log_line(&server->logger, LOG_LEVEL_INFO,
-             "warmring " WARMRING_VERSION " serves clients on %s, with %" PRIu64
-             " MB and %u worker%s",
-             options->socket_path ? options->socket_path : buffer_data(&where),
-             options->memory_bytes >> 20, options->threads, options->threads == 1 ? "" : "s");
+             "warmring " WARMRING_VERSION " serves clients on %s, %s %u worker%s",
+             options->socket_path ? options->socket_path : buffer_data(&where), role,
+             options->threads, options->threads == 1 ? "" : "s");
     buffer_free(&where);
 }
 
@@ -240,8 +272,8 @@ static bool start(struct server *server) {
     if (!run_interruptibly(open_as_root, server) ||
         !process_drop_root(&server->process, &server->failure) ||
         !clients_bind_unix(server->clients, &server->failure) || !create_store(server) ||
-        (options_is_clustered(server->options) && !run_interruptibly(create_cluster, server)) ||
-        !create_workers(server) || !load_items(server) || !start_threads(server))
+        !take_role(server) || !create_workers(server) || !load_items(server) ||
+        !start_threads(server))
         return false;
     log_start(server);
     process_announce_ready(&server->process);
@@ -306,6 +338,7 @@ static void stop(struct server *server) {
     }
     if (server->site) site_stop(server->site);
     if (server->cluster) cluster_stop(server->cluster);
+    if (server->gateway) gateway_stop(server->gateway);
     for (uint32_t i = 0; i < server->worker_count; i++) worker_stop(&server->workers[i]);
 }
 
@@ -315,6 +348,7 @@ static void destroy(struct server *server) {
     clients_destroy(server->clients);
     if (server->dataplane) dataplane_destroy(server->dataplane);
     if (server->cluster) cluster_destroy(server->cluster);
+    if (server->gateway) gateway_destroy(server->gateway);
     for (uint32_t i = 0; i < server->worker_count; i++) worker_destroy(&server->workers[i]);
     free(server->workers);
     if (server->store) store_destroy(server->store);

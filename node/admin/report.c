@@ -58,6 +58,7 @@ static void add_node_stats(json_t *object, const struct node_stats *node_stats) 
     static const enum stat_id shown[] = {
         STAT_UPTIME,
         STAT_CURR_CONNECTIONS,
+        STAT_GATEWAYS,
         STAT_GET_HITS,
         STAT_GET_MISSES,
         STAT_CMD_SET,
@@ -113,6 +114,13 @@ static json_t *report_advice(const struct cluster_snapshot *snapshot) {
     return advice;
 }
 
+static json_t *count_gateways(const struct cluster_snapshot *snapshot) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < snapshot->node_stats_count; i++)
+        count += snapshot->node_stats[i].stats.values[STAT_GATEWAYS];
+    return snapshot->node_stats_count ? integer(count) : json_null();
+}
+
 json_t *report_status(const struct cluster_snapshot *snapshot) {
     const struct cluster_status *status = snapshot->status;
     const struct cluster_settings *settings = &status->settings;
@@ -137,6 +145,7 @@ json_t *report_status(const struct cluster_snapshot *snapshot) {
     set(report, "vnodes", integer(settings->vnodes));
     set(report, "vnodes_short", integer(snapshot_count_short(snapshot)));
     set(report, "nodes_up", integer(status->nodes_up));
+    set(report, "gateways", count_gateways(snapshot));
     struct awaited_nodes awaited = snapshot_awaited(snapshot);
     set(report, "nodes_awaited", integer(awaited.count));
     set(report, "wait_left_seconds", awaited.count ? integer(awaited.wait_left_s) : json_null());

@@ -18,9 +18,10 @@ struct cli {
     const char *operand; /* the KEY, NODE or FILE */
     const char *peer;
     const char *key_file;
+    bool has_key_flag; /* `key_file` is not from the environment */
     uint32_t timeout_s;
     uint32_t copies, max_value_bytes; /* 0: not given */
-    bool json, watch, undo, yes, finish_upgrade, help;
+    bool json, watch, undo, yes, finish_upgrade, gateway, help;
 
     struct keyring keyring;
     struct admin_client *client; /* NULL until needed, and after a failure */
@@ -34,6 +35,9 @@ __attribute__((format(printf, 3, 4))) enum outcome cli_fail(struct cli *cli, enu
 /* Connects if need be, and puts one request. `*answer` is set, for the caller to release, only if
  * the outcome is OUTCOME_OK. */
 enum outcome cli_ask(struct cli *cli, const struct admin_request *request, json_t **answer);
+
+/* keygen.c */
+enum outcome cli_keygen(struct cli *cli);
 
 /* show.c */
 enum outcome cli_status(struct cli *cli);

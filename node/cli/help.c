@@ -41,7 +41,7 @@ static void print_help_row(FILE *out, const struct option_row *row) {
 void options_print_help(FILE *out) {
     (void)fputs("warmring " WARMRING_VERSION
                 ": a replicated cache that speaks memcached's protocols\n\n"
-                "Usage: warmring [OPTION]...     run a node\n"
+                "Usage: warmring [OPTION]...     run a node, or with --gateway a gateway\n"
                 "       warmring COMMAND --help  see how to operate a cluster\n\nCommands:\n",
                 out);
     subcommands_print_summary(out);

@@ -68,6 +68,8 @@ static void print_summary(const json_t *status) {
     printf(": %lld of %zu nodes up, copies %lld, epoch %lld", field_integer(status, "nodes_up"),
            json_array_size(json_object_get(status, "nodes")), field_integer(status, "copies"),
            field_integer(status, "epoch"));
+    long long gateways = field_integer(status, "gateways");
+    if (gateways) printf(", %lld %s", gateways, gateways == 1 ? "gateway" : "gateways");
     if (field_integer(status, "vnodes_short"))
         printf(", %lld of %lld vnodes short of a copy", field_integer(status, "vnodes_short"),
                field_integer(status, "vnodes"));

@@ -20,6 +20,7 @@ enum flag {
     FLAG_COPIES,
     FLAG_MAX_ITEM_SIZE,
     FLAG_FINISH_UPGRADE,
+    FLAG_GATEWAY,
     FLAG_TIMEOUT,
     FLAG_KEY_FILE,
     FLAG_HELP,
@@ -42,19 +43,11 @@ static const struct {
     [FLAG_FINISH_UPGRADE] =
         {"finish-upgrade", NULL,
          "use the new release's features now; there is no rolling back after it"},
+    [FLAG_GATEWAY] = {"gateway", NULL, "derive a gateway's key from the cluster's"},
     [FLAG_TIMEOUT] = {"timeout", "SECONDS", "how long to wait for the result (default 600)"},
     [FLAG_KEY_FILE] = {"key-file", "FILE", "the cluster's key (default $WARMRING_KEY_FILE)"},
     [FLAG_HELP] = {"help", NULL, "print this"},
 };
-
-static enum outcome cli_keygen(struct cli *cli) {
-    if (cli->operand)
-        return keyring_create_file(cli->operand, &cli->failure) ? OUTCOME_OK : OUTCOME_NO;
-    char key[KEY_TEXT_BYTES];
-    keyring_generate(key);
-    puts(key);
-    return OUTCOME_OK;
-}
 
 #define EVICTION_NOTE                                                                              \
     "If the other nodes must evict to take its copies, it says how much first, and asks at a\n"    \
@@ -63,7 +56,7 @@ static enum outcome cli_keygen(struct cli *cli) {
 static const struct subcommand {
     const char *name;
     const char *operand; /* in brackets if it may be left out */
-    unsigned flags;      /* those with --key-file talk to a node */
+    unsigned flags;      /* but for keygen, those with --key-file talk to a node */
     enum outcome (*run)(struct cli *cli);
     const char *summary, *details, *failure;
 } subcommands[] = {
@@ -96,13 +89,15 @@ static const struct subcommand {
      cli_config, "show or change the cluster-wide settings",
      "After --copies, copies are added or dropped in the background and nothing is lost.",
      "refused"},
-    {"keygen", "[FILE]", 0, cli_keygen, "make a cluster key, for --key-file",
-     "The key is printed, or written to a new FILE that only its owner can read.",
-     "FILE exists or cannot be written"},
+    {"keygen", "[FILE]", HAS(GATEWAY) | HAS(KEY_FILE), cli_keygen,
+     "make a cluster key or a gateway key, for --key-file",
+     "The key is printed, or written to a new FILE that only its owner can read. A gateway key\n"
+     "can use the cache, but cannot join, vote or give orders.",
+     "FILE exists or cannot be written, or the cluster key cannot be read"},
 };
 
 static bool talks_to_a_node(const struct subcommand *subcommand) {
-    return subcommand->flags & HAS(KEY_FILE);
+    return subcommand->flags & HAS(KEY_FILE) && subcommand->run != cli_keygen;
 }
 
 static bool has_flag(const struct subcommand *subcommand, size_t flag) {
@@ -175,10 +170,12 @@ static bool take_flag(struct cli *cli, size_t flag) {
     cli->watch |= flag == FLAG_WATCH;
     cli->undo |= flag == FLAG_UNDO;
     cli->yes |= flag == FLAG_YES;
+    cli->gateway |= flag == FLAG_GATEWAY;
     cli->help |= flag == FLAG_HELP;
     cli->finish_upgrade |= flag == FLAG_FINISH_UPGRADE;
     if (flag == FLAG_MAX_ITEM_SIZE) return parse_item_size(cli);
     if (flag == FLAG_KEY_FILE) cli->key_file = optarg;
+    cli->has_key_flag |= flag == FLAG_KEY_FILE;
     if (flag == FLAG_COPIES) return parse_number(cli, flag, "", RING_MAX_COPIES, &cli->copies);
     if (flag == FLAG_TIMEOUT) return parse_number(cli, flag, "s", MOST_TIMEOUT_S, &cli->timeout_s);
     return true;

@@ -57,6 +57,10 @@ static enum command_outcome list_keys(const struct options *options, struct conn
               style == DUMP_META ? "ERROR metadump not allowed" : "ERROR key dump not allowed");
         return COMMAND_ANSWERED;
     }
+    if (options->gateway) {
+        reply(connection, format, false, NOT_AT_A_GATEWAY);
+        return COMMAND_ANSWERED;
+    }
     if (!read_classes((struct word){format->text, format->text_size}, &has_items)) {
         reply(connection, format, false, "BADCLASS invalid class id");
         return COMMAND_ANSWERED;

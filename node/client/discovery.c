@@ -32,8 +32,8 @@ static size_t list_contacts(const struct cluster_status *status, struct contact 
     return count;
 }
 
-/* The version is the epoch, which rises whenever a node's copies move. A node that
- * knows no others lists the address that the client reached it at. */
+/* The version is the epoch, which rises whenever a node's copies move. A gateway, or a node that
+ * knows no others, lists the address that the client reached it at. */
 void discovery_put(struct cluster *cluster, int fd, struct buffer *out) {
     struct cluster_status *status = cluster ? cluster_read_status(cluster) : NULL;
     struct contact *contacts = must_calloc(1 + (status ? status->node_count : 0), sizeof *contacts);

@@ -66,6 +66,7 @@ static void run_general(const struct stats_reply *reply) {
     put_number(reply, "time", (uint64_t)time(NULL));
     put_text(reply, "version", PROTOCOL_VERSION);
     put_text(reply, "warmring_version", WARMRING_VERSION);
+    put_text(reply, "warmring_role", reply->context->options->gateway ? "gateway" : "node");
     put_number(reply, "pointer_size", 8 * sizeof(void *));
     put(reply, "rusage_user", "%ld.%06ld", (long)usage.ru_utime.tv_sec,
         (long)usage.ru_utime.tv_usec);
@@ -323,6 +324,11 @@ enum command_outcome stats_command_run(struct client_context *context, struct wo
     struct stats_reply reply = {
         context, thread, format, &buffers->output.bytes, {format->text, format->text_size}};
     struct word name = word_take(&reply.arguments);
+    if (context->options->gateway &&
+        (word_is(name, "cluster") || word_is(name, "cachedump") || word_is(name, "hotkeys"))) {
+        finish(&reply, false, NOT_AT_A_GATEWAY);
+        return COMMAND_ANSWERED;
+    }
     if (word_is(name, "cluster")) return COMMAND_ASKS;
     if (word_is(name, "cachedump"))
         return start_cachedump(&reply, &buffers->dump) ? COMMAND_DUMPS : COMMAND_ANSWERED;

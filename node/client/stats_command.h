@@ -5,6 +5,9 @@
 #include "node/client/context.h"
 
 /* What is left for the caller to do about a command. */
+/* The reply to a command about items or nodes. */
+#define NOT_AT_A_GATEWAY "SERVER_ERROR this is a gateway; ask a node"
+
 enum command_outcome {
     COMMAND_ANSWERED,
     COMMAND_DUMPS, /* step through the `dump` of the connection's buffers */

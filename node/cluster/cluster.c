@@ -60,6 +60,11 @@ static bool set_up(struct cluster *cluster, struct failure *failure) {
     const struct options *options = cluster->config.options;
     const struct keyring *keyring = cluster->config.keyring;
     bool has_key = keyring->count > 0;
+    if (keyring->is_gateway)
+        return failure_set(failure,
+                           "the key file %s has a gateway key, which only --gateway can use; a "
+                           "node needs the cluster key",
+                           options->key_file);
     struct own_address own;
     cluster->locator = locator_create(options, has_key, cluster->config.logger, &own, failure);
     if (!cluster->locator || !binding_is_allowed(&own.bound, has_key, failure) ||
@@ -67,7 +72,8 @@ static bool set_up(struct cluster *cluster, struct failure *failure) {
         return false;
     cluster->advertised = own.advertised;
     cluster->dir = data_dir_open(options->data_dir, (uint16_t)options->peer_port, failure);
-    if (!cluster->dir || !create_agent(cluster, failure)) return false;
+    cluster->feed = cluster->dir ? ring_feed_create(failure) : NULL;
+    if (!cluster->feed || !create_agent(cluster, failure)) return false;
     cluster->status = agent_read_status(cluster->agent, clock_now_ms());
     cluster->handshaker =
         (struct handshaker){.loop = &cluster->loop,
@@ -109,6 +115,7 @@ void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
+    ring_feed_start(cluster->feed);
     CHECK(pthread_create(&cluster->thread, NULL, control_run, cluster) == 0);
     pthread_setname_np(cluster->thread, "control");
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -131,6 +138,7 @@ void cluster_destroy(struct cluster *cluster) {
     for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
         if (cluster->workers[i]) data_links_destroy(cluster->workers[i]);
     if (cluster->agent) agent_destroy(cluster->agent);
+    ring_feed_destroy(cluster->feed);
     locator_destroy(cluster->locator);
     buffer_free(&cluster->seeds);
     binding_close(&cluster->binding);
@@ -167,6 +175,10 @@ struct ring *cluster_read_ring(struct cluster *cluster) {
     struct ring *ring = cluster->ring ? ring_hold(cluster->ring) : NULL;
     pthread_mutex_unlock(&cluster->view_lock);
     return ring;
+}
+
+struct ring_feed_stats cluster_read_gateways(struct cluster *cluster) {
+    return ring_feed_read_stats(cluster->feed);
 }
 
 static void run_ask(struct control_task *task, bool delivered) {

@@ -6,6 +6,7 @@
  * worker_stop; dataplane_destroy; cluster_destroy. */
 #pragma once
 
+#include "node/cluster/ring_feed.h"
 #include "node/options/options.h"
 #include "node/peer/keyring.h"
 #include "node/worker/worker.h"
@@ -70,6 +71,9 @@ struct cluster_status *cluster_read_status(struct cluster *cluster);
 
 /* The latest ring, held for the caller, or NULL before the first. */
 struct ring *cluster_read_ring(struct cluster *cluster);
+
+/* Of the gateways that learn the ring from this node. */
+struct ring_feed_stats cluster_read_gateways(struct cluster *cluster);
 
 struct cluster_reply {
     uint64_t node_id;

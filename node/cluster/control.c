@@ -32,6 +32,7 @@ static void save(void *context, const void *data, size_t size) {
 static void publish_ring(void *context, struct ring *ring) {
     struct cluster *cluster = context;
     dataplane_publish_ring(cluster->dataplane, ring, clock_wall_us());
+    ring_feed_publish_ring(cluster->feed, ring);
     struct ring *old = cluster->ring;
     pthread_mutex_lock(&cluster->view_lock);
     cluster->ring = ring_hold(ring);
@@ -43,6 +44,7 @@ static void publish_ring(void *context, struct ring *ring) {
 static void publish_lease(void *context, uint64_t until_ms) {
     const struct cluster *cluster = context;
     dataplane_publish_lease(cluster->dataplane, until_ms);
+    ring_feed_publish_lease(cluster->feed, until_ms);
 }
 
 struct agent_host control_agent_host(struct cluster *cluster) {
@@ -73,12 +75,15 @@ static void on_question(void *context, struct asker asker, const void *data, siz
     cluster->config.asked(cluster->config.context, call, cluster->agent, data, size);
 }
 
-static void on_data_link(void *context, struct conn_socket socket,
-                         const struct link_purpose *purpose) {
+static void on_other_link(void *context, struct conn_socket socket,
+                          const struct link_purpose *purpose) {
     const struct cluster *cluster = context;
-    data_links_adopt(
-        cluster->workers[dataplane_for_link(cluster->dataplane, purpose->identity.number)], socket,
-        purpose);
+    if (purpose->kind == LINK_RING) {
+        ring_feed_adopt(cluster->feed, socket);
+        return;
+    }
+    uint32_t worker = dataplane_for_link(cluster->dataplane, purpose->identity.number);
+    data_links_adopt(cluster->workers[worker], socket, purpose);
 }
 
 static void on_answer(void *context, const struct address *from,
@@ -223,6 +228,7 @@ static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
     pthread_mutex_lock(&cluster->view_lock);
     cluster->status = status;
     pthread_mutex_unlock(&cluster->view_lock);
+    ring_feed_publish_status(cluster->feed, status);
     if (status->state != old->state)
         locator_set_settled(cluster->locator, status->state == CLUSTER_OK);
     free(old);
@@ -292,7 +298,7 @@ void *control_run(void *argument) {
     cluster->handshaker.log.seen = on_mismatch;
     cluster->handshaker.log.context = cluster;
     cluster->port = port_open(&cluster->handshaker, -1,
-                              &(struct port_host){on_message, on_question, on_data_link, cluster});
+                              &(struct port_host){on_message, on_question, on_other_link, cluster});
     cluster->control_conns = control_conns_create(
         &cluster->handshaker, &(struct control_conns_host){on_answer, on_conn_lost, cluster});
     cluster->queries = (struct queries){.loop = loop, .control_conns = cluster->control_conns};

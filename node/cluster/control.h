@@ -18,6 +18,7 @@ struct cluster {
     struct dataplane *dataplane;
     const struct store *store;
     struct data_links *workers[DATAPLANE_MAX_WORKERS];
+    struct ring_feed *feed;
     pthread_t thread;
 
     /* Between threads. Whoever sets a flag then posts to the queue. */

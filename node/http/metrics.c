@@ -59,7 +59,7 @@ static void put_label(struct buffer *out, const char *name, const char *text) {
     json_decref(valid);
 }
 
-static void put_node(struct buffer *out, const struct cluster_snapshot *snapshot) {
+static void put_node(struct buffer *out, const struct cluster_snapshot *snapshot, bool is_gateway) {
     static const struct node_status unknown;
     const struct node_status *self = snapshot_self(snapshot) ? snapshot_self(snapshot) : &unknown;
     put_heading(out, "info", "gauge", "Always 1; the labels describe this node");
@@ -67,8 +67,9 @@ static void put_node(struct buffer *out, const struct cluster_snapshot *snapshot
     put_label(out, "name", self->profile.name);
     put_label(out, "zone", self->profile.zone);
     buffer_printf(out, "} 1\n");
-    put_single(out, "ready", "gauge", "1 if this node has a lease and is refilled",
-               snapshot->status->ready);
+    put_single(out, "ready", "gauge", "1 if /readyz says so", snapshot->status->ready);
+    put_single(out, "is_gateway", "gauge", "1 for a gateway, and 0 for a node", is_gateway);
+    if (is_gateway) return;
     put_single(out, "voter", "gauge", "1 if this node votes", self->is_voter);
     put_single(out, "leader", "gauge", "1 if this node leads", self->is_leader);
     put_single(out, "disk_failing", "gauge", "1 if this node cannot save its state",
@@ -81,12 +82,18 @@ static void put_node(struct buffer *out, const struct cluster_snapshot *snapshot
                snapshot->status->log_entries);
 }
 
-static void put_cluster(struct buffer *out, const struct cluster_snapshot *snapshot) {
-    const struct cluster_status *status = snapshot->status;
+static void put_cluster(struct buffer *out, const struct cluster_status *status) {
     put_heading(out, "cluster_state", "gauge", "1 for the cluster's state, as this node sees it");
     for (enum cluster_state state = 0; state <= CLUSTER_OK; state++)
         buffer_printf(out, "warmring_cluster_state{state=\"%s\"} %d\n", cluster_state_name(state),
                       state == status->state);
+    put_single(out, "cluster_epoch", "gauge", "The ring's epoch", status->epoch);
+    put_single(out, "cluster_copies", "gauge", "Copies wanted of each item",
+               status->settings.copies);
+}
+
+static void put_members(struct buffer *out, const struct cluster_snapshot *snapshot) {
+    const struct cluster_status *status = snapshot->status;
     put_heading(out, "cluster_nodes", "gauge", "Nodes in each state");
     for (enum node_state state = 0; state <= NODE_BENCHED; state++) {
         uint32_t count = 0;
@@ -108,17 +115,15 @@ static void put_cluster(struct buffer *out, const struct cluster_snapshot *snaps
                "Absent nodes whose copies are not being rebuilt yet", awaited.count);
     put_single(out, "cluster_wait_left_seconds", "gauge",
                "What is left of --rebuild-delay for those", awaited.wait_left_s);
-    put_single(out, "cluster_epoch", "gauge", "The ring's epoch", status->epoch);
-    put_single(out, "cluster_copies", "gauge", "Copies wanted of each item",
-               status->settings.copies);
     put_single(out, "cluster_vnodes_short", "gauge", "Vnodes with fewer copies in sync than wanted",
                snapshot_count_short(snapshot));
 }
 
 void metrics_put(struct buffer *out, struct stats_source *source, uint32_t pollers) {
     struct cluster_snapshot *snapshot = cluster_stats_take_snapshot(source);
-    put_node(out, snapshot);
-    put_cluster(out, snapshot);
+    put_node(out, snapshot, source->gateway != NULL);
+    put_cluster(out, snapshot->status);
+    if (!source->gateway) put_members(out, snapshot);
     snapshot_destroy(snapshot);
     put_single(out, "readyz_pollers", "gauge",
                "Regular pollers of /readyz that a stop would wait for", pollers);

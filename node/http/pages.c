@@ -111,10 +111,33 @@ static bool put_status(void *context, const struct http_asker *asker, struct buf
     return true;
 }
 
-const struct http_page pages_table[] = {
-    {"/healthz", "text/plain; charset=utf-8", put_health},
-    {"/readyz", "text/plain; charset=utf-8", put_readiness},
-    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", put_metrics},
+static bool put_gateway_note(void *context, const struct http_asker *asker, struct buffer *body) {
+    (void)context, (void)asker;
+    buffer_printf(
+        body,
+        "This is a gateway, with /metrics, /healthz and /readyz. Every node has the dashboard.\n");
+    return true;
+}
+
+static const char plain_text[] = "text/plain; charset=utf-8";
+static const char prometheus_text[] = "text/plain; version=0.0.4; charset=utf-8";
+
+static const struct http_page node_pages[] = {
+    {"/healthz", plain_text, put_health},
+    {"/readyz", plain_text, put_readiness},
+    {"/metrics", prometheus_text, put_metrics},
     {"/status.json", "application/json", put_status},
     {0},
 };
+
+static const struct http_page gateway_pages[] = {
+    {"/healthz", plain_text, put_health},
+    {"/readyz", plain_text, put_readiness},
+    {"/metrics", prometheus_text, put_metrics},
+    {"/", plain_text, put_gateway_note},
+    {0},
+};
+
+const struct http_page *pages_table(const struct pages *pages) {
+    return pages->source->gateway ? gateway_pages : node_pages;
+}

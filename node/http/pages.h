@@ -15,4 +15,4 @@ void pages_destroy(struct pages *pages);
 uint32_t pages_count_pollers(struct pages *pages);
 
 /* For http_start, with a struct pages as the context. Several servers may share one. */
-extern const struct http_page pages_table[];
+const struct http_page *pages_table(const struct pages *pages);

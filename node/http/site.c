@@ -34,7 +34,7 @@ struct logger site_event_logger(struct site *site) {
 }
 
 bool site_serve(struct site *site, int listener) {
-    struct http *http = http_start(listener, pages_table, site->pages);
+    struct http *http = http_start(listener, pages_table(site->pages), site->pages);
     if (!http) return false;
     site->https = must_realloc(site->https, site->http_count + 1, sizeof(struct http *));
     site->https[site->http_count++] = http;

@@ -8,7 +8,12 @@
 #include <stdlib.h>
 #include <uv.h>
 
-enum { FIRST_ROW_CODE = 256, MOST_DEFAULT_THREADS = 8, MOST_ROWS = 128 };
+enum {
+    FIRST_ROW_CODE = 256,
+    MOST_DEFAULT_THREADS = 8,
+    MOST_DEFAULT_GATEWAY_THREADS = 2,
+    MOST_ROWS = 128
+};
 
 #define WEIGHT_NOT_GIVEN UINT64_MAX
 
@@ -189,7 +194,9 @@ static enum listen_security take_security_prefix(char *item) {
 
 static void fill_in(struct options *options, char *const *environment) {
     if (!options->threads)
-        options->threads = MIN_OF(uv_available_parallelism(), MOST_DEFAULT_THREADS);
+        options->threads =
+            MIN_OF(uv_available_parallelism(),
+                   options->gateway ? MOST_DEFAULT_GATEWAY_THREADS : MOST_DEFAULT_THREADS);
     if (options->weight == WEIGHT_NOT_GIVEN) options->weight = options->memory_bytes >> 20;
     if (options->sasl && !options->auth_file)
         options->auth_file = options_copy_variable(environment, "MEMCACHED_SASL_PWDB");
@@ -263,6 +270,24 @@ static bool check(const struct options *options, struct failure *failure) {
            check_addresses(&options->join, "--join", options->peer_port, failure);
 }
 
+/* Node-only variables are dropped, since an image or a host may set them for nodes and gateways
+ * alike. */
+static bool keep_gateway_options(struct reader *reader) {
+    if (!options_is_clustered(reader->options))
+        return failure_set(&reader->failure,
+                           "--gateway needs --join, with the addresses of some nodes");
+    for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
+        if (row->type == OPTION_HEADING || !option_is_node_only(row)) continue;
+        if (reader->is_set[row - option_rows])
+            return failure_set(&reader->failure,
+                               "%s is for nodes, and means nothing to --gateway; leave it out",
+                               spell_flag(row).text);
+        option_clear(reader->options, row);
+        if (row->initial) CHECK(option_set(reader->options, row, row->initial, &reader->failure));
+    }
+    return true;
+}
+
 static bool read_all(struct reader *reader, int count, char *const *arguments,
                      char *const *environment) {
     CHECK(option_row_count <= MOST_ROWS);
@@ -272,6 +297,7 @@ static bool read_all(struct reader *reader, int count, char *const *arguments,
     memset(reader->is_set, 0, sizeof reader->is_set);
     if (!read_arguments(reader, count, arguments)) return false;
     if (reader->outcome != OPTIONS_RUN) return true;
+    if (reader->options->gateway && !keep_gateway_options(reader)) return false;
     fill_in(reader->options, environment);
     if (!check(reader->options, &reader->failure)) return false;
     if (!reader->options->socket_path) adopt_listening_port(reader->options);

@@ -64,6 +64,7 @@ struct options {
 
     /* The cluster. With no `join` there is none. */
     struct text_list join; /* each `host` or `host:port` */
+    bool gateway;          /* a client of that cluster, and no member */
     uint32_t expect;       /* 0: only join */
     uint32_t peer_port;
     char *advertise;
@@ -90,6 +91,7 @@ void options_free(struct options *options);
  * is one of Kubernetes's service links. */
 char *options_copy_variable(char *const *environment, const char *name);
 
+/* As a member or as a gateway. */
 static inline bool options_is_clustered(const struct options *options) {
     return options->join.count > 0;
 }

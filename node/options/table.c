@@ -49,7 +49,7 @@ const struct option_row option_rows[] = {
     {"enable-ssl", 'Z', OPTION_SWITCH, NULL, NULL, "require TLS; see -o ssl_chain_cert",
      FIELD(tls), .setting = "ssl_enabled"},
 
-    HEADING("Memory"),
+    {.type = OPTION_HEADING, .help = "Memory", .is_node_only = true},
     {"memory-limit", 'm', OPTION_MEGABYTES, "SIZE", "64",
      "megabytes for items and their index, or a size such as 4g",
      FIELD(memory_bytes), RANGE(MIB(1), STORE_MAX_BYTES), .setting = "maxbytes"},
@@ -78,46 +78,49 @@ const struct option_row option_rows[] = {
      "peers, each host:port, or a host, which is tried at --peer-port and at 11212; a name may stand for many, and for this node too; "
      "without it the node is standalone",
      FIELD(join)},
+    {"gateway", 0, OPTION_SWITCH, NULL, NULL,
+     "serve clients from the cluster that --join leads to, as no member of it: hold nothing, vote on nothing and save nothing",
+     FIELD(gateway)},
     {"expect", 0, OPTION_NUMBER, "N", NULL,
      "found a cluster once N new nodes have met, where N is more than half of all; "
      "without it the node only joins",
-     FIELD(expect), RANGE(1, RING_MAX_MEMBERS)},
-    {"peer-port", 0, OPTION_NUMBER, "PORT", "11212", "the port for other nodes, TCP and UDP",
+     FIELD(expect), .is_node_only = true, RANGE(1, RING_MAX_MEMBERS)},
+    {"peer-port", 0, OPTION_NUMBER, "PORT", "11212", "the port for other nodes, TCP and UDP; a gateway has none, and only dials it",
      FIELD(peer_port), RANGE(1, UINT16_MAX)},
     {"advertise", 0, OPTION_TEXT, "ADDRESS", NULL,
      "the address that peers use; the node follows a name's address, or the default, "
      "for as long as it runs",
-     FIELD(advertise), .computed = "-l, or the route to a peer"},
+     FIELD(advertise), .is_node_only = true, .computed = "-l, or the route to a peer"},
     {"name", 0, OPTION_TEXT, "NAME", NULL, "this node's name, unique in the cluster",
      FIELD(name), .most = NODE_NAME_BYTES - 1, .computed = "host:port"},
-    {"zone", 0, OPTION_TEXT, "NAME", NULL, "an item's copies go to different zones",
+    {"zone", 0, OPTION_TEXT, "NAME", NULL, "an item's copies go to different zones, and a read prefers one in this zone",
      FIELD(zone), .most = ZONE_NAME_BYTES - 1},
     {"weight", 0, OPTION_NUMBER, "N", NULL,
      "this node's share of the items; with 0 it votes and forwards, and holds nothing",
-     FIELD(weight), RANGE(0, UINT32_MAX), .computed = "-m in megabytes"},
+     FIELD(weight), .is_node_only = true, RANGE(0, UINT32_MAX), .computed = "-m in megabytes"},
     {"data-dir", 0, OPTION_TEXT, "DIR", NULL, "keeps the node's identity and votes, never items",
-     FIELD(data_dir), .computed = "by port, in the user's state directory"},
+     FIELD(data_dir), .is_node_only = true, .computed = "by port, in the user's state directory"},
     {"key-file", 0, OPTION_TEXT, "FILE", NULL,
-     "the cluster's secret, from warmring keygen; required unless the peer port is on loopback",
+     "the cluster's secret, from warmring keygen; required unless the peer port is on loopback; a gateway needs only one from keygen --gateway",
      FIELD(key_file)},
     {"copies", 0, OPTION_NUMBER, "N", "2", "copies of each item",
-     FIELD(copies), RANGE(1, RING_MAX_COPIES)},
+     FIELD(copies), .is_node_only = true, RANGE(1, RING_MAX_COPIES)},
     {"rebuild-delay", 0, OPTION_SECONDS, "TIME", "2m",
      "how long to wait for an absent node when rebuilding its copies would evict; "
      "with room to spare they are rebuilt at once",
-     FIELD(rebuild_delay_s), RANGE(0, INT32_MAX)},
+     FIELD(rebuild_delay_s), .is_node_only = true, RANGE(0, INT32_MAX)},
     {"request-timeout", 0, OPTION_MILLISECONDS, "TIME", "3s",
      "the longest wait for other nodes, before a miss or an error, such as 400ms or 2s",
      FIELD(request_timeout_ms), RANGE(10, 600000)},
     {"hash-tag", 0, OPTION_HASH_TAG, "CHARS", "none",
      "keep related keys together: two characters place a key by what is between them, "
      "one by what precedes its last use",
-     FIELD(hash_tag)},
+     FIELD(hash_tag), .is_node_only = true},
 
     HEADING("Process"),
     {"threads", 't', OPTION_NUMBER, "N", NULL, "worker threads",
      FIELD(threads), RANGE(1, DATAPLANE_MAX_WORKERS), .setting = "num_threads",
-     .computed = "the CPUs allowed, at most 8"},
+     .computed = "the CPUs allowed, at most 8, or 2 for a gateway"},
     {"http-port", 0, OPTION_NUMBER, "PORT", NULL,
      "serve metrics, health checks and the dashboard, on the addresses of -l",
      FIELD(http_port), RANGE(0, UINT16_MAX)},
@@ -156,7 +159,7 @@ const struct option_row option_rows[] = {
      FIELD(tls_session_cache), .is_extended = true},
     {"force_compression", 0, OPTION_SWITCH, NULL, NULL,
      "for tests: while there is room, compress every item that a request finds; this is slow",
-     FIELD(force_compression), .is_extended = true},
+     FIELD(force_compression), .is_node_only = true, .is_extended = true},
 
     HEADING("Accepted from memcached, with no effect"),
     {"slab-growth-factor", 'f', OPTION_IGNORED, "FACTOR", .help = "size classes are fixed"},
@@ -181,6 +184,12 @@ const struct option_row option_rows[] = {
 /* clang-format on */
 
 const size_t option_row_count = COUNT_OF(option_rows);
+
+bool option_is_node_only(const struct option_row *row) {
+    const struct option_row *heading = row;
+    while (heading->type != OPTION_HEADING) heading--;
+    return row->is_node_only || heading->is_node_only;
+}
 
 const char option_ignored_extras[] =
     "ext_compact_under ext_drop_under ext_drop_unread ext_io_depth ext_item_age ext_item_size "

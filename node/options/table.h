@@ -43,6 +43,7 @@ struct option_row {
     size_t offset, size; /* in struct options */
     uint64_t least, most;
     bool is_extended;
+    bool is_node_only;    /* a gateway refuses it; of a heading: every row under it */
     const char *setting;  /* memcached's name in `stats settings`, if it is not `name` */
     const char *constant; /* shown there by a row that keeps nothing */
     const char *computed; /* describes a default that has no `initial` */
@@ -53,6 +54,8 @@ extern const size_t option_row_count;
 
 /* memcached's -o names that have no effect here, between spaces. */
 extern const char option_ignored_extras[];
+
+bool option_is_node_only(const struct option_row *row);
 
 /* Parses `text` into the row's field. A list is added to. `text` has no surrounding spaces. */
 bool option_set(struct options *options, const struct option_row *row, const char *text,

@@ -267,6 +267,8 @@ void options_list_settings(const struct options *options,
     struct buffer value = {0};
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         if (!row->size && !row->constant) continue;
+        /* Some clients read the limit on values, which a gateway has from its cluster. */
+        if (options->gateway && option_is_node_only(row) && row->letter != 'I') continue;
         buffer_clear(&value);
         if (!row->constant) format_setting(options, row, &value);
         char name[64];

@@ -42,7 +42,7 @@ struct handshake {
     size_t key_index;
     enum handshake_state state;
     struct buffer heard; /* of the other end's hello */
-    bool will_retry;     /* the dialler has another key, which this end has too */
+    struct tls_dialler dialler;
 };
 
 static const char not_a_peer[] = "something else listens there";
@@ -121,7 +121,7 @@ static void handle_failed_tls(struct handshake *handshake) {
         conn_close(&handshake->conn);
         return;
     }
-    if (handshake->will_retry)
+    if (handshake->dialler.will_retry)
         end(handshake);
     else
         fail_for(handshake, starts_tls(first_byte) ? MISMATCH_OTHER_KEY : MISMATCH_THEY_LACK_KEY);
@@ -148,13 +148,18 @@ static void succeed(struct handshake *handshake) {
                                                 .purpose = handshake->purpose});
 }
 
+static enum hello_refusal judge_kind(uint32_t kind, bool is_gateway) {
+    if (kind == LINK_DATA || kind == LINK_RING) return HELLO_ACCEPTED;
+    if (kind != LINK_CONTROL && kind != LINK_ADMIN) return HELLO_UNKNOWN_KIND;
+    return is_gateway ? HELLO_NOT_FOR_GATEWAYS : HELLO_ACCEPTED;
+}
+
 static void answer_hello(struct handshake *handshake, struct link_purpose purpose) {
-    bool is_known =
-        purpose.kind == LINK_CONTROL || purpose.kind == LINK_DATA || purpose.kind == LINK_ADMIN;
-    say_hello(handshake,
-              (struct peer_hello){.refusal = is_known ? HELLO_ACCEPTED : HELLO_UNKNOWN_KIND});
+    purpose.identity.is_gateway |= handshake->dialler.is_gateway;
+    enum hello_refusal refusal = judge_kind(purpose.kind, purpose.identity.is_gateway);
+    say_hello(handshake, (struct peer_hello){.refusal = refusal});
     handshake->purpose = purpose;
-    if (is_known)
+    if (refusal == HELLO_ACCEPTED)
         succeed(handshake);
     else
         end(handshake);
@@ -165,6 +170,8 @@ static void take_answer(struct handshake *handshake, uint32_t refusal) {
         succeed(handshake);
     else if (refusal == HELLO_NEEDS_KEY)
         fail_for(handshake, MISMATCH_WE_LACK_KEY);
+    else if (refusal == HELLO_NOT_FOR_GATEWAYS)
+        fail_for(handshake, MISMATCH_GATEWAY_KEY);
     else
         fail(handshake, HANDSHAKE_FAILED, "it refuses this kind of link");
 }
@@ -291,7 +298,7 @@ void handshake_accept(struct handshaker *handshaker, int fd, handshake_fn *done,
     handshake->state = HANDSHAKE_ACCEPTING;
     LIST_INSERT_HEAD(&handshaker->strangers, handshake, entry);
     handshaker->stranger_count++;
-    SSL *ssl = handshaker->tls ? link_tls_accept(handshaker->tls, &handshake->will_retry) : NULL;
+    SSL *ssl = handshaker->tls ? link_tls_accept(handshaker->tls, &handshake->dialler) : NULL;
     conn_open(&handshake->conn, handshaker->loop, &handler, fd, ssl);
     uv_timer_start(&handshake->deadline, on_deadline, HANDSHAKE_MS, 0);
 }

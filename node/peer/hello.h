@@ -15,6 +15,7 @@ enum link_kind {
     LINK_CONTROL = 1, /* the agent's messages, and questions between nodes */
     LINK_DATA = 2,    /* between two workers' data planes */
     LINK_ADMIN = 3,   /* questions from the command-line tool */
+    LINK_RING = 4,    /* a gateway learns the ring; see ring_messages.h */
 };
 
 struct link_purpose {
@@ -27,6 +28,7 @@ enum hello_refusal {
     HELLO_ACCEPTED = 0,
     HELLO_NEEDS_KEY = 1, /* the dialler did not start with TLS */
     HELLO_UNKNOWN_KIND = 2,
+    HELLO_NOT_FOR_GATEWAYS = 3, /* a gateway key does not open this kind of link */
 };
 
 struct peer_hello {

@@ -34,21 +34,45 @@ static void derive_for(const char *purpose, const char *line, size_t size, uint8
     key_derive(line, size, purpose, strlen(purpose), key, key_size);
 }
 
+static void put_hex(const uint8_t secret[KEY_BYTES], char text[KEY_TEXT_BYTES]) {
+    CHECK(OPENSSL_buf2hexstr_ex(text, KEY_TEXT_BYTES, NULL, secret, KEY_BYTES, '\0') == 1);
+}
+
+/* Sets keys[index], and has it and the first name each other. */
+static void derive_key(const char *line, size_t size, struct cluster_key *keys, size_t index) {
+    struct cluster_key *key = &keys[index];
+    derive_for("warmring key id", line, size, key->label.used, KEY_ID_BYTES);
+    derive_for("warmring links", line, size, key->link, sizeof key->link);
+    derive_for("warmring gossip", line, size, key->gossip, sizeof key->gossip);
+    memcpy(key->label.other, keys->label.used, KEY_ID_BYTES);
+    memcpy(keys->label.other, key->label.used, KEY_ID_BYTES);
+}
+
+static void derive_gateway_key(const char *line, size_t size, struct keyring *keyring) {
+    uint8_t secret[KEY_BYTES];
+    derive_for("warmring gateway", line, size, secret, sizeof secret);
+    char *derived = keyring->gateway_lines[keyring->count];
+    put_hex(secret, stpcpy(derived, GATEWAY_KEY_PREFIX));
+    OPENSSL_cleanse(secret, sizeof secret);
+    derive_key(derived, strlen(derived), keyring->gateway_keys, keyring->count);
+}
+
 static const char *add_key(void *context, const char *line, size_t size) {
     struct keyring *keyring = context;
     for (const char *at = line; at < line + size; at++)
         if (*at <= ' ' || *at > '~') return "has a space or a byte that is not ASCII text";
     if (size < SHORTEST_KEY) return "is shorter than 32 characters";
-    struct cluster_key key = {0};
-    derive_for("warmring key id", line, size, key.label.used, KEY_ID_BYTES);
-    if (keyring_find(keyring, key.label.used)) return NULL;
+    bool is_gateway = memcmp(line, GATEWAY_KEY_PREFIX, strlen(GATEWAY_KEY_PREFIX)) == 0;
+    if (keyring->count && is_gateway != keyring->is_gateway)
+        return "mixes a gateway key with a cluster key";
+    uint8_t id[KEY_ID_BYTES];
+    derive_for("warmring key id", line, size, id, sizeof id);
+    if (keyring_find(keyring, id)) return NULL;
     if (keyring->count == KEYRING_MAX_KEYS) return "is a third key, and two are the most";
-    derive_for("warmring links", line, size, key.link, sizeof key.link);
-    derive_for("warmring gossip", line, size, key.gossip, sizeof key.gossip);
-    keyring->keys[keyring->count] = key;
-    struct key_label *first = &keyring->keys[0].label;
-    memcpy(keyring->keys[keyring->count++].label.other, first->used, KEY_ID_BYTES);
-    memcpy(first->other, key.label.used, KEY_ID_BYTES);
+    derive_key(line, size, keyring->keys, keyring->count);
+    if (!is_gateway) derive_gateway_key(line, size, keyring);
+    keyring->is_gateway = is_gateway;
+    keyring->count++;
     return NULL;
 }
 
@@ -60,32 +84,42 @@ bool keyring_load(struct keyring *keyring, const char *path, struct failure *fai
                             failure);
 }
 
-const struct cluster_key *keyring_find(const struct keyring *keyring, const uint8_t *id) {
-    for (size_t i = 0; i < keyring->count; i++)
-        if (memcmp(keyring->keys[i].label.used, id, KEY_ID_BYTES) == 0) return &keyring->keys[i];
+static const struct cluster_key *find(const struct cluster_key *keys, size_t count,
+                                      const uint8_t *id) {
+    for (size_t i = 0; i < count; i++)
+        if (memcmp(keys[i].label.used, id, KEY_ID_BYTES) == 0) return &keys[i];
     return NULL;
+}
+
+const struct cluster_key *keyring_find(const struct keyring *keyring, const uint8_t *id) {
+    return find(keyring->keys, keyring->count, id);
+}
+
+const struct cluster_key *keyring_find_gateway(const struct keyring *keyring, const uint8_t *id) {
+    return keyring->is_gateway ? NULL : find(keyring->gateway_keys, keyring->count, id);
+}
+
+void keyring_keep_gateway_keys(struct keyring *keyring) {
+    if (!keyring->is_gateway) memcpy(keyring->keys, keyring->gateway_keys, sizeof keyring->keys);
+    keyring->is_gateway = true;
 }
 
 void keyring_generate(char text[KEY_TEXT_BYTES]) {
     uint8_t secret[KEY_BYTES];
     CHECK(RAND_priv_bytes(secret, sizeof secret) == 1);
-    CHECK(OPENSSL_buf2hexstr_ex(text, KEY_TEXT_BYTES, NULL, secret, sizeof secret, '\0') == 1);
+    put_hex(secret, text);
     OPENSSL_cleanse(secret, sizeof secret);
 }
 
-bool keyring_create_file(const char *path, struct failure *failure) {
-    char line[KEY_TEXT_BYTES];
-    keyring_generate(line);
-    line[KEY_TEXT_BYTES - 1] = '\n';
+bool keyring_create_file(const char *path, const char *text, struct failure *failure) {
     struct buffer draft = {0};
     buffer_printf(&draft, "%s.XXXXXX", path);
     int fd = access(path, F_OK) ? mkostemp(buffer_data(&draft), O_CLOEXEC) : (errno = EEXIST, -1);
-    bool ok = file_fill(fd, line, sizeof line) && link(buffer_data(&draft), path) == 0;
+    bool ok = file_fill(fd, text, strlen(text)) && link(buffer_data(&draft), path) == 0;
     int error = errno;
     if (!ok) failure_set(failure, "cannot create the key file %s: %s", path, strerror(error));
     if (fd >= 0) unlink(buffer_data(&draft));
     buffer_free(&draft);
-    OPENSSL_cleanse(line, sizeof line);
     errno = error;
     return ok;
 }

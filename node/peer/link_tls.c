@@ -35,10 +35,14 @@ static int find_key(SSL *ssl, const unsigned char *identity, size_t size, SSL_SE
     struct key_label label;
     if (size != sizeof label) return 0;
     memcpy(&label, identity, size);
-    const struct cluster_key *key = keyring_find(keyring_of(ssl), label.used);
+    const struct keyring *keyring = keyring_of(ssl);
+    struct tls_dialler *dialler = SSL_get_app_data(ssl);
+    const struct cluster_key *key = keyring_find_gateway(keyring, label.used);
+    dialler->is_gateway |= key != NULL; /* one handshake may offer several keys */
+    if (!key) key = keyring_find(keyring, label.used);
     *session = key ? session_for(ssl, key) : NULL;
-    bool *will_retry = SSL_get_app_data(ssl);
-    *will_retry = !key && keyring_find(keyring_of(ssl), label.other);
+    dialler->will_retry =
+        !key && (keyring_find(keyring, label.other) || keyring_find_gateway(keyring, label.other));
     return key != NULL;
 }
 
@@ -64,9 +68,9 @@ SSL *link_tls_dial(SSL_CTX *context, size_t key_index) {
     return ssl;
 }
 
-SSL *link_tls_accept(SSL_CTX *context, bool *will_retry) {
+SSL *link_tls_accept(SSL_CTX *context, struct tls_dialler *dialler) {
     SSL *ssl = SSL_new(context);
-    CHECK(ssl && SSL_set_app_data(ssl, will_retry));
+    CHECK(ssl && SSL_set_app_data(ssl, dialler));
     SSL_set_accept_state(ssl);
     return ssl;
 }

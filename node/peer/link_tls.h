@@ -13,6 +13,11 @@ SSL_CTX *link_tls_create(const struct keyring *keyring);
 /* For conn_dial, using one of the keyring's keys. */
 SSL *link_tls_dial(SSL_CTX *context, size_t key_index);
 
-/* For conn_open. During the handshake, `*will_retry` is set if the far end tried a key that is
- * not here, but also holds one that is. */
-SSL *link_tls_accept(SSL_CTX *context, bool *will_retry);
+/* What a handshake has shown of the dialler. */
+struct tls_dialler {
+    bool will_retry; /* it tried a key that is not here, but also holds one that is */
+    bool is_gateway; /* it offered a gateway key, so it may hold nothing more */
+};
+
+/* For conn_open. `dialler` starts zeroed, and is written during the handshake. */
+SSL *link_tls_accept(SSL_CTX *context, struct tls_dialler *dialler);

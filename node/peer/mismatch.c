@@ -6,6 +6,7 @@ const char *mismatch_text(enum mismatch mismatch) {
         [MISMATCH_OTHER_KEY] = "has a different cluster key; give both the same --key-file",
         [MISMATCH_THEY_LACK_KEY] = "has no cluster key; give both the same --key-file",
         [MISMATCH_WE_LACK_KEY] = "needs a cluster key; give both the same --key-file",
+        [MISMATCH_GATEWAY_KEY] = "needs the cluster key for this, and a gateway key was given",
     };
     return texts[mismatch];
 }

@@ -15,6 +15,7 @@ enum mismatch {
     MISMATCH_OTHER_KEY,
     MISMATCH_THEY_LACK_KEY,
     MISMATCH_WE_LACK_KEY,
+    MISMATCH_GATEWAY_KEY, /* this end has only that, and asked for more than it opens */
 };
 
 /* Completes a sentence that starts with the other end's address. */

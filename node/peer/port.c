@@ -68,8 +68,8 @@ static void on_ended(void *context, int error) {
 static void on_handshake(void *context, const struct handshake_result *result) {
     static const struct frame_handler handler = {on_received, on_ended};
     struct port *port = context;
-    if (result->purpose.kind == LINK_DATA) {
-        port->host.data_link(port->host.context, result->socket, &result->purpose);
+    if (result->purpose.kind == LINK_DATA || result->purpose.kind == LINK_RING) {
+        port->host.other_link(port->host.context, result->socket, &result->purpose);
         return;
     }
     struct callers *group = result->purpose.kind == LINK_ADMIN ? &port->admins : &port->peers;

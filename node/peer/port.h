@@ -23,8 +23,9 @@ struct port_host {
     void (*message)(void *context, const void *data, size_t size);
     void (*question)(void *context, struct asker asker, const void *data, size_t size);
 
-    /* The socket is now the callee's. */
-    void (*data_link)(void *context, struct conn_socket socket, const struct link_purpose *purpose);
+    /* A data link or a ring link. The socket is now the callee's. */
+    void (*other_link)(void *context, struct conn_socket socket,
+                       const struct link_purpose *purpose);
     void *context;
 };
 

@@ -34,8 +34,9 @@ static struct cluster_status *describe_standalone(const struct options *options)
 
 struct cluster_snapshot *cluster_stats_take_snapshot(struct stats_source *source) {
     struct cluster *cluster = source->cluster;
-    struct cluster_status *status =
-        cluster ? cluster_read_status(cluster) : describe_standalone(source->options);
+    struct cluster_status *status = cluster           ? cluster_read_status(cluster)
+                                    : source->gateway ? gateway_read_status(source->gateway)
+                                                      : describe_standalone(source->options);
     status->ready &= !source->is_stopping;
     return snapshot_create(status, cluster ? cluster_read_ring(cluster) : NULL);
 }
@@ -54,6 +55,8 @@ static void finish(void *context, const struct cluster_reply *replies, size_t co
             replies[i].answered &&
             stats_get(buffer_data(body), buffer_size(body), &node_stats->stats);
     }
+    for (size_t i = 0; i < snapshot->node_stats_count; i++)
+        stats_include_gateways(&snapshot->node_stats[i].stats);
     pending->done(pending->context, snapshot);
     free(pending);
 }

@@ -16,6 +16,21 @@ static void add_clients(const struct stats_source *source, uint64_t *values) {
     values[STAT_CMD_TOUCH] = values[STAT_TOUCH_HITS] + values[STAT_TOUCH_MISSES];
 }
 
+static void add_gateways(struct cluster *cluster, uint64_t *values) {
+    struct ring_feed_stats feed = cluster_read_gateways(cluster);
+    values[STAT_GATEWAYS] = feed.gateways;
+    values[STAT_GATEWAY_GET_HITS] = feed.traffic.get_hits;
+    values[STAT_GATEWAY_GET_MISSES] = feed.traffic.get_misses;
+    values[STAT_GATEWAY_CMD_SET] = feed.traffic.cmd_set;
+}
+
+struct gateway_traffic stats_count_traffic(void *source) {
+    uint64_t values[STAT_COUNT] = {0};
+    add_clients(source, values);
+    return (struct gateway_traffic){values[STAT_GET_HITS], values[STAT_GET_MISSES],
+                                    values[STAT_CMD_SET]};
+}
+
 /* `first` is the pool's row for items; the table has the other four after it, in this order. */
 static void add_pool(const struct pool_stats *pool, enum stat_id first, uint64_t *values) {
     uint64_t own[] = {pool->items, pool->bytes, pool->hits, pool->evictions, pool->expiries};
@@ -42,9 +57,10 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     uint64_t now_ms = clock_now_ms();
     values[STAT_UPTIME] = (now_ms - source->started_ms) / 1000;
     values[STAT_THREADS] = source->options->threads;
-    values[STAT_LIMIT_MAXBYTES] = source->options->memory_bytes;
+    values[STAT_LIMIT_MAXBYTES] = source->gateway ? 0 : source->options->memory_bytes;
     values[STAT_EVICTIONS_DISABLED] = source->options->refuse_when_full;
     add_clients(source, values);
+    if (source->cluster) add_gateways(source->cluster, values);
 
     struct store_stats store;
     store_read_stats(source->store, now_ms, &store);

@@ -4,7 +4,7 @@
  * thread and the HTTP threads can answer however busy the node is. */
 #pragma once
 
-#include "node/cluster/cluster.h"
+#include "node/gateway/gateway.h"
 #include "node/stats/worker_stats.h"
 
 /* The public fields are set before a second thread starts. */
@@ -14,7 +14,8 @@ struct stats_source {
     uint32_t max_connections;
     const struct store *store;
     const struct dataplane *dataplane;
-    struct cluster *cluster; /* NULL if standalone */
+    struct cluster *cluster; /* NULL unless this is a member */
+    struct gateway *gateway; /* NULL unless this is a gateway */
     const struct worker_stats *workers[DATAPLANE_MAX_WORKERS];
 
     atomic_bool is_stopping; /* it still serves, and no longer calls itself ready */
@@ -29,6 +30,9 @@ void stats_read(const struct stats_source *source, struct stats *stats);
 /* Counters run from the last stats_reset. */
 void stats_read_since_reset(struct stats_source *source, struct stats *stats);
 void stats_reset(struct stats_source *source);
+
+/* A gateway_config's count_traffic, given the source. */
+struct gateway_traffic stats_count_traffic(void *source);
 
 struct latency {
     uint64_t counts[LATENCY_BUCKETS]; /* not cumulative */

@@ -8,6 +8,14 @@ const struct stat_row stat_rows[STAT_COUNT] = {
 #undef STAT_ROW
 };
 
+void stats_include_gateways(struct stats *stats) {
+    uint64_t *values = stats->values;
+    values[STAT_GET_HITS] += values[STAT_GATEWAY_GET_HITS];
+    values[STAT_GET_MISSES] += values[STAT_GATEWAY_GET_MISSES];
+    values[STAT_CMD_GET] += values[STAT_GATEWAY_GET_HITS] + values[STAT_GATEWAY_GET_MISSES];
+    values[STAT_CMD_SET] += values[STAT_GATEWAY_CMD_SET];
+}
+
 enum { KEY_ROWS = 0 };
 enum { KEY_ROW_NAME = 0, KEY_ROW_VALUE = 1 };
 enum { MOST_ROWS = 4096 };

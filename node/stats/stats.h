@@ -71,6 +71,10 @@
     X(EXPIRING_HITS, expiring_hits, COUNTER, "Reads served from the expiring pool")                \
     X(EXPIRING_EVICTIONS, expiring_evictions, COUNTER, "Evictions from the expiring pool")         \
     X(EXPIRING_EXPIRIES, expiring_expiries, COUNTER, "Expiries in the expiring pool")              \
+    X(GATEWAYS, gateways, GAUGE, "Gateways that learn the ring from this node")                    \
+    X(GATEWAY_GET_HITS, gateway_get_hits, COUNTER, "The get_hits that those have reported")        \
+    X(GATEWAY_GET_MISSES, gateway_get_misses, COUNTER, "The get_misses that those have reported")  \
+    X(GATEWAY_CMD_SET, gateway_cmd_set, COUNTER, "The cmd_set that those have reported")           \
     X(PEER_REQUESTS, peer_requests, COUNTER, "Batches of client requests sent to other nodes")     \
     X(FORWARDED_KEYS, forwarded_keys, COUNTER, "Client requests sent to other nodes")              \
     X(REQUEST_TIMEOUTS, request_timeouts, COUNTER, "Requests that the cluster could not answer")   \
@@ -96,6 +100,9 @@ extern const struct stat_row {
 struct stats {
     uint64_t values[STAT_COUNT];
 };
+
+/* Counts what gateways have reported as if their clients were this node's. */
+void stats_include_gateways(struct stats *stats);
 
 /* Between nodes, numbers travel with their names. Reading skips names that this release does not
  * know, leaves missing ones zero, and is false if the bytes are ill formed. */

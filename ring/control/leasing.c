@@ -55,6 +55,8 @@ static struct ring *build_ring(const struct view *view) {
     uint32_t vnodes = map->settings.vnodes;
     struct ring *ring = ring_create(vnodes, map->member_count, !previous);
     ring->cluster_id = view->generation.cluster_id;
+    ring->cluster_uuid = view->generation.cluster_uuid;
+    ring->generation = view->generation.number;
     ring->epoch = map->epoch;
     ring->copies = map->settings.copies;
     ring->max_value_bytes = map->settings.max_value_bytes;
@@ -68,7 +70,7 @@ static struct ring *build_ring(const struct view *view) {
                                                 .boot_id = member->boot_id,
                                                 .up_since = member->up_since,
                                                 .zone_id = ring_zone_id(member->profile.zone),
-.workers = member->profile.workers};
+                                                .workers = member->profile.workers};
         if (peer) ring->members[i].address = peer->gossip->address;
         ring->has_leaver |= member->up_since && member->leaving;
     }

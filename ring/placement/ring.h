@@ -33,7 +33,8 @@ struct ring_member {
 
 /* A copy is added as filling and later marked in sync, or is added in sync, and empty, as the
  * primary of a vnode that has no other. It never goes back to filling: it is removed in one epoch
- * and added in a later one. A copy whose `replica_epoch` changes starts empty, or from an away copy. */
+ * and added in a later one. A copy whose `replica_epoch` changes starts empty, or from an away
+ * copy. */
 struct ring_copy {
     uint32_t replica_epoch; /* the epoch that added it, above 0 */
     uint16_t member;
@@ -78,14 +79,15 @@ static inline bool hash_tag_equal(struct hash_tag a, struct hash_tag b) {
 struct ring {
     atomic_uint holders;
 
-    uint64_t cluster_id; /* when it changes, every copy starts empty */
+    uint64_t cluster_id;               /* when it changes, every copy starts empty */
+    uint64_t cluster_uuid, generation; /* re-forming keeps the first and raises the second */
     uint32_t epoch;
     uint32_t vnodes;
     uint32_t copies;          /* that each vnode should have */
     uint32_t max_value_bytes; /* that clients may store from now on */
     uint32_t feature_level;   /* in force: every member knows the features up to it */
     struct hash_tag hash_tag;
-    uint16_t self;            /* this boot's member index, or RING_NOBODY */
+    uint16_t self; /* this boot's member index, or RING_NOBODY */
     uint16_t member_count;
     bool has_leaver; /* a node is handing over before it exits */
     struct ring_member *members;

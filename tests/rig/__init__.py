@@ -5,7 +5,7 @@ $WARMRING_RELEASE names a build without sanitizers, for the tests that need one.
 """
 
 from rig.client import Client, UnexpectedReply, keys_named
-from rig.cluster import Cluster, Node
+from rig.cluster import Cluster, Gateway, Node
 from rig.filling import incompressible, overfill
 from rig.process import Process, Server
 from rig.rig import MEMCACHED, RELEASE, ROOT, WARMRING, Rig
@@ -18,6 +18,7 @@ __all__ = [
     "WARMRING",
     "Client",
     "Cluster",
+    "Gateway",
     "Node",
     "Process",
     "Rig",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from rig.process import Server
 from rig.waiting import POLL_SECONDS, wait_for
@@ -38,6 +38,23 @@ class Node(Server):
     def wipe(self) -> None:
         """Loses the data directory of a node that is not running."""
         shutil.rmtree(self.data_dir)
+
+
+class Gateway(Server):
+    """A client of a cluster."""
+
+    def state(self) -> str:
+        return self.stats()["cluster_state"]
+
+    def ready(self) -> Self:
+        """Waits until it sees its cluster in state ok."""
+
+        def is_ok() -> bool:
+            self.check_running()
+            return self.state() == "ok"
+
+        wait_for(f"{self.log_path.stem} sees a settled cluster", is_ok)
+        return self
 
 
 class Cluster:
@@ -88,6 +105,14 @@ class Cluster:
         node.name, node.peer_port, node.data_dir = name, peer_port, data_dir
         self.nodes.append(node)
         return node
+
+    def gateway(self, *flags: object, join: str | None = None) -> Gateway:
+        """Starts a gateway on loopback, with only these flags. It is none of the `nodes`."""
+        host, port = "127.0.0.1", self.rig.port()
+        command = self.rig.command(self.rig.binary, host, port)
+        command += ["--gateway", "--join", join or self.join, *flags]
+        log_path = self.rig.dir / f"{self.rig.unique_name('gateway')}.log"
+        return self.rig.own(Gateway(command, log_path, host, port))
 
     def restart_at(self, hosts: Sequence[str]) -> None:
         """Kills every node, then starts each on its new address."""

@@ -53,7 +53,7 @@ function showState(word, tone, advice) {
 
 function showHeader(status) {
   showState(status.state.replace("_", " "), toneOf(status.state), status.advice);
-  const cluster = { Leader: status.leader ?? "none", Epoch: status.epoch, Copies: status.copies };
+  const cluster = { Leader: status.leader ?? "none", Epoch: status.epoch, Copies: status.copies, Gateways: status.gateways };
   const facts = { "Seen from": status.node, ...(status.state !== "standalone" && cluster), Version: status.version };
   if (status.upgrade) facts.Upgrade = UPGRADES[status.upgrade] ?? status.upgrade;
   const fact = ([name, value]) => html("div", "", html("dt", "", name), html("dd", "", value));

@@ -26,7 +26,7 @@ struct pair {
     uv_loop_t loop;
     struct keyring keyring;
     SSL_CTX *tls;
-    bool will_retry;
+    struct tls_dialler dialler;
     struct end near, far;
 };
 
@@ -84,7 +84,7 @@ static int set_up(void **state, bool encrypted) {
     RUN_UNTIL(&pair->loop, (fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK)) >= 0);
     close(listening);
     conn_open(&pair->far.conn, &pair->loop, &handler, fd,
-              encrypted ? link_tls_accept(pair->tls, &pair->will_retry) : NULL);
+              encrypted ? link_tls_accept(pair->tls, &pair->dialler) : NULL);
     RUN_UNTIL(&pair->loop, pair->near.opened && pair->far.conn.phase == CONN_OPEN);
     return 0;
 }

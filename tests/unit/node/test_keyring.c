@@ -24,6 +24,21 @@ TEST(each_of_two_keys_names_the_other) {
     assert_null(keyring_find(&both, third.keys[0].label.used));
 }
 
+TEST(a_gateway_key_is_derived_one_way_and_shares_nothing) {
+    struct keyring cluster = sandbox_keyring(KEY_A);
+    assert_string_equal(cluster.gateway_lines[0],
+                        "warmring-gateway-"
+                        "6E8733F1BD9B4C467D0F2F5BA4609BF410C95ED81F19339B764E7674D2815BA3");
+    struct keyring gateway = sandbox_keyring(cluster.gateway_lines[0]);
+    assert_true(gateway.is_gateway && !cluster.is_gateway);
+    assert_non_null(keyring_find_gateway(&cluster, gateway.keys[0].label.used));
+    assert_null(keyring_find(&cluster, gateway.keys[0].label.used));
+    assert_memory_not_equal(gateway.keys[0].link, cluster.keys[0].link, KEY_BYTES);
+    assert_memory_not_equal(gateway.keys[0].gossip, cluster.keys[0].gossip, KEY_BYTES);
+    keyring_keep_gateway_keys(&cluster);
+    assert_memory_equal(cluster.keys, gateway.keys, sizeof gateway.keys);
+}
+
 TEST(a_bad_file_is_explained_without_being_quoted) {
     static const char *const cases[][2] = {
         {"", "has no key"},
@@ -33,6 +48,7 @@ TEST(a_bad_file_is_explained_without_being_quoted) {
         {KEY_A " " KEY_B, "has a space"},
         {KEY_A "\xff", "not ASCII"},
         {KEY_B "\n" KEY_C "\n" KEY_A, "third key"},
+        {KEY_B "\n" GATEWAY_KEY_PREFIX KEY_C, "mixes a gateway key"},
     };
     struct keyring keyring;
     struct failure failure;
@@ -62,14 +78,14 @@ TEST(a_new_key_file_is_private_and_never_replaced) {
     struct sandbox_path path = sandbox_path("made");
     struct keyring first;
     struct keyring again;
-    assert_true(keyring_create_file(path.text, &failure));
+    assert_true(keyring_create_file(path.text, KEY_A, &failure));
     assert_true(keyring_load(&first, path.text, &failure));
     struct stat status;
     assert_int_equal(stat(path.text, &status), 0);
     assert_int_equal(status.st_mode & 0777, 0600);
     assert_int_equal(status.st_nlink, 1);
 
-    assert_false(keyring_create_file(path.text, &failure));
+    assert_false(keyring_create_file(path.text, KEY_B, &failure));
     assert_int_equal(errno, EEXIST);
     assert_true(keyring_load(&again, path.text, &failure));
     assert_non_null(keyring_find(&again, first.keys[0].label.used));
@@ -84,6 +100,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_key_is_the_same_however_the_file_was_edited),
         cmocka_unit_test(each_of_two_keys_names_the_other),
+        cmocka_unit_test(a_gateway_key_is_derived_one_way_and_shares_nothing),
         cmocka_unit_test(a_bad_file_is_explained_without_being_quoted),
         cmocka_unit_test(derivation_is_hkdf_sha256),
         cmocka_unit_test(a_new_key_file_is_private_and_never_replaced),

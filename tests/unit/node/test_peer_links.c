@@ -237,7 +237,27 @@ static struct conn_socket open_link(enum link_kind kind) {
 TEST(a_data_link_arrives_with_its_purpose) {
     struct link_purpose purpose = {LINK_DATA, {UINT64_MAX, 2, 3, 70000, 4, true}};
     conn_discard(shake_hands(purpose).socket);
-    assert_memory_equal(&far.data_purpose.identity, &purpose.identity, offsetof(struct link_identity, is_gateway) + 1);
+    assert_memory_equal(&far.data_purpose.identity, &purpose.identity,
+                        offsetof(struct link_identity, is_gateway) + 1);
+}
+
+TEST(a_gateway_key_opens_only_a_gateway_s_links) {
+    keyring_keep_gateway_keys(&near.keyring);
+    conn_discard(open_link(LINK_RING));
+    conn_discard(open_link(LINK_DATA)); /* its hello claims to be from a member */
+    assert_true(far.data_purpose.kind == LINK_DATA && far.data_purpose.identity.is_gateway);
+    ASSERT_CONTAINS(shake_hands((struct link_purpose){.kind = LINK_ADMIN}).reason, "gateway key");
+    tell("x", 1);
+    RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_FAILED]);
+    assert_int_equal(buffer_size(&far.heard), 0);
+}
+
+TEST(a_gateway_key_does_not_pass_under_the_cluster_key_s_id) {
+    struct key_label label = near.keyring.keys[0].label;
+    keyring_keep_gateway_keys(&near.keyring);
+    near.keyring.keys[0].label = label;
+    assert_int_equal(shake_hands((struct link_purpose){.kind = LINK_DATA}).outcome,
+                     HANDSHAKE_MISMATCH);
 }
 
 TEST(a_later_kind_of_link_is_refused_and_is_no_mismatch) {
@@ -351,6 +371,8 @@ int main(void) {
         WITH_BOTH(a_peer_that_stops_reading_costs_a_bounded_queue),
         WITH_BOTH(strangers_are_bounded_and_do_not_keep_a_peer_out),
         WITH_BOTH(a_data_link_arrives_with_its_purpose),
+        WITH_BOTH(a_gateway_key_opens_only_a_gateway_s_links),
+        WITH_BOTH(a_gateway_key_does_not_pass_under_the_cluster_key_s_id),
         WITH_BOTH(a_later_kind_of_link_is_refused_and_is_no_mismatch),
         WITH_BOTH(a_later_type_of_frame_is_skipped),
         cmocka_unit_test_teardown(a_bad_frame_closes_only_its_link, stop_both),

@@ -17,6 +17,17 @@ static void print_reference_row(FILE *out, const struct option_row *row) {
     buffer_free(&usage);
 }
 
+static void print_node_only_options(FILE *out) {
+    struct buffer text = {0};
+    buffer_printf(&text, "A gateway refuses these options, and ignores their variables:");
+    for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++)
+        if (row->type != OPTION_HEADING && option_is_node_only(row))
+            buffer_printf(&text, " `%s%s`", row->is_extended ? "-o " : "--", row->name);
+    (void)fputc('\n', out);
+    help_print_wrapped(out, buffer_data(&text), 0);
+    buffer_free(&text);
+}
+
 static void print_option_reference(FILE *out) {
     (void)fputs("## Options\n\n", out);
     help_print_wrapped(out, help_variables_note, 0);
@@ -27,6 +38,7 @@ static void print_option_reference(FILE *out) {
         "`--request-timeout` takes ms, s or m, as in `400ms`, and refuses a bare number above 60. "
         "A bad option exits with status 2, and any other failure to start with 1.",
         0);
+    print_node_only_options(out);
     for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
         if (row->type == OPTION_HEADING)
             (void)fprintf(out, "\n### %s\n\n| option | default | meaning |\n|---|---|---|\n",
@@ -43,10 +55,13 @@ static void print_stat_reference(FILE *out) {
     (void)fputs("## Stats\n\n"
                 "`stats` describes one node, and `stats cluster` adds up the counters and gauges "
                 "of all. A\n"
-                "client's request is counted once, at the node that received it.\n\n"
+                "client's request is counted once, at the node or gateway that received it. `stats "
+                "cluster`\n"
+                "and `status` add the hits, misses and sets that gateways have reported.\n\n"
                 "| name | kind | meaning |\n|---|---|---|\n"
                 "| `version` | text | The memcached release whose protocols are spoken |\n"
                 "| `warmring_version` | text | This program's release |\n"
+                "| `warmring_role` | text | `node` or `gateway` |\n"
                 "| `cluster_state` | text | `standalone`, `forming`, `healing`, `no_quorum`, or "
                 "`ok` when every "
                 "copy is in its planned place on a live node |\n"
