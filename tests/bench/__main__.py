@@ -57,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
         "--megabytes",
         type=int,
         default=1000,
-        help="for failover: a node's items in refill, rebuild and catch-up (default: %(default)s)",
+        help="for failover: a node's items in the refill rows (default: %(default)s)",
     )
     add("--chart", type=Path, metavar="SVG", help="for failover: where hit-ratio-full draws")
     arguments = parser.parse_intermixed_args()

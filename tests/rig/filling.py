@@ -20,6 +20,7 @@ def overfill(nodes: Sequence[Server], ttl: int = 0) -> dict[bytes, bytes]:
     """Stores items through the first node until all have evicted some. Returns what it stored."""
     memory = nodes[0].stat("limit_maxbytes")
     value_bytes = max(VALUE_BYTES, memory // MOST_ITEMS)
+    evictions = {node: node.stat("evictions") for node in nodes}
     items: dict[bytes, bytes] = {}
     with nodes[0].client() as client:
         for round_number in itertools.count():
@@ -27,7 +28,7 @@ def overfill(nodes: Sequence[Server], ttl: int = 0) -> dict[bytes, bytes]:
             if client.set_many(batch, ttl) < len(batch):
                 raise AssertionError("a write failed while memory was being filled")
             items |= batch
-            if all(node.stat("evictions") for node in nodes):
+            if all(node.stat("evictions") > before for node, before in evictions.items()):
                 break
             if round_number > 16 * len(nodes):
                 raise AssertionError("a node has not evicted, though twice its memory was stored")
