@@ -100,7 +100,7 @@ def beside_twemproxy(trial: Trial) -> None:
 
     They read 200,000 keys evenly. With memory full they read a million, by Zipf's law.
     """
-    rig, before_s, after_s = trial.rig, 2, 10
+    rig, before_s, after_s = trial.rig, 2, 10 if trial.is_full else 3
     data = f"{LOOK_ASIDE} " + ("--keys 1000000 --zipf 0.99" if trial.is_full else "--keys 200000")
     memory = "-m", 24 if trial.is_full else 64
     backends = [rig.standalone(*memory, binary=trial.context.memcached) for _ in range(3)]
