@@ -23,6 +23,7 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "encryption": encryption.encryption,
     "density": memory.density,
     "misses": memory.misses,
+    "equal-memory": memory.equal_memory,
     "stalls": memory.stalls,
     "failover": failover.failover,
     "soak": soak.soak,
@@ -30,11 +31,11 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = [f"  {name:10} {command.__doc__}" for name, command in COMMANDS.items()]
+    listing = [f"  {name:12} {command.__doc__}" for name, command in COMMANDS.items()]
     parser = argparse.ArgumentParser(
         prog="tests/bench/run",
         description="\n".join(
-            [__doc__, "commands:", *listing, "  all        Each of those but soak."]
+            [__doc__, "commands:", *listing, "  all          Each of those but soak."]
         ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -50,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         action="append",
         default=[],
-        help="for misses, repeatable: text or .xz, with a key as the first word of each line",
+        help="for misses, repeatable, and equal-memory: text or .xz, with a key as the first word of each line",
     )
     add("--minutes", type=float, default=20, help="of the soak (default: %(default)s)")
     add(

@@ -29,7 +29,8 @@ static void answer_get(struct buffer *out, const char *keys, const char *end) {
         char *at = buffer_reserve(out, key_bytes + value_bytes + FRAME_BYTES_MAX);
         at = mempcpy(mempcpy(at, "VALUE ", 6), key, key_bytes);
         at = mempcpy(at, header_end, header_end_size);
-        const char *value = workload.digits + codec_key_number(key + key_bytes) % WORKLOAD_SHAPES;
+        const char *value =
+            workload.shapes[codec_key_number(key + key_bytes) % WORKLOAD_SHAPES].value;
         buffer_commit(out, mempcpy(mempcpy(at, value, value_bytes), "\r\n", 2));
     }
     buffer_append(out, "END\r\n", 5);

@@ -15,6 +15,7 @@ class Stage:
     workers: int | None = 1  # None: each program's default
     memory_mb: int = 1024
     data: str = "--keys 1000000"
+    values: str = ""  # a kind from values.py, instead of random bytes
     refills: bool = False  # before each race, since the one before changes the values
     tls: bool = False
     encrypted: bool = False
@@ -122,6 +123,16 @@ def usage(prefix: str, nodes: int) -> list[Race]:
     ]
 
 
+def compression() -> list[Race]:
+    """Memory is full: of JSON even when it is compressed, and far more so for the peer."""
+    data = "--keys 500000 --ttls 3600"
+    stage, zipf = Stage(memory_mb=64, data=data, values="json"), "--zipf 0.99"
+    hot = "--keys 100 --depth 16"
+    loads = {"single": f"{SINGLE} {zipf}", "pipelined": f"{PIPELINED} {zipf}", "hot-keys": hot}
+    loads["sets"] = BASICS["sets"]
+    return [Race(f"json-{name}", stage, load, all_hit=False) for name, load in loads.items()]
+
+
 def scale() -> list[Race]:
     return [
         *basics("workers-2", Stage(workers=2)),
@@ -156,6 +167,7 @@ WIDE = [
     *contents("cluster-", 3),
     *usage("", 1),
     *usage("cluster-", 3),
+    *compression(),
     *scale(),
     *latency(),
 ]

@@ -6,13 +6,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench import races
+from bench import races, values
 from bench.context import Context
 from bench.races import Race, Stage
 from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, Tally, fill, floor, twemproxy
 from rig import Rig, Server
 
 IDLE_SECONDS = 5
+LOAD_VALUES = 4093  # as many as the load generator tells apart
 
 
 @dataclass
@@ -86,6 +87,9 @@ def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
     data = f"{stage.data} --tls" if stage.tls else stage.data
     with Rig(prefix=ON_FIRST_CORE if is_pinned else ()) as rig:
         flags = common_flags(rig, stage)
+        if stage.values:
+            made = values.make(stage.values, LOAD_VALUES)
+            data += f" --values {values.save(made, rig.dir / 'values')}"
         sides = [start_peer(rig, stage, flags, context.memcached), start_ours(rig, stage, flags)]
         if stage.has_floor:
             servers = [floor(rig, data)]

@@ -81,6 +81,10 @@ static void parse_codec(char *text, void *field) {
     errx(2, "no protocol %s", text);
 }
 
+static void parse_path(char *text, void *field) {
+    if (snprintf(field, PATH_MAX, "%s", text) >= PATH_MAX) errx(2, "a path is too long");
+}
+
 #define AT(member) offsetof(struct plan, member)
 static const struct flag flags[] = {
     {"servers", parse_servers, AT(servers), NULL, "IPV4_ADDRESS:PORT,..."},
@@ -102,6 +106,8 @@ static const struct flag flags[] = {
     {"key-bytes", parse_whole, AT(key_bytes), "20", "from 10 to 250"},
     {"value-bytes", parse_whole, AT(value_bytes), "100", "the size of each value"},
     {"etc-sizes", NULL, AT(etc_sizes), NULL, "instead, the sizes of Facebook's ETC pool"},
+    {"values", parse_path, AT(values_path), NULL,
+     "instead of random values, those in this file, each as SIZE:BYTES"},
     {"ttls", parse_list, AT(ttls), "0", "lifetimes in seconds, each as likely as the others"},
     {"seed", parse_whole, AT(seed), "1", "for the choice of keys and verbs"},
     {"timeline-ms", parse_whole, AT(timeline_ms), "0", "also print a line for each such interval"},

@@ -3,6 +3,7 @@
 
 #include "tests/bench/load/codec.h"
 
+#include <limits.h>
 #include <netinet/in.h>
 
 enum { PLAN_LIST_MAX = 64 };
@@ -21,6 +22,7 @@ struct plan {
     struct servers servers;
     struct list pids, ttls;
     const struct codec *codec;
+    char values_path[PATH_MAX];
     long mix[VERB_COUNT]; /* weights */
     long connections, depth, width, keys, key_bytes, value_bytes, seed, timeline_ms;
     double zipf, seconds, rate;

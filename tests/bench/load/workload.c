@@ -2,10 +2,16 @@
 
 #include "base/check.h"
 
+#include <err.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { APPENDED_BYTES = 8 };
+enum {
+    APPENDED_BYTES = 8,
+    NUMBER_BYTES = 19,     /* values up to this size are digits, so that incr takes them */
+    SLICE_GAP_BYTES = 257, /* between the starts of other values */
+};
 
 /* Above 0 and below 1. */
 static double draw_unit(struct random *random) {
@@ -63,6 +69,41 @@ static enum verb draw_verb(struct workload *workload) {
     return verb;
 }
 
+/* The random bytes are too many for a server's dictionary to learn. */
+static void draw_values(struct workload *workload, size_t largest, struct random *random) {
+    size_t digits = WORKLOAD_SHAPES + NUMBER_BYTES;
+    size_t size = digits + (size_t)WORKLOAD_SHAPES * SLICE_GAP_BYTES + largest;
+    workload->bytes = must_calloc(size, 1);
+    for (size_t i = 0; i < size; i++)
+        workload->bytes[i] =
+            (char)(i < digits ? '1' + random_below(random, 9) : random_below(random, 256));
+    for (size_t i = 0; i < WORKLOAD_SHAPES; i++) {
+        bool is_number = workload->shapes[i].value_bytes <= NUMBER_BYTES;
+        workload->shapes[i].value =
+            workload->bytes + (is_number ? i : digits + i * SLICE_GAP_BYTES);
+    }
+}
+
+/* A file with too few values is gone through again. */
+static void read_values(struct workload *workload, const char *path) {
+    FILE *file = fopen(path, "r");
+    if (!file || fseek(file, 0, SEEK_END)) err(2, "%s", path);
+    size_t size = (size_t)ftell(file);
+    workload->bytes = must_calloc(size + APPENDED_BYTES, 1);
+    if (fseek(file, 0, SEEK_SET) || fread(workload->bytes, 1, size, file) != size || fclose(file))
+        err(2, "%s", path);
+
+    char *at = workload->bytes, *end = at + size;
+    for (size_t i = 0; i < WORKLOAD_SHAPES; i++) {
+        unsigned long bytes = strtoul(at == end ? workload->bytes : at, &at, 10);
+        if (*at++ != ':' || bytes > (size_t)(end - at))
+            errx(2, "%s: value %zu is not SIZE:BYTES", path, i + 1);
+        workload->shapes[i].value = at;
+        workload->shapes[i].value_bytes = (uint32_t)bytes;
+        at += bytes;
+    }
+}
+
 void workload_init(struct workload *workload, const struct plan *plan) {
     *workload = (struct workload){.plan = plan, .random = {(uint64_t)plan->seed}};
     for (size_t verb = 0; verb < VERB_COUNT; verb++)
@@ -79,13 +120,14 @@ void workload_init(struct workload *workload, const struct plan *plan) {
             plan->etc_sizes ? draw_etc_value_bytes(&fixed) : (uint32_t)plan->value_bytes;
         largest = MAX_OF(largest, workload->shapes[i].value_bytes);
     }
-    workload->digits = must_calloc(WORKLOAD_SHAPES + largest, 1);
-    for (size_t i = 0; i < WORKLOAD_SHAPES + largest; i++)
-        workload->digits[i] = (char)('1' + random_below(&fixed, 9));
+    if (*plan->values_path)
+        read_values(workload, plan->values_path);
+    else
+        draw_values(workload, largest, &fixed);
 }
 
 void workload_free(struct workload *workload) {
-    free(workload->digits);
+    free(workload->bytes);
 }
 
 void workload_set_verb(struct workload *workload, struct call *call, enum verb verb) {
@@ -95,7 +137,7 @@ void workload_set_verb(struct workload *workload, struct call *call, enum verb v
     call->ttl = (uint32_t)ttls->items[random_below(&workload->random, (uint32_t)ttls->count)];
     if (verb > VERB_APPEND) return;
     size_t shape = call->keys[0].number % WORKLOAD_SHAPES;
-    call->value = workload->digits + shape;
+    call->value = workload->shapes[shape].value;
     call->value_bytes = verb == VERB_APPEND ? APPENDED_BYTES : workload->shapes[shape].value_bytes;
 }
 
@@ -118,5 +160,5 @@ bool workload_is_right(const struct workload *workload, const struct reply *hit)
     if (workload->plan->mix[VERB_INCR] || workload->plan->mix[VERB_APPEND]) return true;
     size_t shape = codec_key_number(hit->key_end) % WORKLOAD_SHAPES;
     return hit->value_bytes == workload->shapes[shape].value_bytes &&
-           !memcmp(hit->value, workload->digits + shape, hit->value_bytes);
+           !memcmp(hit->value, workload->shapes[shape].value, hit->value_bytes);
 }

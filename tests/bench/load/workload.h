@@ -11,9 +11,10 @@ struct workload {
     const struct plan *plan;
     struct random random;
     struct {
+        const char *value;
         uint32_t key_bytes, value_bytes;
     } shapes[WORKLOAD_SHAPES];
-    char *digits; /* values are slices of this, so that incr takes the short ones */
+    char *bytes; /* values are slices of this */
     uint32_t mix_total, filled;
     double zipf_low, zipf_high;
 };
