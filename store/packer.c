@@ -408,5 +408,6 @@ uint64_t packer_step(struct packer *packer, uint64_t now_ms) {
     if (!was_resting || packer->state != RESTING || has_work) return 0;
     bool is_keen = is_short(store) && packer->round.fruitless_items < FRUITLESS_ITEMS;
     uint64_t still_ms = now_ms - MIN_OF(now_ms, packer->ticked_ms);
+    if (arena_is_scarce(&store->arena)) still_ms = MIN_OF(still_ms, (uint64_t)PACKER_ALERT_MS);
     return MAX_OF(still_ms, is_keen ? 1 : (uint64_t)PACKER_CALM_MS);
 }

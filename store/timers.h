@@ -10,6 +10,7 @@ enum {
 
     PACKER_CALM_MS =
         20, /* at least, between the packer's looks at the clock while it has no work */
+    PACKER_ALERT_MS = 50,  /* at most, between them while memory is scarce: a burst may come */
     PACKER_TIDY_MS = 1000, /* between its searches for dictionaries that nothing needs */
 
     HOT_KEY_HALF_LIFE_MS = 10000,
