@@ -6,6 +6,9 @@ enum {
     ITEM_WORK = 64,
     BYTES_PER_WORK = 16,
     PREFETCH_ITEMS = 4,
+    TOP_FREQ = FREQ_LEVELS - 1,
+    HOT_TICKS = 8,     /* an item with that freq waits this much longer */
+    FUTURE_TICKS = 32, /* the highest ages have wrapped: those items are too young */
 };
 
 /* Items that came by refill are of any age, and do not move the clock, so none is too young. */
@@ -34,15 +37,15 @@ static uint32_t list_slots(const struct pack_hand *hand, const struct bucket *bu
     for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
         ticks[pool] = (uint16_t)(hand->ticks[pool] - hand->min_age);
         spans[pool] = (uint16_t)(hand->max_ages[pool] + 1 - hand->min_age);
-        if (hand->min_age)
-            spans[pool] = MIN_OF(spans[pool], META_TICK_MASK - POLICY_TICKS_PER_FILL / 16);
+        if (hand->min_age) spans[pool] = MIN_OF(spans[pool], META_TICK_MASK - FUTURE_TICKS);
     }
     uint32_t count = 0;
     for (uint32_t bucket = hand->slot / BUCKET_SLOTS; bucket < bucket_count; bucket++) {
         vector16 metas = cuckoo_load_vector(buckets[bucket].metas);
         vector16 in_second = -(metas >> META_POOL_SHIFT & 1);
-        vector16 ages =
-            (((in_second & ticks[1]) | (~in_second & ticks[0])) - metas) & META_TICK_MASK;
+        vector16 is_hot = (vector16)((metas >> META_FREQ_SHIFT & TOP_FREQ) == TOP_FREQ);
+        vector16 now = ((in_second & ticks[1]) | (~in_second & ticks[0])) - (is_hot & HOT_TICKS);
+        vector16 ages = (now - metas) & META_TICK_MASK;
         vector16 wanted =
             (vector16)(ages < ((in_second & spans[1]) | (~in_second & spans[0]))) & metas >> 15;
         for (uint64_t mask = (uint64_t)__builtin_convertvector(wanted, vector8); mask;
