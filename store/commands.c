@@ -40,6 +40,18 @@ static void start(struct store *store, const struct request *request, uint64_t n
         relaxed_add(&shard->expired_gets, request->op == OP_GET);
 }
 
+/* Whether the request must wait for its item's bytes. If so, it has its result. */
+static bool parks(struct store_entry *entry, const struct request *request, struct result *result) {
+    if (LIKELY(!entry->item || !entry->item->packed)) return false;
+    bool reads = request->op == OP_GET && request_wants_bytes(request, entry->item->token);
+    if (!reads && request->op != OP_APPEND && request->op != OP_PREPEND) return false;
+    struct load *ready = request->load;
+    struct load *load = unpack_park(entry->shard, entry->item, &ready);
+    if (load) *result = (struct result){.status = STATUS_PARKED, .load = load};
+    entry->load = ready;
+    return load != NULL;
+}
+
 static int32_t seconds_left(const struct store_entry *entry) {
     uint64_t deadline = entry->item->deadline;
     if (deadline == DEADLINE_NEVER) return -1;
@@ -105,6 +117,7 @@ FLATTEN void store_read(struct store *store, const struct request *request, uint
     static const struct request plain_get = {.op = OP_GET, .options = REQUEST_VALUE};
     struct store_entry entry;
     start(store, request, now_ms, &entry);
+    if (parks(&entry, request, result)) return;
     if (LIKELY(request_is_plain_get(request)))
         run_read(&entry, &plain_get, result);
     else
@@ -370,6 +383,7 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     command.change = (struct item_change){.kind = RECORD_AMEND};
     struct store_entry *entry = &command.entry;
     start(store, request, now_ms, entry);
+    if (parks(entry, request, result)) return;
     entry->growth = record && store->reserve_pages ? GROWTH_OUTSIDE_RESERVE : GROWTH_ANY;
     if (UNLIKELY(has(request, REQUEST_NO_GROWTH))) entry->growth = GROWTH_NONE;
     *result = (struct result){0};

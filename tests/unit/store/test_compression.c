@@ -114,6 +114,7 @@ TEST(more_than_the_memory_is_held_and_no_dictionary_has_a_secret) {
             most = MAX_OF(most, next[kind]);
         }
         assert_int_equal(found, items(cache));
+        if (loads[i].kinds == KIND(VALUE_PAGE)) assert_true(cache->parkings > 0);
         for (uint32_t number = 0; number < DICTIONARY_SLOTS; number++)
             assert_keeps_secrets(cache->store->catalog.dictionaries[number], most);
         cache_close(cache);
@@ -146,7 +147,7 @@ TEST(a_secret_that_is_repeated_is_not_shared) {
 
 TEST(nothing_is_spent_on_a_cache_with_room_or_on_random_values) {
     struct cache *cache = open_packing((struct store_config){0});
-    write_kinds(cache, KIND(VALUE_ORDER), MEMORY_BYTES * 2 / 3, (uint32_t[VALUE_RANDOM + 1]){0});
+    write_kinds(cache, KIND(VALUE_ORDER), MEMORY_BYTES / 2, (uint32_t[VALUE_RANDOM + 1]){0});
     assert_int_equal(count_dictionaries(cache), 0);
     cache_flush(cache, cache->now_ms);
     write_memories(cache, KIND(VALUE_RANDOM), 2);
@@ -224,6 +225,63 @@ TEST(the_least_used_of_many_old_dictionaries_is_doomed) {
     catalog_destroy(&catalog);
 }
 
+static const struct item *item_of(struct cache *cache, enum value_kind kind, uint32_t number) {
+    struct key key = cache_key(cache, name(cache, kind, number));
+    return index_find(&cache->store->index, &key, &(struct index_place){0});
+}
+
+TEST(a_hot_key_is_not_decompressed_for_each_read) {
+    struct cache *cache = open_packing((struct store_config){0});
+    uint32_t next[VALUE_RANDOM + 1] = {0};
+    write_kinds(cache, KIND(VALUE_PAGE), MEMORY_BYTES * 2, next);
+    uint32_t hot = 0;
+    while (!item_of(cache, VALUE_PAGE, hot) || !item_of(cache, VALUE_PAGE, hot)->packed ||
+           values_make(VALUE_PAGE, hot, value) < KIB(20))
+        hot++;
+
+    uint64_t parkings = 0;
+    for (uint32_t read = 0; read < 500; read++) {
+        has(cache, VALUE_PAGE, read);
+        uint64_t before = cache->parkings;
+        assert_true(has(cache, VALUE_PAGE, hot));
+        parkings += cache->parkings - before;
+    }
+    assert_in_range(parkings, 1, 100);
+    cache_close(cache);
+}
+
+TEST(a_load_serves_only_the_item_that_it_was_made_from) {
+    struct cache *cache = CACHE_OPEN(.compression = COMPRESSION_FORCED);
+    struct request set_page = {.op = OP_SET,
+                               .options = REQUEST_NEW_TOKEN,
+                               .new_token = 7,
+                               .value = value,
+                               .value_size = KIB(20)};
+    struct request append = {
+        .key = cache_key(cache, "k"), .op = OP_APPEND, .value = "!", .value_size = 1};
+    struct result result;
+    memset(value, 'a', KIB(20));
+    cache_run(cache, "k", set_page);
+    store_write(cache->store, &append, cache->now_ms, &result, NULL);
+    assert_int_equal(result.status, STATUS_PARKED);
+    append.load = result.load;
+    load_unpack(append.load, cache->store, 0);
+
+    value[0] = 'b';
+    cache_run(cache, "k", set_page);
+    cache_run_locked(cache, &append, &result, NULL);
+    load_drop(append.load);
+    assert_int_equal(cache->parkings, 1);
+    assert_int_equal(strlen(cache_get(cache, "k")), KIB(20) + 1);
+    assert_int_equal(cache->value[0], 'b');
+
+    struct load *empty = load_create_empty();
+    load_unpack(empty, cache->store, 0);
+    assert_int_equal(RUN(cache, "k", .op = OP_GET, .options = REQUEST_VALUE, .load = empty).status,
+                     STATUS_OK);
+    cache_close(cache);
+}
+
 static void hold_job(void *context) {
     *(bool *)context = true;
 }
@@ -294,6 +352,8 @@ int main(void) {
         cmocka_unit_test(a_new_format_gets_a_new_dictionary),
         cmocka_unit_test(a_flush_of_every_vnode_drops_the_dictionaries),
         cmocka_unit_test(the_least_used_of_many_old_dictionaries_is_doomed),
+        cmocka_unit_test(a_hot_key_is_not_decompressed_for_each_read),
+        cmocka_unit_test(a_load_serves_only_the_item_that_it_was_made_from),
         cmocka_unit_test(writes_that_outrun_packing_evict_and_do_not_wait),
         cmocka_unit_test(persistent_items_outlast_churn_and_fit_more_when_nothing_is_evicted),
         cmocka_unit_test(a_refill_that_waits_for_packing_loses_little),
