@@ -11,6 +11,7 @@ enum {
     MIN_MEMORY_BYTES = 8 << 20, /* in less, the working memory would eat most of the gain */
     SHORT_SHARE = 8,            /* memory is short when one part in this many is free, or less */
     CODE_BYTES = 640 << 10,     /* zstd's own pages, and the stacks of the threads that run jobs */
+    FIRST_TRAINING_BYTES = 5 << 20, /* or this much, so that starting to pack evicts nothing */
     BATCH_SHARE = 256,
     MIN_VALUE_BYTES = 32,
     FRUITLESS_ITEMS = 128, /* in a row that are not worth packing, after which it rests */
@@ -111,7 +112,10 @@ void packer_destroy(struct packer *packer) {
 }
 
 static bool is_short(const struct store *store) {
-    return arena_count_free(&store->arena) <= store->arena.capacity / SHORT_SHARE;
+    uint64_t memory_bytes = store->config.memory_bytes;
+    uint64_t for_training = MIN_OF(memory_bytes / 3, (uint64_t)FIRST_TRAINING_BYTES);
+    return (uint64_t)arena_count_free(&store->arena) << store->arena.page_shift <=
+           MAX_OF(memory_bytes / SHORT_SHARE, for_training);
 }
 
 static uint64_t count_refill_ticks(const struct store *store) {
@@ -152,7 +156,8 @@ static uint64_t count_heap_bytes(const struct packer *packer) {
     const struct store *store = packer->store;
     const struct pack_batch *sample = &packer->training.sample;
     uint64_t bytes = catalog_count_bytes(&store->catalog);
-    if (bytes) bytes += CODE_BYTES + unpack_count_bytes(store) * store->shard_count;
+    if (bytes || sample->capacity)
+        bytes += CODE_BYTES + unpack_count_bytes(store) * store->shard_count;
     if (packer->state == TRAINING) bytes += training_count_bytes(sample);
     bytes += sample->used + sample->count * sizeof *sample->items; /* the rest is untouched */
     return bytes + pack_batch_count_bytes(&packer->batch) + ZSTD_sizeof_CCtx(packer->context);
@@ -257,8 +262,7 @@ static void tidy(struct packer *packer) {
             marked |= store->pack_marks[shard->index.first_vnode + i].dictionaries;
         shard_unlock(shard);
     }
-    if (!(marked >> training->number & 1) || !arena_is_scarce(&store->arena))
-        pack_batch_close(&training->sample);
+    if (!(marked >> training->number & 1) || !is_short(store)) pack_batch_close(&training->sample);
     catalog_tidy(&store->catalog, items, ~marked);
     if (catalog_count_bytes(&store->catalog)) return;
     close_batch(packer);
@@ -408,6 +412,7 @@ uint64_t packer_step(struct packer *packer, uint64_t now_ms) {
     if (!was_resting || packer->state != RESTING || has_work) return 0;
     bool is_keen = is_short(store) && packer->round.fruitless_items < FRUITLESS_ITEMS;
     uint64_t still_ms = now_ms - MIN_OF(now_ms, packer->ticked_ms);
-    if (arena_is_scarce(&store->arena)) still_ms = MIN_OF(still_ms, (uint64_t)PACKER_ALERT_MS);
+    if (is_short(store) || arena_is_scarce(&store->arena))
+        still_ms = MIN_OF(still_ms, (uint64_t)PACKER_ALERT_MS);
     return MAX_OF(still_ms, is_keen ? 1 : (uint64_t)PACKER_CALM_MS);
 }

@@ -92,19 +92,21 @@ static void maintain(struct worker *worker, uint64_t now_ms) {
     worker->behind_since_ns = worker->maintain_ms <= now_ms ? now_ns : 0;
 }
 
-static void run_store_job(uv_work_t *job) {
-    if (store_run_job(CONTAINER_OF(job, struct worker, store_job)->store)) heap_trim();
-}
-
-static void on_store_job_done(uv_work_t *job, int status) {
-    CHECK(status == 0);
-    struct worker *worker = CONTAINER_OF(job, struct worker, store_job);
+static void finish_store_job(struct worker_task *task, struct worker *worker) {
+    (void)task;
     store_finish_job(worker->store);
     worker->maintain_ms = 0;
 }
 
+static void run_store_job(void *context) {
+    struct worker *worker = context;
+    if (store_run_job(worker->store)) heap_trim();
+    worker_post(worker, &worker->job_done);
+}
+
 void worker_start_store_job(struct worker *worker) {
-    CHECK(uv_queue_work(&worker->loop, &worker->store_job, run_store_job, on_store_job_done) == 0);
+    worker->job_done.run = finish_store_job;
+    job_thread_run(&worker->jobs, run_store_job, worker);
 }
 
 static void on_before_wait(uv_prepare_t *before_wait) {
@@ -150,6 +152,7 @@ int worker_start(struct worker *worker) {
 static void stop_turning(struct worker_task *task, struct worker *worker) {
     (void)task;
     while (!task_chain_is_empty(&worker->deferred)) run_deferred(worker);
+    job_thread_stop(&worker->jobs);
     uv_close((uv_handle_t *)&worker->before_wait, NULL);
     uv_close((uv_handle_t *)&worker->alarm, NULL);
     uv_close((uv_handle_t *)&worker->no_wait, NULL);

@@ -7,6 +7,7 @@
 
 #include "base/task_queue.h"
 #include "node/system/clock.h"
+#include "node/worker/job_thread.h"
 #include "replication/dataplane.h"
 
 #include <pthread.h>
@@ -41,8 +42,8 @@ struct worker {
     struct task_chain deferred;
     uint64_t send_by_ns; /* 0 unless the worker's output is being held */
     uv_idle_t no_wait;
-    uv_work_t store_job;
-    struct worker_task stop;
+    struct job_thread jobs;
+    struct worker_task job_done, stop;
 };
 
 /* Both return 0 or a libuv error. */
@@ -62,7 +63,7 @@ void worker_defer(struct worker *worker, struct worker_task *task);
  * worker. */
 void worker_wake(void *worker);
 
-/* For a store_config's `start_job`: runs the job in libuv's thread pool. */
+/* For a store_config's `start_job`: runs the job on a thread of its own. */
 void worker_start_store_job(struct worker *worker);
 
 /* A dataplane_worker_host's `load`, given the worker. */
