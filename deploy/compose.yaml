@@ -1,4 +1,5 @@
-# Three nodes: memcached on ports 11211, 11221 and 11231, and dashboards two ports higher.
+# A gateway on port 11201, which is the one address to give clients.
+# Three nodes behind it: memcached on ports 11211, 11221 and 11231, and dashboards two ports higher.
 #
 #   docker compose up --detach
 #   docker compose up --detach --scale extra=2        # five nodes
@@ -23,7 +24,7 @@ x-node: &node
   stop_grace_period: 2m # a node hands its items over before it exits
 
 services:
-  # Makes the cluster's key on the first start.
+  # Makes the cluster's key, and from it the gateway's, on the first start.
   key:
     <<: *image
     build:
@@ -31,10 +32,23 @@ services:
       dockerfile: deploy/Dockerfile
       args:
         BASE: ${BASE:-debian:13-slim}
-    entrypoint: [sh, -c, 'test -e "$$0" || warmring keygen "$$0"', /var/lib/warmring-key/cluster.key]
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        test -e "$$0" || { rm -f "$$1" && warmring keygen "$$0"; }
+        test -e "$$1" || warmring keygen --gateway --key-file "$$0" "$$1"
+      - /var/lib/warmring-key/cluster.key
+      - /var/lib/warmring/gateway.key
     healthcheck: { disable: true }
     network_mode: none
-    volumes: ["key:/var/lib/warmring-key"]
+    volumes: ["key:/var/lib/warmring-key", "gateway-key:/var/lib/warmring"]
+
+  gateway:
+    <<: *node
+    command: --gateway --key-file /var/lib/warmring/gateway.key
+    ports: ["${ADDRESS:-127.0.0.1}:11201:11211"]
+    volumes: ["gateway-key:/var/lib/warmring:ro"]
 
   node1:
     <<: *node
@@ -83,6 +97,7 @@ services:
 
 volumes:
   key:
+  gateway-key:
   node1:
   node2:
   node3:

@@ -12,13 +12,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import encryption, failover, memory, soak, speed
+from bench import encryption, failover, gateways, memory, soak, speed
 from bench.context import Context
 from rig import MEMCACHED
 
 COMMANDS: dict[str, Callable[[Context], None]] = {
     "node": speed.node,
     "cluster": speed.cluster,
+    "gateway": gateways.gateway,
     "wide": speed.wide,
     "encryption": encryption.encryption,
     "density": memory.density,

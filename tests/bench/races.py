@@ -21,7 +21,7 @@ class Stage:
     encrypted: bool = False
     copies: int = 2
     has_floor: bool = False  # a server with no store runs too
-    through_witness: bool = False  # clients use an extra node of weight 0, so all is forwarded
+    through_gateway: bool = False  # so all is forwarded
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ def headlines(stage: Stage, *targets: float) -> list[Race]:
 
 NODE = headlines(Stage(has_floor=True), 1.2, 2.5, 3.5, 2.5)
 CLUSTER = headlines(THREE, 1.5, 3, 2.5, 2)
+GATEWAY = headlines(Stage(nodes=3, through_gateway=True), 1.4, 3.3, 4, 2.4)
 
 # Twitter's clusters by number (Yang, Yue and Rashmi, OSDI 2020; CC BY 4.0): mean key and value
 # bytes, verbs, lifetimes and the Zipf exponent.
@@ -152,7 +153,7 @@ def latency() -> list[Race]:
     cases = {
         "standalone-read": (Stage(data=data), "get"),
         "local-read": (Stage(3, data=data, copies=3), "get"),
-        "forwarded-read": (Stage(3, data=data, through_witness=True), "get"),
+        "forwarded-read": (Stage(3, data=data, through_gateway=True), "get"),
         "replicated-write": (Stage(3, data=data), "set"),
     }
     return [

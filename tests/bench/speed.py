@@ -50,11 +50,10 @@ def start_ours(rig: Rig, stage: Stage, flags: list[object]) -> Side:
     if stage.encrypted:
         flags = [*flags, "--key-file", rig.key_file()]
     cluster = rig.cluster(stage.nodes, *flags, "--copies", stage.copies)
-    if not stage.through_witness:
+    if not stage.through_gateway:
         return Side(cluster.nodes, cluster.nodes)
-    witness = cluster.add("--weight", 0)
-    cluster.settle()
-    return Side([witness], cluster.nodes)
+    gateway = cluster.gateway(*(["-t", stage.workers] if stage.workers else [])).ready()
+    return Side([gateway], [gateway, *cluster.nodes])
 
 
 def judge(context: Context, race: Race, rounds: list[list[Tally]]) -> None:

@@ -55,6 +55,7 @@ class Project:
         number = random.SystemRandom().randrange(1, 250)
         self.name, address = f"warmring-test-{os.getpid()}", f"127.77.{number}.1"
         self.nodes = [Published(address, port) for port in (11211, 11221, 11231)]
+        self.gateway = Published(address, 11201)
         self.env = os.environ | {"ADDRESS": address, "BASE": base_image(), "IMAGE": "warmring:test"}
         default = "docker compose" if succeeds("docker", "compose", "version") else "docker-compose"
         self.command = os.environ.get("COMPOSE", default).split()
@@ -100,7 +101,7 @@ def test_up_gives_three_healthy_unprivileged_nodes(compose):
     def is_healthy(service):
         return compose.container(service)["State"]["Health"]["Status"] == "healthy"
 
-    wait_for("the health checks pass", lambda: all(map(is_healthy, FOUNDERS)))
+    wait_for("the health checks pass", lambda: all(map(is_healthy, [*FOUNDERS, "gateway"])))
     assert compose("exec", "-T", "node1", "id", "-un").strip() == "warmring"
     status = json.loads(compose("exec", "-T", "node1", "warmring", "status", "--json"))
     assert [node["name"] for node in status["nodes"]] == FOUNDERS
@@ -112,7 +113,7 @@ def test_up_gives_three_healthy_unprivileged_nodes(compose):
 def test_a_killed_container_loses_nothing(compose):
     items, container = fill(compose.nodes[0], prefix="kill"), compose.container("node1")["Id"]
     run("docker", "kill", container)
-    assert_warm(compose.nodes[1:], items)
+    assert_warm([compose.gateway, *compose.nodes[1:]], items)
     compose.settle(2, compose.nodes[1:])
     run("docker", "start", container)
     compose.settle()
@@ -158,6 +159,6 @@ def test_down_then_up(compose, flags):
     key = compose(*show_key)
     compose("down", *flags)
     compose("up", "--detach")
-    compose.settle()
+    compose.settle(nodes=[compose.gateway, *compose.nodes])
     assert (compose(*show_key) == key) == (not flags)
     assert_warm(compose.nodes, fill(compose.nodes[0], prefix="again"))

@@ -98,7 +98,8 @@ def test_local_cluster_starts_nodes_and_stops_them_on_ctrl_c(rig, network):
     wait_for("it has started or failed", lambda: "Ctrl-C" in script.log() or not script.running)
     rows = re.findall(r"^node\d +127.0.0.1:(\d+) .* (\d+)$", script.log(), re.M)
     assert [port for port, _ in rows] == ["11211", "11231", "11241"], script.log()
-    with Client.connect("127.0.0.1", 11211) as first, Client.connect("127.0.0.1", 11241) as last:
+    assert re.findall(r"127.0.0.1:\d+", script.log())[0] == "127.0.0.1:11201"
+    with Client.connect("127.0.0.1", 11201) as first, Client.connect("127.0.0.1", 11241) as last:
         assert first.store(b"hello", b"world") == b"STORED"
         assert last.get(b"hello") == b"world"
     script.signal(signal.SIGINT)

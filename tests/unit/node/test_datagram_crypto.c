@@ -223,6 +223,17 @@ TEST(a_mismatch_gives_one_line_at_each_end) {
     }
 }
 
+TEST(a_gateway_key_neither_speaks_nor_hears) {
+    start(A, KEY_A);
+    start(B, nodes[A].keyring.gateway_lines[0]);
+    for (int packet = 0; packet < 20; packet++, now_ms += 100) {
+        post(B, A, "hello");
+        post(A, B, "hello");
+        expect(A, "");
+        expect(B, "");
+    }
+}
+
 TEST(another_version_is_named_and_refusals_are_few_and_small) {
     start(A, NULL);
     start(B, NULL);
@@ -277,6 +288,7 @@ int main(void) {
         CASE(the_header_keeps_its_bytes_and_a_later_type_is_ignored),
         CASE(sealed_datagrams_and_refusals_keep_their_bytes),
         CASE(a_mismatch_gives_one_line_at_each_end),
+        CASE(a_gateway_key_neither_speaks_nor_hears),
         CASE(another_version_is_named_and_refusals_are_few_and_small),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
