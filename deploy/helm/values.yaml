@@ -29,6 +29,18 @@ volume:
   size: 1Gi
   storageClass: "" # the cluster's default if empty
 
+# A gateway on every host, behind the Service NAME-gateway.
+gateway:
+  enabled: false
+  threads: 1
+  cpu: 50m
+  bufferMemory: 64Mi
+  args: []
+  # A Secret with the entry gateway.key. If it is empty, each pod derives that from the cluster key.
+  existingSecret: ""
+  nodeSelector: {}
+  tolerations: [{ operator: Exists }] # a client on a host without a gateway would reach none
+
 networkPolicy:
   enabled: true
   # Each is a NetworkPolicy's `from`. An empty list lets anyone in.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from programs import run
 from rig import ROOT
 from web import fetch
 
@@ -66,6 +67,9 @@ class Pods:
             else self.rig.dir / self.rig.unique_name("empty")
             for volume in pod["volumes"]
         }
+        for container in pod.get("initContainers", []):
+            command, env = self._prepare(container, name, host, volumes)
+            run(*command, env=env)
         [container] = pod["containers"]
         command, env = self._prepare(container, name, host, volumes)
         return self.rig.serve([*command, "-u", "root"], CLIENT_PORT, host, env)

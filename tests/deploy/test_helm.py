@@ -29,6 +29,8 @@ EVERYTHING = [
     "image.pullSecrets={registry}",
     "args={--copies=3,-c,4096}",
     "cpu=2",
+    "gateway.enabled=true",
+    "gateway.args={-c,4096}",
     "shareHosts=true",
     "zones=required",
     "nodeSelector.disk=ssd",
@@ -169,3 +171,8 @@ def test_growing_keeps_the_key_and_restarts_no_pod(kubernetes, namespace, rig):
     kubernetes.helm("install", "warmring", *chart_with(), namespace)
     assert key_and_pod("warmring")[0] != key
     rig.cluster(1, "--key-file", rig.file("cluster.key", key))
+
+
+def test_every_host_gets_a_gateway(kubernetes, namespace):
+    kubernetes.helm("install", "cache", *chart_with("gateway.enabled=true", "nodes=0"), namespace)
+    assert hosts_of_pods(kubernetes, namespace, len(ZONES)) == list(ZONES)

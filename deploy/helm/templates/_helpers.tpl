@@ -13,6 +13,10 @@
 { app.kubernetes.io/name: {{ include "warmring.name" . }} }
 {{- end -}}
 
+{{- define "warmring.gateways" -}}
+{ app.kubernetes.io/name: {{ include "warmring.name" . }}-gateway }
+{{- end -}}
+
 {{- define "warmring.secret" -}}
 {{- .Values.existingSecret | default (include "warmring.name" .) -}}
 {{- end -}}

@@ -17,6 +17,23 @@ spec:
         - { action: replace, targetLabel: job, replacement: {{ quote $job }} }
         # A pod's address changes at each restart, and its name does not.
         - { action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_name] }
+{{- if .Values.gateway.enabled }}
+---
+# A job of their own: the alerts are about nodes, and gateways come and go with their hosts.
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}-gateway
+  labels: {{ toJson $labels }}
+spec:
+  selector:
+    matchLabels: {{ include "warmring.gateways" . }}
+  endpoints:
+    - port: metrics
+      relabelings:
+        - { action: replace, targetLabel: job, replacement: {{ print "gateway-" $job | quote }} }
+        - { action: replace, targetLabel: instance, sourceLabels: [__meta_kubernetes_pod_node_name] }
+{{- end }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 {{- if not .Values.monitoring.serviceMonitor }}

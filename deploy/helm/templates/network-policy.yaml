@@ -7,7 +7,13 @@ metadata:
   labels: {{ $nodes }}
 spec:
   podSelector:
+    {{- if .Values.gateway.enabled }}
+    {{- $name := include "warmring.name" . }}
+    matchExpressions:
+      - { key: app.kubernetes.io/name, operator: In, values: [{{ $name }}, {{ $name }}-gateway] }
+    {{- else }}
     matchLabels: {{ $nodes }}
+    {{- end }}
   policyTypes: [Ingress]
   ingress:
     - ports: [{ port: 11211 }]
@@ -18,6 +24,10 @@ spec:
       from:
         - podSelector:
             matchLabels: {{ $nodes }}
+        {{- if .Values.gateway.enabled }}
+        - podSelector:
+            matchLabels: {{ include "warmring.gateways" . }}
+        {{- end }}
     - ports: [{ port: 11213 }]
       {{- with .Values.networkPolicy.http }}
       from: {{ toJson . }}
