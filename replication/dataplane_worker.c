@@ -107,6 +107,16 @@ uint32_t dataplane_worker_max_value_bytes(const struct dataplane_worker *worker)
     return core->ring ? core->ring->max_value_bytes : core->config->max_value_bytes;
 }
 
+bool dataplane_worker_may_scan(struct dataplane_worker *worker, uint32_t vnode, uint64_t boot_id,
+                               uint32_t replica_epoch, uint64_t now_ms) {
+    struct worker_core *core = &worker->core;
+    const struct ring *ring = core->ring;
+    core_observe(core, now_ms);
+    return core_may_read(core, vnode) && ring->members[ring->self].boot_id == boot_id &&
+           placement_find(&ring->current[vnode], ring->self)->replica_epoch == replica_epoch &&
+           atomic_load(&worker->dataplane->ring_serial) == worker->ring_serial;
+}
+
 uint64_t dataplane_worker_count_primary_items(struct dataplane_worker *worker) {
     const struct worker_core *core = &worker->core;
     uint64_t items = 0;

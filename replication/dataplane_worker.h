@@ -36,5 +36,10 @@ void dataplane_worker_free_spares(struct dataplane_worker *worker);
 /* The largest value that clients may store now. */
 uint32_t dataplane_worker_max_value_bytes(const struct dataplane_worker *worker);
 
+/* Whether this is that boot, and has that copy of the vnode, and may read it at `now_ms`, and no
+ * worker can have a later ring. Between two times when it holds, the copy has not been wiped. */
+bool dataplane_worker_may_scan(struct dataplane_worker *worker, uint32_t vnode, uint64_t boot_id,
+                               uint32_t replica_epoch, uint64_t now_ms);
+
 /* Items in the vnodes whose primary is this node; every item, outside a cluster. */
 uint64_t dataplane_worker_count_primary_items(struct dataplane_worker *worker);

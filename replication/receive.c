@@ -68,6 +68,9 @@ static bool handle_for_owner(struct dataplane_worker *worker, struct link *link,
     case MESSAGE_MISSED_KEY:
         backup_take_missed_key(copies, link, &message->key);
         break;
+    case MESSAGE_NOTES:
+        backup_take_notes(copies, link, vnode, &message->notes);
+        break;
     case MESSAGE_TAIL_REQUEST:
         tail_reply_pass_on(copies, link, vnode, &message->tail);
         break;

@@ -131,6 +131,7 @@ void backup_take_open(struct copy_set *copies, struct link *link, uint16_t numbe
     }
     vnode->is_filling = opening->mode != OPEN_RESYNC;
     vnode->source = link;
+    notes_end(&vnode->notes, &copies->notes_budget);
     vnode_raise_token(copies->core, vnode, opening->next_token);
 }
 
@@ -184,6 +185,12 @@ void backup_take_flush(struct copy_set *copies, struct link *link, uint16_t numb
 void backup_take_committed(struct copy_set *copies, const struct link *link, uint16_t number) {
     struct vnode *vnode = copies_find(copies, number);
     if (vnode->source == link) key_list_clear(&vnode->dirty_keys);
+}
+
+void backup_take_notes(struct copy_set *copies, const struct link *link, uint16_t number,
+                       const struct notes_update *update) {
+    struct vnode *vnode = copies_find(copies, number);
+    if (vnode->source == link) notes_apply(&vnode->notes, &copies->notes_budget, update);
 }
 
 void backup_take_in_sync(struct copy_set *copies, const struct link *link, uint16_t number,

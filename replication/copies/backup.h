@@ -11,6 +11,8 @@ void backup_take_record(struct copy_set *copies, struct link *link, const struct
 void backup_take_flush(struct copy_set *copies, struct link *link, uint16_t number,
                        struct flush_state flush, bool ends_fill);
 void backup_take_committed(struct copy_set *copies, const struct link *link, uint16_t number);
+void backup_take_notes(struct copy_set *copies, const struct link *link, uint16_t number,
+                       const struct notes_update *update);
 void backup_take_in_sync(struct copy_set *copies, const struct link *link, uint16_t number,
                          const struct in_sync_set *set);
 void backup_take_away_copy(struct copy_set *copies, const struct link *link, uint16_t number,

@@ -5,6 +5,9 @@
 /* Lists of missed keys may take this share of the store's size, on top of it. */
 enum { MISSED_KEY_PARTS = 32 };
 
+/* Likewise an import's notes, within bounds. */
+enum { NOTES_PARTS = 16, NOTES_LEAST_BYTES = 16 << 20, NOTES_MOST_BYTES = 256 << 20 };
+
 struct vnode *copies_create_vnodes(uint32_t count) {
     struct vnode *vnodes = must_calloc(count, sizeof *vnodes);
     for (uint32_t i = 0; i < count; i++) vnodes[i].number = (uint16_t)i;
@@ -15,6 +18,7 @@ void copies_destroy_vnodes(struct vnode *vnodes, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         key_list_free(&vnodes[i].dirty_keys);
         key_list_free(&vnodes[i].missed.keys);
+        free(vnodes[i].notes.slots);
     }
     free(vnodes);
 }
@@ -22,10 +26,13 @@ void copies_destroy_vnodes(struct vnode *vnodes, uint32_t count) {
 void copies_init(struct copy_set *copies, struct link_set *links, struct vnode *vnodes) {
     struct worker_core *core = links->core;
     size_t limit_bytes = core->config->memory_bytes / MISSED_KEY_PARTS / core->owner_count;
+    size_t notes_bytes = MAX_OF(core->config->memory_bytes / NOTES_PARTS, NOTES_LEAST_BYTES);
     *copies = (struct copy_set){.core = core,
                                 .links = links,
                                 .vnodes = vnodes,
                                 .missed_budget.limit_bytes = limit_bytes,
+                                .notes_budget.limit_bytes =
+                                    MIN_OF(notes_bytes, NOTES_MOST_BYTES) / core->owner_count,
                                 .reconcile_ms = UINT64_MAX};
 }
 
@@ -56,6 +63,7 @@ void copies_set_flush(struct copy_set *copies, struct vnode *vnode, struct flush
     if (empties) store_flush(core->store, vnode->number, core->now_ms, core->now_ms);
     store_flush(core->store, vnode->number, vnode->flush_ms, core->now_ms);
     store_unlock(core->store, vnode->number);
+    if (empties) notes_lose(&vnode->notes, &copies->notes_budget);
     if (empties) missed_give_up(&vnode->missed, &copies->missed_budget);
 }
 
@@ -64,6 +72,7 @@ void copies_wipe(struct copy_set *copies, struct vnode *vnode) {
     vnode_leave_old_tokens(copies->core, vnode);
     copies_set_flush(copies, vnode, (struct flush_state){.count = vnode->flush_count + 1});
     key_list_free(&vnode->dirty_keys);
+    notes_end(&vnode->notes, &copies->notes_budget);
     missed_forget(&vnode->missed, &copies->missed_budget);
     vnode->source = NULL;
     vnode->is_filling = false;

@@ -9,6 +9,7 @@ struct copy_set {
     struct link_set *links;
     struct vnode *vnodes; /* all of the node's, by number; only the owned ones may be touched */
     struct missed_budget missed_budget;
+    struct notes_budget notes_budget;
 
     /* Work that is due, for whoever drives the worker. */
     uint64_t reconcile_ms; /* when reconcile.h should look at the vnodes, or UINT64_MAX */

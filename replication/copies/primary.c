@@ -1,6 +1,7 @@
 #include "replication/copies/primary.h"
 
 #include "replication/copies/commit.h"
+#include "replication/copies/import.h"
 #include "replication/copies/lifetime.h"
 #include "replication/copies/stream.h"
 
@@ -127,7 +128,9 @@ static bool run(struct copy_set *copies, struct vnode *vnode, struct job *job) {
     struct worker_core *core = copies->core;
     if (UNLIKELY(job->request.op == OP_GET) && defer_if_too_large(core, job)) return true;
     primary_flush_if_due(copies, vnode);
-    if (UNLIKELY(job->request.op == OP_FLUSH)) {
+    if (UNLIKELY(import_concerns(vnode, job)) && import_decide(copies, vnode, job)) {
+        if (job->link) job->peer.generation = 0; /* there is no record for a tail reply to follow */
+    } else if (UNLIKELY(job->request.op == OP_FLUSH)) {
         flush(copies, vnode, job->request.ttl_s, core->now_ms - job->born_ms);
         job->result = (struct result){.status = STATUS_OK};
     } else {

@@ -50,6 +50,9 @@ void stream_open(struct link *link, struct vnode *vnode, struct replica *replica
     opening.flush_count = vnode->flush_count;
     remember(vnode, replica, message_put_open(&link->out, vnode->number, &opening), ACK_OPENS);
     if (replica_gets_writes(replica)) send_flush(vnode, replica, ACK_NOTHING);
+    if (vnode->notes.stage == IMPORT_STAGE_NONE || opening.mode == OPEN_PROBE) return;
+    struct notes_update notes = notes_describe(&vnode->notes);
+    message_put_notes(&link->out, vnode->number, &notes);
 }
 
 void stream_send_fill(const struct vnode *vnode, const struct replica *replica,
@@ -102,6 +105,12 @@ void stream_send_flush(struct vnode *vnode, enum ack_action action) {
     vnode->seq++;
     FOR_EACH_REPLICA(replica, vnode)
     if (replica_gets_writes(replica)) send_flush(vnode, replica, action);
+}
+
+void stream_send_notes(const struct vnode *vnode, struct notes_update update) {
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica_gets_writes(replica))
+        message_put_notes(&replica->link->out, vnode->number, &update);
 }
 
 void stream_send_committed(const struct vnode *vnode) {

@@ -24,6 +24,9 @@ void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct 
                      uint32_t keep, enum ack_action action);
 void stream_send_flush(struct vnode *vnode, enum ack_action action);
 
+/* It is not acknowledged, and must come before the change that depends on it. */
+void stream_send_notes(const struct vnode *vnode, struct notes_update update);
+
 /* Has the replicas forget their dirty keys. Only when all is committed. */
 void stream_send_committed(const struct vnode *vnode);
 

@@ -1,6 +1,7 @@
 /* What the owning worker knows of one vnode: its own copy and, as the primary, the others. */
 #pragma once
 
+#include "replication/copies/import_notes.h"
 #include "replication/copies/missed_keys.h"
 #include "replication/link/link.h"
 
@@ -53,13 +54,15 @@ enum vnode_role {
 enum { KEEP_ALL_DIRTY = INT32_MAX };
 
 struct vnode {
-    /* The keys of the latest writes, which some copy may not have, as in Ceph's missing set. Whoever
-     * is primary after a failure resends the keys on all copies' lists, and the copies then agree. A
-     * list may hold more than it needs to. */
+    /* The keys of the latest writes, which some copy may not have, as in Ceph's missing set.
+     * Whoever is primary after a failure resends the keys on all copies' lists, and the copies then
+     * agree. A list may hold more than it needs to. */
     struct key_list dirty_keys;
     uint64_t flush_ms; /* of a delayed flush, or STORE_NEVER */
     uint32_t flush_count;
     uint32_t replica_epoch; /* of the copy held here; 0: none */
+
+    struct import_notes notes;
 
     /* As a backup. */
     struct link *source; /* the only link whose records count */

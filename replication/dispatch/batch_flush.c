@@ -19,6 +19,8 @@ static void add_batch(struct job *job) {
          job->seq < inner->core->config->vnodes && (request = batch_next(inner));) {
         *request = (struct request){.key = {.data = "", .vnode = (uint16_t)job->seq++},
                                     .op = OP_FLUSH,
+                                    .options = job->request.options & REQUEST_IMPORT,
+                                    .flags = job->request.flags,
                                     .ttl_s = job->request.ttl_s};
         batch_add(inner, request);
         inner->jobs[inner->count - 1].deadline_ms = job->deadline_ms;
@@ -44,7 +46,7 @@ static void go_on(void *context) {
 
 COLD void batch_spread_flush(struct job *job) {
     static const struct batch_host host = {note_result, go_on};
-        job->seq = 0;
+    job->seq = 0;
     job->result = (struct result){.status = STATUS_OK};
     job->client.inner = batch_pool_take(job->client.batch->pool, &host, job);
     job->client.inner->spreads_flush = true;

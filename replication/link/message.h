@@ -40,7 +40,8 @@ enum message_kind {
 
     MESSAGE_AWAY_COPY = 20,  /* at the end of a fill: a copy that could catch up from the primary */
     MESSAGE_MISSED_KEY = 21, /* after those: a key that they have missed */
-    MESSAGE_LAST = MESSAGE_MISSED_KEY,
+    MESSAGE_NOTES = 22,      /* from the primary: see copies/import.h */
+    MESSAGE_LAST = MESSAGE_NOTES,
 };
 
 /* These are wire numbers. */
@@ -77,6 +78,16 @@ struct flush_state {
 struct record_terms {
     uint32_t keep; /* how many earlier dirty keys may still be uncommitted */
     bool is_live;  /* a change, and not part of a fill */
+};
+
+/* These are wire numbers. They follow the steps of core/import_request.h. */
+enum import_stage { IMPORT_STAGE_NONE = 0, IMPORT_STAGE_STARTED = 1, IMPORT_STAGE_ANNOUNCED = 2 };
+
+struct notes_update {
+    struct value fingerprints; /* four bytes each, little-endian; zeros are padding */
+    bool replaces;             /* all earlier notes; only then do the other fields count */
+    bool is_lost;
+    uint8_t stage;
 };
 
 struct copy_id {
@@ -136,6 +147,7 @@ struct message {
         struct flush_state flush;
         struct in_sync_set in_sync;
         struct sibling away;
+        struct notes_update notes;
         struct peer_reply reply;
         struct tail_reply tail;
         struct clock_reading clock;
@@ -159,7 +171,7 @@ struct message {
 #define MESSAGES_WITH_VNODE                                                                        \
     (MESSAGES_WITH_KEY | MESSAGE_BIT(OPEN) | MESSAGE_BIT(FLUSH) | MESSAGE_BIT(COMMITTED) |         \
      MESSAGE_BIT(IN_SYNC) | MESSAGE_BIT(TAIL_REQUEST) | MESSAGE_BIT(TAIL_REPLY) |                  \
-     MESSAGE_BIT(OPENED) | MESSAGE_BIT(AWAY_COPY))
+     MESSAGE_BIT(OPENED) | MESSAGE_BIT(AWAY_COPY) | MESSAGE_BIT(NOTES))
 
 /* The key is `key`, which is also the first field of `request` and `record`. */
 static inline bool message_has_key(const struct message *message) {
@@ -188,6 +200,7 @@ void message_put_opened(struct frame_writer *out, uint16_t vnode, struct flush_s
 void message_put_committed(struct frame_writer *out, uint16_t vnode);
 void message_put_in_sync(struct frame_writer *out, uint16_t vnode, const struct in_sync_set *set);
 void message_put_away_copy(struct frame_writer *out, uint16_t vnode, const struct sibling *away);
+void message_put_notes(struct frame_writer *out, uint16_t vnode, const struct notes_update *update);
 void message_put_reply(struct frame_writer *out, uint64_t id, enum job_outcome outcome,
                        const struct result *result);
 void message_put_tail(struct frame_writer *out, enum message_kind kind, uint16_t vnode,

@@ -37,11 +37,14 @@ enum { WIRE_AS_WRITE = 1, WIRE_IS_LARGE = 2, WIRE_IS_FRUGAL = 4, WIRE_RARE_FIELD
 enum { WIRE_IS_THROTTLED = 1, WIRE_BEGAN_EMPTY = 2 };
 enum { WIRE_IS_LIVE = 1 };
 
+/* The flags of an import's notes. */
+enum { WIRE_REPLACES = 1, WIRE_IS_LOST = 2 };
+
 /* A request's options and a result's marks travel as they are. */
 _Static_assert(REQUEST_VALUE == 1 && REQUEST_TOUCH == 2 && REQUEST_COMPARE == 4 &&
                    REQUEST_NEW_TOKEN == 8 && REQUEST_VIVIFY == 16 && REQUEST_RECACHE == 32 &&
                    REQUEST_CLAIM == 64 && REQUEST_INVALIDATE == 128 && REQUEST_NO_BUMP == 256 &&
-                   REQUEST_EMPTY == 512 && REQUEST_TOMBSTONE == 1024,
+                   REQUEST_EMPTY == 512 && REQUEST_TOMBSTONE == 1024 && REQUEST_IMPORT == 2048,
                "these are wire numbers");
 _Static_assert(RESULT_WON == 1 && RESULT_STALE == 2 && RESULT_CLAIMED == 4 &&
                    RESULT_HIT_BEFORE == 8 && RESULT_CREATED == 16 && RESULT_BYTES == 32,

@@ -104,6 +104,13 @@ static void read_away_copy(struct wire_reader *reader, struct sibling *away) {
     if (!away->left_in) wire_fail(reader);
 }
 
+static void read_notes(struct wire_reader *reader, struct notes_update *update) {
+    uint64_t flags = get_uint64(reader);
+    update->replaces = flags & WIRE_REPLACES;
+    update->is_lost = flags & WIRE_IS_LOST;
+    update->stage = (uint8_t)wire_get_uint(reader, IMPORT_STAGE_ANNOUNCED);
+}
+
 static void read_reply(struct wire_reader *reader, struct peer_reply *reply) {
     struct result *result = &reply->result;
     *result = (struct result){0};
@@ -178,6 +185,9 @@ static void read_head(struct wire_reader *reader, struct message *message) {
     case MESSAGE_AWAY_COPY:
         read_away_copy(reader, &message->away);
         break;
+    case MESSAGE_NOTES:
+        read_notes(reader, &message->notes);
+        break;
     case MESSAGE_ACK:
     case MESSAGE_REFUSE:
     case MESSAGE_ROOM:
@@ -202,6 +212,8 @@ static inline void place_value(struct message *message, struct value value) {
         message->record.value = value;
     } else if (message->kind == MESSAGE_REPLY && (message->reply.result.marks & RESULT_BYTES)) {
         message->reply.result.value = value;
+    } else if (message->kind == MESSAGE_NOTES) {
+        message->notes.fingerprints = value;
     }
 }
 

@@ -170,6 +170,14 @@ void message_put_away_copy(struct frame_writer *out, uint16_t vnode, const struc
     end(&pen);
 }
 
+void message_put_notes(struct frame_writer *out, uint16_t vnode,
+                       const struct notes_update *update) {
+    struct pen pen = begin_with_vnode(out, MESSAGE_NOTES, vnode);
+    put(&pen, (update->replaces ? WIRE_REPLACES : 0U) | (update->is_lost ? WIRE_IS_LOST : 0U));
+    put(&pen, update->stage);
+    end_with_value(&pen, update->fingerprints);
+}
+
 static inline void end_with_answer(struct pen *pen, const struct result *result) {
     if (result->status != STATUS_OK) {
         CHECK(result->status < STATUS_COUNT);

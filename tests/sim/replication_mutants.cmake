@@ -44,3 +44,8 @@ sim_mutant(sim_hiding_declined_records replication/copies/backup.c
 sim_mutant(sim_overtaking_a_parked_write replication/dispatch/batch.c
   "return !job_is_write(job) && !(job->request.options" "return true || !(job->request.options"
   parking)
+sim_mutant(sim_without_streamed_notes replication/copies/import.c
+  "vnode->notes.is_lost ? notes_describe(&vnode->notes) : one"
+  "(one.fingerprints.size = 0, one)" import)
+sim_mutant(sim_importing_after_a_flush replication/copies/copy_set.c "if (empties) notes_lose"
+  "if (false) notes_lose" import)

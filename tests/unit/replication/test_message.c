@@ -1,4 +1,5 @@
 /* The simulator covers replication's behaviour. This covers the bytes that travel. */
+#include "replication/copies/import_notes.h"
 #include "replication/link/message.h"
 #include "tests/unit/unit.h"
 
@@ -60,6 +61,17 @@ TEST(golden_requests) {
     message_put_request(&out, &get, &(struct request_terms){.as_write = true, .room_bytes = 7});
     message = expect_golden(BYTES("\x81\x15\0\5\xc4\3key\1\x09\x10\1\2\3\4\5\6\0\0\0\7\0\0\xc4\0"));
     assert_true(message.terms.as_write && message.terms.room_bytes == 7);
+}
+
+TEST(golden_notes) {
+    struct notes_update update = {{.data = "abcd", .size = 4}, true, true, IMPORT_STAGE_ANNOUNCED};
+    message_put_notes(&out, 5, &update);
+    update = expect_golden(BYTES("\x96\3\0\5\3\2\xc4\4"
+                                 "abcd"))
+                 .notes;
+    assert_true(update.replaces && update.is_lost && update.stage == IMPORT_STAGE_ANNOUNCED);
+    assert_int_equal(update.fingerprints.size, 4);
+    assert_int_equal(le32toh(notes_fingerprint(&key)), 0x34d25510);
 }
 
 TEST(golden_numbers_of_ops_records_and_statuses) {
@@ -235,6 +247,7 @@ int main(void) {
         cmocka_unit_test(golden_stream_messages),
         cmocka_unit_test(golden_messages_to_a_primary),
         cmocka_unit_test(golden_replies_and_the_rest),
+        cmocka_unit_test(golden_notes),
         cmocka_unit_test(what_a_later_release_adds_is_skipped),
         cmocka_unit_test(a_field_cannot_reach_past_its_head),
         cmocka_unit_test(a_request_keeps_its_extremes),
