@@ -35,7 +35,7 @@ warmring_module(node/protocol NAME protocol USES store LIBRARIES OpenSSL::Crypto
 warmring_module(node/system USES base LIBRARIES PkgConfig::UV)
 warmring_module(node/net USES node_system LIBRARIES OpenSSL::SSL)
 warmring_module(node/disk USES node_system)
-warmring_module(node/items USES node_disk store)
+warmring_module(node/items USES node_disk replication)
 warmring_module(node/worker USES node_system replication)
 warmring_module(node/options USES node_net protocol replication)
 warmring_module(node/locator USES node_options)

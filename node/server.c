@@ -4,6 +4,7 @@
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
 #include "node/http/site.h"
+#include "node/items/cluster_state.h"
 #include "node/items/memory_file.h"
 #include "node/options/listen.h"
 #include "node/process.h"
@@ -206,24 +207,36 @@ static bool create_workers(struct server *server) {
     return true;
 }
 
-static struct snapshot_store describe_store(const struct server *server) {
-    const struct options *options = server->options;
-    return (struct snapshot_store){.store = server->store,
-                                   .max_value_bytes = options->max_value_bytes};
+/* A cluster's limit on values may be above -I. */
+static struct snapshot_store describe_store(const struct server *server,
+                                            const struct snapshot_host *host) {
+    if (server->cluster) return (struct snapshot_store){server->store, STORE_MAX_VALUE_BYTES, host};
+    return (struct snapshot_store){server->store, server->options->max_value_bytes, NULL};
 }
 
 /* It comes after all else that may fail, since it uses the file up. */
 static bool load_items(struct server *server) {
     const char *path = server->options->memory_file;
     if (!path) return true;
-    struct snapshot_store store = describe_store(server);
     server->memory_file = memory_file_open(path, server->logger, &server->failure);
-    return server->memory_file &&
-           memory_file_load(server->memory_file, &store, &server->failure) != MEMORY_FILE_FAILED;
+    if (!server->memory_file) return false;
+    struct cluster_node_state node = {server->dataplane,
+                                      server->cluster ? cluster_node_id(server->cluster) : 0};
+    struct snapshot_host host = cluster_state_host(&node);
+    struct snapshot_store store = describe_store(server, &host);
+    enum memory_file_outcome outcome =
+        memory_file_load(server->memory_file, &store, &server->failure);
+    if (server->cluster)
+        cluster_resume(
+            server->cluster,
+            saved_state_end_load(server->dataplane, outcome == MEMORY_FILE_LOADED, clock_now_ms()));
+    return outcome != MEMORY_FILE_FAILED;
 }
 
 static void save_items(struct server *server) {
-    struct snapshot_store store = describe_store(server);
+    struct cluster_node_state node = {.dataplane = server->dataplane};
+    struct snapshot_host host = cluster_state_host(&node);
+    struct snapshot_store store = describe_store(server, &host);
     if (server->memory_file) memory_file_save(server->memory_file, &store);
     memory_file_close(server->memory_file);
 }

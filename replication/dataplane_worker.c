@@ -11,6 +11,12 @@ struct batch *dataplane_worker_open_batch(struct dataplane_worker *worker,
     return batch_pool_take(&worker->batches, host, context);
 }
 
+/* Epochs can repeat if data directories are restored, so a ring must be newer than the file. */
+static bool may_resume(const struct saved_boot *saved, const struct ring *ring) {
+    return ring->members[ring->self].has_resumed && ring->cluster_id == saved->cluster_id &&
+           ring->epoch > saved->epoch;
+}
+
 static void adopt_ring(struct dataplane_worker *worker) {
     struct dataplane *dataplane = worker->dataplane;
     struct worker_core *core = &worker->core;
@@ -27,6 +33,11 @@ static void adopt_ring(struct dataplane_worker *worker) {
     core_follow_ring(core);
     links_follow_ring(&worker->links, afresh);
     link_upkeep_forget_ended(worker);
+    if (worker->is_resuming) {
+        if (core->ring->self == RING_NOBODY) return;
+        worker->is_resuming = false;
+        afresh = !may_resume(&dataplane->saved_boot, core->ring);
+    }
     roles_follow_ring(&worker->copies, afresh);
 }
 

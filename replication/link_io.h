@@ -1,4 +1,5 @@
-/* What a host calls for a data link's connection. dataplane.h gives the rules for threads and time. */
+/* What a host calls for a data link's connection. dataplane.h gives the rules for threads and time.
+ */
 #pragma once
 
 #include "base/outbox.h"

@@ -3,7 +3,8 @@
 
 #include "replication/dataplane_state.h"
 
-/* Tells the layers above of the links that have closed. Call it after anything that may close one. */
+/* Tells the layers above of the links that have closed. Call it after anything that may close one.
+ */
 void link_upkeep_forget_ended(struct dataplane_worker *worker);
 
 /* Dials, pings, times out, and frees closed links. */

@@ -349,6 +349,11 @@ void agent_report_memory(struct agent *agent, struct memory_use memory) {
     agent->node.memory = memory;
 }
 
+void agent_resume(struct agent *agent, uint64_t boot_id) {
+    struct peer *self = swim_find_member(agent->swim, agent->node.id)->attachment;
+    agent->node.config.profile.resumed_boot_id = self->meta.profile.resumed_boot_id = boot_id;
+}
+
 void agent_leave(struct agent *agent, uint64_t now_ms) {
     if (agent->node.is_leaving) return;
     agent->node.is_leaving = agent->replica.has_news = true;

@@ -17,6 +17,9 @@ struct agent *agent_create(const struct agent_config *config, const struct agent
                            const char **error);
 void agent_destroy(struct agent *agent);
 
+/* Before the first tick: this boot has loaded the copies that that one saved. */
+void agent_resume(struct agent *agent, uint64_t boot_id);
+
 /* Runs what is due, and returns when to call again. Also call it after any of the events below. */
 uint64_t agent_tick(struct agent *agent, uint64_t now_ms);
 

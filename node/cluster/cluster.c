@@ -23,6 +23,7 @@ static struct agent_config describe_node(const struct cluster *cluster) {
                     .features = FEATURES_KNOWN,
                     .weight = options->weight,
                     .workers = (uint16_t)options->threads,
+                    .saves_items = options->memory_file != NULL,
                     .client_port = options->socket_path ? 0 : (uint16_t)options->port},
         .settings = {.vnodes = RING_VNODES,
                      .copies = options->copies,
@@ -105,6 +106,16 @@ struct cluster *cluster_create(const struct cluster_config *config, struct failu
 
 void cluster_attach(struct cluster *cluster, struct worker *worker) {
     cluster->workers[worker->index] = data_links_create(worker, &cluster->handshaker);
+}
+
+uint64_t cluster_node_id(const struct cluster *cluster) {
+    for (uint32_t i = 0; i < cluster->status->node_count; i++)
+        if (cluster->status->nodes[i].is_self) return cluster->status->nodes[i].node_id;
+    return 0;
+}
+
+void cluster_resume(struct cluster *cluster, uint64_t boot_id) {
+    agent_resume(cluster->agent, boot_id);
 }
 
 void cluster_start(struct cluster *cluster, struct dataplane *dataplane,

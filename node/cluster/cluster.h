@@ -43,6 +43,10 @@ struct cluster *cluster_create(const struct cluster_config *config, struct failu
 /* Makes the worker serve its data links. Call it for each worker, before worker_start. */
 void cluster_attach(struct cluster *cluster, struct worker *worker);
 
+/* Before cluster_start. The second is agent_resume. */
+uint64_t cluster_node_id(const struct cluster *cluster);
+void cluster_resume(struct cluster *cluster, uint64_t boot_id);
+
 /* Starts the control thread, with every signal blocked. */
 void cluster_start(struct cluster *cluster, struct dataplane *dataplane, const struct store *store);
 

@@ -255,9 +255,6 @@ static bool check(const struct options *options, struct failure *failure) {
     if (options->max_value_bytes > options->memory_bytes / 2)
         return failure_set(failure, "-I (%u bytes) is more than half of -m; lower -I or raise -m",
                            options->max_value_bytes);
-    if (options->memory_file && options_is_clustered(options))
-        return failure_set(failure, "-e is only for a standalone node; in a cluster (--join), the "
-                                    "other nodes keep a restarting node's items");
     if (options->expect && !options_is_clustered(options))
         return failure_set(failure,
                            "--expect needs --join, with the addresses of the nodes to meet");

@@ -130,6 +130,7 @@ void backup_take_open(struct copy_set *copies, struct link *link, uint16_t numbe
         break;
     }
     vnode->is_filling = opening->mode != OPEN_RESYNC;
+    vnode->is_untouched = false;
     vnode->source = link;
     notes_end(&vnode->notes, &copies->notes_budget);
     vnode_raise_token(copies->core, vnode, opening->next_token);

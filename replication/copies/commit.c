@@ -12,8 +12,8 @@ static void end_draining_if_done(struct copy_set *copies, struct vnode *vnode) {
 
 void commit_advance(struct copy_set *copies, struct vnode *vnode) {
     uint32_t seq = vnode->seq;
-    FOR_EACH_REPLICA (replica, vnode)
-        if (replica->is_required && !seq_reached(replica->acked_seq, seq)) seq = replica->acked_seq;
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica->is_required && !seq_reached(replica->acked_seq, seq)) seq = replica->acked_seq;
     CHECK(seq_reached(seq, vnode->commit_seq));
     vnode->commit_seq = seq;
     copies->needs_sweep = true;

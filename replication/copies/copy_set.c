@@ -10,7 +10,10 @@ enum { NOTES_PARTS = 16, NOTES_LEAST_BYTES = 16 << 20, NOTES_MOST_BYTES = 256 <<
 
 struct vnode *copies_create_vnodes(uint32_t count) {
     struct vnode *vnodes = must_calloc(count, sizeof *vnodes);
-    for (uint32_t i = 0; i < count; i++) vnodes[i].number = (uint16_t)i;
+    for (uint32_t i = 0; i < count; i++) {
+        vnodes[i].number = (uint16_t)i;
+        vnodes[i].flush_ms = STORE_NEVER;
+    }
     return vnodes;
 }
 
@@ -76,5 +79,6 @@ void copies_wipe(struct copy_set *copies, struct vnode *vnode) {
     missed_forget(&vnode->missed, &copies->missed_budget);
     vnode->source = NULL;
     vnode->is_filling = false;
+    vnode->is_untouched = true;
     vnode->kept_epoch = vnode->catch_up_term = 0;
 }

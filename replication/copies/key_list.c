@@ -53,7 +53,8 @@ void key_list_compact(struct key_list *list) {
     qsort((void *)entries, list->count, sizeof *entries, compare_entries);
     struct key_list distinct = {0};
     for (uint32_t i = 0; i < list->count; i++) {
-        if (i && !compare_entries((const void *)&entries[i - 1], (const void *)&entries[i])) continue;
+        if (i && !compare_entries((const void *)&entries[i - 1], (const void *)&entries[i]))
+            continue;
         buffer_append(&distinct.bytes, entries[i], entry_bytes(entries[i]));
         distinct.count++;
     }
@@ -68,6 +69,8 @@ struct key key_list_take(struct key_list *list, const struct store *store, uint1
     buffer_consume(&list->bytes, entry_bytes(entry));
     list->count--;
     uint8_t size = (uint8_t)*entry;
-    return (struct key){
-        .data = entry + 1, .hash = store_hash(store, entry + 1, size), .vnode = vnode, .size = size};
+    return (struct key){.data = entry + 1,
+                        .hash = store_hash(store, entry + 1, size),
+                        .vnode = vnode,
+                        .size = size};
 }

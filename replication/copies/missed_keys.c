@@ -80,11 +80,10 @@ bool missed_follow_set(struct missed_keys *missed, struct missed_budget *budget,
     return has_leaver || has_newcomer;
 }
 
-void missed_adopt(struct missed_keys *missed, struct sibling away) {
-    CHECK(away.left_in);
-    if (find_sibling(missed, away.id)) return;
-    add_sibling(missed, away);
-    missed->is_logging = true;
+void missed_adopt(struct missed_keys *missed, struct sibling sibling) {
+    if (find_sibling(missed, sibling.id)) return;
+    add_sibling(missed, sibling);
+    missed->is_logging |= sibling.left_in != 0;
 }
 
 void missed_begin_empty(struct missed_keys *missed, const struct ring *ring, uint16_t vnode) {

@@ -37,8 +37,8 @@ bool missed_follow_set(struct missed_keys *missed, struct missed_budget *budget,
  */
 void missed_begin_empty(struct missed_keys *missed, const struct ring *ring, uint16_t vnode);
 
-/* Takes over an away copy from the primary, which must then pass on what that has missed. */
-void missed_adopt(struct missed_keys *missed, struct sibling away);
+/* Takes over what another copy knew of a sibling. If that is away, its missed keys must follow. */
+void missed_adopt(struct missed_keys *missed, struct sibling sibling);
 
 /* Forgets the away copies that the ring has given up, or taken back. */
 void missed_follow_ring(struct missed_keys *missed, struct missed_budget *budget,

@@ -1,5 +1,5 @@
-/* Fills new copies, one vnode at a time on each link: with every item, or, if the far end has kept an
- * earlier copy, with the keys that it has missed.
+/* Fills new copies, one vnode at a time on each link: with every item, or, if the far end has kept
+ * an earlier copy, with the keys that it has missed.
  *
  * The items go down the same stream as live writes, and each is read when it is sent, so order
  * alone decides every race. Replacing a lost copy is urgent. Anything else keeps to the throttle

@@ -3,7 +3,8 @@
 #include "replication/copies/commit.h"
 #include "replication/copies/stream.h"
 
-void resync_take_dirty_key(struct copy_set *copies, const struct link *link, const struct key *key) {
+void resync_take_dirty_key(struct copy_set *copies, const struct link *link,
+                           const struct key *key) {
     struct vnode *vnode = copies_find(copies, key->vnode);
     const struct replica *replica = vnode_replica_on(vnode, link);
     if (replica && replica->phase == REPLICA_PROBING)
@@ -47,12 +48,11 @@ static void resend_dirty_keys(struct copy_set *copies, struct vnode *vnode) {
 
 void resync_finish_if_ready(struct copy_set *copies, struct vnode *vnode) {
     if (vnode->role != ROLE_CLOSED) return;
-    FOR_EACH_REPLICA (replica, vnode)
-        if (replica->is_required && replica->phase != REPLICA_RESYNCED &&
-            !replica_gets_writes(replica))
-            return;
-    FOR_EACH_REPLICA (replica, vnode)
-        if (replica->phase == REPLICA_RESYNCED) replica_set_phase(replica, REPLICA_LIVE);
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica->is_required && replica->phase != REPLICA_RESYNCED && !replica_gets_writes(replica))
+        return;
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica->phase == REPLICA_RESYNCED) replica_set_phase(replica, REPLICA_LIVE);
     struct in_sync_set set = stream_list_in_sync(copies->core->ring, vnode);
     stream_send_in_sync(vnode, &set);
     resend_dirty_keys(copies, vnode);

@@ -63,8 +63,9 @@ static void take_over(struct copy_set *copies, struct vnode *vnode, uint32_t pri
     vnode->source = NULL;
     vnode->commit_seq = vnode->seq;
     vnode_raise_token(core, vnode, vnode_next_token(core, vnode) + TOKEN_JUMP);
-    if (vnode->replica_epoch == primary_term && !vnode->kept_epoch)
+    if (vnode->replica_epoch == primary_term && vnode->is_untouched)
         missed_begin_empty(&vnode->missed, core->ring, vnode->number);
+    vnode->is_untouched = false;
     vnode->kept_epoch = 0;
 }
 

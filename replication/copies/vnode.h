@@ -81,6 +81,7 @@ struct vnode {
 
     /* As a copy that is being filled, or has been away. */
     bool is_filling;
+    bool is_untouched;      /* it has had no primary since it was last wiped */
     uint32_t kept_epoch;    /* the store has the items of the copy with this replica epoch; or 0 */
     uint32_t catch_up_term; /* of the one primary that it may still catch up from; 0: any */
 

@@ -34,7 +34,8 @@ void jobs_post(struct worker_core *core) {
     core->has_outgoing = false;
     for (uint32_t i = 0; i < core->config->count; i++) {
         struct worker_core *to = core->siblings[i];
-        if (task_queue_push_chain(&to->incoming, &core->outgoing[i])) to->host.wake(to->host.context);
+        if (task_queue_push_chain(&to->incoming, &core->outgoing[i]))
+            to->host.wake(to->host.context);
     }
 }
 

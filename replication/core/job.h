@@ -37,9 +37,9 @@ struct job {
     union {
         struct {
             uint8_t state;
-            uint8_t retries; /* picks the next copy to read */
+            uint8_t retries;     /* picks the next copy to read */
             bool may_tail_reply; /* the worker that forwards it sets this */
-            uint32_t turn;   /* in the prefetcher */
+            uint32_t turn;       /* in the prefetcher */
             struct batch *batch;
             union {
                 size_t staged_at;    /* where the batch keeps the result's bytes */
@@ -49,8 +49,8 @@ struct job {
         struct {
             uint32_t generation; /* of the sender's link, while the backup may reply; or 0 */
             bool lacked_memory;  /* job_keep_request failed */
-            uint64_t id;  /* the sender's number for it */
-            char *copied; /* the key and value, once they must outlive the link's inbox */
+            uint64_t id;         /* the sender's number for it */
+            char *copied;        /* the key and value, once they must outlive the link's inbox */
         } peer;
     };
 

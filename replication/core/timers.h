@@ -2,11 +2,11 @@
 #pragma once
 
 enum {
-    TICK_MS = 20,          /* the others are checked this often, while any is running */
-    BUSY_FOR_MS = 100,     /* a worker counts as busy for this long after serving a client */
-    SWEEP_EVERY_MS = 100,  /* writes that wait for copies are checked against their deadlines */
-    BATCH_SLOW_MS = 10,    /* a waiting batch's host is told to send the answers so far */
-    BRIEF_WAIT_MS = 100,   /* for each later request, once one of a batch has timed out */
+    TICK_MS = 20,           /* the others are checked this often, while any is running */
+    BUSY_FOR_MS = 100,      /* a worker counts as busy for this long after serving a client */
+    SWEEP_EVERY_MS = 100,   /* writes that wait for copies are checked against their deadlines */
+    BATCH_SLOW_MS = 10,     /* a waiting batch's host is told to send the answers so far */
+    BRIEF_WAIT_MS = 100,    /* for each later request, once one of a batch has timed out */
     LIFETIME_SLACK_MS = 50, /* a write that is less late keeps the whole lifetime that it gives */
 
     /* Links. */
@@ -16,8 +16,8 @@ enum {
     PING_AFTER_TICKS = 3, /* of silence from a peer that owes replies */
     LINK_SLOW_MS = 100,   /* from an unanswered ping until reads go to another copy */
     SHRINK_EVERY_MS = 2000,
-    SHRINK_FOR_MS = 3 * TICK_MS, /* a busy buffer is seldom empty at the first try */
-    CLOCK_EVERY_MS = 250,        /* a link tells its time, if it has had no other cause to */
+    SHRINK_FOR_MS = 3 * TICK_MS,   /* a busy buffer is seldom empty at the first try */
+    CLOCK_EVERY_MS = 250,          /* a link tells its time, if it has had no other cause to */
     GATEWAY_CLOCK_EVERY_MS = 1000, /* the same, to a gateway that is not writing */
     CLOCK_FRESH_MS = 8, /* a duration may follow a clock reading that is younger than this */
 
@@ -26,8 +26,8 @@ enum {
     STALL_MS = 2500,       /* and the control plane is told of it */
     DRAIN_MS = 300,        /* a deposed primary's writes may hold up an epoch */
     REPORT_AGAIN_MS = 500,
-    QUICK_GATHER_MS = 100,  /* fills are reported in groups: urgent ones, or on an idle node */
-    SLOW_GATHER_MS = 10000, /* and the rest */
+    QUICK_GATHER_MS = 100,    /* fills are reported in groups: urgent ones, or on an idle node */
+    SLOW_GATHER_MS = 10000,   /* and the rest */
     THROTTLE_LASTS_MS = 1000, /* after the last batch that the throttle was told of */
     FILL_RETRY_MS = 5000,     /* after a copy had no room for its fill */
 };

@@ -1,6 +1,6 @@
 /* A batch issues its requests in groups. A group takes requests in order until one may not overlap
- * those in flight, and the next group starts when all have come back. A request that is to be retried
- * is simply still unissued, so retries keep their order too.
+ * those in flight, and the next group starts when all have come back. A request that is to be
+ * retried is simply still unissued, so retries keep their order too.
  *
  * A request that this worker can serve is never in flight unless the store parks it. Outside a
  * cluster that is every request. */
@@ -114,8 +114,8 @@ static inline void ask_store(const struct worker_core *core, const struct reques
     store_write(core->store, request, core->now_ms, result, NULL);
 }
 
-/* Runs a local request, and answers or stages it. Returns false if it is parked, or has turned out to
- * need the primary. */
+/* Runs a local request, and answers or stages it. Returns false if it is parked, or has turned out
+ * to need the primary. */
 static inline bool run_here(struct batch *batch, struct job *job, bool is_next) {
     struct worker_core *core = batch->core;
     const struct key *key = &job->request.key;

@@ -1,9 +1,10 @@
 /* Runs one batch of one client's requests, wherever their keys live, and answers them in order.
  *
- * Open a batch (dataplane_worker_open_batch) when a client has input, add every request that is complete, and run it until it
- * is done. Then close it, or add the next batch. Batches are pooled, so an idle client needs none.
- * The keys and values of a batch must stay where they are until it is done, even if the client has
- * gone: a batch cannot be abandoned, and --request-timeout bounds each wait.
+ * Open a batch (dataplane_worker_open_batch) when a client has input, add every request that is
+ * complete, and run it until it is done. Then close it, or add the next batch. Batches are pooled,
+ * so an idle client needs none. The keys and values of a batch must stay where they are until it is
+ * done, even if the client has gone: a batch cannot be abandoned, and --request-timeout bounds each
+ * wait.
  *
  * Requests for one key take effect in order. Among different keys, plain gets, sets, deletes,
  * touches, gats, appends and prepends overlap, and so does a run of one other write command. Any

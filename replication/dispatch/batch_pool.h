@@ -8,7 +8,8 @@ void batch_pool_free(struct batch_pool *pool);
 void batch_pool_free_spares(struct batch_pool *pool);
 
 /* `host` must outlive the batch. batch_close gives it back. */
-struct batch *batch_pool_take(struct batch_pool *pool, const struct batch_host *host, void *context);
+struct batch *batch_pool_take(struct batch_pool *pool, const struct batch_host *host,
+                              void *context);
 
 /* Has the host resume the batch in this turn, or at `wake_ms`. */
 void batch_make_ready(struct batch *batch);

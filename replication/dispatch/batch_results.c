@@ -11,7 +11,8 @@ static void mark_done(struct batch *batch, struct job *job) {
     stage_add(&batch->stage, job);
 }
 
-NOINLINE FLATTEN void batch_stage(struct batch *batch, struct job *job, const struct result *result) {
+NOINLINE FLATTEN void batch_stage(struct batch *batch, struct job *job,
+                                  const struct result *result) {
     stage_copy(&batch->stage, job, result);
     mark_done(batch, job);
 }

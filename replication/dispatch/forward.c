@@ -21,7 +21,8 @@ struct link *forward_pick_primary(const struct link_set *links, uint32_t vnode) 
     return link && !link->is_slow ? link : NULL;
 }
 
-/* Sharing a frame saves more than sharing a write to the socket, and a zone's traffic costs money. */
+/* Sharing a frame saves more than sharing a write to the socket, and a zone's traffic costs money.
+ */
 static uint32_t rank_reader(const struct link *link) {
     return 1 + (link->is_cross_zone ? 0U : 4U) + (frame_writer_is_in_group(&link->out) ? 2U : 0U) +
            link->is_unsent;
@@ -35,7 +36,8 @@ struct link *forward_pick_reader(const struct link_set *links, uint32_t vnode, u
     uint32_t count = 0;
     for (uint32_t i = 0; i < placement->count; i++) {
         const struct ring_copy *copy = &placement->copies[i];
-        struct link *link = copy->in_sync ? if_readable(links_for_reads(links, copy->member)) : NULL;
+        struct link *link =
+            copy->in_sync ? if_readable(links_for_reads(links, copy->member)) : NULL;
         if (link) readers[count++] = link;
     }
     if (count <= 1) return count ? readers[0] : NULL;
@@ -75,13 +77,12 @@ void forward_read(struct link *link, struct job *job, bool is_frugal) {
 
 static void send_write(struct link *link, struct job *job) {
     uint64_t now_ms = link->core->now_ms;
-    struct request_terms terms = {
-        .generation = job->client.may_tail_reply ? link->generation : 0,
-        .waited_ms = (uint32_t)(now_ms - job->born_ms),
-        .left_ms = (uint32_t)(MAX_OF(job->deadline_ms, now_ms) - now_ms),
-        .room_bytes = job->room_bytes,
-        .as_write = job->needs_write,
-        .is_large = job->credit == CREDIT_LARGE};
+    struct request_terms terms = {.generation = job->client.may_tail_reply ? link->generation : 0,
+                                  .waited_ms = (uint32_t)(now_ms - job->born_ms),
+                                  .left_ms = (uint32_t)(MAX_OF(job->deadline_ms, now_ms) - now_ms),
+                                  .room_bytes = job->room_bytes,
+                                  .as_write = job->needs_write,
+                                  .is_large = job->credit == CREDIT_LARGE};
     if (credit_used_by_writes(&forwarder_of(link)->credit) >= CREDIT_LINGERING_BYTES)
         terms.generation = 0;
     send_request(link, job, job->credit == CREDIT_LARGE ? CREDIT_LARGE : CREDIT_SMALL, &terms);
@@ -92,7 +93,8 @@ static void send_write(struct link *link, struct job *job) {
 FLATTEN void forward_write(struct link *link, struct job *job) {
     struct worker_core *core = link->core;
     struct forwarder *forwarder = forwarder_of(link);
-    if (forwarder->last_writer != job->client.batch || forwarder->last_writer_group != core->group) {
+    if (forwarder->last_writer != job->client.batch ||
+        forwarder->last_writer_group != core->group) {
         forwarder->last_writer = job->client.batch;
         forwarder->last_writer_group = core->group;
         forwarder->last_writer_waits =
@@ -182,7 +184,7 @@ void forward_take_tail_reply(struct link *link, const struct peer_reply *reply) 
 }
 
 static void take_back_sent(struct link *link, bool reads, uint64_t due_ms) {
-    ARRAY_FOR_EACH(place, &forwarder_of(link)->sent) {
+    ARRAY_FOR_EACH (place, &forwarder_of(link)->sent) {
         struct job *job = place->job;
         if (!job) continue;
         bool retries = reads && !job_is_write(job);

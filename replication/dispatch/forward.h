@@ -3,9 +3,9 @@
 
 #include "replication/link/link_set.h"
 
-/* The link for a read, to an in-sync copy: in this zone if there is one, and among those to one that
- * this turn already sends to, or else to each in turn. `retries` moves the choice on. NULL if no copy
- * can be asked now. */
+/* The link for a read, to an in-sync copy: in this zone if there is one, and among those to one
+ * that this turn already sends to, or else to each in turn. `retries` moves the choice on. NULL if
+ * no copy can be asked now. */
 struct link *forward_pick_reader(const struct link_set *links, uint32_t vnode, uint32_t retries);
 
 /* The link to the primary of an owned vnode, or NULL if it cannot be asked now. */

@@ -11,8 +11,9 @@ static uint8_t kind_of(const struct job *job) {
     const struct request *request = &job->request;
     switch (request->op) {
     case OP_GET:
-        return request->options & ~(PLAIN_READ_OPTIONS | REQUEST_TOUCH) || job->needs_write ? KIND_ALONE
-                                                                                      : KIND_PLAIN;
+        return request->options & ~(PLAIN_READ_OPTIONS | REQUEST_TOUCH) || job->needs_write
+                   ? KIND_ALONE
+                   : KIND_PLAIN;
     case OP_SET:
     case OP_DELETE:
     case OP_APPEND:
@@ -40,17 +41,17 @@ static uint32_t *mark_of(const struct issue_group *group, const struct job *job)
 /* A write that returns a value may be put off for its size, and nothing may then overtake it. */
 COLD static bool fetches_key_of(const struct issue_group *group, const struct job *job) {
     for (const struct job *other = group->first; other < job; other++)
-        if (other->request.key.hash == job->request.key.hash && other->client.state == JOB_IN_FLIGHT &&
-            job_fetches(other))
+        if (other->request.key.hash == job->request.key.hash &&
+            other->client.state == JOB_IN_FLIGHT && job_fetches(other))
             return true;
     return false;
 }
 
 bool issue_group_admits(const struct issue_group *group, const struct job *job,
-                 bool is_last_write) {
+                        bool is_last_write) {
     if (job->request.op == OP_NONE) return true;
     if (group->has_writes && ((job->request.op == OP_DELETE && group->has_stores) ||
-                             group->value_bytes >= MOST_VALUE_BYTES))
+                              group->value_bytes >= MOST_VALUE_BYTES))
         return false;
     if (group->vnode != NO_VNODE && group->vnode == shared_stream(job)) return true;
     if (group->kind == KIND_ALONE || group->kind != kind_of(job)) return false;
@@ -61,11 +62,15 @@ bool issue_group_admits(const struct issue_group *group, const struct job *job,
     return !group->has_fetches || !fetches_key_of(group, job);
 }
 
-void issue_group_add(struct issue_group *group, const struct job *job,
-              bool is_first) {
+void issue_group_add(struct issue_group *group, const struct job *job, bool is_first) {
     uint16_t stream = shared_stream(job);
     uint8_t kind = kind_of(job);
-    if (is_first) *group = (struct issue_group){.marks = group->marks, .number = group->number, .first = job, .kind = kind, .vnode = stream};
+    if (is_first)
+        *group = (struct issue_group){.marks = group->marks,
+                                      .number = group->number,
+                                      .first = job,
+                                      .kind = kind,
+                                      .vnode = stream};
     if (group->vnode != stream) group->vnode = NO_VNODE;
     if (group->kind != kind) group->kind = KIND_ALONE;
     *mark_of(group, job) = group->number + job_is_write(job);

@@ -6,5 +6,6 @@
 /* Only inside an issue group. */
 void route_write(struct primary *primary, struct job *job);
 
-/* Handles the jobs that other workers have posted to this one: new writes, and those that return. */
+/* Handles the jobs that other workers have posted to this one: new writes, and those that return.
+ */
 void route_posted_jobs(struct primary *primary);

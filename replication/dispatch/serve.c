@@ -51,7 +51,7 @@ static void release_job(struct job *job) {
 }
 
 void serve_free(struct request_server *server) {
-    ARRAY_FOR_EACH(job, &server->all_jobs) {
+    ARRAY_FOR_EACH (job, &server->all_jobs) {
         empty_job(server->primary->copies->core, *job);
         free(*job);
     }

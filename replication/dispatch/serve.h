@@ -1,5 +1,5 @@
-/* Serves the requests that a peer or a gateway forwards. They are never forwarded again: what cannot
- * be served here is sent back, to be retried. */
+/* Serves the requests that a peer or a gateway forwards. They are never forwarded again: what
+ * cannot be served here is sent back, to be retried. */
 #pragma once
 
 #include "replication/copies/primary.h"

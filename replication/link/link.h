@@ -37,7 +37,7 @@ struct link {
     struct frame_writer out;
     struct link_queue *unsent_links; /* the worker's */
     bool is_unsent;                  /* it is among those */
-    size_t counted_bytes; /* of its output, as traffic between zones */
+    size_t counted_bytes;            /* of its output, as traffic between zones */
     size_t held_bytes;               /* its part of the worker's share of memory */
 
     struct peer_clock clock;
@@ -99,7 +99,7 @@ void link_watch_silence(struct link *link, bool is_owed_replies);
 void link_note_life(struct link *link);
 
 /* Brings the worker's share of memory up to date with the link's buffers and these others. It first
- * shrinks them if memory is short, and with `shrinks_empty` those that are empty. Not while messages
- * from the inbox are being handled. */
+ * shrinks them if memory is short, and with `shrinks_empty` those that are empty. Not while
+ * messages from the inbox are being handled. */
 void link_count_memory(struct link *link, struct buffer *const *others, size_t count,
                        bool shrinks_empty);

@@ -87,7 +87,8 @@ static uint64_t own_boot_id(const struct worker_core *core) {
 
 /* The member that may dial this link, or RING_NOBODY. */
 static uint16_t find_dialler(const struct link_set *set, const struct link_identity *identity) {
-    if (!identity->from_boot_id || identity->from_boot_id > identity->to_boot_id) return RING_NOBODY;
+    if (!identity->from_boot_id || identity->from_boot_id > identity->to_boot_id)
+        return RING_NOBODY;
     for (uint16_t member = 0; member < set->peer_count; member++)
         if (set->peers[member].boot_id == identity->from_boot_id &&
             is_own_link(set->core, &set->peers[member], identity->number))

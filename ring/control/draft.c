@@ -32,6 +32,6 @@ void draft_check_moves(const struct draft *draft) {
         enum member_state from = state_of(draft->base, i);
         if (state_of(next, i) != from) STATE_CHECK_MOVE(member_moves, from, state_of(next, i));
         /* Workers know a copy by its member's index, so that names one boot while it holds any. */
-        if (from >= MEMBER_UP) CHECK(next->members[i].boot_id == draft->base->members[i].boot_id);
+        if (from >= MEMBER_UP) CHECK(member_continues(&draft->base->members[i], &next->members[i]));
     }
 }

@@ -59,9 +59,9 @@ static void log_member(const struct view *view, uint16_t index) {
     const struct member *old = index < before->member_count ? &before->members[index] : &nobody;
     const struct member *new = &view_map(view)->members[index];
     log_waiting(view, old, new);
-    if (old->up_since && new->up_since)
+    if (old->up_since && old->up_since == new->up_since)
         log_still_up(logger, old, new);
-    else if (old->up_since)
+    else if (old->up_since && !new->up_since)
         log_down(logger, old, new, &before->counts[index]);
     else if (new->up_since)
         log_line(logger, LOG_LEVEL_INFO, "node %s %s", new->profile.name,

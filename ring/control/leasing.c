@@ -66,11 +66,13 @@ static struct ring *build_ring(const struct view *view) {
     for (uint16_t i = 0; i < map->member_count; i++) {
         const struct member *member = &map->members[i];
         const struct peer *peer = view_peer(view, member->node_id);
-        ring->members[i] = (struct ring_member){.node_id = member->node_id,
-                                                .boot_id = member->boot_id,
-                                                .up_since = member->up_since,
-                                                .zone_id = ring_zone_id(member->profile.zone),
-                                                .workers = member->profile.workers};
+        ring->members[i] =
+            (struct ring_member){.node_id = member->node_id,
+                                 .boot_id = member->boot_id,
+                                 .up_since = member->up_since,
+                                 .zone_id = ring_zone_id(member->profile.zone),
+                                 .workers = member->profile.workers,
+                                 .has_resumed = member->profile.resumed_boot_id != 0};
         if (peer) ring->members[i].address = peer->gossip->address;
         ring->has_leaver |= member->up_since && member->leaving;
     }

@@ -12,6 +12,7 @@ struct member_watch {
     uint32_t up_since;
     uint64_t since_ms;
     uint64_t no_lease_ms; /* when it last said that it has none */
+    uint64_t leaving_ms;  /* when it was first heard to be leaving */
     uint64_t benched_until_ms;
     uint32_t benchings;
 };
@@ -92,17 +93,61 @@ static void bench(struct member_health *health, struct draft *draft, uint16_t in
     watch->benched_until_ms = view_now_ms(health->view) + ((uint64_t)BENCH_MS << doublings);
 }
 
+/* Makes the peer's present boot the member. It resumes the last one only if it has that very one's
+ * file, since any other is behind. */
+static void admit(struct draft *draft, uint16_t index, const struct peer *peer) {
+    struct cluster_map *next = draft_edit(draft);
+    struct member *member = &next->members[index];
+    struct member before = *member;
+    *member = (struct member){.node_id = peer->gossip->node_id,
+                              .boot_id = peer->gossip->boot_id,
+                              .profile = peer->meta.profile,
+                              .up_since = next->epoch,
+                              .drained = before.drained && before.boot_id == peer->gossip->boot_id};
+    if (before.boot_id == member->boot_id)
+        member->profile.resumed_boot_id = before.profile.resumed_boot_id;
+    else if (member->profile.resumed_boot_id != before.boot_id)
+        member->profile.resumed_boot_id = 0;
+    CHECK(!before.up_since || member->profile.resumed_boot_id);
+}
+
+static bool fits_cluster(const struct draft *draft, const struct peer *peer) {
+    return peer->meta.profile.features.level >= draft_newest(draft)->features.level &&
+           !cluster_map_refuses(draft_newest(draft), peer->meta.settings, NULL, 0);
+}
+
+/* A boot that has loaded the copies of one that is still up takes its place, with those copies. */
+static bool may_take_over(const struct draft *draft, const struct member *member,
+                          const struct peer *peer) {
+    return peer->meta.profile.resumed_boot_id == member->boot_id && fits_cluster(draft, peer) &&
+           strcmp(peer->meta.profile.name, member->profile.name) == 0;
+}
+
+/* Whether copies fit elsewhere is judged by what the others say of their memory from now on.
+ *
+ * A cluster whose nodes save their items restarts best from the ring as it is. So the first of them
+ * to stop hands nothing over until it is clear that the others stay. */
+static bool should_hand_over(const struct view *view, struct member_watch *watch,
+                             const struct member *member, const struct peer *peer) {
+    if (!peer || peer->gossip->boot_id != member->boot_id || !peer->meta.leaving) return false;
+    if (!watch->leaving_ms) watch->leaving_ms = view_now_ms(view);
+    uint64_t wait_ms = member->profile.saves_items ? LEAVE_TOGETHER_MS : LEAVE_NOTICE_MS;
+    return view_now_ms(view) >= watch->leaving_ms + wait_ms;
+}
+
 static void review_up(struct member_health *health, struct draft *draft, uint16_t index,
                       bool leader_has_lease) {
     const struct view *view = health->view;
     const struct member *member = &draft->base->members[index];
-    const struct member_watch *watch = &health->watches[index];
+    struct member_watch *watch = &health->watches[index];
     const struct peer *peer = view_peer(view, member->node_id);
-    if (peer && peer->gossip->boot_id == member->boot_id && peer->meta.leaving && !member->leaving)
+    if (!member->leaving && should_hand_over(view, watch, member, peer))
         draft_edit(draft)->members[index].leaving = true;
     enum member_fault death = find_death(view, member);
     enum member_fault gray_failure = find_gray_failure(view, watch, leader_has_lease);
-    if (death) {
+    if (death == FAULT_RESTARTED && may_take_over(draft, member, peer)) {
+        admit(draft, index, peer);
+    } else if (death) {
         struct member *next = &draft_edit(draft)->members[index];
         next->up_since = 0;
         next->benched = false;
@@ -127,21 +172,8 @@ static bool is_name_taken(const struct cluster_map *map, const char *name) {
 static bool may_admit(const struct view *view, const struct draft *draft, const struct peer *peer) {
     return view_is_candidate(view, peer) && hears_boot(view, peer, peer->gossip->boot_id) &&
            consensus_lag(view->consensus, peer->gossip->node_id) <= CONSENSUS_TRAILING &&
-           peer->meta.profile.features.level >= draft_newest(draft)->features.level &&
-           !is_name_taken(draft_newest(draft), peer->meta.profile.name) &&
-           !cluster_map_refuses(draft_newest(draft), peer->meta.settings, NULL, 0);
-}
-
-static void admit(struct draft *draft, uint16_t index, const struct peer *peer) {
-    struct cluster_map *next = draft_edit(draft);
-    struct member *member = &next->members[index];
-    CHECK(!member->up_since);
-    *member =
-        (struct member){.node_id = peer->gossip->node_id,
-                        .boot_id = peer->gossip->boot_id,
-                        .profile = peer->meta.profile,
-                        .up_since = next->epoch,
-                        .drained = member->drained && member->boot_id == peer->gossip->boot_id};
+           fits_cluster(draft, peer) &&
+           !is_name_taken(draft_newest(draft), peer->meta.profile.name);
 }
 
 static void review_down(const struct member_health *health, struct draft *draft, uint16_t index) {
@@ -150,7 +182,7 @@ static void review_down(const struct member_health *health, struct draft *draft,
     const struct peer *peer = view_peer(view, member->node_id);
     if (may_admit(view, draft, peer)) {
         admit(draft, index, peer);
-    } else if (member->leaving && !member->is_awaited &&
+    } else if (member->leaving && !member->is_awaited && !member_may_catch_up(member) &&
                !voter_set_includes(&draft->base->voters, member->node_id) &&
                !voter_set_includes(&draft_newest(draft)->voters, member->node_id)) {
         draft_edit(draft)->members[index] = (struct member){0};

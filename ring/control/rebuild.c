@@ -49,6 +49,14 @@ static double bytes_per_copy(const struct view *view, const struct draft *draft)
 
 enum outlook { REBUILD_FITS, REBUILD_EVICTS, REBUILD_IS_REFUSED };
 
+static bool has_last_copy_away(const struct cluster_map *map) {
+    for (const struct away_copies *away = map->away; away < map->away + map->settings.vnodes;
+         away++)
+        for (uint32_t i = 0; i < away->count; i++)
+            if (away->copies[i].is_last) return true;
+    return false;
+}
+
 static enum outlook foresee_rebuild(const struct view *view, const struct draft *draft) {
     struct cluster_map *trial = cluster_map_copy(draft_newest(draft));
     for (uint16_t i = 0; i < trial->member_count; i++) trial->members[i].is_awaited = false;
@@ -58,7 +66,9 @@ static enum outlook foresee_rebuild(const struct view *view, const struct draft 
          row++)
         for (uint16_t i = 0; i < row->count; i++) planned[row->members[i]]++;
     double copy_bytes = bytes_per_copy(view, draft);
-    enum outlook outlook = REBUILD_FITS;
+    /* Vnodes that began again empty only seem to have made room: their items will be back. */
+    enum outlook outlook =
+        draft->base->awaited && has_last_copy_away(draft->base) ? REBUILD_EVICTS : REBUILD_FITS;
     for (uint16_t i = 0; i < trial->member_count; i++) {
         const struct memory_use *memory = memory_of(view, &trial->members[i]);
         uint32_t held = count_held(draft->base, i);

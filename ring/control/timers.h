@@ -60,6 +60,9 @@ enum {
 enum {
     LEAVE_NO_QUORUM_MS = 4000, /* a quorum that comes back may need this node's vote */
     LEAVE_STALL_MS = 20000,
+    LEAVE_NOTICE_MS = 250, /* for each node to measure its memory again, and tell the leader */
+    LEAVE_TOGETHER_MS =
+        1000,          /* nodes with -e that are told to stop within this hand nothing over */
     FAREWELL_MS = 200, /* for requests that were forwarded here to be turned back, not cut off */
 };
 
@@ -103,3 +106,5 @@ ASSERT_BELOW(PAUSE_MS, DISK_HUNG_MS, "a pause is noticed before the disk is blam
 ASSERT_BELOW(DISK_RETRY_MS, DISK_DISTRUST_MS, "a disk is trusted only after good saves");
 ASSERT_BELOW(KNOCK_MS, NO_QUORUM_MS, "obstacles are known before recovery is allowed");
 ASSERT_BELOW(FORGET_MS - 1, SWIM_FORGET_MS, "gossip calls a member for as long as it is known");
+ASSERT_BELOW(2 * LEASE_ASK_MS, LEAVE_NOTICE_MS, "requests for leases tell of memory");
+ASSERT_BELOW(LEAVE_TOGETHER_MS, LEAVE_STALL_MS, "waiting for the others is no lack of progress");

@@ -20,7 +20,7 @@ enum member_fault {
 };
 
 /* A node keeps its index for as long as it is known. It must be down for a whole epoch before that
- * index names its next boot, or nobody. */
+ * index names nobody, or a next boot that does not resume the last. */
 struct member {
     uint64_t node_id; /* 0: this index is unused */
     uint64_t boot_id;
@@ -96,10 +96,18 @@ static inline bool member_is_absent(const struct member *member) {
     return member_home_weight(member) && !member_weight(member);
 }
 
-/* Whether it is absent, and its process may still be running with all its items. */
+/* Whether it is absent, and may return with all its items: from a process that still runs, or from
+ * the file that it saves as it stops. */
 static inline bool member_may_catch_up(const struct member *member) {
-    return member_is_absent(member) && !member->leaving &&
-           (member->up_since || member->fault == FAULT_SILENT);
+    if (!member_is_absent(member)) return false;
+    if (member->leaving) return member->profile.saves_items;
+    return member->up_since || member->fault == FAULT_SILENT;
+}
+
+/* Whether a member has the items that it had an epoch before. */
+static inline bool member_continues(const struct member *before, const struct member *member) {
+    return member->boot_id == before->boot_id ||
+           (before->boot_id && member->profile.resumed_boot_id == before->boot_id);
 }
 
 static inline void member_retire(struct member *member) {

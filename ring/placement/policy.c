@@ -58,12 +58,38 @@ static uint32_t fitness(const struct vnode_move *move, uint32_t at) {
     return move->row->members[0] == index ? 4 : 3;
 }
 
+/* Whether the member has a copy from before the vnode began again empty, and could bring it now. */
+static bool brings_last_copy(const struct vnode_move *move, uint16_t index) {
+    const struct away_copy *away = away_copies_find(move->away, index);
+    const struct member *member = &move->map->members[index];
+    return away && away->is_last && member_weight(member) &&
+           member_continues(&move->old_map->members[index], member);
+}
+
+static bool is_wanted(const struct vnode_move *move, uint16_t index) {
+    return plan_row_includes(move->row, index) || brings_last_copy(move, index);
+}
+
+/* Nodes that will save their items do not hand over a last copy that fits nowhere. They do hand
+ * over a stand-in's, which is small, and alone knows what the copy before it has missed. */
+static bool leaves_with_its_holders(const struct vnode_move *move) {
+    for (uint32_t i = 0; i < move->away->count; i++)
+        if (move->away->copies[i].is_last) return false;
+    for (uint32_t i = 0; i < move->new->count; i++) {
+        const struct member *member = &move->map->members[move->new->copies[i].member];
+        if (fitness(move, i) &&
+            !(member->leaving && member->is_awaited && member->profile.saves_items))
+            return false;
+    }
+    return move->row->count;
+}
+
 static void fail_over(struct vnode_move *move) {
     struct placement *new = move->new;
     uint32_t best = 0;
     for (uint32_t i = 1; i < new->count; i++)
         if (fitness(move, i) > fitness(move, best)) best = i;
-    if (!new->count || !fitness(move, best)) {
+    if (!new->count || !fitness(move, best) || leaves_with_its_holders(move)) {
         move->lost_every_copy = new->count > 0;
         *new = (struct placement){0};
         if (!move->row->count) return;
@@ -79,7 +105,7 @@ static void fail_over(struct vnode_move *move) {
     for (uint32_t i = new->count - 1; i > 0; i--) {
         const struct ring_copy *copy = &new->copies[i];
         const struct member *member = &move->map->members[copy->member];
-        bool is_needless = !copy->in_sync && !plan_row_includes(move->row, copy->member);
+        bool is_needless = !copy->in_sync && !is_wanted(move, copy->member);
         bool may_stay = !best && copy->in_sync && (member_may_back_up(member) || is_out_of_reach);
         bool is_unfit = member->benched && !may_stay;
         if (!member->up_since || is_unfit || is_needless) drop_copy(new, i);
@@ -89,6 +115,8 @@ static void fail_over(struct vnode_move *move) {
 /* Once every planned copy has been in sync for an epoch, switches to them and drops the rest. */
 static void finish_move(const struct vnode_move *move) {
     struct placement *new = move->new;
+    for (uint32_t i = 0; i < move->away->count; i++)
+        if (brings_last_copy(move, move->away->copies[i].member)) return;
     for (uint16_t i = 0; i < move->row->count; i++)
         if (!was_in_sync(move, move->row->members[i])) return;
     uint32_t at = (uint32_t)(placement_find(new, move->row->members[0]) - new->copies);
@@ -97,20 +125,25 @@ static void finish_move(const struct vnode_move *move) {
         if (!plan_row_includes(move->row, new->copies[i].member)) drop_copy(new, i);
 }
 
-static void add_copies(const struct vnode_move *move) {
+static void add_copy(const struct vnode_move *move, uint16_t member) {
     struct placement *new = move->new;
-    for (uint16_t i = 0; i < move->row->count; i++) {
-        uint16_t member = move->row->members[i];
-        if (placement_find(new, member) || placement_find(move->old, member)) continue;
-        /* With every slot taken, more are in sync than the plan needs. */
-        for (uint32_t at = new->count - 1; at > 0 && new->count == RING_COPY_SLOTS; at--) {
-            uint32_t in_sync = 0;
-            for (uint32_t j = 0; j < new->count; j++) in_sync += new->copies[j].in_sync;
-            if (in_sync <= move->row->count) return;
-            if (!plan_row_includes(move->row, new->copies[at].member)) drop_copy(new, at);
-        }
-        new->copies[new->count++] = (struct ring_copy){move->map->epoch, member, false};
+    if (placement_find(new, member) || placement_find(move->old, member)) return;
+    /* With every slot taken, more are in sync than the plan needs. */
+    for (uint32_t at = new->count - 1; at > 0 && new->count == RING_COPY_SLOTS; at--) {
+        uint32_t in_sync = 0;
+        for (uint32_t j = 0; j < new->count; j++) in_sync += new->copies[j].in_sync;
+        if (in_sync <= move->row->count) return;
+        if (!is_wanted(move, new->copies[at].member)) drop_copy(new, at);
     }
+    if (new->count < RING_COPY_SLOTS)
+        new->copies[new->count++] = (struct ring_copy){move->map->epoch, member, false};
+}
+
+static void add_copies(const struct vnode_move *move) {
+    for (uint32_t i = 0; i < move->away->count && !move->lost_every_copy; i++)
+        if (brings_last_copy(move, move->away->copies[i].member))
+            add_copy(move, move->away->copies[i].member);
+    for (uint16_t i = 0; i < move->row->count; i++) add_copy(move, move->row->members[i]);
 }
 
 /* After a vnode began again empty, a copy from before that has caught up has more than the others.
@@ -135,10 +168,15 @@ static bool restore_from_last_copy(const struct vnode_move *move) {
     return true;
 }
 
-static bool may_still_catch_up(const struct vnode_move *move, uint16_t index) {
-    const struct member *member = &move->map->members[index];
-    return plan_row_includes(move->home, index) && !was_in_sync(move, index) &&
-           member->boot_id == move->old_map->members[index].boot_id &&
+/* A last copy is worth fetching even from a member that is not meant to hold the vnode. */
+static bool is_worth_keeping(const struct vnode_move *move, struct away_copy copy) {
+    return copy.is_last || plan_row_includes(move->home, copy.member);
+}
+
+static bool may_still_catch_up(const struct vnode_move *move, struct away_copy copy) {
+    const struct member *member = &move->map->members[copy.member];
+    return is_worth_keeping(move, copy) && !was_in_sync(move, copy.member) &&
+           member_continues(&move->old_map->members[copy.member], member) &&
            (member_weight(member) || member_may_catch_up(member));
 }
 
@@ -148,18 +186,18 @@ static void list_away_copies(const struct vnode_move *move) {
     struct away_copies *away = move->away;
     *away = (struct away_copies){0};
     for (uint32_t i = 0; i < before.count && !move->lost_every_copy; i++)
-        if (may_still_catch_up(move, before.copies[i].member))
+        if (may_still_catch_up(move, before.copies[i]))
             away->copies[away->count++] = before.copies[i];
     for (const struct ring_copy *copy = move->old->copies;
-         copy < move->old->copies + move->old->count; copy++)
-        if (copy->in_sync && !placement_find(move->new, copy->member) &&
-            away->count < RING_MAX_COPIES && plan_row_includes(move->home, copy->member) &&
-            member_may_catch_up(&move->map->members[copy->member])) {
-            const struct away_copy *earlier = away_copies_find(&before, copy->member);
-            bool is_last = move->lost_every_copy || (earlier && earlier->is_last);
-            away->copies[away->count++] =
-                (struct away_copy){copy->replica_epoch, copy->member, is_last};
-        }
+         copy < move->old->copies + move->old->count; copy++) {
+        if (!copy->in_sync || placement_find(move->new, copy->member)) continue;
+        const struct away_copy *earlier = away_copies_find(&before, copy->member);
+        struct away_copy gone = {copy->replica_epoch, copy->member,
+                                 move->lost_every_copy || (earlier && earlier->is_last)};
+        if (away->count < RING_MAX_COPIES && is_worth_keeping(move, gone) &&
+            member_may_catch_up(&move->map->members[copy->member]))
+            away->copies[away->count++] = gone;
+    }
 }
 
 bool policy_place(const struct cluster_map *old, struct cluster_map *next) {

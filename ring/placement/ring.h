@@ -21,7 +21,7 @@ enum {
 };
 
 /* One boot of one node. A member's index is given to another boot only once neither epoch's
- * placements name it. */
+ * placements name it, or to one that resumes it. */
 struct ring_member {
     uint64_t node_id; /* 0: this index is unused */
     uint64_t boot_id;
@@ -29,6 +29,7 @@ struct ring_member {
     uint32_t up_since;      /* the epoch in which it last came up; 0 while it is down */
     uint32_t zone_id;       /* from ring_zone_id */
     uint16_t workers;
+    bool has_resumed; /* it took over from the boot before, whose copies it has loaded */
 };
 
 /* A copy is added as filling and later marked in sync, or is added in sync, and empty, as the
@@ -49,10 +50,10 @@ struct placement {
     struct ring_copy copies[RING_COPY_SLOTS];
 };
 
-/* A copy that was in sync until its node fell silent or was benched. That boot still has it, so it
- * keeps the items, and the other copies remember which keys it misses. It is listed from the epoch
- * that drops it until the one after that in which its successor on that node is in sync, or until
- * there is no hope of that. */
+/* A copy that was in sync until its node fell silent, was benched, or stopped to save its
+ * items. The node keeps those, and the other copies remember which keys it misses. It is listed
+ * from the epoch that drops it until the one after that in which its successor on that node is in
+ * sync, or until there is no hope of that. */
 struct away_copy {
     uint32_t replica_epoch; /* that it had */
     uint16_t member;

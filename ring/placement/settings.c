@@ -18,6 +18,8 @@ enum {
     PROFILE_CLIENT_PORT = 4,
     PROFILE_VERSION = 5,
     PROFILE_FEATURES = 6,
+    PROFILE_SAVES_ITEMS = 7,
+    PROFILE_RESUMED_BOOT_ID = 8,
 };
 
 enum { FEATURES_LEVEL = 0, FEATURES_NEWEST = 1 };
@@ -67,6 +69,8 @@ void profile_put(struct buffer *buffer, const struct node_profile *profile) {
     map_put_uint(&map, PROFILE_CLIENT_PORT, profile->client_port);
     map_put_text(&map, PROFILE_VERSION, profile->version);
     features_put(&map, PROFILE_FEATURES, &profile->features);
+    map_put_uint(&map, PROFILE_SAVES_ITEMS, profile->saves_items);
+    map_put_uint(&map, PROFILE_RESUMED_BOOT_ID, profile->resumed_boot_id);
     map_end(&map);
 }
 
@@ -75,7 +79,9 @@ struct node_profile profile_get(struct field field) {
         .weight = map_u64(field, PROFILE_WEIGHT),
         .workers = (uint16_t)map_uint(field, PROFILE_WORKERS, UINT16_MAX),
         .client_port = (uint16_t)map_uint(field, PROFILE_CLIENT_PORT, UINT16_MAX),
-        .features = features_get(map_field(field, PROFILE_FEATURES))};
+        .features = features_get(map_field(field, PROFILE_FEATURES)),
+        .saves_items = map_bool(field, PROFILE_SAVES_ITEMS),
+        .resumed_boot_id = map_u64(field, PROFILE_RESUMED_BOOT_ID)};
     field_string(map_field(field, PROFILE_NAME), profile.name, sizeof profile.name);
     field_string(map_field(field, PROFILE_ZONE), profile.zone, sizeof profile.zone);
     field_string(map_field(field, PROFILE_VERSION), profile.version, sizeof profile.version);

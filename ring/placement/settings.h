@@ -36,6 +36,8 @@ struct node_profile {
     uint16_t client_port;
     char version[VERSION_BYTES]; /* only shown, never compared for order */
     struct features features;
+    bool saves_items;         /* when it stops (-e) */
+    uint64_t resumed_boot_id; /* whose saved copies it has loaded; or 0 */
 };
 
 /* Reading refuses values that no node can have. */

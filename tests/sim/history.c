@@ -177,7 +177,8 @@ static const char *judge_request(const struct timeline *timeline, const struct r
     const struct call *call = decision->call;
     if (call->decision && !request_is_read(request)) return "applied twice";
     if (call->answered_ns != NEVER &&
-        call->waited_ns >= MS(REQUEST_TIMEOUT_MS) * 1000 / (1000 - CLOCK_DRIFT_PERMILLE) &&
+        MIN_OF(call->waited_ns, call->answered_ns - call->started_ns) >=
+            MS(REQUEST_TIMEOUT_MS) * 1000 / (1000 - CLOCK_DRIFT_PERMILLE) &&
         !request_is_read(request))
         return "applied after its timeout";
     if (!is_same_request(&call->request, request)) return "changed on its way";

@@ -271,7 +271,8 @@ static struct agent_config configure(struct process *process) {
     const struct node *node = process->node;
     struct agent_config config = {.profile = {.weight = node->weight,
                                               .workers = (uint16_t)node->worker_count,
-                                              .client_port = 11211},
+                                              .client_port = 11211,
+                                              .saves_items = node->saves_items},
                                   .settings = {.vnodes = world->config.vnodes,
                                                .copies = world->config.copies,
                                                .max_value_bytes = world->config.max_value_bytes},

@@ -3,6 +3,7 @@
 #include "tests/sim/clients.h"
 #include "tests/sim/gateway.h"
 #include "tests/sim/host.h"
+#include "tests/sim/memory_file.h"
 #include "tests/sim/tcp.h"
 #include "tests/sim/worker.h"
 
@@ -61,6 +62,10 @@ void process_start(struct node *node) {
         gateway_start_watching(process);
     else if (!world->config.standalone)
         host_start(process);
+    if (node->memory_file && process->agent)
+        agent_resume(process->agent, memory_file_load(process, node->memory_file));
+    if (node->memory_file) node->used_memory_file = node->memory_file;
+    node->memory_file = NULL;
 }
 
 void process_end(struct node *node, enum process_end end) {
@@ -68,6 +73,7 @@ void process_end(struct node *node, enum process_end end) {
     struct process *process = node->process;
     if (!process) return;
     TRACE(node->world, "n%u %s", node->index, verbs[end]);
+    if (end == END_EXITED && node->saves_items) node->memory_file = memory_file_save(process);
     process->alive = false;
     node->process = NULL;
     node->trusted = false;

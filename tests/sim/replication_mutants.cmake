@@ -49,3 +49,8 @@ sim_mutant(sim_without_streamed_notes replication/copies/import.c
   "(one.fingerprints.size = 0, one)" import)
 sim_mutant(sim_importing_after_a_flush replication/copies/copy_set.c "if (empties) notes_lose"
   "if (false) notes_lose" import)
+
+
+# Warm restarts.
+sim_mutant(sim_loading_no_missed_keys replication/copies/vnode_codec.c
+  "copies_note_missed(copies, vnode, &key)" "(void)copies" warm_restart)

@@ -137,7 +137,8 @@ static const char *judge_against(const struct ring *earlier, const struct ring *
         uint16_t member = before->copies[i].member;
         bool named = placement_find(&ring->previous[vnode], member) ||
                      placement_find(&ring->current[vnode], member);
-        if (named && earlier->members[member].boot_id != ring->members[member].boot_id)
+        if (named && earlier->members[member].boot_id != ring->members[member].boot_id &&
+            !ring->members[member].has_resumed)
             return "an index in use went to another boot";
     }
     return judge_step(before, &ring->current[vnode], ring->epoch);

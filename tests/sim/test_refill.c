@@ -75,7 +75,8 @@ TEST(a_worker_that_comes_to_serve_only_peers_is_not_left_at_a_slow_pace) {
 TEST(clients_do_not_slow_the_making_of_a_missing_copy) {
     struct node *source = slow_a_refill(6);
     order_second_copies(source->world);
-    SCENE_REPEAT_UNTIL(source->world, worker_of(source)->refill.is_urgent, SECONDS(1), serve(source, source));
+    SCENE_REPEAT_UNTIL(source->world, worker_of(source)->refill.is_urgent, SECONDS(1),
+                       serve(source, source));
     uint64_t before = count_sent_bytes(source);
     for (int i = 0; i < 20; i++) serve(source, source);
     assert_true((count_sent_bytes(source) - before) / 20 > THROTTLE_MOST_BYTES_PER_MS);

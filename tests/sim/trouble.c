@@ -66,6 +66,8 @@ static void start_node(struct trouble *trouble, struct node *node) {
     if (world_chance(world, 20)) node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
     /* One node stays on the old release, so that no upgrade is ever finished. */
     if (trouble->upgrades) node->features_level = node->index ? world_below(world, 2) : 0;
+    if (node->used_memory_file && !node->memory_file && !world->may_fork && world_chance(world, 30))
+        node->memory_file = node->used_memory_file; /* from a backup */
     trouble->drained[node->index] = false;
     process_start(node);
 }

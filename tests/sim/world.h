@@ -54,8 +54,11 @@ struct node {
     uint32_t worker_count, zone, expect;
     uint64_t weight, memory_bytes;
 
-    struct process *process; /* NULL while none runs */
-    bool is_gateway;         /* it has no agent, and takes its ring from some node */
+    struct process *process;              /* NULL while none runs */
+    bool is_gateway;                      /* it has no agent, and takes its ring from some node */
+    bool saves_items;                     /* -e */
+    struct memory_file *memory_file;      /* what it holds, or NULL */
+    struct memory_file *used_memory_file; /* the last that a process loaded */
     bool powered;
     bool deployed;           /* it is meant to run */
     bool trusted;            /* the world's `service` is owed to its clients */

@@ -10,10 +10,12 @@ static double serve(struct throttle *throttle, bool is_refilling, double harmles
     struct random random = {1};
     uint32_t slow = 0;
     for (uint32_t i = 0; i < BATCHES; i++) {
-        double chance = is_refilling ? (double)throttle->bytes_per_ms / harmless_bytes_per_ms / 100 : 0;
+        double chance =
+            is_refilling ? (double)throttle->bytes_per_ms / harmless_bytes_per_ms / 100 : 0;
         bool is_slow = (double)random_below(&random, 1000000) < chance * 1000000;
         slow += is_slow;
-        throttle_note_batch(throttle, is_slow ? SLOW_NS : random_below(&random, USUAL_NS), is_refilling);
+        throttle_note_batch(throttle, is_slow ? SLOW_NS : random_below(&random, USUAL_NS),
+                            is_refilling);
     }
     return (double)slow / BATCHES;
 }

@@ -1,0 +1,107 @@
+#include "tests/sim/memory_file.h"
+
+#include "replication/saved_state.h"
+#include "tests/sim/host.h"
+
+struct saved_item {
+    struct record record;
+    struct saved_item *next;
+};
+
+struct saved_vnode {
+    struct value state; /* empty if the vnode was left out */
+    uint64_t next_token, flush_in_ms;
+    struct saved_item *items;
+};
+
+/* It lasts as long as the world. */
+struct memory_file {
+    struct world *world;
+    uint64_t saved_ns;
+    struct value state;
+    struct saved_vnode *vnodes;
+};
+
+static struct value keep_bytes(struct world *world, struct value value) {
+    char *bytes = world_alloc(world, value.size + 1, 1);
+    value_copy(value, bytes);
+    return (struct value){.data = bytes, .size = value.size};
+}
+
+static struct value keep_state(struct world *world, struct buffer *state) {
+    struct value kept =
+        keep_bytes(world, (struct value){buffer_data(state), NULL, (uint32_t)buffer_size(state)});
+    buffer_free(state);
+    return kept;
+}
+
+static void save_item(void *context, const struct record *record) {
+    struct memory_file *file = context;
+    struct saved_vnode *vnode = &file->vnodes[record->key.vnode];
+    struct saved_item *item = world_alloc(file->world, 1, sizeof *item);
+    *item = (struct saved_item){*record, vnode->items};
+    item->record.key.data =
+        keep_bytes(file->world, (struct value){record->key.data, NULL, record->key.size}).data;
+    item->record.value = keep_bytes(file->world, record->value);
+    vnode->items = item;
+}
+
+struct memory_file *memory_file_save(struct process *process) {
+    struct world *world = process->world;
+    struct store *store = process->store;
+    uint64_t now_ms = process_now_ms(process);
+    struct memory_file *file = world_alloc(world, 1, sizeof *file);
+    struct buffer state = {0};
+    saved_state_put_node(process->dataplane, &state);
+    *file = (struct memory_file){world, world->now_ns, keep_state(world, &state),
+                                 world_alloc(world, world->config.vnodes, sizeof *file->vnodes)};
+    for (uint32_t i = 0; i < world->config.vnodes; i++) {
+        if (!saved_state_put_vnode(process->dataplane, i, &state)) continue;
+        store_lock(store, i);
+        uint64_t flush_ms = store_planned_flush(store, i, now_ms);
+        file->vnodes[i] =
+            (struct saved_vnode){keep_state(world, &state), store_next_token(store, i),
+                                 flush_ms == STORE_NEVER ? 0 : flush_ms - now_ms, NULL};
+        uint64_t cursor = 0;
+        do cursor = store_scan(store, i, cursor, now_ms, save_item, file);
+        while (cursor);
+        store_unlock(store, i);
+    }
+    return file;
+}
+
+static void load_items(struct store *store, const struct saved_item *item, int64_t down_ms,
+                       uint64_t now_ms) {
+    for (; item; item = item->next) {
+        struct record record = item->record;
+        if (record.ttl_ms != TTL_FOREVER && record.ttl_ms <= down_ms) continue;
+        if (record.ttl_ms != TTL_FOREVER) record.ttl_ms -= down_ms;
+        if (store_is_full(store)) record.kind = RECORD_PUT;
+        record.key.hash = store_hash(store, record.key.data, record.key.size);
+        store_apply(store, &record, now_ms);
+    }
+}
+
+uint64_t memory_file_load(struct process *process, const struct memory_file *file) {
+    struct dataplane *dataplane = process->dataplane;
+    struct store *store = process->store;
+    uint64_t now_ms = process_now_ms(process);
+    uint64_t down_ms = (process->world->now_ns - file->saved_ns) / MS(1);
+    if (saved_state_get_node(dataplane, host_node_id(process->node), file->state.data,
+                             file->state.size))
+        return 0;
+    process->world->running = &process->control;
+    for (uint32_t i = 0; i < process->world->config.vnodes; i++) {
+        const struct saved_vnode *vnode = &file->vnodes[i];
+        if (!vnode->state.size) continue;
+        CHECK(saved_state_get_vnode(dataplane, i, vnode->state.data, vnode->state.size));
+        store_lock(store, i);
+        store_raise_token(store, i, vnode->next_token);
+        if (vnode->flush_in_ms > down_ms)
+            store_flush(store, i, now_ms + vnode->flush_in_ms - down_ms, now_ms);
+        if (!vnode->flush_in_ms || vnode->flush_in_ms > down_ms)
+            load_items(store, vnode->items, (int64_t)down_ms, now_ms);
+        store_unlock(store, i);
+    }
+    return saved_state_end_load(dataplane, true, now_ms);
+}
