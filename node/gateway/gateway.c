@@ -12,7 +12,7 @@
 /* What the last answer said. */
 struct gateway_view {
     struct ring *ring; /* NULL before the first */
-    uint64_t lease_until_ms;
+    uint64_t ready_until_ms;
     bool is_whole;
     char leader[NODE_NAME_BYTES];
 };
@@ -41,15 +41,22 @@ static void on_answered(void *context, const struct ring_answer *answer, struct 
     struct gateway *gateway = context;
     struct ring *old = gateway->view.ring;
     struct gateway_view view = {.ring = ring_hold(ring ? ring : old),
-                                .lease_until_ms = clock_now_ms() + GATEWAY_LEASE_MS,
+                                .ready_until_ms = clock_now_ms() + GATEWAY_READY_MS,
                                 .is_whole = answer->is_whole};
     memcpy(view.leader, answer->leader, sizeof view.leader);
-    dataplane_publish_lease(gateway->dataplane, view.lease_until_ms);
+    dataplane_publish_lease(gateway->dataplane, UINT64_MAX);
     if (ring) dataplane_publish_ring(gateway->dataplane, ring, clock_wall_us());
     pthread_mutex_lock(&gateway->view_lock);
     gateway->view = view;
     pthread_mutex_unlock(&gateway->view_lock);
     ring_drop(old);
+}
+
+/* Only this ends the lease, and not the clock. So a gateway that was frozen looks for the nodes
+ * before it takes waiting for hopeless. */
+static void on_lost(void *context) {
+    dataplane_publish_lease(((struct gateway *)context)->dataplane,
+                            clock_now_ms() + RING_NODE_SILENCE_MS);
 }
 
 static struct gateway_traffic count_traffic(void *context) {
@@ -59,7 +66,7 @@ static struct gateway_traffic count_traffic(void *context) {
 
 static void describe_cluster(const struct gateway_view *view, struct cluster_status *status) {
     const struct ring *ring = view->ring;
-    status->ready = clock_now_ms() < view->lease_until_ms;
+    status->ready = clock_now_ms() < view->ready_until_ms;
     status->state = !status->ready   ? CLUSTER_NO_QUORUM
                     : view->is_whole ? CLUSTER_OK
                                      : CLUSTER_HEALING;
@@ -146,9 +153,9 @@ void gateway_attach(struct gateway *gateway, struct worker *worker) {
 static void *run(void *argument) {
     struct gateway *gateway = argument;
     resolver_start(gateway->seeds, on_resolved, gateway);
-    gateway->subscription =
-        subscription_open(&gateway->handshaker, gateway->seeds,
-                          &(struct subscription_host){on_answered, count_traffic, gateway});
+    gateway->subscription = subscription_open(
+        &gateway->handshaker, gateway->seeds,
+        &(struct subscription_host){on_answered, on_lost, count_traffic, gateway});
     uv_run(&gateway->loop, UV_RUN_DEFAULT);
     return NULL;
 }

@@ -61,6 +61,7 @@ static void give_up(struct subscription *subscription, const char *why) {
     if (subscription->is_following) {
         log_line(logger_of(subscription), LOG_LEVEL_INFO, "lost the node at %s",
                  subscription->trouble.text);
+        subscription->host.lost(subscription->host.context);
         resolver_set_settled(subscription->seeds, false);
         begin_round(subscription, &subscription->node.address);
     }

@@ -15,6 +15,9 @@ struct subscription_host {
      * call. The first call has one. */
     void (*answered)(void *context, const struct ring_answer *answer, struct ring *ring);
 
+    /* The node that was answering no longer does. */
+    void (*lost)(void *context);
+
     /* The totals since the start. */
     struct gateway_traffic (*count_traffic)(void *context);
     void *context;

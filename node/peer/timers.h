@@ -20,11 +20,11 @@ enum {
     RING_FIRST_PAUSE_MS = 20,       /* after a round in which no node would do; it doubles */
     RING_LAST_PAUSE_MS = 500,
     RING_CLUSTER_GONE_MS = 3000, /* without a sign of its cluster, a gateway may follow another */
-    GATEWAY_LEASE_MS = 2000,     /* from a node's answer: it is ready, and requests may wait */
+    GATEWAY_READY_MS = 2000,     /* from a node's last answer */
 };
 
 _Static_assert(3 * RING_BEAT_MS < RING_NODE_SILENCE_MS, "a late beat is no silence");
-_Static_assert(RING_NODE_SILENCE_MS + RING_BEAT_MS < GATEWAY_LEASE_MS,
+_Static_assert(RING_NODE_SILENCE_MS + RING_BEAT_MS < GATEWAY_READY_MS,
                "a gateway stays ready while it leaves one silent node");
 _Static_assert(PEER_CONNECT_MS > 1000, "Linux sends a lost SYN again after a second");
 _Static_assert(DIALLED_CONTROL_SILENCE_MS < ACCEPTED_CONTROL_SILENCE_MS,

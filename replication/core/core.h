@@ -32,7 +32,7 @@ struct worker_core {
 
     uint64_t now_ms;
     bool leased;           /* at `now_ms`; it is judged once for each batch */
-    uint64_t leased_to_ms; /* the latest lease ever seen, or the start */
+    uint64_t leased_to_ms; /* the last moment known to have had a lease, or the start */
     uint64_t served_ms;    /* when it last worked for a client */
     uint64_t awake_ms;     /* counts ticks, so it stands still while the process does */
     bool wants_tick;
@@ -77,7 +77,7 @@ static inline void core_observe(struct worker_core *core, uint64_t now_ms) {
     uint64_t until_ms = atomic_load_explicit(core->lease_until_ms, memory_order_acquire);
     core->now_ms = MAX_OF(core->now_ms, now_ms);
     core->leased = core->now_ms < until_ms;
-    core->leased_to_ms = MAX_OF(core->leased_to_ms, until_ms);
+    core->leased_to_ms = MAX_OF(core->leased_to_ms, MIN_OF(until_ms, core->now_ms));
 }
 
 /* Asks for one more tick. Whoever is still waiting then must ask again. */

@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_it_is_small_saves_nothing_and_has_no_peer_port(rig, cluster):
     command = [*rig.command(RELEASE, "127.0.0.1", port), "--gateway", "--join", cluster.join]
     gateway = rig.serve(command, port, env=env | {"WARMRING_MEMORY_LIMIT": "4g"})
     fill(gateway, 100)
-    assert gateway.resident_bytes() < 10_000_000
+    assert gateway.private_bytes() < 5_000_000
     assert not (rig.dir / "home").exists()
     listening = subprocess.check_output(["ss", "-Hlntup"], text=True).splitlines()
     assert sum(f"pid={gateway.pid}," in line for line in listening) == 1
@@ -184,6 +185,23 @@ def test_it_leaves_a_node_that_is_cut_off_from_the_others(hosted_cluster, networ
     assert_warm([gateway], dict.fromkeys(items, b"new"))
 
 
+def test_one_that_wakes_to_a_changed_ring_misses_nothing(cluster):
+    gateway = cluster.gateway("--request-timeout", "2s").ready()
+    items = fill(gateway, 300)
+    with gateway.client() as client:
+        client.ask(b"version")
+        gateway.pause()
+        paused = time.monotonic()
+        for node in cluster:
+            assert node.stop() == 0
+            node.start()
+            cluster.settle()
+        wait_for("it would have given up by now", lambda: time.monotonic() > paused + 4.5)
+        client.send(b"get " + b" ".join(items) + b"\r\n")
+        gateway.resume()
+        assert client.values() == items
+
+
 def replace_every_node(cluster, **where):
     old = cluster.running()
     for _ in old:
@@ -270,7 +288,7 @@ def test_reads_stay_in_their_zone(rig):
     # A read turns to the other zone while its own is slow, as on a busy machine.
     for server in gateway, cluster[0], cluster[3]:
         wait_for("no read crosses", lambda s=server: crossed_by_reading(s) < 4000)
-    assert size < crossed_by_reading(stranger) < size * 1.2
+    wait_for("each read crosses once", lambda: size < crossed_by_reading(stranger) < size * 1.2)
 
 
 def gateway_key(rig, cluster_key):

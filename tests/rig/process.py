@@ -89,6 +89,11 @@ class Process:
         pages = Path(f"/proc/{self.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
+    def private_bytes(self) -> int:
+        """The resident bytes but those of files, such as libraries, which processes share."""
+        _, resident, shared, *_ = Path(f"/proc/{self.pid}/statm").read_text().split()
+        return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
+
     def cpu_seconds(self) -> float:
         """Of the threads that are alive."""
         threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
