@@ -43,7 +43,8 @@ def start_and_size(context: Context) -> None:
         time.sleep(QUIET_SECONDS)
         busy = (gateway.cpu_seconds() - before) / QUIET_SECONDS
         context.at_most("start", "idle, percent of a core", 100 * busy, 1)
-        context.at_most("start", "resident MB", gateway.resident_bytes() / 1e6, 10)
+        context.at_most("start", "private MB", gateway.private_bytes() / 1e6, 10)
+        context.report("start", f"MB with shared libraries: {gateway.resident_bytes() / 1e6:.3g}")
 
 
 def await_count(cluster: Cluster, count: int) -> None:

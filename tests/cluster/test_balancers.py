@@ -1,7 +1,6 @@
 """Stopping behind a load balancer that polls /readyz."""
 
 import concurrent.futures
-import itertools
 import re
 import signal
 import threading
@@ -32,14 +31,15 @@ def wait_until_polled(http_port):
 
 def view_pages(balancer, done):
     """As a web application does: a connection for each page, with pauses between requests."""
-    for page in itertools.count():
-        if done.is_set():
-            return page
+    page = 0
+    while not done.is_set():
+        page += 1
         key = b"page:%d:%d" % (threading.get_ident(), page)
         with Client.connect(balancer.host, balancer.port) as client:
             assert client.store(key, b"seen") == b"STORED"
             time.sleep(0.02)
             assert client.get(key) == b"seen"
+    return page
 
 
 def test_a_rolling_restart_behind_haproxy_fails_no_request(rig):
