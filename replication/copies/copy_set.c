@@ -20,7 +20,7 @@ struct vnode *copies_create_vnodes(uint32_t count) {
 void copies_destroy_vnodes(struct vnode *vnodes, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         key_list_free(&vnodes[i].dirty_keys);
-        key_list_free(&vnodes[i].missed.keys);
+        missed_free(&vnodes[i].missed);
         free(vnodes[i].notes.slots);
     }
     free(vnodes);

@@ -1,7 +1,14 @@
 #include "replication/copies/missed_keys.h"
 
+#include <stdlib.h>
+
 /* Repeats are removed when the list has doubled, and grown by this many keys. */
 enum { LEAST_GROWTH = 16 };
+
+void missed_free(struct missed_keys *missed) {
+    key_list_free(&missed->keys);
+    free(missed->siblings);
+}
 
 static bool is_same_copy(struct copy_id a, struct copy_id b) {
     return a.member == b.member && a.replica_epoch == b.replica_epoch;
@@ -41,8 +48,9 @@ void missed_forget(struct missed_keys *missed, struct missed_budget *budget) {
 
 /* A sibling that finds no place is simply not known, and will be filled afresh. */
 static void add_sibling(struct missed_keys *missed, struct sibling sibling) {
-    if (missed->sibling_count < COUNT_OF(missed->siblings))
-        missed->siblings[missed->sibling_count++] = sibling;
+    if (missed->sibling_count == MOST_SIBLINGS) return;
+    missed->siblings = must_realloc(missed->siblings, missed->sibling_count + 1, sizeof sibling);
+    missed->siblings[missed->sibling_count++] = sibling;
 }
 
 static const struct sibling *find_sibling(const struct missed_keys *missed, struct copy_id id) {

@@ -19,14 +19,18 @@ struct missed_budget {
     size_t used_bytes, limit_bytes;
 };
 
+enum { MOST_SIBLINGS = RING_COPY_SLOTS + RING_MAX_COPIES };
+
 /* A zeroed one knows of no other copy. */
 struct missed_keys {
     bool is_logging; /* some sibling is away */
     uint32_t sibling_count;
     uint32_t compacted_count;
     struct key_list keys;
-    struct sibling siblings[RING_COPY_SLOTS + RING_MAX_COPIES];
+    struct sibling *siblings;
 };
+
+void missed_free(struct missed_keys *missed);
 
 /* Takes a new in-sync set, which may name this copy's member `self`. Returns whether it differs
  * from the last. */

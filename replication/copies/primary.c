@@ -219,7 +219,7 @@ void primary_take_declined(struct copy_set *copies, struct link *link, const str
     struct replica *replica = vnode_replica_on(vnode, link);
     if (!replica) return;
     if (ends_fill) {
-        replica->retry_ms = core->now_ms + FILL_RETRY_MS;
+        vnode->fill_retry_ms = core->now_ms + FILL_RETRY_MS;
         commit_break_stream(copies, vnode, replica);
         return;
     }

@@ -70,8 +70,8 @@ static void reconcile_replica(struct reconciler *reconciler, struct vnode *vnode
     struct copy_set *copies = reconciler->refill->copies;
     struct worker_core *core = copies->core;
     if (replica->in_sync && replica->phase == REPLICA_LIVE) return;
-    if (!replica->is_required && core->now_ms < replica->retry_ms) {
-        copies_reconcile_by(copies, replica->retry_ms);
+    if (!replica->is_required && core->now_ms < vnode->fill_retry_ms) {
+        copies_reconcile_by(copies, vnode->fill_retry_ms);
         return;
     }
     reconciler->refill->is_urgent |= !replica->is_required && lacks_a_copy(core->ring, vnode);

@@ -81,7 +81,7 @@ static struct replica *begin_or_go_on(struct refill *refill, struct link *link,
         if (!vnode->primary_term || replica->id.member != link->member || replica->is_required)
             continue;
         bool is_waiting = replica->phase == REPLICA_IDLE || replica->phase == REPLICA_PROBED;
-        if (is_waiting && vnode->role == ROLE_OPEN && link->core->now_ms >= replica->retry_ms)
+        if (is_waiting && vnode->role == ROLE_OPEN && link->core->now_ms >= vnode->fill_retry_ms)
             begin_fill(refill, link, vnode, replica);
         return replica->phase == REPLICA_FILLING ? replica : NULL;
     }

@@ -64,8 +64,8 @@ void stream_send_fill(const struct vnode *vnode, const struct replica *replica,
 static void pass_on_missed_keys(const struct vnode *vnode, const struct replica *replica) {
     const struct missed_keys *missed = &vnode->missed;
     bool has_others = false;
-    for (const struct sibling *away = missed->siblings;
-         away < missed->siblings + missed->sibling_count; away++) {
+    for (uint32_t i = 0; i < missed->sibling_count; i++) {
+        const struct sibling *away = &missed->siblings[i];
         if (!away->left_in || away->id.member == replica->id.member) continue;
         message_put_away_copy(&replica->link->out, vnode->number, away);
         has_others = true;

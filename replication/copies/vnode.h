@@ -27,15 +27,14 @@ struct replica {
     struct link *link;  /* NULL while idle */
     uint32_t stream;    /* tells this opening's acknowledgements from an earlier one's */
     uint32_t acked_seq; /* the last that it has */
-    uint8_t phase;
-    bool is_required; /* no write commits without it */
-    bool in_sync;     /* in either epoch */
-    bool has_refused;
-    bool has_kept_copy; /* by its answer to the last probe */
-    bool was_probed;    /* in vain, so it is filled afresh */
     struct copy_id id;
     uint32_t filled_seq; /* at the end of its fill */
-    uint64_t retry_ms;   /* no fill starts before this */
+    uint8_t phase;
+    bool is_required : 1; /* no write commits without it */
+    bool in_sync : 1;     /* in either epoch */
+    bool has_refused : 1;
+    bool has_kept_copy : 1; /* by its answer to the last probe */
+    bool was_probed : 1;    /* in vain, so it is filled afresh */
 };
 
 /*  BACKUP --named in a settled epoch--> CLOSED <--a stream broke, resynced--> OPEN
@@ -78,6 +77,7 @@ struct vnode {
     uint16_t number;
     struct job_queue waiting; /* writes that have run, until they commit */
     struct replica replicas[RING_COPY_SLOTS - 1];
+    uint64_t fill_retry_ms; /* no fill starts before this */
 
     /* As a copy that is being filled, or has been away. */
     bool is_filling;

@@ -63,7 +63,7 @@ static void get_keys(struct copy_set *copies, struct vnode *vnode, struct field 
 }
 
 static void get_siblings(struct vnode *vnode, struct field array) {
-    for (size_t i = 0; i < field_count(array, COUNT_OF(vnode->missed.siblings)); i++) {
+    for (size_t i = 0; i < field_count(array, MOST_SIBLINGS); i++) {
         struct field map = field_at(array, i);
         missed_adopt(&vnode->missed, (struct sibling){{map_u32(map, SIBLING_REPLICA_EPOCH),
                                                        (uint16_t)map_uint(map, SIBLING_MEMBER,
