@@ -23,10 +23,10 @@ tolerations: []
 priorityClassName: ""
 podAnnotations: {}
 
-# A volume for each node, which outlives its pod.
+# A volume for each node, which outlives its pod. A node that stops saves its items there.
 volume:
   enabled: false
-  size: 1Gi
+  size: "" # as much as the other values need if empty
   storageClass: "" # the cluster's default if empty
 
 # A gateway on every host, behind the Service NAME-gateway.

@@ -10,8 +10,10 @@ import pytest
 import yaml
 
 from control_plane import ControlPlane
+from pods import Manifests, Pods, answers
 from programs import run
 from rig import ROOT, wait_for
+from warmth import assert_warm, fill
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ["helm", "kubectl", "kube-apiserver", "etcd"])),
@@ -109,6 +111,27 @@ def test_the_alerts_watch_only_their_own_release(rig):
     for rule in rules["groups"][0]["rules"]:
         selectors = re.findall(r"\b(?:warmring_\w+|up)\b(\{[^,}]*)?", rule["expr"])
         assert set(selectors) == {f'{{job="{job}"'}, rule
+
+
+def pods_with(rig, network, *values):
+    return Pods(rig, Manifests(render("memory=16", *values)), network.hosts)
+
+
+def start_nodes(pods):
+    nodes = [pods.start(f"cache-warmring-{n}", host) for n, host in enumerate(pods.join)]
+    wait_for("all are ready", lambda: all(map(answers, nodes)))
+    return nodes
+
+
+def test_with_volumes_a_full_stop_keeps_the_items(rig, network):
+    pods = pods_with(rig, network, "volume.enabled=true")
+    nodes = start_nodes(pods)
+    items = fill(nodes[0])
+    for node in reversed(nodes):
+        assert node.stop() == 0
+    nodes = start_nodes(pods)
+    wait_for("the cluster is ok", lambda: all(n.stats()["cluster_state"] == "ok" for n in nodes))
+    assert_warm(nodes, items)
 
 
 @pytest.fixture(scope="module")

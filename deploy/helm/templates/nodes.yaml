@@ -8,6 +8,11 @@
 {{- fail (printf "args has %v: use memory and bufferMemory, which the pod's limit follows" .) }}
 {{- end }}
 {{- end }}
+{{- /* Items are saved uncompressed, and memory may hold five times its size of them. */}}
+{{- $disk := add 1024 (mul 5 $memory) }}
+{{- with .Values.volume.size }}
+{{- $disk = include "warmring.megabytes" (list "volume.size" .) }}
+{{- end }}
 {{- $count := int .Values.nodes -}}
 # How many new nodes must meet to found the cluster. It is here so that a change restarts no pod.
 apiVersion: v1
@@ -99,6 +104,9 @@ spec:
             - { name: WARMRING_MEMORY_LIMIT, value: {{ quote $memory }} }
             - { name: WARMRING_BUFFER_MEMORY, value: {{ quote $buffers }} }
             - { name: WARMRING_THREADS, value: {{ quote .Values.threads }} }
+            {{- if .Values.volume.enabled }}
+            - { name: WARMRING_MEMORY_FILE, value: /var/lib/warmring/items }
+            {{- end }}
             - name: WARMRING_EXPECT
               valueFrom:
                 configMapKeyRef: { name: {{ $name }}, key: expect }
@@ -134,5 +142,5 @@ spec:
         storageClassName: {{ quote . }}
         {{- end }}
         resources:
-          requests: { storage: {{ include "warmring.megabytes" (list "volume.size" .Values.volume.size) }}Mi }
+          requests: { storage: {{ $disk }}Mi }
   {{- end }}
