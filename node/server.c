@@ -10,6 +10,7 @@
 #include "node/process.h"
 #include "node/system/entropy.h"
 #include "node/system/logging.h"
+#include "node/transfer/transfer_service.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
@@ -25,9 +26,10 @@ struct server {
     struct dataplane *dataplane;
     struct worker *workers; /* options->threads of them */
     struct clients *clients;
-    struct cluster *cluster;         /* NULL unless this is a member */
-    struct gateway *gateway;         /* NULL unless this is a gateway */
-    struct memory_file *memory_file; /* NULL without -e */
+    struct cluster *cluster;            /* NULL unless this is a member */
+    struct gateway *gateway;            /* NULL unless this is a gateway */
+    struct memory_file *memory_file;    /* NULL without -e */
+    struct transfer_service *transfers; /* NULL unless the cluster has been started */
     struct site *site;
     struct stats_source stats;
     struct process process;
@@ -51,7 +53,8 @@ static void on_cluster_ended(void *context, const char *error) {
 
 static void on_asked(void *context, struct cluster_call *call, struct agent *agent,
                      const void *request, size_t size) {
-    answers_give(&((struct server *)context)->stats, call, agent, request, size);
+    struct server *server = context;
+    answers_give(&server->stats, server->transfers, call, agent, request, size);
 }
 
 static void on_drained(void *context) {
@@ -246,6 +249,9 @@ static bool start_threads(struct server *server) {
     server->stats.dataplane = server->dataplane;
     server->stats.cluster = server->cluster;
     server->stats.gateway = server->gateway;
+    if (server->cluster)
+        server->transfers = transfer_service_create(server->cluster, &server->workers[0],
+                                                    !server->options->dump_disabled);
     dataplane_limit_memory(server->dataplane, server->options->buffer_bytes);
     clients_start(server->clients, server->workers, server->store, &server->stats);
     server->is_accepting = true;
@@ -352,6 +358,7 @@ static void stop(struct server *server) {
     if (server->site) site_stop(server->site);
     if (server->cluster) cluster_stop(server->cluster);
     if (server->gateway) gateway_stop(server->gateway);
+    if (server->transfers) transfer_service_stop(server->transfers);
     for (uint32_t i = 0; i < server->worker_count; i++) worker_stop(&server->workers[i]);
 }
 
@@ -360,6 +367,7 @@ static void destroy(struct server *server) {
     free(server->http_fds);
     clients_destroy(server->clients);
     if (server->dataplane) dataplane_destroy(server->dataplane);
+    if (server->transfers) transfer_service_destroy(server->transfers);
     if (server->cluster) cluster_destroy(server->cluster);
     if (server->gateway) gateway_destroy(server->gateway);
     for (uint32_t i = 0; i < server->worker_count; i++) worker_destroy(&server->workers[i]);

@@ -1,5 +1,7 @@
 """Fixtures that start real servers. A failed test's report ends with their logs."""
 
+import subprocess
+
 import pytest
 
 from rig import Rig
@@ -61,6 +63,18 @@ def entry(request, module_rig):
     if request.param == "standalone":
         return module_rig.standalone("-t", 2)
     return request.getfixturevalue("shared_cluster")[0]
+
+
+@pytest.fixture(scope="module")
+def certificates(module_rig):
+    """Self-signed, so each is its own authority. A file holds a certificate and its key."""
+    paths = {}
+    for name in "server", "renewed", "client", "stranger":
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
+        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+        made = subprocess.run([*command.split(), *names], capture_output=True, check=True)
+        paths[name] = module_rig.file(f"{name}.pem", made.stdout)
+    return paths
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -3,6 +3,7 @@
 #include "node/admin/report.h"
 #include "node/peer/admin_request.h"
 #include "node/stats/cluster_stats.h"
+#include "node/transfer/transfer_service.h"
 
 #include <stdlib.h>
 
@@ -75,14 +76,17 @@ static json_t *obey(struct stats_source *source, struct agent *agent,
     return document;
 }
 
-void answers_give(struct stats_source *source, struct cluster_call *call, struct agent *agent,
-                  const void *request, size_t size) {
+void answers_give(struct stats_source *source, struct transfer_service *transfers,
+                  struct cluster_call *call, struct agent *agent, const void *request,
+                  size_t size) {
     struct admin_request decoded;
     if (!admin_request_decode(request, size, &decoded))
         answer(call, report_refusal("the node runs release " WARMRING_VERSION
                                     ", which does not understand this request"));
     else if (decoded.kind == ADMIN_NODE_STATS)
         answer_node_stats(source, call);
+    else if (decoded.kind == ADMIN_TRANSFER)
+        transfer_service_take(transfers, call, decoded.body, decoded.body_size);
     else if (decoded.kind == ADMIN_FORECAST)
         begin_forecast(source, call, &decoded.command);
     else if (decoded.kind == ADMIN_STATUS)

@@ -4,7 +4,8 @@
 #include "node/cluster/cluster.h"
 
 struct stats_source;
+struct transfer_service;
 
 /* On the control thread, with the arguments and the duties of cluster_config.asked. */
-void answers_give(struct stats_source *source, struct cluster_call *call, struct agent *agent,
-                  const void *request, size_t size);
+void answers_give(struct stats_source *source, struct transfer_service *transfers,
+                  struct cluster_call *call, struct agent *agent, const void *request, size_t size);

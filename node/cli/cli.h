@@ -22,6 +22,12 @@ struct cli {
     uint32_t timeout_s;
     uint32_t copies, max_value_bytes; /* 0: not given */
     bool json, watch, undo, yes, finish_upgrade, gateway, help;
+    const char *prefix;
+
+    /* For an import. */
+    struct buffer from; /* each --from, and a comma */
+    const char *auth_file, *tls_ca, *tls_cert;
+    bool tls, cancel;
 
     struct keyring keyring;
     struct admin_client *client; /* NULL until needed, and after a failure */
@@ -49,3 +55,10 @@ enum outcome cli_drain(struct cli *cli);
 enum outcome cli_remove(struct cli *cli);
 enum outcome cli_recover(struct cli *cli);
 enum outcome cli_config(struct cli *cli);
+
+/* backup.c, import.c and keys.c */
+enum outcome cli_dump(struct cli *cli);
+enum outcome cli_restore(struct cli *cli);
+enum outcome cli_import(struct cli *cli);
+enum outcome cli_keys(struct cli *cli);
+enum outcome cli_delete(struct cli *cli);

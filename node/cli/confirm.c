@@ -1,5 +1,7 @@
 #include "node/cli/confirm.h"
 
+#include "node/cli/table.h"
+
 #include <unistd.h>
 
 static enum outcome ask_operator(struct cli *cli) {
@@ -67,4 +69,21 @@ enum outcome confirm_value_limit(struct cli *cli, uint32_t bytes) {
     }
     json_decref(status);
     return outcome;
+}
+
+enum outcome confirm_deletion(struct cli *cli) {
+    if (cli->yes) return OUTCOME_OK;
+    if (!isatty(STDIN_FILENO))
+        return cli_fail(cli, OUTCOME_USAGE, "this deletes items; confirm with --yes");
+    (void)fputs("This deletes every item whose key starts with '", stderr);
+    print_plain(stderr, cli->prefix);
+    (void)fputs("'. ", stderr);
+    return ask_operator(cli);
+}
+
+enum outcome confirm_import(struct cli *cli) {
+    if (cli->yes) return OUTCOME_OK;
+    (void)fputs("Copying must wait until no client uses the old servers. ", stderr);
+    return ask_operator(cli) == OUTCOME_OK ? OUTCOME_OK
+                                           : cli_fail(cli, OUTCOME_NO, "nothing was copied");
 }

@@ -14,3 +14,9 @@ enum outcome confirm_recovery(struct cli *cli);
 
 /* Like -I, the limit may be at most half of the memory of each node that holds items. */
 enum outcome confirm_value_limit(struct cli *cli, uint32_t bytes);
+
+/* Without a terminal, it needs --yes. */
+enum outcome confirm_deletion(struct cli *cli);
+
+/* It waits for the answer even without a terminal, so that a script can move the clients first. */
+enum outcome confirm_import(struct cli *cli);

@@ -5,6 +5,7 @@
 #include "node/cli/table.h"
 #include "node/net/socket.h"
 #include "node/options/table.h"
+#include "store/request.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -15,6 +16,13 @@
 enum flag {
     FLAG_JSON,
     FLAG_WATCH,
+    FLAG_PREFIX,
+    FLAG_FROM,
+    FLAG_AUTH_FILE,
+    FLAG_TLS,
+    FLAG_TLS_CA,
+    FLAG_TLS_CERT,
+    FLAG_CANCEL,
     FLAG_UNDO,
     FLAG_YES,
     FLAG_COPIES,
@@ -35,6 +43,13 @@ static const struct {
 } flags[FLAG_COUNT] = {
     [FLAG_JSON] = {"json", NULL, "print JSON"},
     [FLAG_WATCH] = {"watch", NULL, "repeat every second, with that second's hit ratios"},
+    [FLAG_PREFIX] = {"prefix", "TEXT", "only the keys that start with this"},
+    [FLAG_FROM] = {"from", "SERVERS", "every old server, as host[:port], separated by commas"},
+    [FLAG_AUTH_FILE] = {"auth-file", "FILE", "log in to them as this file's first user:password"},
+    [FLAG_TLS] = {"tls", NULL, "use TLS to them, and check their names"},
+    [FLAG_TLS_CA] = {"tls-ca", "FILE", "likewise, trusting these authorities and not the system's"},
+    [FLAG_TLS_CERT] = {"tls-cert", "FILE", "likewise, showing this certificate and its key"},
+    [FLAG_CANCEL] = {"cancel", NULL, "give up an unfinished import, and stop noting keys"},
     [FLAG_UNDO] = {"undo", NULL, "give a drained node its share again"},
     [FLAG_YES] = {"yes", NULL, "do not ask for confirmation"},
     [FLAG_COPIES] = {"copies", "N", "keep this many copies of each item, 1 to 5"},
@@ -89,6 +104,32 @@ static const struct subcommand {
      cli_config, "show or change the cluster-wide settings",
      "After --copies, copies are added or dropped in the background and nothing is lost.",
      "refused"},
+    {"keys", NULL, HAS(PREFIX) | HAS(JSON) | HAS(KEY_FILE), cli_keys,
+     "print each of the cluster's keys once",
+     "A space, a control character or a byte that is not UTF-8 is printed as \\xNN.",
+     "a node has -X, or the list is incomplete"},
+    {"delete", NULL, HAS(PREFIX) | HAS(YES) | HAS(JSON) | HAS(KEY_FILE), cli_delete,
+     "delete every item whose key starts with --prefix",
+     "Once it succeeds, no item that matched when it began can be read.",
+     "refused, a node has -X, or some items may be left"},
+    {"dump", NULL, HAS(KEY_FILE), cli_dump, "write one copy of each item to standard output",
+     "The cluster goes on serving, so a dump is not of one instant. It holds every value in the\n"
+     "clear. This must be able to reach every node's peer port.",
+     "a node has -X, or the dump is incomplete"},
+    {"restore", "FILE", HAS(KEY_FILE), cli_restore, "add a dump's items to the cluster",
+     "FILE may be - for standard input. No key that is there is replaced, but one that was "
+     "deleted\n"
+     "since the dump comes back. Lifetimes count the time since the dump.",
+     "FILE is damaged, or some items did not fit"},
+    {"import", NULL,
+     HAS(FROM) | HAS(AUTH_FILE) | HAS(TLS) | HAS(TLS_CA) | HAS(TLS_CERT) | HAS(CANCEL) | HAS(YES) |
+         HAS(KEY_FILE),
+     cli_import, "copy the items of live memcached servers into the cluster",
+     "Run it BEFORE moving the clients. It has the cluster note which keys are written or "
+     "deleted,\n"
+     "waits for you to move them, and then copies the other keys. After an interruption, run it\n"
+     "again.",
+     "not confirmed, an old server failed, or some items did not fit"},
     {"keygen", "[FILE]", HAS(GATEWAY) | HAS(KEY_FILE), cli_keygen,
      "make a cluster key or a gateway key, for --key-file",
      "The key is printed, or written to a new FILE that only its owner can read. A gateway key\n"
@@ -174,6 +215,15 @@ static bool take_flag(struct cli *cli, size_t flag) {
     cli->help |= flag == FLAG_HELP;
     cli->finish_upgrade |= flag == FLAG_FINISH_UPGRADE;
     if (flag == FLAG_MAX_ITEM_SIZE) return parse_item_size(cli);
+    cli->tls |= flag == FLAG_TLS;
+    cli->cancel |= flag == FLAG_CANCEL;
+    if (flag == FLAG_FROM) buffer_printf(&cli->from, "%s,", optarg);
+    if (flag == FLAG_AUTH_FILE) cli->auth_file = optarg;
+    if (flag == FLAG_TLS_CA) cli->tls_ca = optarg;
+    if (flag == FLAG_TLS_CERT) cli->tls_cert = optarg;
+    if (flag == FLAG_PREFIX) cli->prefix = optarg;
+    if (flag == FLAG_PREFIX && strlen(optarg) > KEY_MAX_BYTES)
+        return failure_set(&cli->failure, "--prefix is longer than any key");
     if (flag == FLAG_KEY_FILE) cli->key_file = optarg;
     cli->has_key_flag |= flag == FLAG_KEY_FILE;
     if (flag == FLAG_COPIES) return parse_number(cli, flag, "", RING_MAX_COPIES, &cli->copies);
@@ -244,6 +294,7 @@ int subcommands_run(int argc, char **argv) {
         outcome = cli_fail(&cli, OUTCOME_NO, "cannot write the output: %s", strerror(errno));
     admin_client_close(cli.client);
     free(key_file);
+    buffer_free(&cli.from);
     if (outcome == OUTCOME_OK || !cli.failure.text[0]) return (int)outcome;
 
     char name[32];

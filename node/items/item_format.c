@@ -14,9 +14,9 @@ uint64_t block_checksum(const struct block *block, uint64_t previous) {
     return hash_bytes(block->body, block->size, previous + block->kind);
 }
 
-static struct value map_value(struct field map, uint32_t key) {
+struct value map_value(struct field map, uint32_t key, uint32_t most_bytes) {
     size_t size = 0;
-    const char *data = field_bytes(map_field(map, key), BLOCK_MAX_BYTES, &size);
+    const char *data = field_bytes(map_field(map, key), most_bytes, &size);
     return (struct value){.data = data, .size = (uint32_t)size};
 }
 
@@ -35,7 +35,7 @@ bool file_head_read(const struct block *block, struct file_head *head) {
     head->purpose = map_u32(map, KEY_PURPOSE);
     head->written_ms = map_u64(map, KEY_WRITTEN);
     head->vnodes = map_u32(map, KEY_VNODES);
-    head->state = map_value(map, KEY_FILE_STATE);
+    head->state = map_value(map, KEY_FILE_STATE, BLOCK_MAX_BYTES);
     return document_close(&document) && block->kind == BLOCK_HEAD;
 }
 
@@ -54,7 +54,7 @@ bool vnode_head_read(const struct block *block, struct vnode_head *head) {
     head->number = map_u32(map, KEY_NUMBER);
     head->next_token = map_uint(map, KEY_NEXT_TOKEN, MAX_NEXT_TOKEN);
     head->flush_in_ms = map_uint(map, KEY_FLUSH_IN, MAX_LIFETIME_MS);
-    head->state = map_value(map, KEY_VNODE_STATE);
+    head->state = map_value(map, KEY_VNODE_STATE, BLOCK_MAX_BYTES);
     return document_close(&document);
 }
 

@@ -71,3 +71,10 @@ bool item_read(struct wire_reader *reader, struct record *item);
 
 /* Takes time off the item's lifetime. False if none is left. */
 bool item_age(struct record *item, uint64_t elapsed_ms);
+
+/* A map's byte string, and a buffer's contents, where they are. */
+struct value map_value(struct field map, uint32_t key, uint32_t most_bytes);
+
+static inline struct value buffer_value(const struct buffer *buffer) {
+    return (struct value){.data = buffer_data(buffer), .size = (uint32_t)buffer_size(buffer)};
+}

@@ -11,10 +11,6 @@ struct saving {
     uint64_t items;
 };
 
-static struct value value_of(const struct buffer *buffer) {
-    return (struct value){.data = buffer_data(buffer), .size = (uint32_t)buffer_size(buffer)};
-}
-
 static void save_item(void *context, const struct record *item) {
     struct saving *saving = context;
     item_writer_add(saving->writer, item, saving->at.wall_ms);
@@ -44,12 +40,12 @@ bool snapshot_save(const struct snapshot_store *from, struct item_writer *writer
     struct buffer state = {0};
     if (host) host->save_node(host->context, &state);
     item_writer_begin(writer,
-                      &(struct file_head){FILE_MEMORY, at.wall_ms, vnodes, value_of(&state)});
+                      &(struct file_head){FILE_MEMORY, at.wall_ms, vnodes, buffer_value(&state)});
     struct saving saving = {.writer = writer, .at = at};
     for (uint32_t vnode = 0; vnode < vnodes && !writer->error; vnode++) {
         buffer_clear(&state);
         if (!host || host->save_vnode(host->context, vnode, &state))
-            save_vnode(&saving, from->store, vnode, value_of(&state));
+            save_vnode(&saving, from->store, vnode, buffer_value(&state));
     }
     buffer_free(&state);
     *counts = (struct snapshot_counts){.items = saving.items};

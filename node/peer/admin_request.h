@@ -15,7 +15,8 @@ enum admin_request_kind {
     ADMIN_COMMAND = 3,
     ADMIN_NODE_STATS = 4, /* between nodes; its answer is not JSON but that of stats_put */
     ADMIN_FORECAST = 5,   /* what would not fit if `command` were given */
-    ADMIN_LAST_REQUEST = ADMIN_FORECAST,
+    ADMIN_TRANSFER = 6,   /* `body` and the answer are as in node/transfer/transfer_message.h */
+    ADMIN_LAST_REQUEST = ADMIN_TRANSFER,
 };
 
 /* Fields that the kind does not use are zero. */
@@ -24,10 +25,12 @@ struct admin_request {
     const char *key;
     size_t key_size;
     struct admin_command command;
+    const char *body;
+    size_t body_size;
 };
 
 void admin_request_put(struct buffer *buffer, const struct admin_request *request);
 
-/* False if it is ill formed, or asks for what only a later release does. The key points into
- * `data`. */
+/* False if it is ill formed, or asks for what only a later release does. The key and body point
+ * into `data`. */
 bool admin_request_decode(const void *data, size_t size, struct admin_request *request);

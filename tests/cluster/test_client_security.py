@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 import ssl
-import subprocess
 
 import pylibmc
 import pymemcache
@@ -13,18 +12,6 @@ import pytest
 
 import binary
 from rig import Client, keys_named, wait_for
-
-
-@pytest.fixture(scope="module")
-def certificates(module_rig):
-    """Self-signed, so each is its own authority. A file holds a certificate and its key."""
-    paths = {}
-    for name in "server", "renewed", "client", "stranger":
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
-        names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        made = subprocess.run([*command.split(), *names], capture_output=True, check=True)
-        paths[name] = module_rig.file(f"{name}.pem", made.stdout)
-    return paths
 
 
 def context_for(authority, own=None):

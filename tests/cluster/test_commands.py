@@ -15,6 +15,7 @@ from web import fetch
 
 OK, NO, USAGE, UNREACHABLE, WRONG_KEY, TIMEOUT = range(6)
 COMMANDS = ["status", "locate", "drain", "remove", "recover", "config", "keygen"]
+COMMANDS += ["keys", "delete", "dump", "restore", "import"]
 ITEMS = dict.fromkeys(keys_named("item", 2000), b"x" * 100)
 
 

@@ -1,0 +1,217 @@
+#include "node/cli/remote.h"
+
+#include "node/items/item_format.h"
+#include "node/system/clock.h"
+#include "node/system/entropy.h"
+#include "node/transfer/copy_map.h"
+
+#include <unistd.h>
+
+/* A call outlasts the default --request-timeout. */
+enum { CALL_TIMEOUT_MS = 5000, AVOID_MS = 2000, PAUSE_MS = 100, PATIENCE_MS = 30000 };
+
+static enum transfer_verdict call(struct remote *remote, struct admin_client **client,
+                                  const struct transfer_request *request,
+                                  struct transfer_reply *reply) {
+    struct buffer body = {0};
+    struct buffer question = {0};
+    transfer_request_put(&body, request);
+    admin_request_put(&question, &(struct admin_request){.kind = ADMIN_TRANSFER,
+                                                         .body = buffer_data(&body),
+                                                         .body_size = buffer_size(&body)});
+    bool ok = admin_client_call(*client, buffer_data(&question), buffer_size(&question),
+                                &remote->answer, &remote->last_failure);
+    buffer_free(&body);
+    buffer_free(&question);
+    if (!ok) {
+        admin_client_close(*client);
+        *client = NULL;
+        return TRANSFER_AGAIN;
+    }
+    if (!transfer_reply_decode(buffer_data(&remote->answer), buffer_size(&remote->answer), reply))
+        reply->verdict = TRANSFER_INVALID;
+    if (reply->verdict == TRANSFER_INVALID)
+        failure_set(&remote->last_failure, "a node does not understand this release's requests");
+    return reply->verdict;
+}
+
+static enum transfer_verdict fetch_rest(struct remote *remote, struct admin_client **client,
+                                        struct transfer_reply *reply) {
+    struct buffer *parcel = &remote->parcel;
+    buffer_clear(parcel);
+    buffer_append(parcel, reply->bytes.data, reply->bytes.size);
+    while (buffer_size(parcel) < reply->total_bytes) {
+        struct transfer_request request = {.kind = TRANSFER_FETCH,
+                                           .parcel_id = remote->parcel_id,
+                                           .offset = (uint32_t)buffer_size(parcel)};
+        struct transfer_reply piece;
+        if (call(remote, client, &request, &piece) != TRANSFER_DONE || !piece.bytes.size)
+            return TRANSFER_AGAIN;
+        buffer_append(parcel, piece.bytes.data, piece.bytes.size);
+    }
+    reply->bytes = buffer_value(parcel);
+    return TRANSFER_DONE;
+}
+
+static enum transfer_verdict exchange(struct remote *remote, struct admin_client **client,
+                                      struct transfer_request request,
+                                      struct transfer_reply *reply) {
+    uint64_t started_ms = clock_now_ms();
+    request.parcel_id = remote->parcel_id;
+    while (request.items.size > UPLOAD_PIECE_BYTES) {
+        struct transfer_request piece = request;
+        piece.kind = TRANSFER_UPLOAD;
+        piece.items.size = UPLOAD_PIECE_BYTES;
+        if (call(remote, client, &piece, reply) != TRANSFER_DONE) return TRANSFER_AGAIN;
+        request.offset += UPLOAD_PIECE_BYTES;
+        request.items.data += UPLOAD_PIECE_BYTES;
+        request.items.size -= UPLOAD_PIECE_BYTES;
+    }
+    request.elapsed_ms += (uint32_t)(clock_now_ms() - started_ms);
+    enum transfer_verdict verdict = call(remote, client, &request, reply);
+    bool has_more = verdict == TRANSFER_DONE && reply->bytes.size < reply->total_bytes;
+    return has_more ? fetch_rest(remote, client, reply) : verdict;
+}
+
+static struct remote_link *link_to(struct remote *remote, uint32_t member) {
+    struct remote_link *link = &remote->links[member % REMOTE_LINKS];
+    uint64_t boot_id = remote->ring->members[member].boot_id;
+    if (link->boot_id == boot_id) return link;
+    admin_client_close(link->client);
+    *link = (struct remote_link){.boot_id = boot_id};
+    return link;
+}
+
+bool remote_can_ask(struct remote *remote, uint32_t member) {
+    if (member >= remote->ring->member_count || !remote->ring->members[member].up_since)
+        return false;
+    const struct remote_link *link = &remote->links[member % REMOTE_LINKS];
+    return link->boot_id != remote->ring->members[member].boot_id ||
+           clock_now_ms() >= link->avoid_until_ms;
+}
+
+enum transfer_verdict remote_ask(struct remote *remote, uint32_t member,
+                                 struct transfer_request request, struct transfer_reply *reply) {
+    struct remote_link *link = link_to(remote, member);
+    if (!link->client)
+        admin_client_open(&link->client,
+                          address_format(&remote->ring->members[member].address).text,
+                          &remote->cli->keyring, CALL_TIMEOUT_MS, &remote->last_failure);
+    enum transfer_verdict verdict =
+        link->client ? exchange(remote, &link->client, request, reply) : TRANSFER_AGAIN;
+    if (!link->client) link->avoid_until_ms = clock_now_ms() + AVOID_MS;
+    return verdict;
+}
+
+/* A node that is cut off may tell an old ring. */
+static bool adopt_ring(struct remote *remote, struct value map) {
+    struct ring *ring = copy_map_decode(map.data, map.size);
+    struct ring *old = remote->ring;
+    if (!ring || (old && old->cluster_id == ring->cluster_id && old->epoch > ring->epoch)) {
+        ring_drop(ring);
+        return false;
+    }
+    remote->ring = ring;
+    remote->contact = ring->self;
+    ring_drop(old);
+    return true;
+}
+
+static const struct transfer_request map_request = {.kind = TRANSFER_MAP};
+
+/* The link stays that node's, since its own address may not be one that we can reach. */
+static enum outcome ask_given_node(struct remote *remote) {
+    struct admin_client *client = NULL;
+    enum admin_client_outcome opened = admin_client_open(
+        &client, remote->cli->peer, &remote->cli->keyring, CALL_TIMEOUT_MS, &remote->last_failure);
+    if (opened != ADMIN_CLIENT_OK)
+        return opened == ADMIN_CLIENT_REFUSED ? OUTCOME_WRONG_KEY : OUTCOME_UNREACHABLE;
+    failure_set(&remote->last_failure, "the node is not part of a cluster yet");
+    struct transfer_reply reply;
+    if (exchange(remote, &client, map_request, &reply) != TRANSFER_DONE ||
+        !adopt_ring(remote, reply.bytes)) {
+        enum outcome outcome = client ? OUTCOME_NO : OUTCOME_UNREACHABLE;
+        admin_client_close(client);
+        return outcome;
+    }
+    if (remote->contact != RING_NOBODY) {
+        struct remote_link *link = link_to(remote, remote->contact);
+        admin_client_close(link->client);
+        link->client = client;
+    } else {
+        admin_client_close(client);
+    }
+    return OUTCOME_OK;
+}
+
+enum outcome remote_open(struct remote *remote) {
+    remote->parcel_id = entropy_draw();
+    enum outcome outcome = ask_given_node(remote);
+    return outcome == OUTCOME_OK ? outcome
+                                 : cli_fail(remote->cli, outcome, "%s", remote->last_failure.text);
+}
+
+void remote_close(struct remote *remote) {
+    for (size_t i = 0; i < REMOTE_LINKS; i++) admin_client_close(remote->links[i].client);
+    ring_drop(remote->ring);
+    buffer_free(&remote->answer);
+    buffer_free(&remote->parcel);
+}
+
+static bool refresh_from(struct remote *remote, uint32_t first) {
+    for (uint32_t i = 0, count = remote->ring->member_count; i < count; i++) {
+        uint32_t member = (first + i) % count;
+        struct transfer_reply reply;
+        if (remote_can_ask(remote, member) &&
+            remote_ask(remote, member, map_request, &reply) == TRANSFER_DONE &&
+            adopt_ring(remote, reply.bytes))
+            return true;
+    }
+    return ask_given_node(remote) == OUTCOME_OK;
+}
+
+bool remote_refresh(struct remote *remote) {
+    return refresh_from(remote, remote->contact);
+}
+
+/* It turns to the next node, in case the trouble is that the last one is cut off. */
+enum outcome remote_await_healing(struct remote *remote) {
+    if (!remote->give_up_ms) remote->give_up_ms = clock_now_ms() + PATIENCE_MS;
+    if (clock_now_ms() >= remote->give_up_ms)
+        return cli_fail(remote->cli, OUTCOME_UNREACHABLE, "gave up after %d s without progress: %s",
+                        PATIENCE_MS / 1000, remote->last_failure.text);
+    usleep(PAUSE_MS * 1000);
+    refresh_from(remote, remote->contact + 1);
+    return OUTCOME_OK;
+}
+
+/* What an earlier try has done, a later one finds done. */
+static void count_fates(const struct transfer_reply *reply, uint32_t done_earlier,
+                        uint64_t fates[FATE_COUNT]) {
+    for (size_t fate = 0; fate < FATE_COUNT; fate++) fates[fate] += reply->fates[fate];
+    enum item_fate repeated = reply->fates[FATE_ABSENT] ? FATE_ABSENT : FATE_PRESENT;
+    uint32_t count = MIN_OF(done_earlier, reply->fates[repeated]);
+    fates[repeated] -= count;
+    fates[FATE_DONE] += count;
+}
+
+enum outcome remote_write(struct remote *remote, struct transfer_request request, uint64_t since_ms,
+                          uint64_t fates[FATE_COUNT]) {
+    for (uint32_t done_earlier = 0;;) {
+        struct transfer_reply reply;
+        request.elapsed_ms = (uint32_t)MIN_OF(clock_now_ms() - since_ms, INT32_MAX);
+        if (remote_can_ask(remote, remote->contact) &&
+            remote_ask(remote, remote->contact, request, &reply) == TRANSFER_DONE) {
+            if (!reply.fates[FATE_UNKNOWN]) {
+                count_fates(&reply, done_earlier, fates);
+                remote_note_progress(remote);
+                return OUTCOME_OK;
+            }
+            done_earlier += reply.fates[FATE_DONE];
+            failure_set(&remote->last_failure,
+                        "the cluster takes no writes; see `warmring status`");
+        }
+        enum outcome outcome = remote_await_healing(remote);
+        if (outcome != OUTCOME_OK) return outcome;
+    }
+}

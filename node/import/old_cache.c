@@ -1,0 +1,232 @@
+#include "node/import/old_cache.h"
+
+#include "node/import/old_reply.h"
+#include "node/system/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Two rounds of requests fit the sockets' buffers, so sending never waits for our own reading. */
+enum { ROUND_KEYS = 1024, ROUND_BYTES = 16 << 10, BUSY_TRIES = 600, BUSY_PAUSE_US = 100000 };
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool open_all(struct old_cache *cache) {
+    for (size_t i = 0; i < cache->count; i++)
+        if (!old_link_open(&cache->servers[i], cache->access)) return false;
+    return true;
+}
+
+static void close_all(struct old_cache *cache) {
+    for (size_t i = 0; i < cache->count; i++) old_link_close(&cache->servers[i]);
+}
+
+/* A warmring node answers for any key, but lists only its own. */
+static bool check_stats(const struct old_cache *cache, struct old_link *link, const char *command) {
+    static const char nodes[] = "STAT cluster_nodes ";
+    const char *line = old_link_ask(link, command);
+    for (; line && starts_with(line, "STAT "); line = old_link_read_line(link, &(size_t){0})) {
+        if (strcmp(line, "STAT dump_enabled no") == 0)
+            return old_link_fail(link, "it forbids listing keys (-X)");
+        unsigned long count =
+            starts_with(line, nodes) ? strtoul(line + strlen(nodes), NULL, 10) : 0;
+        if (count > cache->count)
+            return old_link_fail(link, "it is one of %lu nodes, and --from must name them all",
+                                 count);
+    }
+    return line != NULL;
+}
+
+static FILE *create_list(struct failure *failure) {
+    const char *directory = getenv("TMPDIR");
+    if (!directory || !directory[0]) directory = "/tmp";
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/warmring-keys-XXXXXX", directory);
+    int fd = mkostemp(buffer_data(&path), O_CLOEXEC);
+    if (fd < 0)
+        failure_set(failure, "cannot keep a list of keys in %s ($TMPDIR): %s", directory,
+                    strerror(errno));
+    else
+        unlink(buffer_data(&path));
+    buffer_free(&path);
+    return fd < 0 ? NULL : fdopen(fd, "w+");
+}
+
+bool old_cache_check(struct old_cache *cache) {
+    FILE *list = create_list(cache->failure);
+    bool ok = list && open_all(cache);
+    for (size_t i = 0; ok && i < cache->count; i++)
+        ok = check_stats(cache, &cache->servers[i], "stats") &&
+             check_stats(cache, &cache->servers[i], "stats settings");
+    close_all(cache);
+    if (list) (void)fclose(list);
+    return ok;
+}
+
+/* Returns the listing's first line. Going by hash misses no item that is used meanwhile, but not
+ * every release can. Only one listing or crawl can run at a time. */
+static const char *begin_listing(struct old_link *link) {
+    const char *command = "lru_crawler metadump hash";
+    for (int tries = 0;; tries++) {
+        const char *line = old_link_ask(link, command);
+        if (!line || tries == BUSY_TRIES) return line;
+        if (starts_with(line, "BUSY") || starts_with(line, "ERROR locked"))
+            usleep(BUSY_PAUSE_US);
+        else if (strstr(command, "hash") && (starts_with(line, "BAD") || strstr(line, "ERROR")))
+            command = "lru_crawler metadump all";
+        else
+            return line;
+    }
+}
+
+static bool list_keys(struct old_cache *cache, struct old_link *link, FILE *list) {
+    const char *line = begin_listing(link);
+    size_t size = line ? strlen(line) : 0;
+    for (; line && strcmp(line, "END") != 0; line = old_link_read_line(link, &size)) {
+        struct old_key key;
+        if (strcmp(line, "OK") == 0) continue;
+        if (!old_reply_read_key(line, size, &key))
+            return old_link_fail(link, "it does not list its keys, but says '%s'", line);
+        if (!fwrite(&key, 1U + key.size, 1, list)) break;
+        cache->keys_listed++;
+    }
+    return line && ((!ferror(list) && fflush(list) == 0 && fseek(list, 0, SEEK_SET) == 0) ||
+                    failure_set(cache->failure, "cannot keep a list of keys in $TMPDIR: %s",
+                                strerror(errno)));
+}
+
+static void put_request(struct buffer *out, const struct old_key *key) {
+    bool is_text = true;
+    for (size_t i = 0; i < key->size; i++)
+        is_text &= (uint8_t)key->data[i] > ' ' && key->data[i] != 0x7f;
+    buffer_append(out, "mg ", strlen("mg "));
+    if (is_text) {
+        buffer_append(out, key->data, key->size);
+    } else {
+        char *at = buffer_reserve(out, (size_t)2 * KEY_MAX_BYTES);
+        buffer_commit(out,
+                      at + EVP_EncodeBlock((uint8_t *)at, (const uint8_t *)key->data, key->size));
+    }
+    const char *flags = is_text ? " v f t u\r\n" : " b v f t u\r\n";
+    buffer_append(out, flags, strlen(flags));
+}
+
+struct round {
+    struct old_key keys[ROUND_KEYS];
+    size_t count;
+    uint64_t sent_ms;
+};
+
+static bool send_round(struct old_cache *cache, FILE *list, struct round *round) {
+    struct buffer requests = {0};
+    for (round->count = 0; round->count < ROUND_KEYS && buffer_size(&requests) < ROUND_BYTES;) {
+        struct old_key *key = &round->keys[round->count];
+        if (!fread(&key->size, 1, 1, list) || !fread(key->data, key->size, 1, list)) break;
+        put_request(&requests, key);
+        round->count++;
+    }
+    round->sent_ms = clock_now_ms();
+    bool ok = !ferror(list) || failure_set(cache->failure, "cannot read the list of keys back");
+    for (size_t i = 0; ok && i < cache->count; i++)
+        ok = old_link_send(&cache->servers[i], buffer_data(&requests), buffer_size(&requests));
+    buffer_free(&requests);
+    return ok;
+}
+
+/* What the servers say about one key. */
+struct finding {
+    struct old_item item;
+    const char *value; /* in its server's input */
+    size_t first_holder;
+    bool is_disputed;
+};
+
+static void compare(struct finding *finding, const struct old_item *item, const char *value) {
+    struct old_item *first = &finding->item;
+    finding->is_disputed |= item->size != first->size || item->flags != first->flags ||
+                            memcmp(value, finding->value, item->size) != 0;
+    first->is_plain &= item->is_plain;
+    if (first->ttl_s < 0 || (item->ttl_s >= 0 && item->ttl_s < first->ttl_s))
+        first->ttl_s = item->ttl_s;
+}
+
+/* memcached lists keys that it then cannot be asked for, such as a long one that needs base64. */
+static bool read_answers(struct old_cache *cache, struct finding *finding) {
+    *finding = (struct finding){0};
+    for (size_t i = 0; i < cache->count; i++) {
+        struct old_link *link = &cache->servers[i];
+        size_t size = 0;
+        const char *line = old_link_read_line(link, &size);
+        if (!line) return false;
+        struct old_item item;
+        if (starts_with(line, "CLIENT_ERROR")) continue;
+        if (!old_reply_read_item(line, size, &item))
+            return old_link_fail(link, "it answered a read with '%s'", line);
+        if (!item.is_hit) continue;
+        const char *value = old_link_read_bytes(link, item.size);
+        if (!value) return false;
+        if (finding->value)
+            compare(finding, &item, value);
+        else
+            *finding = (struct finding){.item = item, .value = value, .first_holder = i};
+    }
+    return true;
+}
+
+/* A server's clock counts whole seconds, so a lifetime may be a second less than it says. */
+static bool take_round(struct old_cache *cache, const struct round *round, old_item_fn *each,
+                       void *context) {
+    for (const struct old_key *key = round->keys; key < round->keys + round->count; key++) {
+        struct finding found;
+        if (!read_answers(cache, &found)) return false;
+        cache->keys_done++;
+        if (found.is_disputed) {
+            cache->disputed += found.first_holder == cache->server;
+            continue;
+        }
+        if (!found.value || !found.item.is_plain || !found.item.ttl_s) {
+            cache->gone++;
+            continue;
+        }
+        struct record item = {.key = {.data = key->data, .size = key->size},
+                              .value = {.data = found.value, .size = found.item.size},
+                              .ttl_ms =
+                                  found.item.ttl_s < 0 ? TTL_FOREVER : found.item.ttl_s * 1000,
+                              .flags = found.item.flags};
+        if (!each(context, &item, item.ttl_ms ? clock_now_ms() - round->sent_ms + 1000 : 0))
+            return false;
+    }
+    return true;
+}
+
+/* The servers work on one round while the other is passed on. */
+static bool read_listed(struct old_cache *cache, FILE *list, old_item_fn *each, void *context) {
+    struct round *rounds = must_calloc(2, sizeof *rounds);
+    bool ok = open_all(cache) && send_round(cache, list, &rounds[0]);
+    for (size_t i = 0; ok && rounds[i].count; i ^= 1)
+        ok =
+            send_round(cache, list, &rounds[i ^ 1]) && take_round(cache, &rounds[i], each, context);
+    close_all(cache);
+    free(rounds);
+    return ok;
+}
+
+bool old_cache_read(struct old_cache *cache, old_item_fn *each, void *context) {
+    bool ok = true;
+    for (cache->server = 0; ok && cache->server < cache->count; cache->server++) {
+        struct old_link *link = &cache->servers[cache->server];
+        cache->keys_done = cache->keys_listed = 0;
+        FILE *list = create_list(cache->failure);
+        ok = list && old_link_open(link, cache->access) && list_keys(cache, link, list);
+        old_link_close(link);
+        ok = ok && read_listed(cache, list, each, context);
+        if (list) (void)fclose(list);
+    }
+    return ok;
+}
