@@ -25,7 +25,7 @@ enum {
         3, /* between rounds; each reads the whole index, and meanwhile new items lie raw */
     BEHIND_TICKS = 8,    /* of refill that no round has covered; see store_is_behind */
     SAMPLING_TICKS = 32, /* at most */
-    FRUITLESS_TICKS = 16,
+    FRUITLESS_TICKS = 32,
     EPOCH_TICKS = 8 * POLICY_TICKS_PER_FILL, /* between whole rounds */
 };
 

@@ -7,13 +7,14 @@
 enum {
     BYTES_PER_SLOT = 256,
     BLOB_OVERHEAD_BYTES = 64, /* its header and the heap's */
+    WAYS = CACHE_LINE_BYTES / sizeof(struct cached_value),
     MAX_CREDIT = 3,
 };
 
 void value_cache_open(struct value_cache *cache, uint64_t bytes) {
-    uint32_t count = (uint32_t)(bytes / BYTES_PER_SLOT);
+    uint32_t count = (uint32_t)(bytes / BYTES_PER_SLOT / WAYS * WAYS);
     CHECK(count && !cache->slots);
-    *cache = (struct value_cache){.slots = must_calloc(count, sizeof *cache->slots),
+    *cache = (struct value_cache){.slots = must_calloc_aligned(count, sizeof *cache->slots),
                                   .slot_count = count,
                                   .free_bytes = bytes - count * sizeof *cache->slots};
 }
@@ -24,9 +25,25 @@ void value_cache_close(struct value_cache *cache) {
     *cache = (struct value_cache){0};
 }
 
-static struct cached_value *slot_for(const struct value_cache *cache, uint32_t ref) {
+static struct cached_value *set_for(const struct value_cache *cache, uint32_t ref) {
     uint32_t scrambled = ref * 0x9e3779b1U;
-    return &cache->slots[(uint64_t)scrambled * cache->slot_count >> 32];
+    return &cache->slots[((uint64_t)scrambled * cache->slot_count >> 32) / WAYS * WAYS];
+}
+
+static struct cached_value *find_slot(const struct value_cache *cache, uint32_t ref) {
+    struct cached_value *set = set_for(cache, ref);
+    for (struct cached_value *slot = set; slot < set + WAYS; slot++)
+        if (slot->ref == ref) return slot;
+    return NULL;
+}
+
+/* An empty one, or else the one with the least credit. */
+static struct cached_value *choose_slot(const struct value_cache *cache, uint32_t ref) {
+    struct cached_value *set = set_for(cache, ref);
+    struct cached_value *best = set;
+    for (struct cached_value *slot = set; slot < set + WAYS && best->blob; slot++)
+        if (!slot->blob || slot->credit < best->credit) best = slot;
+    return best;
 }
 
 static uint64_t cost_of(const struct blob *blob) {
@@ -47,15 +64,15 @@ static void challenge(struct value_cache *cache, struct cached_value *slot) {
 }
 
 struct blob *value_cache_find(struct value_cache *cache, uint32_t ref) {
-    struct cached_value *slot = slot_for(cache, ref);
-    if (slot->ref != ref) return NULL;
+    struct cached_value *slot = find_slot(cache, ref);
+    if (!slot) return NULL;
     if (slot->credit < MAX_CREDIT) slot->credit++;
     return slot->blob;
 }
 
 /* The hand passes at most the slots that stand for four times the newcomer's bytes. */
 void value_cache_offer(struct value_cache *cache, uint32_t ref, struct blob *blob) {
-    struct cached_value *slot = slot_for(cache, ref);
+    struct cached_value *slot = choose_slot(cache, ref);
     uint64_t cost = cost_of(blob);
     challenge(cache, slot);
     if (slot->blob) return;
@@ -69,6 +86,6 @@ void value_cache_offer(struct value_cache *cache, uint32_t ref, struct blob *blo
 }
 
 void value_cache_forget(struct value_cache *cache, uint32_t ref) {
-    struct cached_value *slot = slot_for(cache, ref);
-    if (slot->ref == ref) empty_slot(cache, slot);
+    struct cached_value *slot = find_slot(cache, ref);
+    if (slot) empty_slot(cache, slot);
 }

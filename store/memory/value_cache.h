@@ -1,7 +1,7 @@
 /* The unpacked values of a slab's most read packed items, so that a hot key is not decompressed for
  * each request.
  *
- * It is a direct-mapped table, by the item's ref, with a budget of bytes. Hits earn an entry
+ * It is a set-associative table, by the item's ref, with a budget of bytes. Hits earn an entry
  * credit, and each newcomer that wants its slot or its bytes takes some away, as in CLOCK. Calls
  * need the shard's lock. A zeroed one is closed, and holds nothing. */
 #pragma once
