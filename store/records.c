@@ -8,20 +8,21 @@ enum trait {
     TRAIT_FETCHED = 1 << 3,
     TRAIT_PERSISTENT = 1 << 4,
     TRAIT_FREQ_SHIFT = 5, /* two bits */
-    TRAIT_AGE_SHIFT = 7,  /* the rest */
+    TRAIT_AGE_SHIFT = 7,  /* nine */
+    TRAIT_WEIGHT_SHIFT =
+        16, /* nine, in a RECORD_FILL: what the sender has learned of that freq, or 0 */
+    TRAIT_FIELD_MASK = 0x1ff,
 };
 
-enum { TICKS_PER_AGE_UNIT = (META_TICK_MASK + 1) >> (16 - TRAIT_AGE_SHIFT) };
+enum { TICKS_PER_AGE_UNIT = (META_TICK_MASK + 1) / (TRAIT_FIELD_MASK + 1) };
 
-static uint16_t pack_traits(const struct store *store, const struct item *item, uint16_t meta) {
+static uint32_t pack_traits(const struct store *store, const struct item *item, uint16_t meta) {
     enum pool pool = meta_pool(meta);
     uint32_t age = meta_age(meta, pools_tick(&store->pools, pool));
-    return (uint16_t)((item->stale ? TRAIT_STALE : 0U) | (item->claimed ? TRAIT_CLAIMED : 0U) |
-                      (item->tombstone ? TRAIT_TOMBSTONE : 0U) |
-                      (item->fetched ? TRAIT_FETCHED : 0U) |
-                      (pool == POOL_PERSISTENT ? TRAIT_PERSISTENT : 0U) |
-                      meta_freq(meta) << TRAIT_FREQ_SHIFT |
-                      age / TICKS_PER_AGE_UNIT << TRAIT_AGE_SHIFT);
+    return (item->stale ? TRAIT_STALE : 0U) | (item->claimed ? TRAIT_CLAIMED : 0U) |
+           (item->tombstone ? TRAIT_TOMBSTONE : 0U) | (item->fetched ? TRAIT_FETCHED : 0U) |
+           (pool == POOL_PERSISTENT ? TRAIT_PERSISTENT : 0U) | meta_freq(meta) << TRAIT_FREQ_SHIFT |
+           age / TICKS_PER_AGE_UNIT << TRAIT_AGE_SHIFT;
 }
 
 static struct item_attributes unpack_attributes(const struct store_entry *entry,
@@ -33,7 +34,9 @@ static struct item_attributes unpack_attributes(const struct store_entry *entry,
         .deadline = entry_deadline(entry, record->ttl_ms),
         .pool = traits & TRAIT_PERSISTENT ? POOL_PERSISTENT : POOL_EXPIRING,
         .freq = traits >> TRAIT_FREQ_SHIFT & (FREQ_LEVELS - 1),
-        .age = record->kind == RECORD_FILL ? (traits >> TRAIT_AGE_SHIFT) * TICKS_PER_AGE_UNIT : 0,
+        .age = record->kind == RECORD_FILL
+                   ? (traits >> TRAIT_AGE_SHIFT & TRAIT_FIELD_MASK) * TICKS_PER_AGE_UNIT
+                   : 0,
         .stale = traits & TRAIT_STALE,
         .claimed = traits & TRAIT_CLAIMED,
         .tombstone = traits & TRAIT_TOMBSTONE,
@@ -106,6 +109,10 @@ static bool apply_item(struct store_entry *entry, const struct record *record) {
     struct item_draft draft = {.attributes = unpack_attributes(entry, record),
                                .flags = record->flags};
     entry->growth = record->kind == RECORD_FILL ? GROWTH_REFILL : GROWTH_ANY;
+    if (record->kind == RECORD_FILL)
+        policy_inherit_weight(&entry->shard->store->pools.policies[draft.attributes.pool],
+                              draft.attributes.freq,
+                              record->traits >> TRAIT_WEIGHT_SHIFT & TRAIT_FIELD_MASK);
     if (extends(record))
         return entry_extend(entry, record->value, record->kind == RECORD_PREPEND, &draft);
     if (record->kind == RECORD_AMEND) {
@@ -160,6 +167,8 @@ static void describe_scanned_item(void *context, const struct item *item, uint16
                             .idle_s = item_idle_s(shard, item),
                             .kind = RECORD_FILL};
     describe_item(shard, item, meta, &record);
+    record.traits |= policy_weight(&shard->store->pools.policies[meta_pool(meta)], meta_freq(meta))
+                     << TRAIT_WEIGHT_SHIFT;
     scan->each(scan->context, &record);
 }
 

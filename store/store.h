@@ -104,7 +104,7 @@ struct record {
     int64_t ttl_ms;  /* time left, or TTL_FOREVER */
     uint32_t flags;  /* the client's */
     uint32_t idle_s; /* since the last use; only from store_scan, and it need not travel */
-    uint16_t traits; /* the store's own: stale, claimed, tombstone, pool, hits, age */
+    uint32_t traits; /* the store's own: stale, claimed, tombstone, pool, hits, age, weight */
     uint8_t kind;
 };
 

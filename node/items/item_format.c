@@ -81,7 +81,7 @@ bool item_read(struct wire_reader *reader, struct record *item) {
     item->flags = (uint32_t)wire_get_uint(reader, UINT32_MAX);
     item->ttl_ms = (int64_t)wire_get_uint(reader, MAX_LIFETIME_MS);
     item->token = wire_get_uint(reader, UINT64_MAX);
-    item->traits = (uint16_t)wire_get_uint(reader, UINT64_MAX);
+    item->traits = (uint32_t)wire_get_uint(reader, UINT64_MAX);
     item->value.data = wire_get_bytes(reader, STORE_MAX_VALUE_BYTES, &size);
     item->value.size = (uint32_t)size;
     return !reader->failed;

@@ -72,7 +72,7 @@ static void read_record(struct wire_reader *reader, struct key key, struct messa
     record->token = get_uint64(reader);
     record->ttl_ms = wire_get_int(reader, MAX_WAIT_MS);
     record->flags = get_uint32(reader);
-    record->traits = (uint16_t)get_uint64(reader);
+    record->traits = (uint32_t)get_uint64(reader);
 }
 
 static void read_opening(struct wire_reader *reader, struct opening *opening) {

@@ -29,8 +29,7 @@ static void start_search(const struct pools_shard *shard, enum pool pool,
     *search = (struct victim_search){.tick = policy_tick(policy)};
     if (shard->in_use) search->in_use_ref = arena_ref(shard->slab->arena, shard->in_use);
     for (uint32_t freq = 0; freq < FREQ_LEVELS; freq++)
-        search->weights[meta_make(pool, freq, 0) >> META_FREQ_SHIFT] =
-            policy_score(policy, freq, 0);
+        search->weights[meta_make(pool, freq, 0) >> META_FREQ_SHIFT] = policy_weight(policy, freq);
 }
 
 static void search_bucket(struct victim_search *search, const struct index_place *place) {

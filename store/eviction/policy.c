@@ -75,3 +75,9 @@ void policy_adapt(struct eviction_policy *policy, struct policy_feedback *feedba
     pthread_mutex_unlock(&policy->mutex);
     *feedback = (struct policy_feedback){0};
 }
+
+void policy_inherit_weight(struct eviction_policy *policy, uint32_t freq, uint32_t weight) {
+    if (policy_tick(policy) < POLICY_TICKS_PER_FILL && weight >= WEIGHT_MIN &&
+        weight <= WEIGHT_MAX && weight != policy_weight(policy, freq))
+        atomic_store_explicit(&policy->weights[freq], weight, memory_order_relaxed);
+}

@@ -58,13 +58,21 @@ void policy_count_entered(struct eviction_policy *policy, uint64_t bytes);
 /* Takes over one shard's counts, zeroes them, and adjusts the weights if that is due. */
 void policy_adapt(struct eviction_policy *policy, struct policy_feedback *feedback);
 
+/* Takes a weight that another copy has learned, unless this one has seen a fill of its own.
+ * Learning anew after each restart would cost about two points of hit ratio, for two fills. */
+void policy_inherit_weight(struct eviction_policy *policy, uint32_t freq, uint32_t weight);
+
 static inline uint32_t policy_tick(const struct eviction_policy *policy) {
     return atomic_load_explicit(&policy->tick, memory_order_relaxed);
 }
 
+static inline uint32_t policy_weight(const struct eviction_policy *policy, uint32_t freq) {
+    return atomic_load_explicit(&policy->weights[freq], memory_order_relaxed);
+}
+
 static inline uint32_t policy_score(const struct eviction_policy *policy, uint32_t freq,
                                     uint32_t age) {
-    return (age + 1) * atomic_load_explicit(&policy->weights[freq], memory_order_relaxed);
+    return (age + 1) * policy_weight(policy, freq);
 }
 
 /* A first hit raises the freq but leaves the age, because the only read of a queue's or a

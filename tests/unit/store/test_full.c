@@ -89,6 +89,30 @@ TEST(cold_items_that_arrive_by_refill_displace_no_warmer_ones) {
     }
 }
 
+/* Keys whose popularity falls as 1 / rank, set when they miss. */
+static uint32_t count_zipf_hits(struct cache *cache, uint32_t reads, uint64_t seed) {
+    struct random random = {seed};
+    uint32_t hits = 0;
+    while (reads--) {
+        uint32_t octave = 1U << (8 + random_below(&random, 11));
+        hits += cache_read_through(
+            cache, (struct key_range){'z', octave + random_below(&random, octave), 1, 200, 600});
+    }
+    return hits;
+}
+
+TEST(a_refilled_store_hits_as_often_as_its_source) {
+    enum { READS = 60000 };
+    struct cache *from = CACHE_OPEN(.memory_bytes = MIB(2));
+    struct cache *to = CACHE_OPEN(.memory_bytes = MIB(2), .seed = 1);
+    count_zipf_hits(from, 300000, 1);
+    cache_refill(from, to);
+    assert_in_range(count_zipf_hits(to, READS, 2), count_zipf_hits(from, READS, 2) - READS / 100,
+                    READS);
+    cache_close(from);
+    cache_close(to);
+}
+
 static char zeros[KIB(200)];
 
 static enum status set(struct cache *cache, uint32_t number, uint32_t size, uint16_t options) {
@@ -169,6 +193,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_new_lock_that_arrives_by_refill_outlives_old_pages),
         cmocka_unit_test(cold_items_that_arrive_by_refill_displace_no_warmer_ones),
+        cmocka_unit_test(a_refilled_store_hits_as_often_as_its_source),
         cmocka_unit_test(a_store_that_never_evicts_keeps_a_reserve_for_records),
         cmocka_unit_test(a_request_can_forbid_growth),
         cmocka_unit_test(the_limit_on_values_can_change_and_binds_no_record),
