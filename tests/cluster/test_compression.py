@@ -40,6 +40,7 @@ def store_patiently(node, items):
         wait_for("every item is stored", all_stored)
 
 
+@pytest.mark.threads
 def test_a_node_holds_twice_its_memory_until_a_flush(rig, items):
     node = rig.standalone("-m", 8, "-M", "-t", 2)
     assert sum(map(len, items.values())) > 15 * MB
