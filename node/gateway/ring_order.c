@@ -7,7 +7,7 @@ static struct generation generation_of(const struct ring *ring) {
 }
 
 static bool share_a_boot(const struct ring *a, const struct ring *b) {
-    for (uint16_t i = 0; i < MIN_OF(a->member_count, b->member_count); i++)
+    for (int i = 0; i < MIN_OF(a->member_count, b->member_count); i++)
         if (a->members[i].boot_id && a->members[i].boot_id == b->members[i].boot_id) return true;
     return false;
 }

@@ -25,10 +25,18 @@ USERS = 30
 LOGOUT_EVERY = 7  # pages
 
 
-class Failure(NamedTuple):
+class Span(NamedTuple):
     began: float
     ended: float
+
+    def overlaps(self, other):
+        return self.began < other.ended and other.began < self.ended
+
+
+class Failure(NamedTuple):
     why: str
+    seconds: float
+    suspects: list[Span]  # the pages whose write may have caused it
 
 
 class Application(threading.Thread):
@@ -42,6 +50,7 @@ class Application(threading.Thread):
         self.users = list(range(USERS))
         self.acknowledged = collections.defaultdict(lambda: "none")
         self.doubtful = collections.defaultdict(set)  # a write that failed may happen yet
+        self.last_page = {}
         self.pages, self.failures, self.wrong = 0, [], []
         self.done = threading.Event()
 
@@ -49,13 +58,16 @@ class Application(threading.Thread):
         user, began = self.users[place], time.monotonic()
         print(user, stamp, file=self.program.stdin)
         outcome, detail = self.program.stdout.readline().strip().split(" ", 1)
-        ended = time.monotonic()
+        page = Span(began, time.monotonic())
+        earlier, self.last_page[user] = self.last_page.get(user, page), page
         if outcome == "saw":
             if detail not in {self.acknowledged[user], *self.doubtful[user]}:
                 self.wrong.append(f"user {user} had {self.acknowledged[user]} and saw {detail}")
             self.acknowledged[user] = stamp
             return
-        self.failures.append(Failure(began, ended, detail))
+        # PHP does not report a failed unlock. The user's next page finds the session locked.
+        suspects = [page, earlier] if self.locks else [page]
+        self.failures.append(Failure(detail, page.ended - page.began, suspects))
         self.doubtful[user].add(stamp)
         if self.locks:  # the write in doubt may be the lock's
             self.users[place] += USERS
@@ -75,9 +87,9 @@ class Application(threading.Thread):
 
     def unexcused(self, losses):
         """The failures but those that took the client's own timeout, and one for each loss."""
-        left = [f for f in self.failures if f.ended - f.began < self.timeout_seconds]
-        for began, ended in losses:
-            in_flight = [f for f in left if f.began < ended and f.ended > began][:1]
+        left = [f for f in self.failures if f.seconds < self.timeout_seconds]
+        for loss in losses:
+            in_flight = [f for f in left if any(map(loss.overlaps, f.suspects))][:1]
             left = [f for f in left if f not in in_flight]
         return left
 
@@ -122,7 +134,7 @@ def test_nobody_is_logged_out_and_nothing_is_stale(rig, cluster):
             began = time.monotonic()
             lose()
             cluster.wait_until_out(node)
-            losses.append((began, time.monotonic()))
+            losses.append(Span(began, time.monotonic()))
             visit_everyone(apps)
             bring_back()
             cluster.settle()
