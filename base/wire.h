@@ -98,10 +98,30 @@ static inline uint64_t wire_get_sized(struct wire_reader *reader, uint8_t first,
     return be64toh(number) >> (64 - 8 * width);
 }
 
-/* An unsigned integer; one above `most` is an error. */
+/* An unsigned integer; one above `most` is an error. A field mostly has the same width each time,
+ * so a branch for each is cheaper than computing it. */
 static inline uint64_t wire_get_uint(struct wire_reader *reader, uint64_t most) {
-    uint64_t number = wire_left(reader) && *reader->at < 0x80 ? *reader->at++
-                                                              : wire_get_sized(reader, 0xcc, 0xcf);
+    const uint8_t *at = reader->at;
+    uint64_t number = 0;
+    if (UNLIKELY(wire_left(reader) < WIRE_FIELD_BYTES)) {
+        number =
+            wire_left(reader) && *at < 0x80 ? *reader->at++ : wire_get_sized(reader, 0xcc, 0xcf);
+    } else if (*at < 0x80) {
+        number = *reader->at++;
+    } else {
+        memcpy(&number, at + 1, sizeof number);
+        number = be64toh(number);
+        if (*at == 0xcd)
+            number >>= 48, reader->at += 3;
+        else if (*at == 0xcf)
+            reader->at += 9;
+        else if (*at == 0xce)
+            number >>= 32, reader->at += 5;
+        else if (*at == 0xcc)
+            number >>= 56, reader->at += 2;
+        else
+            return wire_fail(reader);
+    }
     return LIKELY(number <= most) ? number : wire_fail(reader);
 }
 

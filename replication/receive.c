@@ -6,7 +6,7 @@
 #include "replication/dispatch/forward.h"
 #include "replication/dispatch/tail_reply.h"
 
-enum { FIRST_FRAME_BYTES = 1 << 10, INTAKE_MESSAGES = 64 };
+enum { FIRST_FRAME_BYTES = 1 << 10, INTAKE_MESSAGES = 64 /* a bit each */ };
 
 /* Once a group's requests have begun a frame, nothing cuts it: not they, and not the records of the
  * group's local writes. Each of those is limited by its kind of credit, which the last group may
@@ -18,7 +18,7 @@ static size_t largest_frame(const struct link *link) {
 }
 
 /* Both take the time in transit off a duration. */
-static const struct record *age_record(const struct link *link, struct record *record) {
+static struct record *age_record(const struct link *link, struct record *record) {
     if (record->ttl_ms <= 0) return record;
     record->ttl_ms = peer_clock_left_ms(&link->clock, record->ttl_ms, link->core->now_ms);
     if (record->ttl_ms <= 0) record->ttl_ms = TTL_EXPIRED;
@@ -99,7 +99,6 @@ static bool is_read(const struct message *message) {
 }
 
 static bool handle(struct dataplane_worker *worker, struct link *link, struct message *message) {
-    if (message->starts_frame) serve_start_frame(link);
     switch (message->kind) {
     case MESSAGE_REQUEST:
         if (!is_read(message)) return handle_for_owner(worker, link, message);
@@ -133,8 +132,9 @@ static bool handle(struct dataplane_worker *worker, struct link *link, struct me
 struct intake {
     struct message messages[INTAKE_MESSAGES];
     uint32_t count;
-    uint32_t first_turn; /* in the worker's prefetcher */
-    uint32_t allowed;    /* kinds, as bits */
+    uint64_t frame_starts, keyed, changing; /* which of them, as bits */
+    uint32_t first_turn;                    /* in the worker's prefetcher */
+    uint32_t allowed;                       /* kinds, as bits */
     uint32_t seen;
 };
 
@@ -149,30 +149,35 @@ static uint32_t allowed_kinds(const struct link *link) {
 static void take_in(struct dataplane_worker *worker, struct intake *intake,
                     struct message *message) {
     struct worker_core *core = &worker->core;
-    if (!intake->count++) intake->first_turn = core->prefetcher.added;
+    uint64_t bit = UINT64_C(1) << intake->count++;
     if (!message_has_key(message)) return;
+    intake->keyed |= bit;
     message->key.hash = store_hash(core->store, message->key.data, message->key.size);
     prefetch_add(&core->prefetcher, core->store, &message->key);
-    if (!is_read(message)) copies_prefetch(&worker->copies, message->vnode);
+    if (is_read(message) || core_owner_of(core, message->vnode) != core->index) return;
+    intake->changing |= bit;
+    copies_prefetch(&worker->copies, message->vnode);
 }
 
-static void prefetch_dirty_keys(const struct dataplane_worker *worker,
-                                const struct message *message) {
-    if (message_has_key(message) && !is_read(message) &&
-        core_owner_of(&worker->core, message->vnode) == worker->core.index)
-        prefetch(worker->copies.vnodes[message->vnode].dirty_keys.bytes.memory);
-}
-
-static bool handle_intake(struct dataplane_worker *worker, struct link *link,
-                          struct intake *intake) {
-    uint32_t count = intake->count;
+static void empty_intake(const struct dataplane_worker *worker, struct intake *intake) {
     intake->count = 0;
-    for (uint32_t i = 0, turn = intake->first_turn; i < count; i++) {
-        struct message *message = &intake->messages[i];
-        if (i + 2 < count) prefetch_dirty_keys(worker, message + 2);
-        if (message_has_key(message)) core_reach(&worker->core, turn++, &message->key);
+    intake->frame_starts = intake->keyed = intake->changing = 0;
+    intake->first_turn = worker->core.prefetcher.added;
+}
+
+NOINLINE static bool handle_intake(struct dataplane_worker *worker, struct link *link,
+                                   struct intake *intake) {
+    uint32_t turn = intake->first_turn;
+    uint64_t bit = 1;
+    for (struct message *message = intake->messages, *end = message + intake->count; message < end;
+         message++, bit <<= 1) {
+        if (intake->changing & bit << 2)
+            prefetch(worker->copies.vnodes[message[2].vnode].dirty_keys.bytes.memory);
+        if (intake->keyed & bit) core_reach(&worker->core, turn++, &message->key);
+        if (UNLIKELY(intake->frame_starts & bit)) serve_start_frame(link);
         if (!handle(worker, link, message)) return false;
     }
+    empty_intake(worker, intake);
     return true;
 }
 
@@ -190,7 +195,8 @@ static bool read_frame(struct dataplane_worker *worker, struct link *link, struc
                        struct intake *intake) {
     struct wire_reader reader = wire_read(frame.body, frame.size);
     uint32_t vnodes = worker->core.config->vnodes;
-    for (bool is_first = true; wire_left(&reader); is_first = false) {
+    intake->frame_starts |= UINT64_C(1) << intake->count;
+    while (wire_left(&reader)) {
         struct message *message = &intake->messages[intake->count];
         message_read(&reader, vnodes, message);
         uint32_t bit = UINT32_C(1) << message->kind;
@@ -199,7 +205,6 @@ static bool read_frame(struct dataplane_worker *worker, struct link *link, struc
             if (!take_first_message(worker, link, message)) return false;
             continue;
         }
-        message->starts_frame = is_first;
         intake->seen |= bit;
         take_in(worker, intake, message);
         if (intake->count == INTAKE_MESSAGES && !handle_intake(worker, link, intake)) return false;
@@ -213,9 +218,10 @@ static bool shows_life(const struct intake *intake, size_t partial_bytes) {
     return (intake->seen & ~unasked) || partial_bytes > FIRST_FRAME_BYTES;
 }
 
-bool receive_frames(struct dataplane_worker *worker, struct link *link) {
+FLATTEN bool receive_frames(struct dataplane_worker *worker, struct link *link) {
     struct intake intake;
-    intake.count = intake.first_turn = intake.seen = 0;
+    empty_intake(worker, &intake);
+    intake.seen = 0;
     intake.allowed = allowed_kinds(link);
     const char *data = buffer_data(&link->inbox);
     size_t size = buffer_size(&link->inbox);

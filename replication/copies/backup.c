@@ -157,12 +157,14 @@ COLD static void report_failure(struct copy_set *copies, struct link *link, stru
     link_send_soon(link);
 }
 
-void backup_take_record(struct copy_set *copies, struct link *link, const struct record *record,
+void backup_take_record(struct copy_set *copies, struct link *link, struct record *record,
                         struct record_terms terms) {
     const struct worker_core *core = copies->core;
     uint16_t number = record->key.vnode;
     struct vnode *vnode = copies_find(copies, number);
     if (!acknowledge(link, vnode->source == link)) return;
+    /* A delayed flush that is due here follows in the stream, so this record is from before it. */
+    if (UNLIKELY(vnode->flush_ms <= core->now_ms)) record->kind = RECORD_DROP;
     store_lock(core->store, number);
     enum apply_result result = store_apply(core->store, record, core->now_ms);
     if (terms.is_live)

@@ -6,7 +6,7 @@
 
 void backup_take_open(struct copy_set *copies, struct link *link, uint16_t number,
                       const struct opening *opening);
-void backup_take_record(struct copy_set *copies, struct link *link, const struct record *record,
+void backup_take_record(struct copy_set *copies, struct link *link, struct record *record,
                         struct record_terms terms);
 void backup_take_flush(struct copy_set *copies, struct link *link, uint16_t number,
                        struct flush_state flush, bool ends_fill);

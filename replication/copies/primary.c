@@ -158,7 +158,7 @@ COLD static void hold(struct primary *primary, struct vnode *vnode, struct job *
     core_want_tick(core);
 }
 
-void primary_submit(struct primary *primary, struct job *job) {
+NOINLINE void primary_submit(struct primary *primary, struct job *job) {
     struct copy_set *copies = primary->copies;
     struct worker_core *core = copies->core;
     struct vnode *vnode = copies_find(copies, job->request.key.vnode);

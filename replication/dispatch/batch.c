@@ -291,7 +291,7 @@ static bool has_starved_too_long(const struct batch *batch) {
     return batch->timed_out || core->now_ms >= batch->moved_ms + core->config->request_timeout_ms;
 }
 
-static enum batch_state run_until_blocked(struct batch *batch) {
+FLATTEN static enum batch_state run_until_blocked(struct batch *batch) {
     const struct worker_core *core = batch->core;
     for (bool is_stuck = false;;) {
         uint32_t answered = batch->answered;

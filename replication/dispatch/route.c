@@ -3,7 +3,7 @@
 #include "replication/dispatch/forward.h"
 #include "replication/dispatch/tail_reply.h"
 
-static void run_or_forward(struct primary *primary, struct job *job) {
+FLATTEN static void run_or_forward(struct primary *primary, struct job *job) {
     const struct link_set *links = primary->copies->links;
     struct worker_core *core = links->core;
     uint16_t vnode = job->request.key.vnode;

@@ -160,7 +160,6 @@ struct message {
     };
     uint16_t vnode; /* if the kind has one */
     uint8_t kind;
-    bool starts_frame;
 };
 
 #define MESSAGE_BIT(name) (UINT32_C(1) << MESSAGE_##name)

@@ -217,7 +217,8 @@ static inline void place_value(struct message *message, struct value value) {
     }
 }
 
-FLATTEN void message_read(struct wire_reader *reader, uint32_t vnodes, struct message *message) {
+static inline void read_message(struct wire_reader *reader, uint32_t vnodes,
+                                struct message *message) {
     message->kind = MESSAGE_UNKNOWN;
     if (UNLIKELY(wire_left(reader) < MESSAGE_PREFIX_BYTES)) {
         wire_fail(reader);
@@ -245,4 +246,11 @@ FLATTEN void message_read(struct wire_reader *reader, uint32_t vnodes, struct me
         value.size = (uint32_t)size;
     }
     place_value(message, value);
+}
+
+/* A copy of the reader, which nothing else can point to, stays in registers. */
+FLATTEN void message_read(struct wire_reader *reader, uint32_t vnodes, struct message *message) {
+    struct wire_reader own = *reader;
+    read_message(&own, vnodes, message);
+    *reader = own;
 }

@@ -70,6 +70,8 @@ void history_note_eviction(struct history *history, uint32_t key) {
         return;
     TRACE(world, "n%u has no room for k%u", world->running->process->node->index, key);
     timeline->evicted_ns = world_stamp(world);
+    /* The primary then also fails the key's other writes that still wait for that copy. */
+    if (world->config.never_evicts) timeline->evicted_ns += MS(REQUEST_TIMEOUT_MS);
 }
 
 bool history_may_be_evicted(const struct history *history, uint32_t key) {

@@ -21,6 +21,8 @@ sim_mutant(sim_with_one_credit replication/dispatch/batch.c
   "credit_kind_of_write(batch->value_bytes)" "CREDIT_LARGE" overload)
 sim_mutant(sim_keeping_every_reply replication/dispatch/batch_results.c
   "stage_has_room(&batch->stage, size, batch_is_next(batch, job))" "true" overload)
+sim_mutant(sim_outliving_a_delayed_flush replication/copies/backup.c
+  "vnode->flush_ms <= core->now_ms" "false" lifetimes)
 
 # Catching up.
 sim_mutant(sim_without_missed_keys replication/copies/refill.c

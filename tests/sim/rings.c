@@ -190,6 +190,18 @@ static void note_change(struct rings *rings) {
         world_post(rings->world, rings->world->now_ns, rings->handler, rings->subject);
 }
 
+/* Whether the vnode's last copy is on a node that was told to stop, and will save it. */
+static bool leaves_in_a_file(const struct rings *rings, const struct ring *ring, uint32_t vnode) {
+    const struct away_copies *away = &ring->away[vnode];
+    for (uint32_t i = 0; i < away->count; i++) {
+        const struct node *node = rings_find_node(rings, &ring->members[away->copies[i].member]);
+        if (away->copies[i].is_last && node && node->saves_items && node->process &&
+            node->process->leaving)
+            return true;
+    }
+    return false;
+}
+
 static void note_new_epoch(struct rings *rings, struct ring *ring) {
     struct world *world = rings->world;
     const struct ring *last = find_epoch(rings, ring->cluster_id, UINT32_MAX);
@@ -210,7 +222,7 @@ static void note_new_epoch(struct rings *rings, struct ring *ring) {
             continue;
         rings->emptied_in[vnode] = placement->primary_term;
         rings->emptied_ns = world->now_ns;
-        if (world->service > SERVICE_NONE)
+        if (world->service > SERVICE_NONE && !leaves_in_a_file(rings, ring, vnode))
             world_fail(world, "lost data: epoch %u empties v%u", placement->primary_term, vnode);
     }
 }

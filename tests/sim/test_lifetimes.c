@@ -70,12 +70,28 @@ TEST(a_delayed_flush_is_on_time_on_a_node_that_was_paused) {
     }
 }
 
+TEST(a_record_that_arrives_after_a_delayed_flush_does_not_outlive_it) {
+    struct world *world = scene_found(6, 3, 2);
+    struct node *backup = holder(world, 1);
+    scene_set(world->nodes, KEY, 10, TTL_FOREVER);
+    scene_call(world->nodes, 0, (struct request){.op = OP_FLUSH, .ttl_s = 1});
+    world->service = SERVICE_DATA;
+    world_run(world, MS(700));
+    fault_wedge_workers(backup, MS(500));
+    scene_send(holder(world, 0), KEY, (struct request){.op = OP_APPEND, .value_size = 1});
+    world_run(world, MS(100));
+    process_end(holder(world, 0), END_EXITED);
+    world_run(world, MS(410));
+    assert_int_equal(cluster_peek(backup, KEY).presence, ITEM_ABSENT);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_paused_copy_or_primary_does_not_lengthen_a_lock),
         SCENE(a_held_up_touch_of_a_large_item_counts_from_its_arrival),
         SCENE(a_held_up_write_that_gives_no_lifetime_leaves_it_alone),
         SCENE(a_delayed_flush_is_on_time_on_a_node_that_was_paused),
+        SCENE(a_record_that_arrives_after_a_delayed_flush_does_not_outlive_it),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);

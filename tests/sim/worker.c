@@ -7,6 +7,10 @@
 /* In some worlds, large values in flight make memory short. */
 enum { TIGHT_EVERY_SEEDS = 4, TIGHT_MEMORY_BYTES = 1 << 20 };
 
+static bool is_memory_tight(const struct world *world) {
+    return world->config.seed % TIGHT_EVERY_SEEDS == TIGHT_EVERY_SEEDS - 1;
+}
+
 struct slow_load {
     struct thread *thread;
     struct load *load; /* NULL once it is ready */
@@ -86,12 +90,13 @@ static void finish_load(void *subject) {
     thread_wake(slow->thread);
 }
 
-/* Some loads are ready at once, as a packed item's is. The others take as long as a disk might. */
+/* Some loads are ready at once, as a packed item's is. The others take as long as a disk might,
+ * but not where memory is tight: a write with none to wait in is sent again, with all behind it. */
 static bool start_load(void *context, struct load *load) {
     struct thread *thread = context;
     struct process *process = thread->process;
     struct world *world = process->world;
-    if (!world->config.parks || world_chance(world, 30)) {
+    if (!world->config.parks || is_memory_tight(world) || world_chance(world, 30)) {
         load_unpack(load, process->store, worker_of(thread)->index);
         return true;
     }
@@ -170,7 +175,7 @@ void workers_start(struct process *process) {
         .report_ready = note_report,
         .context = process};
     process->dataplane = dataplane_create(&config, process_now_ms(process));
-    if (process->world->config.seed % TIGHT_EVERY_SEEDS == TIGHT_EVERY_SEEDS - 1)
+    if (is_memory_tight(process->world))
         dataplane_limit_memory(process->dataplane, TIGHT_MEMORY_BYTES);
     for (uint32_t i = 0; i < process->worker_count; i++) {
         struct worker *worker = &process->workers[i];
