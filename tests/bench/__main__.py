@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import encryption, failover, gateways, memory, soak, speed
+from bench import encryption, failover, gateways, memory, restarts, soak, speed
 from bench.context import Context
 from rig import MEMCACHED
 
@@ -27,6 +27,7 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "equal-memory": memory.equal_memory,
     "stalls": memory.stalls,
     "failover": failover.failover,
+    "restarts": restarts.restarts,
     "soak": soak.soak,
 }
 
