@@ -20,11 +20,30 @@ static enum outcome take_step(struct remote *remote, enum import_step step, bool
     return outcome;
 }
 
+/* Items are a sign that clients have moved already, or that an earlier import has ended. */
+static void warn_if_in_use(struct cli *cli) {
+    json_t *status = NULL;
+    if (cli_ask(cli, &(struct admin_request){.kind = ADMIN_STATUS}, &status) != OUTCOME_OK) return;
+    const json_t *nodes = json_object_get(status, "nodes");
+    bool has_items = false;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        has_items |=
+            field_integer(json_array_get(nodes, i), "memory_bytes") > 0;
+    if (has_items)
+        (void)fputs("The cluster already holds items. It does not know which keys were deleted in "
+                    "it before now, so the import may bring those back.\n",
+                    stderr);
+    json_decref(status);
+}
+
 /* An import that is under way keeps its notes, since clients may have moved long ago. */
 static enum outcome begin_noting(struct remote *remote) {
     bool is_under_way = false;
     enum outcome outcome = take_step(remote, IMPORT_ASK, &is_under_way);
-    if (outcome == OUTCOME_OK && !is_under_way) outcome = take_step(remote, IMPORT_START, NULL);
+    if (outcome == OUTCOME_OK && !is_under_way) {
+        warn_if_in_use(remote->cli);
+        outcome = take_step(remote, IMPORT_START, NULL);
+    }
     if (outcome == OUTCOME_OK) outcome = take_step(remote, IMPORT_ANNOUNCE, NULL);
     if (outcome != OUTCOME_OK) return outcome;
     puts(is_under_way ? "An import is under way, and the cluster has noted which keys were written "

@@ -12,12 +12,23 @@ enum {
     VNODE_DIRTY_KEYS = 6, /* each after a byte that gives its size, as is the next */
     VNODE_MISSED_KEYS = 7,
     VNODE_SIBLINGS = 8,
+    VNODE_IMPORT_STAGE = 9,
+    VNODE_NOTES = 10,
+    VNODE_NOTES_ARE_LOST = 11,
 };
 
 enum { SIBLING_MEMBER = 0, SIBLING_REPLICA_EPOCH = 1, SIBLING_LEFT_IN = 2, SIBLING_IS_OLDER = 3 };
 
 static void put_keys(struct map_writer *map, uint32_t key, const struct key_list *list) {
     wire_put_bytes(map_put_key(map, key), buffer_data(&list->bytes), buffer_size(&list->bytes));
+}
+
+static void put_notes(struct map_writer *map, const struct import_notes *notes) {
+    if (notes->stage == IMPORT_STAGE_NONE) return;
+    struct notes_update all = notes_describe(notes);
+    map_put_uint(map, VNODE_IMPORT_STAGE, all.stage);
+    map_put_bytes(map, VNODE_NOTES, all.fingerprints.data, all.fingerprints.size);
+    map_put_uint(map, VNODE_NOTES_ARE_LOST, all.is_lost);
 }
 
 void vnode_put(struct buffer *out, const struct vnode *vnode) {
@@ -31,6 +42,7 @@ void vnode_put(struct buffer *out, const struct vnode *vnode) {
     map_put_uint(&map, VNODE_IS_UNTOUCHED, vnode->is_untouched);
     put_keys(&map, VNODE_DIRTY_KEYS, &vnode->dirty_keys);
     put_keys(&map, VNODE_MISSED_KEYS, &missed->keys);
+    put_notes(&map, &vnode->notes);
     map_put_array(&map, VNODE_SIBLINGS, missed->sibling_count);
     for (uint32_t i = 0; i < missed->sibling_count; i++) {
         const struct sibling *sibling = &missed->siblings[i];
@@ -74,6 +86,17 @@ static void get_siblings(struct vnode *vnode, struct field array) {
     vnode->is_logging = vnode->missed.is_logging;
 }
 
+static void get_notes(struct copy_set *copies, struct vnode *vnode, struct field map) {
+    size_t size = 0;
+    const char *data = field_bytes(map_field(map, VNODE_NOTES), UINT32_MAX, &size);
+    struct notes_update all = {
+        .fingerprints = {.data = data, .size = (uint32_t)size},
+        .replaces = true,
+        .is_lost = map_bool(map, VNODE_NOTES_ARE_LOST),
+        .stage = (uint8_t)map_uint(map, VNODE_IMPORT_STAGE, IMPORT_STAGE_ANNOUNCED)};
+    notes_apply(&vnode->notes, &copies->notes_budget, &all);
+}
+
 bool vnode_get(struct copy_set *copies, struct vnode *vnode, const void *data, size_t size) {
     CHECK(vnode->role == ROLE_BACKUP);
     struct document document;
@@ -86,6 +109,7 @@ bool vnode_get(struct copy_set *copies, struct vnode *vnode, const void *data, s
     get_siblings(vnode, map_field(map, VNODE_SIBLINGS));
     get_keys(copies, vnode, map_field(map, VNODE_DIRTY_KEYS), true);
     get_keys(copies, vnode, map_field(map, VNODE_MISSED_KEYS), false);
+    get_notes(copies, vnode, map);
     vnode->is_untouched = map_bool(map, VNODE_IS_UNTOUCHED) && !vnode->missed.sibling_count;
     return document_close(&document);
 }

@@ -67,7 +67,8 @@ def test_items_come_with_flags_and_lifetimes_and_newer_ones_stay(rig, cluster):
         assert flags == b"f77" and 900 < int(ttl[1:]) < 1000
         assert client.ask(b"mg %s b" % binary_key) == b"HD"
     assert hits(first, ITEMS) == dict(pairs[::2])
-    assert "now notes" in run_import(rig, [first], cluster[0]).stdout, "the import has ended"
+    again = run_import(rig, [first], cluster[0])
+    assert "now notes" in again.stdout and "already holds items" in again.stderr
 
 
 def test_it_goes_on_after_an_interruption_and_a_failover(rig, cluster):
@@ -81,6 +82,19 @@ def test_it_goes_on_after_an_interruption_and_a_failover(rig, cluster):
     done = run_import(rig, old, cluster[1], "--yes")
     assert done.returncode == 0 and "under way" in done.stdout
     assert hits(cluster[2], ITEMS) == {k: v for k, v in ITEMS.items() if k not in deleted}
+
+
+def test_it_goes_on_after_a_warm_restart_of_every_node(rig):
+    old, cluster = [memcached(rig, items=ITEMS)], rig.cluster(1, "-e", rig.dir / "items")
+    node = cluster[0]
+    run_import(rig, old, node)
+    with node.client() as client:
+        client.ask(b"delete item:0")
+    node.stop()
+    node.start()
+    cluster.settle()
+    assert run_import(rig, old, node, "--yes").returncode == 0
+    assert ITEMS.keys() - hits(node, ITEMS).keys() == {b"item:0"}
 
 
 def test_a_flush_outdates_the_old_items_until_the_import_is_cancelled(rig):
