@@ -149,6 +149,14 @@ void store_prefetch_token(const struct store *store, uint32_t vnode) {
     prefetch(&store->next_tokens[vnode]);
 }
 
+void store_expect_items(struct store *store, uint32_t vnode, uint64_t count) {
+    enum { AMPLE_BYTES_PER_ITEM = 256, LEAST_ITEMS = 64 };
+    uint64_t free_bytes = (uint64_t)arena_count_free(&store->arena) * store->arena.page_bytes;
+    if (count >= LEAST_ITEMS && count <= free_bytes / AMPLE_BYTES_PER_ITEM &&
+        !arena_is_scarce(&store->arena))
+        index_reserve(&shard_of(store, vnode)->index, vnode, (uint32_t)count);
+}
+
 uint64_t store_count_items(const struct store *store, uint32_t vnode) {
     return index_count_items(&store->index, vnode);
 }

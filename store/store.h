@@ -170,6 +170,10 @@ void store_raise_token(struct store *store, uint32_t vnode, uint64_t next_token)
 /* Fetches that counter, ahead of a write. */
 void store_prefetch_token(const struct store *store, uint32_t vnode);
 
+/* Locked. Advice that about this many items are coming to a vnode that has never had any. Its index
+ * is then made at its full size, unless memory may run short. */
+void store_expect_items(struct store *store, uint32_t vnode, uint64_t count);
+
 /* Locked. Tombstones count, as do expired items until they are reclaimed. */
 uint64_t store_count_items(const struct store *store, uint32_t vnode);
 

@@ -7,7 +7,13 @@
 #define MAX_LIFETIME_MS (UINT64_C(1000) * UINT32_MAX)
 
 enum { KEY_PURPOSE = 0, KEY_WRITTEN = 1, KEY_VNODES = 2, KEY_FILE_STATE = 3 };
-enum { KEY_NUMBER = 0, KEY_NEXT_TOKEN = 1, KEY_FLUSH_IN = 2, KEY_VNODE_STATE = 3 };
+enum {
+    KEY_NUMBER = 0,
+    KEY_NEXT_TOKEN = 1,
+    KEY_FLUSH_IN = 2,
+    KEY_VNODE_STATE = 3,
+    KEY_ITEM_COUNT = 4
+};
 enum { ITEM_FIELDS = 6 };
 
 uint64_t block_checksum(const struct block *block, uint64_t previous) {
@@ -44,6 +50,7 @@ void vnode_head_put(struct buffer *out, const struct vnode_head *head) {
     map_put_uint(&map, KEY_NUMBER, head->number);
     map_put_uint(&map, KEY_NEXT_TOKEN, head->next_token);
     map_put_uint(&map, KEY_FLUSH_IN, head->flush_in_ms);
+    map_put_uint(&map, KEY_ITEM_COUNT, head->item_count);
     map_put_bytes(&map, KEY_VNODE_STATE, head->state.data, head->state.size);
     map_end(&map);
 }
@@ -54,6 +61,7 @@ bool vnode_head_read(const struct block *block, struct vnode_head *head) {
     head->number = map_u32(map, KEY_NUMBER);
     head->next_token = map_uint(map, KEY_NEXT_TOKEN, MAX_NEXT_TOKEN);
     head->flush_in_ms = map_uint(map, KEY_FLUSH_IN, MAX_LIFETIME_MS);
+    head->item_count = map_u64(map, KEY_ITEM_COUNT);
     head->state = map_value(map, KEY_VNODE_STATE, BLOCK_MAX_BYTES);
     return document_close(&document);
 }

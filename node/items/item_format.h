@@ -54,6 +54,7 @@ struct vnode_head {
     uint64_t next_token;
     uint64_t flush_in_ms; /* from `written_ms` to a delayed flush; 0: none */
     struct value state;   /* the writer's own */
+    uint64_t item_count;  /* roughly */
 };
 
 /* What is read points into the block. */

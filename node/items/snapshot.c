@@ -25,7 +25,8 @@ static void save_vnode(struct saving *saving, struct store *store, uint32_t vnod
     struct vnode_head head = {.number = vnode,
                               .next_token = store_next_token(store, vnode),
                               .flush_in_ms = flush_ms == STORE_NEVER ? 0 : flush_ms - now_ms,
-                              .state = state};
+                              .state = state,
+                              .item_count = store_count_items(store, vnode)};
     item_writer_add_vnode(saving->writer, &head);
     uint64_t cursor = 0;
     do cursor = store_scan(store, vnode, cursor, now_ms, save_item, saving);
@@ -74,6 +75,7 @@ static bool load_vnode(struct loading *loading, const struct block *block) {
         loading->fate = VNODE_SKIPPED;
     store_lock(store, head.number);
     store_raise_token(store, head.number, head.next_token);
+    if (loading->fate == VNODE_LOADED) store_expect_items(store, head.number, head.item_count);
     if (head.flush_in_ms && loading->fate == VNODE_LOADED)
         store_flush(store, head.number, loading->now_ms + head.flush_in_ms - loading->elapsed_ms,
                     loading->now_ms);

@@ -3,7 +3,7 @@
 #include "node/items/item_format.h"
 
 /* A batch holds up the worker's clients for as long as one client's pipeline might. */
-enum { BATCH_ITEMS = 256 };
+enum { BATCH_ITEMS = 512 };
 
 static enum item_fate judge(const struct request *request, enum status status) {
     switch (status) {

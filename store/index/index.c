@@ -231,6 +231,23 @@ static bool split(struct index_shard *shard, uint32_t vnode) {
     return true;
 }
 
+/* A table that has been split in this round, or is the result, has half the share of the others. */
+void index_reserve(struct index_shard *shard, uint32_t vnode, uint32_t items) {
+    const struct index *index = shard->index;
+    if (index->roots[vnode].last_table || index_table(index, vnode, 0)->ref) return;
+    uint32_t last = items / index->split_items;
+    fit_spill(index, &index->vnodes[vnode], last);
+    struct index_root root = index->roots[vnode] = root_with_last(index->roots[vnode], last);
+    uint32_t round = 1U << root.depth;
+    for (uint32_t number = 0; number <= last; number++) {
+        union cuckoo_table *table = index_table(index, vnode, number);
+        uint32_t share = items >> (root.depth + ((number | round) <= last));
+        *table = (union cuckoo_table){.generation = root.generation};
+        if (!arena_is_scarce(index->arena))
+            resize(shard, vnode, table, buckets_for_items(shard->slab->classes, share * 15 / 16));
+    }
+}
+
 static void merge_if_sparse(struct index_shard *shard, uint32_t vnode) {
     const struct index *index = shard->index;
     uint32_t last = index->roots[vnode].last_table;

@@ -185,6 +185,9 @@ struct key index_key_of(const struct index *index, const struct item *item);
 struct index_place index_locate(const struct index *index, const struct key *key,
                                 const struct item *item);
 
+/* Gives a vnode that has no table yet the tables for this many items, as far as memory allows. */
+void index_reserve(struct index_shard *shard, uint32_t vnode, uint32_t items);
+
 /* Adds an item whose key is absent. False if that needs a page and the arena has none. */
 bool index_add(struct index_shard *shard, const struct key *key, const struct item *item,
                uint16_t meta, struct index_place *place);

@@ -18,7 +18,7 @@ static void add_seed(enum file_purpose purpose) {
     struct item_writer writer = {.fd = memfd_create("seed", 0)};
     item_writer_begin(&writer, &(struct file_head){purpose, WALL_MS - 1, VNODES, {0}});
     if (purpose == FILE_MEMORY)
-        item_writer_add_vnode(&writer, &(struct vnode_head){1, 9, 300, {0}});
+        item_writer_add_vnode(&writer, &(struct vnode_head){1, 9, 300, {0}, 100});
     struct record item = {
         .key = {.data = "key", .size = 3}, .value = {"value", NULL, 5}, .token = 8};
     item_writer_add(&writer, &item, WALL_MS - 1);

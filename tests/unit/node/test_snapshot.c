@@ -1,6 +1,7 @@
 #include "node/items/snapshot.h"
 #include "tests/unit/node/sandbox.h"
 
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -165,6 +166,24 @@ static void test_a_host_chooses_files_and_vnodes(void **state) {
     for (size_t i = 0; i < COUNT_OF(loads); i++) store_destroy(loads[i].store);
 }
 
+static void test_the_expected_number_of_items_is_only_advice(void **state) {
+    (void)state;
+    enum { KEYS = 1000 };
+    static const uint64_t guesses[] = {0, 100, KEYS, 3000, UINT64_MAX};
+    for (size_t i = 0; i < COUNT_OF(guesses); i++) {
+        struct store *store = create_store();
+        store_expect_items(store, 'b' % VNODES, guesses[i]);
+        static const enum op ops[] = {OP_SET, OP_GET, OP_DELETE, OP_SET};
+        for (size_t step = 0; step < COUNT_OF(ops) * KEYS; step++) {
+            char key[8];
+            (void)snprintf(key, sizeof key, "b%zu", step % KEYS);
+            assert_int_equal(run(store, ops[step / KEYS], key, 0, NOW_MS).status, STATUS_OK);
+        }
+        assert_int_equal(store_count_items(store, 'b' % VNODES), KEYS);
+        store_destroy(store);
+    }
+}
+
 /* Every later release must load these bytes. */
 static void test_format_1_is_read(void **state) {
     (void)state;
@@ -198,6 +217,7 @@ int main(void) {
         cmocka_unit_test(test_time_down_counts_against_lifetimes_and_flushes),
         cmocka_unit_test(test_every_cut_and_every_changed_byte_is_noticed),
         cmocka_unit_test(test_a_host_chooses_files_and_vnodes),
+        cmocka_unit_test(test_the_expected_number_of_items_is_only_advice),
         cmocka_unit_test(test_format_1_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
