@@ -5,7 +5,7 @@
 #include "ring/control/decommission.h"
 #include "ring/control/status_report.h"
 #include "ring/control/timers.h"
-#include "ring/replica.h"
+#include "ring/generation_state.h"
 #include "ring/state/format_1.h"
 
 #include <stdio.h>
@@ -25,7 +25,7 @@ struct agent {
     struct persistence persistence;
     struct bootstrap bootstrap;
     struct decommission decommission;
-    struct replica replica;
+    struct generation_state state;
 
     struct generation successor; /* the last that a peer showed and that was after this node's */
     bool has_ticked;
@@ -49,17 +49,17 @@ static void send_gossip_message(void *context, const struct address *to, const v
 
 static void note_member(void *context, const struct swim_member *member, const char *reason) {
     struct agent *agent = context;
-    struct replica *replica = &agent->replica;
-    const struct view *view = &replica->view;
+    struct generation_state *state = &agent->state;
+    const struct view *view = &state->view;
     const struct peer *record = member->attachment;
     bool disk_was_failing = record->meta.disk_failing;
     bool has_moved = !record->gossip || member->has_moved;
     const struct peer *peer = peer_refresh(member);
-    replica->disks_have_changed |= record->meta.disk_failing != disk_was_failing;
-    replica->has_news |= peer != NULL;
+    state->disks_have_changed |= record->meta.disk_failing != disk_was_failing;
+    state->has_news |= peer != NULL;
     if (peer && has_moved && view_map(view) &&
         cluster_map_find(view_map(view), member->node_id) != RING_NOBODY)
-        leasing_note_new_ring(&replica->leasing);
+        leasing_note_new_ring(&state->leasing);
     if (peer_is_live(peer) && generation_succeeds(&peer->meta.generation, &view->generation))
         agent->successor = peer->meta.generation;
     if (member->state == SWIM_ALIVE)
@@ -72,7 +72,7 @@ static void note_member(void *context, const struct swim_member *member, const c
 
 static void note_stranger(void *context, const struct swim_member *stranger) {
     struct agent *agent = context;
-    recovery_note_stranger(&agent->replica.recovery, stranger);
+    recovery_note_stranger(&agent->state.recovery, stranger);
 }
 
 /* Life cycle */
@@ -96,12 +96,12 @@ static void start_gossip(struct agent *agent, uint64_t random_seed) {
                                                               .uninitialized = true}};
 }
 
-static void start_replica(struct agent *agent, struct generation generation,
-                          struct consensus_log log) {
-    struct replica_context context = {&agent->node, &agent->host, &agent->messenger,
-                                      &agent->persistence, &agent->join_list};
+static void start_generation(struct agent *agent, struct generation generation,
+                             struct consensus_log log) {
+    struct generation_context context = {&agent->node, &agent->host, &agent->messenger,
+                                         &agent->persistence, &agent->join_list};
     bootstrap_end_attempt(&agent->bootstrap);
-    replica_start(&agent->replica, &context, generation, log);
+    generation_state_start(&agent->state, &context, generation, log);
 }
 
 static const char *load(const void *saved, size_t size, struct identity *identity,
@@ -123,7 +123,7 @@ struct agent *agent_create(const struct agent_config *config, const struct agent
     *error = saved_size ? load(saved, saved_size, &identity, &log) : NULL;
     if (*error) return NULL;
     struct agent *agent = must_calloc(1, sizeof *agent);
-    const struct view *view = &agent->replica.view;
+    const struct view *view = &agent->state.view;
     *agent = (struct agent){
         .host = *host,
         .node = {.config = *config,
@@ -144,13 +144,13 @@ struct agent *agent_create(const struct agent_config *config, const struct agent
         .next_beat_ms = now_ms,
     };
     start_gossip(agent, config->entropy[3]);
-    start_replica(agent, identity.generation, log);
+    start_generation(agent, identity.generation, log);
     return agent;
 }
 
 void agent_destroy(struct agent *agent) {
     if (!agent) return;
-    replica_free(&agent->replica);
+    generation_state_free(&agent->state);
     swim_destroy(agent->swim);
     obstacles_free(&agent->obstacles);
     messenger_free(&agent->messenger);
@@ -161,11 +161,11 @@ void agent_destroy(struct agent *agent) {
 static void make_transition(struct agent *agent, struct transition transition) {
     if (transition.kind == TRANSITION_NONE) return;
     struct consensus_log log = transition.kind == TRANSITION_FOUND
-                                   ? bootstrap_first_log(&agent->replica.view)
+                                   ? bootstrap_first_log(&agent->state.view)
                                    : (struct consensus_log){0};
-    leasing_revoke(&agent->replica.leasing);
-    replica_free(&agent->replica);
-    start_replica(agent, transition.generation, log);
+    leasing_revoke(&agent->state.leasing);
+    generation_state_free(&agent->state);
+    start_generation(agent, transition.generation, log);
 }
 
 /* A tick */
@@ -175,9 +175,9 @@ static void receive_control(struct agent *agent, const void *data, size_t size) 
     struct control_message message;
     if (messenger_open(&agent->messenger, document_open(&document, data, size), &message)) {
         if (control_is_for_bootstrap(message.kind))
-            agent->replica.has_news |= bootstrap_receive(&agent->bootstrap, &message);
+            agent->state.has_news |= bootstrap_receive(&agent->bootstrap, &message);
         else
-            replica_receive(&agent->replica, &message);
+            generation_state_receive(&agent->state, &message);
     }
     document_close(&document);
 }
@@ -200,12 +200,12 @@ static bool was_paused(const struct agent *agent) {
 
 static void beat(struct agent *agent) {
     if (was_paused(agent)) {
-        replica_excuse_pause(&agent->replica);
+        generation_state_excuse_pause(&agent->state);
         persistence_excuse_pause(&agent->persistence);
     }
     agent->next_beat_ms = agent->node.now_ms + CONSENSUS_BEAT_MS;
-    agent->replica.has_news = true;
-    consensus_beat(agent->replica.view.consensus, agent->node.now_ms);
+    agent->state.has_news = true;
+    consensus_beat(agent->state.view.consensus, agent->node.now_ms);
 }
 
 /* Until it has Raft state, a node gossips with every cluster. */
@@ -213,7 +213,7 @@ static void announce(struct agent *agent) {
     struct node_meta *meta = &peers_find(agent->swim, agent->node.id)->meta;
     bool disk_was_failing = meta->disk_failing;
     self_state_describe(&agent->persistence, meta);
-    agent->replica.disks_have_changed |= meta->disk_failing != disk_was_failing;
+    agent->state.disks_have_changed |= meta->disk_failing != disk_was_failing;
     struct buffer encoded = {0};
     node_meta_put(&encoded, meta);
     swim_set_self(agent->swim, meta->uninitialized ? 0 : meta->generation.cluster_uuid,
@@ -222,40 +222,40 @@ static void announce(struct agent *agent) {
 }
 
 static struct transition choose_transition(struct agent *agent) {
-    const struct view *view = &agent->replica.view;
+    const struct view *view = &agent->state.view;
     if (generation_succeeds(&agent->successor, &view->generation))
         return transition_to_join(view, agent->successor);
-    return view_map(view) ? recovery_review(&agent->replica.recovery)
+    return view_map(view) ? recovery_review(&agent->state.recovery)
                           : bootstrap_review(&agent->bootstrap);
 }
 
 static bool is_member(const struct agent *agent) {
-    return view_map(&agent->replica.view) && !*agent->fatal;
+    return view_map(&agent->state.view) && !*agent->fatal;
 }
 
 static void review(struct agent *agent) {
-    struct replica *replica = &agent->replica;
-    replica->has_news = false;
-    if (!view_is_outdated(&replica->view)) make_transition(agent, choose_transition(agent));
-    if (is_member(agent)) self_state_review(&replica->self, agent->fatal, sizeof agent->fatal);
+    struct generation_state *state = &agent->state;
+    state->has_news = false;
+    if (!view_is_outdated(&state->view)) make_transition(agent, choose_transition(agent));
+    if (is_member(agent)) self_state_review(&state->self, agent->fatal, sizeof agent->fatal);
     announce(agent);
-    decommission_review(&agent->decommission, &replica->leasing);
-    if (is_member(agent)) replica_review(replica);
+    decommission_review(&agent->decommission, &state->leasing);
+    if (is_member(agent)) generation_state_review(state);
 }
 
 static void run_control(struct agent *agent) {
-    struct replica *replica = &agent->replica;
+    struct generation_state *state = &agent->state;
     bool is_beat = agent->node.now_ms >= agent->next_beat_ms;
     if (is_beat) beat(agent);
     do {
         deliver_to_self(agent);
         persistence_follow_without_disk(&agent->persistence);
-        replica_follow_leader(replica);
-        if (replica->has_news) review(agent);
+        generation_state_follow_leader(state);
+        if (state->has_news) review(agent);
         if (is_member(agent) && agent->decommission.state != DECOMMISSION_RELEASED)
-            leasing_tick(&replica->leasing, is_beat);
+            leasing_tick(&state->leasing, is_beat);
         is_beat = false;
-    } while (replica->has_news || buffer_size(&agent->messenger.to_self));
+    } while (state->has_news || buffer_size(&agent->messenger.to_self));
     persistence_save_if_due(&agent->persistence);
 }
 
@@ -293,7 +293,7 @@ void agent_set_seeds(struct agent *agent, const struct address *seeds, size_t co
 void agent_set_address(struct agent *agent, const struct address *address, uint64_t now_ms) {
     agent->node.now_ms = now_ms;
     swim_set_address(agent->swim, address);
-    leasing_note_new_ring(&agent->replica.leasing);
+    leasing_note_new_ring(&agent->state.leasing);
 }
 
 void agent_note_obstacle(struct agent *agent, const struct address *peer, enum obstacle obstacle,
@@ -332,16 +332,16 @@ void agent_stream_refused(struct agent *agent, const struct address *to, uint64_
 
 void agent_saved(struct agent *agent, bool ok, uint64_t now_ms) {
     agent->node.now_ms = now_ms;
-    agent->replica.has_news = true;
+    agent->state.has_news = true;
     if (was_paused(agent)) persistence_excuse_pause(&agent->persistence);
     persistence_note_saved(&agent->persistence, ok);
 }
 
 void agent_report_data(struct agent *agent, const struct data_report *report, uint64_t now_ms) {
-    const struct view *view = &agent->replica.view;
+    const struct view *view = &agent->state.view;
     agent->node.now_ms = now_ms;
     if (!view_map(view) || report->cluster_id != view->generation.cluster_id) return;
-    leasing_note_applied(&agent->replica.leasing, report->epoch);
+    leasing_note_applied(&agent->state.leasing, report->epoch);
     leader_send_report(&agent->messenger, report);
 }
 
@@ -356,7 +356,7 @@ void agent_resume(struct agent *agent, uint64_t boot_id) {
 
 void agent_leave(struct agent *agent, uint64_t now_ms) {
     if (agent->node.is_leaving) return;
-    agent->node.is_leaving = agent->replica.has_news = true;
+    agent->node.is_leaving = agent->state.has_news = true;
     decommission_start(&agent->decommission, now_ms);
 }
 
@@ -371,24 +371,24 @@ const char *agent_fatal_error(const struct agent *agent) {
 }
 
 struct cluster_status *agent_read_status(const struct agent *agent, uint64_t now_ms) {
-    struct cluster_status *status = status_report(&agent->replica.self, &agent->replica.leasing,
-                                                  &agent->replica.leader, now_ms);
+    struct cluster_status *status =
+        status_report(&agent->state.self, &agent->state.leasing, &agent->state.leader, now_ms);
     obstacles_report(&agent->obstacles, status, now_ms);
     return status;
 }
 
 const char *agent_give_command(struct agent *agent, const struct admin_command *command,
                                uint64_t now_ms) {
-    struct replica *replica = &agent->replica;
+    struct generation_state *state = &agent->state;
     agent->node.now_ms = now_ms;
     if (command->kind != ADMIN_RECOVER) {
-        const char *refusal = command_outbox_add(&replica->commands, command);
-        replica->has_news |= !refusal;
+        const char *refusal = command_outbox_add(&state->commands, command);
+        state->has_news |= !refusal;
         return refusal;
     }
     struct transition transition =
-        recovery_force(&replica->recovery, leasing_has_lease(&replica->leasing, now_ms),
-                       agent->refusal, sizeof agent->refusal);
+        recovery_force(&state->recovery, leasing_has_lease(&state->leasing, now_ms), agent->refusal,
+                       sizeof agent->refusal);
     make_transition(agent, transition);
     return transition.kind == TRANSITION_NONE ? agent->refusal : NULL;
 }

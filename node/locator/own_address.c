@@ -9,7 +9,7 @@ enum { MOST_CANDIDATES = 64, MOST_ROUTES = 32 /* looked at, of the seeds and of 
 enum scope { SCOPE_LOOPBACK, SCOPE_LINK, SCOPE_GLOBAL, SCOPE_WILDCARD };
 
 /* `merit` is what speaks for an address apart from its scope, and `votes` how often it came up. */
-struct candidate {
+struct address_choice {
     struct address address;
     unsigned merit, votes;
 };
@@ -17,7 +17,7 @@ struct candidate {
 struct ballot {
     uint16_t port;
     size_t count;
-    struct candidate candidates[MOST_CANDIDATES];
+    struct address_choice candidates[MOST_CANDIDATES];
 };
 
 static enum scope scope_of(const struct address *address) {
@@ -27,7 +27,7 @@ static enum scope scope_of(const struct address *address) {
 }
 
 /* Positive if `a` is better. The IPv6 wildcard takes IPv4 too. */
-static int compare(const struct candidate *a, const struct candidate *b) {
+static int compare(const struct address_choice *a, const struct address_choice *b) {
     enum scope scope = scope_of(&a->address);
     int by_scope = (int)scope - (int)scope_of(&b->address);
     int by_family = address_is_ipv4(&a->address) - address_is_ipv4(&b->address);
@@ -40,8 +40,8 @@ static int compare(const struct candidate *a, const struct candidate *b) {
 /* A full ballot gives up its last place to a better candidate. */
 static void vote(struct ballot *ballot, struct address address, unsigned merit) {
     address.port = ballot->port;
-    struct candidate fresh = {address, merit, 1};
-    struct candidate *at = ballot->candidates;
+    struct address_choice fresh = {address, merit, 1};
+    struct address_choice *at = ballot->candidates;
     while (at < ballot->candidates + ballot->count && !address_equal(&at->address, &address)) at++;
     if (at < ballot->candidates + ballot->count)
         at->votes++;
@@ -52,8 +52,9 @@ static void vote(struct ballot *ballot, struct address address, unsigned merit) 
 }
 
 static struct address winner(const struct ballot *ballot, const struct address *current) {
-    const struct candidate *best = ballot->candidates;
-    for (const struct candidate *at = best + 1; at < ballot->candidates + ballot->count; at++) {
+    const struct address_choice *best = ballot->candidates;
+    for (const struct address_choice *at = best + 1; at < ballot->candidates + ballot->count;
+         at++) {
         int order = compare(at, best);
         if (order > 0 || (!order && address_equal(&at->address, current))) best = at;
     }

@@ -146,7 +146,7 @@ TEST(what_has_not_changed_comes_back_when_every_copy_was_away) {
     for (uint32_t trial = 0; trial < 8; trial++) {
         uint32_t copies = 1 + (trial % 2);
         struct world *world = found_and_fill(trial, 5 + (trial / 4), copies);
-        struct node *away[2];
+        struct node *away[2] = {0};
         struct node *left = cut_off_all_copies(world, away);
         assert_int_equal(scene_get(left, KEY), 0);
         change_some(left, KEY + 1);
@@ -162,7 +162,7 @@ TEST(what_has_not_changed_comes_back_when_every_copy_was_away) {
 TEST(nothing_that_was_flushed_meanwhile_comes_back) {
     for (uint32_t trial = 0; trial < 4; trial++) {
         struct world *world = found_and_fill(trial, 5, 2);
-        struct node *away[2];
+        struct node *away[2] = {0};
         struct request flush = {.op = OP_FLUSH, .ttl_s = trial < 2 ? 0 : 1};
         struct node *left = cut_off_all_copies(world, away);
         assert_int_equal(scene_call(left, 0, flush)->status, STATUS_OK);

@@ -1,4 +1,4 @@
-/* This node's replica of the cluster's state in one generation: Raft, the state machine, and all
+/* This node's copy of the cluster's state in one generation: Raft, the state machine, and all
  * that follows them. It is replaced whole when the cluster is founded, joined or re-formed. */
 #pragma once
 
@@ -7,8 +7,8 @@
 #include "ring/control/recovery.h"
 #include "ring/control/self_state.h"
 
-/* What outlives a generation. The messenger's and the persistence's view is the replica's. */
-struct replica_context {
+/* What outlives a generation. The messenger's and the persistence's view is the state's. */
+struct generation_context {
     const struct local_node *node;
     const struct agent_host *host;
     struct messenger *messenger;
@@ -17,8 +17,8 @@ struct replica_context {
 };
 
 /* It points into itself, so it must not move. */
-struct replica {
-    struct replica_context context;
+struct generation_state {
+    struct generation_context context;
     struct view view;
     struct leasing leasing;
     struct leader leader;
@@ -31,16 +31,17 @@ struct replica {
 };
 
 /* Takes over the log. */
-void replica_start(struct replica *replica, const struct replica_context *context,
-                   struct generation generation, struct consensus_log log);
-void replica_free(struct replica *replica);
+void generation_state_start(struct generation_state *state,
+                            const struct generation_context *context, struct generation generation,
+                            struct consensus_log log);
+void generation_state_free(struct generation_state *state);
 
 /* Takes any message that needs a cluster. */
-void replica_receive(struct replica *replica, struct control_message *message);
+void generation_state_receive(struct generation_state *state, struct control_message *message);
 
-void replica_excuse_pause(struct replica *replica);
-void replica_follow_leader(struct replica *replica);
+void generation_state_excuse_pause(struct generation_state *state);
+void generation_state_follow_leader(struct generation_state *state);
 
 /* Only with a map: the leader's round, if this node leads, and what every member repeats or logs.
  */
-void replica_review(struct replica *replica);
+void generation_state_review(struct generation_state *state);
