@@ -1,5 +1,5 @@
-/* Connects gossip to the replica of the cluster's state, and sets the order of a tick. Gossip only
- * reports; what counts is what Raft has committed. */
+/* Connects gossip to this node's copy of the cluster's state, and sets the order of a tick. Gossip
+ * only reports; what counts is what Raft has committed. */
 #include "ring/agent.h"
 
 #include "ring/control/decommission.h"

@@ -46,10 +46,10 @@ static void put_state(void *context, struct buffer *buffer) {
     fsm_put(buffer, &state->view.fsm);
 }
 
-static void restore_state(void *context, const void *state, size_t size) {
+static void restore_state(void *context, const void *snapshot, size_t size) {
     struct generation_state *state = context;
     fsm_free(&state->view.fsm);
-    state->view.fsm = fsm_decode(state, size);
+    state->view.fsm = fsm_decode(snapshot, size);
     persistence_set_promise(state->context.persistence, (struct bootstrap_promise){0});
     note_new_state(state);
     follow_map(state);
@@ -83,7 +83,7 @@ void generation_state_start(struct generation_state *state,
     FOR_EACH_PEER (peer, node->swim) peer->contact = (struct peer_contact){0};
     persistence_set_generation(context->persistence, generation);
     struct consensus_host host = {send_raft,     apply_command, put_state, fsm_is_snapshot,
-                                  restore_state, may_elect,     replica};
+                                  restore_state, may_elect,     state};
     state->view.consensus =
         consensus_create(node->id, log, (uint32_t)random_next(node->random), &host, node->now_ms);
 }
