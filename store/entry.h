@@ -77,8 +77,7 @@ static inline void entry_borrow_value(const struct store_entry *entry, bool is_u
 
 /* Seconds since the item's last use. A thread whose clock is a little behind sees 0, not a wrap. */
 static inline uint32_t item_idle_s(const struct shard *shard, const struct item *item) {
-    uint32_t idle_s = (shard->second - item->used_s) & ITEM_USED_MASK;
-    return idle_s > ITEM_USED_MASK - MAX_THREAD_SKEW_S ? 0 : idle_s;
+    return item_idle_at(item, shard->second);
 }
 
 /* The deadline of something that has `ttl_ms` left, or TTL_FOREVER. */

@@ -1,6 +1,8 @@
 /* Adding up the shards' statistics. The numbers are read without locks, as base/relaxed.h allows;
- * the hot keys are not. */
+ * the hot keys and the oldest item are not. */
 #include "store/shard.h"
+
+enum { AGES_SAMPLED = 2048 };
 
 static void add_usage(struct pool_stats *sum, const struct pool_usage *usage) {
     sum->items += relaxed_load(&usage->items);
@@ -28,6 +30,7 @@ static void add_items(const struct shard *shard, uint64_t now_ms, enum pool pool
 
 void store_read_stats(const struct store *store, uint64_t now_ms, struct store_stats *stats) {
     *stats = (struct store_stats){0};
+    uint64_t last_eviction = 0;
     for (uint32_t i = 0; i < store->shard_count; i++) {
         const struct shard *shard = &store->shards[i];
         for (enum pool pool = 0; pool < POOL_COUNT; pool++) {
@@ -48,9 +51,41 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
         stats->packed_bytes += relaxed_load(&packed->packed_bytes);
         stats->refill_drops += relaxed_load(&shard->pools.refill_drops);
         stats->persistent_overflows += relaxed_load(&shard->pools.persistent_overflows);
+        stats->evicted_unfetched += relaxed_load(&shard->pools.evicted_unfetched);
+        stats->evicted_with_ttl += relaxed_load(&shard->pools.evicted_with_ttl);
+        stats->expired_unfetched += relaxed_load(&shard->pools.expired_unfetched);
+        uint64_t eviction = relaxed_load(&shard->pools.last_eviction);
+        last_eviction = MAX_OF(last_eviction, eviction);
     }
+    stats->eviction_age_s = (uint32_t)last_eviction;
     uint64_t pages = store->arena.capacity - arena_count_free(&store->arena);
     stats->allocated_bytes = pages << store->arena.page_shift;
+}
+
+struct age_sample {
+    uint32_t second, items, oldest_s;
+};
+
+static void sample_age(void *context, const struct item *item, uint16_t meta) {
+    (void)meta;
+    struct age_sample *sample = context;
+    uint32_t idle_s = item_idle_at(item, sample->second);
+    sample->oldest_s = MAX_OF(sample->oldest_s, idle_s);
+    sample->items++;
+}
+
+uint32_t store_sample_oldest_s(struct store *store, uint64_t now_ms) {
+    struct age_sample sample = {0};
+    for (uint32_t vnode = 0; vnode < store->config.vnodes && sample.items < AGES_SAMPLED; vnode++) {
+        store_lock(store, vnode);
+        sample.second = shard_enter(store, vnode, now_ms)->second;
+        uint64_t cursor = 0;
+        bool has_more = index_count_items(&store->index, vnode);
+        for (; has_more && sample.items < AGES_SAMPLED; has_more = cursor)
+            cursor = index_scan(&store->index, vnode, cursor, sample_age, &sample);
+        store_unlock(store, vnode);
+    }
+    return sample.oldest_s;
 }
 
 size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity) {

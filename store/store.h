@@ -207,6 +207,9 @@ struct store_stats {
     uint64_t allocated_bytes;      /* of `memory_bytes` */
     uint64_t persistent_overflows; /* evictions because the persistent pool outgrew its share */
     uint64_t refill_drops; /* RECORD_FILLs declined, and items evicted for those that were not */
+    uint64_t evicted_unfetched, expired_unfetched; /* items that were never read */
+    uint64_t evicted_with_ttl;
+    uint64_t eviction_age_s; /* how long the latest victim had been idle */
 
     /* The packed items, and their keys' and values' bytes: as clients stored them, and in memory.
      */
@@ -216,6 +219,10 @@ struct store_stats {
 /* Any thread, at any time: it takes no lock and never waits. The numbers are exact unless a call is
  * changing them meanwhile, and counters never go back. */
 void store_read_stats(const struct store *store, uint64_t now_ms, struct store_stats *stats);
+
+/* How long the least recently used of a few thousand items has been idle. It takes the shards'
+ * locks in turn, so it is only for the threads that serve requests. */
+uint32_t store_sample_oldest_s(struct store *store, uint64_t now_ms);
 
 struct hot_key {
     uint64_t requests; /* an estimate, in which a request's weight halves every 10 s */

@@ -17,9 +17,6 @@ enum {
 
     JITTER_FROM_S = 60, /* a shorter TTL is never jittered */
 
-    /* An item's last use may seem this far ahead, to a thread that read the clock earlier. */
-    MAX_THREAD_SKEW_S = 60,
-
     LOCK_NAP_US = 50, /* between tries for a lock, once spinning and yielding have failed */
 };
 

@@ -69,6 +69,7 @@ static void add_node_stats(json_t *object, const struct node_stats *node_stats) 
         STAT_EXPIRING_BYTES,
         STAT_EXPIRING_ITEMS,
         STAT_EVICTIONS,
+        STAT_EVICTED_TIME,
         STAT_COMPRESSION_SAVED_BYTES,
         STAT_REFILL_BYTES_RECEIVED,
     };

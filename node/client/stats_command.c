@@ -110,16 +110,20 @@ static void put_class_number(const struct stats_reply *reply, const char *group,
 }
 
 static void run_items(const struct stats_reply *reply) {
+    static const enum stat_id repeated[] = {STAT_RECLAIMED, STAT_EVICTED_TIME, STAT_EVICTED_NONZERO,
+                                            STAT_EVICTED_UNFETCHED, STAT_EXPIRED_UNFETCHED};
     struct stats stats;
     stats_read_since_reset(reply->context->stats, &stats);
     if (stats.values[STAT_CURR_ITEMS]) {
         put_class_number(reply, "items:", "number", stats.values[STAT_CURR_ITEMS]);
-        put_class_number(reply, "items:", "age", 0);
+        put_class_number(reply, "items:", "age",
+                         store_sample_oldest_s(reply->context->store, clock_now_ms()));
         put_class_number(reply, "items:", "mem_requested", stats.values[STAT_BYTES]);
         put_class_number(reply, "items:", "evicted", stats.values[STAT_EVICTIONS]);
-        put_class_number(reply, "items:", "evicted_time", 0);
         put_class_number(reply, "items:", "outofmemory", stats.values[STAT_STORE_NO_MEMORY]);
-        put_class_number(reply, "items:", "reclaimed", stats.values[STAT_RECLAIMED]);
+        for (size_t i = 0; i < COUNT_OF(repeated); i++)
+            put_class_number(reply, "items:", stat_rows[repeated[i]].name,
+                             stats.values[repeated[i]]);
     }
     finish(reply, true, "END");
 }
@@ -269,7 +273,8 @@ static void put_totals(const struct stats_reply *reply, const struct cluster_sna
     put(reply, "hit_ratio", "%.4f",
         (double)totals[STAT_GET_HITS] / (double)MAX_OF(totals[STAT_CMD_GET], 1));
     for (size_t id = 0; id < STAT_COUNT; id++)
-        if (id != STAT_UPTIME) put_number(reply, stat_rows[id].name, totals[id]);
+        if (id != STAT_UPTIME && id != STAT_EVICTED_TIME)
+            put_number(reply, stat_rows[id].name, totals[id]);
     finish(reply, true, "END");
 }
 

@@ -55,7 +55,7 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     *stats = (struct stats){0};
     uint64_t *values = stats->values;
     uint64_t now_ms = clock_now_ms();
-    values[STAT_UPTIME] = (now_ms - source->started_ms) / 1000;
+    values[STAT_UPTIME] = 1 + ((now_ms - source->started_ms) / 1000); /* tools divide by it */
     values[STAT_THREADS] = source->options->threads;
     values[STAT_LIMIT_MAXBYTES] = source->gateway ? 0 : source->options->memory_bytes;
     values[STAT_EVICTIONS_DISABLED] = source->options->refuse_when_full;
@@ -72,6 +72,10 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     values[STAT_TOTAL_MALLOCED] = store.allocated_bytes;
     values[STAT_PERSISTENT_OVERFLOWS] = store.persistent_overflows;
     values[STAT_REFILL_DROPS] = store.refill_drops;
+    values[STAT_EVICTED_UNFETCHED] = store.evicted_unfetched;
+    values[STAT_EVICTED_NONZERO] = store.evicted_with_ttl;
+    values[STAT_EXPIRED_UNFETCHED] = store.expired_unfetched;
+    values[STAT_EVICTED_TIME] = store.eviction_age_s;
     add_compression(&store, values);
 
     struct dataplane_stats dataplane;

@@ -8,7 +8,7 @@
 
 /* Counters count clients' requests at the node that received them, and never internal traffic. */
 #define STAT_TABLE(X)                                                                              \
-    X(UPTIME, uptime, GAUGE, "Seconds since the node started")                                     \
+    X(UPTIME, uptime, GAUGE, "Seconds since the node started, from 1")                             \
     X(THREADS, threads, GAUGE, "Worker threads")                                                   \
     X(MAX_CONNECTIONS, max_connections, GAUGE, "Client connections allowed at once")               \
     X(CURR_CONNECTIONS, curr_connections, GAUGE, "Open client connections")                        \
@@ -53,6 +53,10 @@
     X(TOTAL_ITEMS, total_items, COUNTER, "Items stored, backups included")                         \
     X(EVICTIONS, evictions, COUNTER, "Live items removed to make room")                            \
     X(RECLAIMED, reclaimed, COUNTER, "Items removed because they expired")                         \
+    X(EVICTED_UNFETCHED, evicted_unfetched, COUNTER, "Evicted items that were never read")         \
+    X(EVICTED_NONZERO, evicted_nonzero, COUNTER, "Evicted items that had a TTL")                   \
+    X(EXPIRED_UNFETCHED, expired_unfetched, COUNTER, "Expired items that were never read")         \
+    X(EVICTED_TIME, evicted_time, GAUGE, "Seconds that the last evicted item had been unused")     \
     X(COMPRESSED_ITEMS, compressed_items, GAUGE, "Items held compressed")                          \
     X(COMPRESSION_SAVED_BYTES, compression_saved_bytes, GAUGE, "Bytes that compression saves")     \
     X(COMPRESSION_RATIO_PERCENT, compression_ratio_percent, GAUGE,                                 \

@@ -92,6 +92,11 @@ static void count_eviction(struct pools_shard *shard, enum pool pool,
         policy_adapt(&shard->shared->policies[pool], &own->feedback);
 }
 
+static void count_victim(struct pools_shard *shard, const struct item *victim) {
+    relaxed_add(&shard->evicted_unfetched, !victim->fetched);
+    relaxed_add(&shard->evicted_with_ttl, victim->deadline != DEADLINE_NEVER);
+}
+
 COLD static void report_eviction(const struct pools_shard *shard, const struct item *item) {
     char buffer[KEY_MAX_BYTES];
     struct key key = item_key(shard->slab->prefixes, item, buffer);
@@ -120,9 +125,13 @@ bool evict_some(struct pools_shard *shard, struct victim_filter filter) {
         index_remove(shard->index, &search.best, true);
     } while (in_batch && count < BATCH_VICTIMS);
 
+    if (count)
+        relaxed_store(&shard->last_eviction,
+                      (uint64_t)shard->second << 32 | item_idle_at(victims[0], shard->second));
     uint64_t bytes_before = own->usage.bytes;
     for (uint32_t i = 0; i < count; i++) {
         if (UNLIKELY(shard->shared->evicted)) report_eviction(shard, victims[i]);
+        count_victim(shard, victims[i]);
         pools_count_out(shard, victims[i], pool);
         item_free(shard->slab, victims[i]);
     }

@@ -77,6 +77,7 @@ void pools_remove_item(struct pools_shard *shard, struct item *item,
 NOINLINE void pools_remove_expired(struct pools_shard *shard, struct item *item,
                                    struct index_place place) {
     relaxed_add(&shard->own[meta_pool(*slot_meta(place.slot))].expiries, 1);
+    relaxed_add(&shard->expired_unfetched, !item->fetched);
     pools_remove_item(shard, item, &place);
 }
 

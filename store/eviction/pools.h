@@ -37,6 +37,9 @@ struct pools_shard {
     const struct item *in_use; /* by the write in progress, so not to be evicted */
     uint64_t evicted_bytes;    /* ever */
     uint64_t persistent_overflows, refill_drops; /* any thread may read these with relaxed_load */
+    uint64_t evicted_unfetched, evicted_with_ttl, expired_unfetched; /* likewise */
+    uint64_t last_eviction; /* likewise: its `second` << 32 | how long its victim had been idle */
+    uint32_t second;        /* the shard's clock, in the unit of items' `used_s` */
 };
 
 /* `persistent_share` is in percent of `memory_bytes`. */

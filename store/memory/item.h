@@ -21,6 +21,9 @@
 
 enum { ITEM_USED_BITS = 22, ITEM_USED_MASK = (1 << ITEM_USED_BITS) - 1 };
 
+/* An item's last use may seem this far ahead, to a thread that read the clock earlier. */
+enum { MAX_THREAD_SKEW_S = 60 };
+
 struct __attribute__((packed, aligned(4))) item {
     uint64_t token;                    /* for compare-and-swap */
     uint64_t deadline : DEADLINE_BITS; /* DEADLINE_NEVER in a free chunk */
@@ -106,6 +109,12 @@ bool item_is_large(const struct slab *slab, const struct item *item);
 /* Enough for most items; the CPU follows a longer one by itself. */
 static inline void item_prefetch(const struct item *item) {
     for (size_t line = 0; line < 3; line++) prefetch((const char *)item + line * CACHE_LINE_BYTES);
+}
+
+/* Seconds since its last use, which another thread may have dated a little after `second`. */
+static inline uint32_t item_idle_at(const struct item *item, uint32_t second) {
+    uint32_t idle_s = (second - item->used_s) & ITEM_USED_MASK;
+    return idle_s > ITEM_USED_MASK - MAX_THREAD_SKEW_S ? 0 : idle_s;
 }
 
 static inline uint32_t item_flags(const struct item *item) {

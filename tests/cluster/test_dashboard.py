@@ -56,6 +56,21 @@ def test_it_shows_what_compression_saves(rig, browser):
     browser.get("about:blank")
 
 
+def test_it_shows_evictions(rig, browser):
+    port = rig.port()
+    node = rig.standalone("-t", 1, "-m", 2, "--http-port", port)
+    browser.get(f"http://127.0.0.1:{port}/")
+    wait_to_show(browser, "#pools li:last-child", ["0 evictions"])
+    with node.client() as client:
+
+        def shows_evicting():
+            client.set_many(dict.fromkeys(keys_named("large", 50), bytes(100_000)))
+            return texts(browser, "#pools li:last-child")[0].startswith("evicting ")
+
+        wait_for("the rate of evictions is shown", shows_evicting)
+    browser.get("about:blank")
+
+
 def test_it_shows_a_cluster_lose_a_node_and_heal(rig, browser):
     port = rig.port()
     each = [("--http-port", port), ("--zone", MARKUP), ()]
@@ -74,7 +89,7 @@ def test_it_shows_a_cluster_lose_a_node_and_heal(rig, browser):
         wait_for("another node's hit ratio is shown", shows_hit_ratio)
     assert texts(browser, "#nodes .name") == [MARKUP, "node1", "node2", "node3"]
     assert owners(browser) == {MARKUP, "node1", "node2", "node3"}
-    wait_to_show(browser, "#memory-note", ["of 256 MiB, 1K items"])
+    wait_to_show(browser, "#memory-note", ["of 256 MiB, 500 items"])
 
     named.kill()
     cluster.settle()

@@ -6,7 +6,7 @@ import { drawRing } from "./ring.js";
 const POLL_MS = 500;
 const TIMEOUT_MS = 3000;
 const HISTORY_POLLS = 240;
-const COUNTS = ["get_hits", "get_misses", "cmd_set", "refill_bytes_received"];
+const COUNTS = ["get_hits", "get_misses", "cmd_set", "evictions", "refill_bytes_received"];
 const TONES = {
   ok: "good", standalone: "good", up: "good",
   forming: "warn", healing: "warn", joining: "warn", leaving: "warn", suspect: "warn", warning: "warn",
@@ -77,14 +77,30 @@ function poolsBar(nodes) {
   return bar(...POOLS.map((pool) => [pool, total(nodes, "stats", `${pool}_bytes`) / limit]));
 }
 
-function showMemory(nodes) {
+// Nodes count backups too, so their sum is divided by the copies that they hold of each vnode.
+function countItems({ nodes, vnodes }) {
+  const held = sum(nodes, (node) => (node.stats ? node.in_sync + node.filling : 0));
+  const items = sum(POOLS, (pool) => total(nodes, "stats", `${pool}_items`));
+  return Math.round(held > vnodes ? (items * vnodes) / held : items);
+}
+
+function describeEvictions(nodes) {
+  const evicting = nodes.filter((node) => node.rates?.evictions);
+  if (!evicting.length) return ["quiet", `${count(total(nodes, "stats", "evictions"))} evictions`];
+  const age = Math.min(...evicting.map((node) => node.stats.evicted_time));
+  return ["warn", `evicting ${count(total(nodes, "rates", "evictions"))}/s, unused for ${age} s`];
+}
+
+function showMemory(status) {
+  const { nodes } = status;
   const of = (name) => total(nodes, "stats", name);
-  const items = count(of("persistent_items") + of("expiring_items"));
+  const items = count(countItems(status));
   const used = sum(nodes, (node) => node.memory_bytes ?? 0);
   setTile("memory", bytes(used), `of ${bytes(of("limit_maxbytes"))}, ${items} items`);
   const entries = POOLS.map((pool) => [pool, `${pool} ${bytes(of(`${pool}_bytes`))}`]);
   const saved = of("compression_saved_bytes");
   if (saved && used) entries.push(["good", `compressed ${((used + saved) / used).toFixed(1)}×, saving ${bytes(saved)}`]);
+  entries.push(describeEvictions(nodes));
   byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
 }
 
@@ -165,7 +181,7 @@ async function poll() {
   addRates(status);
   showHeader(status);
   showTraffic(status.nodes);
-  showMemory(status.nodes);
+  showMemory(status);
   showCopies(status);
   byId("nodes").replaceChildren(...status.nodes.map(nodeRow));
   drawRing(byId("ring"), status);
