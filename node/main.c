@@ -8,7 +8,12 @@
 
 enum { EXIT_USAGE = 2 };
 
+static bool is_blank(const char *text) {
+    return !text[strspn(text, " \t\r\n")];
+}
+
 int main(int argc, char **argv) {
+    for (; argc > 1 && is_blank(argv[1]); argc--, argv++) argv[1] = argv[0];
     if (argc > 1 && argv[1][0] != '-') return subcommands_run(argc, argv);
     struct logger logger = logging_logger();
     struct options options;

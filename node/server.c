@@ -62,8 +62,8 @@ static void on_drained(void *context) {
     process_nudge();
 }
 
-static void keep_http_fd(void *context, int fd, enum listen_security security) {
-    (void)security;
+static void keep_http_fd(void *context, int fd, struct listen_mode mode) {
+    (void)mode;
     struct server *server = context;
     server->http_fds =
         must_realloc(server->http_fds, server->http_count + 1, sizeof *server->http_fds);

@@ -200,6 +200,11 @@ static struct value value_of(const struct request *request) {
     return (struct value){.data = request->value, .size = request->value_size};
 }
 
+/* The Enyim client's text `cas` sends only that much of a token. */
+static bool is_low_half(const struct request *request, uint64_t token) {
+    return has(request, REQUEST_LOW_TOKEN) && request->token && request->token == (uint32_t)token;
+}
+
 static enum status run_store(struct write_command *command) {
     struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
@@ -217,7 +222,7 @@ static enum status run_store(struct write_command *command) {
     }
     if (!old && compares) return STATUS_MISS;
     if (!old && request->op == OP_REPLACE) return STATUS_NOT_STORED;
-    if (compares && request->token != old->token) {
+    if (compares && request->token != old->token && !is_low_half(request, old->token)) {
         if (!has(request, REQUEST_INVALIDATE) || !request->token || request->token > old->token)
             return STATUS_EXISTS;
         draft.attributes = entry_attributes(entry);

@@ -50,7 +50,8 @@ enum request_option {
     REQUEST_EMPTY = 1 << 9,      /* delete: keep the item and empty its value (x) */
     REQUEST_TOMBSTONE = 1 << 10, /* delete: add and replace fail for `ttl_s` */
     REQUEST_IMPORT = 1 << 11,    /* from an import; it means nothing to the store */
-    REQUEST_OPTIONS_MASK = (1 << 12) - 1, /* what may travel to a peer */
+    REQUEST_LOW_TOKEN = 1 << 12, /* set: `token` may be only the low 32 bits of the item's */
+    REQUEST_OPTIONS_MASK = (1 << 13) - 1, /* what may travel to a peer */
     REQUEST_NO_GROWTH = 1 << 15, /* a write that needs more memory fails, and changes nothing */
 };
 

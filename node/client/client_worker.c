@@ -10,22 +10,24 @@ struct accepted_client {
     struct client_reader *reader;
     int fd;
     SSL *ssl;
+    enum dialect dialect;
 };
 
 static void open_accepted(struct worker_task *task, struct worker *thread) {
     (void)thread;
     struct accepted_client *client = CONTAINER_OF(task, struct accepted_client, task);
-    reader_open(client->reader, client->fd, client->ssl);
+    reader_open(client->reader, client->fd, client->ssl, client->dialect);
     free(client);
 }
 
-void client_worker_adopt(struct client_worker *worker, int fd, SSL *ssl, bool is_own_thread) {
+void client_worker_adopt(struct client_worker *worker, int fd, SSL *ssl, enum dialect dialect,
+                         bool is_own_thread) {
     if (is_own_thread) {
-        reader_open(&worker->reader, fd, ssl);
+        reader_open(&worker->reader, fd, ssl, dialect);
         return;
     }
     struct accepted_client *client = must_calloc(1, sizeof *client);
-    *client = (struct accepted_client){{.run = open_accepted}, &worker->reader, fd, ssl};
+    *client = (struct accepted_client){{.run = open_accepted}, &worker->reader, fd, ssl, dialect};
     worker_post(worker->reader.loop.thread, &client->task);
 }
 

@@ -17,7 +17,8 @@ void client_worker_start(struct client_worker *worker, struct client_context *co
 
 /* Any thread. Has the worker serve a connection that has been counted among its open ones. Only
  * the worker's own thread may say `is_own_thread`, which saves a wake-up. */
-void client_worker_adopt(struct client_worker *worker, int fd, SSL *ssl, bool is_own_thread);
+void client_worker_adopt(struct client_worker *worker, int fd, SSL *ssl, enum dialect dialect,
+                         bool is_own_thread);
 
 /* On the thread of the last client_worker_adopt. Finishes the requests in flight and closes every
  * connection and handle. Then it calls `done`, on the worker's thread. */

@@ -14,7 +14,7 @@ struct client_port {
     struct clients *clients;
     struct listener *listener;
     int fd;
-    enum listen_security security;
+    struct listen_mode mode;
     uint64_t next_log_ms;
 };
 
@@ -40,12 +40,12 @@ static struct worker_stats *stats_of(struct client_worker *worker) {
 }
 
 static bool uses_tls(const struct client_port *port) {
-    return port->clients->context.tls && port->security != LISTEN_PLAIN;
+    return port->clients->context.tls && port->mode.security != LISTEN_PLAIN;
 }
 
 static enum tls_verify verify_of(const struct client_port *port) {
-    if (port->security == LISTEN_BASIC_TLS) return TLS_VERIFY_NEVER;
-    return port->security == LISTEN_MUTUAL_TLS ? TLS_VERIFY_ALWAYS : TLS_VERIFY_AS_CONFIGURED;
+    if (port->mode.security == LISTEN_BASIC_TLS) return TLS_VERIFY_NEVER;
+    return port->mode.security == LISTEN_MUTUAL_TLS ? TLS_VERIFY_ALWAYS : TLS_VERIFY_AS_CONFIGURED;
 }
 
 static void turn_away(struct client_port *port, int fd) {
@@ -81,14 +81,14 @@ static void on_accepted(void *context, int fd) {
     count_stat(stats_of(clients->workers), STAT_TOTAL_CONNECTIONS);
     atomic_fetch_add_explicit(&stats_of(worker)->open_connections, 1, memory_order_relaxed);
     SSL *ssl = uses_tls(port) ? tls_server_accept(clients->context.tls, verify_of(port)) : NULL;
-    client_worker_adopt(worker, fd, ssl, worker == clients->workers);
+    client_worker_adopt(worker, fd, ssl, port->mode.dialect, worker == clients->workers);
 }
 
-static void add_port(void *context, int fd, enum listen_security security) {
+static void add_port(void *context, int fd, struct listen_mode mode) {
     struct clients *clients = context;
     clients->ports = must_realloc(clients->ports, clients->port_count + 1, sizeof *clients->ports);
     clients->ports[clients->port_count++] =
-        (struct client_port){.clients = clients, .fd = fd, .security = security};
+        (struct client_port){.clients = clients, .fd = fd, .mode = mode};
 }
 
 struct clients *clients_create(const struct options *options, struct logger logger,
@@ -107,7 +107,7 @@ bool clients_bind_unix(struct clients *clients, struct failure *failure) {
     if (!options->socket_path) return true;
     int fd = socket_listen_unix(options->socket_path, options->socket_mode, (int)options->backlog,
                                 failure);
-    if (fd >= 0) add_port(clients, fd, LISTEN_PLAIN);
+    if (fd >= 0) add_port(clients, fd, (struct listen_mode){LISTEN_PLAIN, options->dialect});
     return fd >= 0;
 }
 

@@ -5,6 +5,7 @@
 #include "node/net/socket.h"
 #include "node/system/logging.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,21 +14,45 @@ static void reply(struct connection *connection, const struct reply_format *form
     protocol_print_outcome(format, ok, line, &connection->buffers->output.bytes);
 }
 
+static struct address_text origin_of(const struct connection *connection) {
+    struct address from = socket_remote_address(connection->fd);
+    if (from.port) return address_format(&from);
+    bool is_tcp = socket_local_address(connection->fd).port != 0;
+    return is_tcp ? (struct address_text){"a client that has gone"}
+                  : (struct address_text){"the unix socket"};
+}
+
+COLD void command_log_flush(struct command_runner *runner, const struct connection *connection,
+                            int32_t delay_s) {
+    if (!log_is_due(&runner->next_flush_log_ms, clock_now_ms())) {
+        runner->unlogged_flushes++;
+        return;
+    }
+    struct buffer line = {0};
+    buffer_printf(&line, "flush_all from %s", origin_of(connection).text);
+    if (connection->user) buffer_printf(&line, ", logged in as %s", connection->user);
+    if (delay_s > 0) buffer_printf(&line, ", due in %" PRId32 " s", delay_s);
+    if (runner->unlogged_flushes)
+        buffer_printf(&line, "; %" PRIu64 " before it went unlogged", runner->unlogged_flushes);
+    runner->unlogged_flushes = 0;
+    log_line(&runner->context->logger, LOG_LEVEL_INFO, "%s", buffer_data(&line));
+    buffer_free(&line);
+}
+
 static void log_in(struct command_runner *runner, struct connection *connection,
                    const struct reply_format *format) {
     struct worker_stats *stats = &connection->table->stats;
     struct word user;
     struct word password;
     bool is_login = protocol_read_login(format, &user, &password);
-    bool ok = is_login && accounts_allow(runner->context->accounts, user, password);
+    connection->user = is_login ? accounts_find(runner->context->accounts, user, password) : NULL;
+    bool ok = connection->user != NULL;
     connection->parser.locked = !ok;
     count_stat(stats, STAT_AUTH_CMDS);
     if (!ok) count_stat(stats, STAT_AUTH_ERRORS);
-    if (!ok && log_is_due(&runner->next_login_log_ms, clock_now_ms())) {
-        struct address from = socket_remote_address(connection->fd);
+    if (!ok && log_is_due(&runner->next_login_log_ms, clock_now_ms()))
         log_line(&runner->context->logger, LOG_LEVEL_WARNING, "refused a login from %s",
-                 from.port ? address_format(&from).text : "the unix socket");
-    }
+                 origin_of(connection).text);
     reply(connection, format, ok,
           ok         ? "STORED"
           : is_login ? "CLIENT_ERROR authentication failure"
@@ -70,6 +95,15 @@ static enum command_outcome list_keys(const struct options *options, struct conn
     return COMMAND_DUMPS;
 }
 
+static void list_nodes(const struct client_context *context, struct connection *connection,
+                       const struct reply_format *format) {
+    struct buffer list = {0};
+    discovery_put(context->stats->cluster, context->options, connection->fd, &list);
+    protocol_print_config(format, (struct word){buffer_data(&list), buffer_size(&list)},
+                          &connection->buffers->output.bytes);
+    buffer_free(&list);
+}
+
 static void shut_down(const struct options *options, struct connection *connection,
                       const struct reply_format *format) {
     if (!options->shutdown_enabled) {
@@ -93,7 +127,7 @@ enum command_outcome command_run(struct command_runner *runner, struct connectio
     case COMMAND_MGDUMP:
         return list_keys(context->options, connection, format, DUMP_MG);
     case COMMAND_CONFIG:
-        discovery_put(context->stats->cluster, connection->fd, &connection->buffers->output.bytes);
+        list_nodes(context, connection, format);
         break;
     case COMMAND_SHUTDOWN:
         shut_down(context->options, connection, format);

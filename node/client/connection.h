@@ -14,6 +14,7 @@ struct connection {
     struct conn conn;
     struct connection_table *table;
     struct conn_buffers *buffers; /* NULL while idle */
+    const char *user;             /* who has logged in, or NULL */
     struct parser parser;
     uint32_t large_bytes; /* the size of its last batch, if that was more than INPUT_BYTES */
     bool input_ended;

@@ -6,7 +6,8 @@
 
 static bool load_secrets(struct client_context *context, struct failure *failure) {
     const struct options *options = context->options;
-    if (options->auth_file && !(context->accounts = accounts_load(options->auth_file, failure)))
+    if (options->auth_file &&
+        !(context->accounts = accounts_load(options->auth_file, options->sasl, failure)))
         return false;
     if (!options->tls) return true;
     struct tls_server_config config = {.chain_cert = options->tls_chain_file,
@@ -24,8 +25,7 @@ static bool load_secrets(struct client_context *context, struct failure *failure
 bool client_context_init(struct client_context *context, const struct options *options,
                          struct logger logger, struct failure *failure) {
     *context = (struct client_context){.options = options, .logger = logger};
-    context->new_parser = (struct parser){.dialect = (uint8_t)options->dialect,
-                                          .flush_disabled = options->flush_disabled,
+    context->new_parser = (struct parser){.flush_disabled = options->flush_disabled,
                                           .has_login = options->auth_file != NULL,
                                           .locked = options->auth_file != NULL};
     context->prefixes =

@@ -111,8 +111,9 @@ static void on_closed(struct conn *conn) {
 static const struct conn_handler conn_handler = {
     .readable = on_readable, .writable = on_writable, .failed = on_failed, .closed = on_closed};
 
-void reader_open(struct client_reader *reader, int fd, SSL *ssl) {
+void reader_open(struct client_reader *reader, int fd, SSL *ssl, enum dialect dialect) {
     struct request_loop *loop = &reader->loop;
     struct connection *connection = connection_create(&loop->table, fd, &loop->context->new_parser);
+    connection->parser.dialect = (uint8_t)dialect;
     conn_open(&connection->conn, &loop->thread->loop, &conn_handler, fd, ssl);
 }

@@ -13,7 +13,7 @@ struct client_reader {
 };
 
 /* Takes over `fd`, and `ssl` unless it is NULL. */
-void reader_open(struct client_reader *reader, int fd, SSL *ssl);
+void reader_open(struct client_reader *reader, int fd, SSL *ssl, enum dialect dialect);
 
 /* Reads once, and then serves. */
 void reader_read(struct connection *connection);

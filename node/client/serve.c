@@ -73,6 +73,8 @@ NOINLINE FLATTEN static size_t parse_batch(struct connection *connection) {
                    !(format->traits & FORMAT_CLOSES)))
             continue;
         flushes = request->op == OP_FLUSH;
+        if (flushes)
+            command_log_flush(&request_loop_of(connection)->commands, connection, request->ttl_s);
         connection->ending = format->traits & FORMAT_CLOSES;
         break;
     }

@@ -24,12 +24,14 @@ static struct agent_config describe_node(const struct cluster *cluster) {
                     .weight = options->weight,
                     .workers = (uint16_t)options->threads,
                     .saves_items = options->memory_file != NULL,
+                    .published_port = (uint16_t)options->published_port,
                     .client_port = options->socket_path ? 0 : (uint16_t)options->port},
         .settings = {.vnodes = RING_VNODES,
                      .copies = options->copies,
                      .max_value_bytes = options->max_value_bytes,
                      .hash_tag = options->hash_tag},
         .address = cluster->advertised,
+        .wall_offset_ms = (clock_wall_us() / 1000) - clock_now_ms(),
         .expect = options->expect,
         .rebuild_delay_ms = options->rebuild_delay_s * UINT64_C(1000),
         .logger = cluster->config.logger,
@@ -39,6 +41,9 @@ static struct agent_config describe_node(const struct cluster *cluster) {
     else
         locator_make_name(cluster->locator, config.profile.name);
     (void)snprintf(config.profile.zone, ZONE_NAME_BYTES, "%s", options->zone ? options->zone : "");
+    if (options->published_host)
+        (void)snprintf(config.profile.published_host, PUBLISHED_HOST_BYTES, "%s",
+                       options->published_host);
     for (size_t i = 0; i < COUNT_OF(config.entropy); i++) config.entropy[i] = entropy_draw();
     return config;
 }

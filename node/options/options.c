@@ -1,12 +1,13 @@
 /* Finds each option on the command line and in the environment, then checks them together. */
 #include "node/net/socket.h"
+#include "node/options/listen.h"
 #include "node/options/table.h"
+#include "node/system/cpus.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <uv.h>
 
 enum {
     FIRST_ROW_CODE = 256,
@@ -23,6 +24,7 @@ struct reader {
     struct failure failure;
     struct buffer ignored;  /* the flags with no effect, each after a comma */
     bool is_set[MOST_ROWS]; /* by the present source: the environment, then the arguments */
+    const struct option_row *open_list; /* the last option, if it is a list that ends in a comma */
 };
 
 struct spelling {
@@ -144,6 +146,13 @@ static const struct option_row *row_for_code(int code) {
     return NULL;
 }
 
+static bool apply_argument(struct reader *reader, const struct option_row *row,
+                           const char *spelling, const char *text) {
+    bool is_open = row->type == OPTION_LIST && *text && text[strlen(text) - 1] == ',';
+    reader->open_list = is_open ? row : NULL;
+    return apply(reader, row, spelling, text);
+}
+
 static bool apply_code(struct reader *reader, int code, const char *last_argument) {
     bool is_error = code == ':' || code == '?';
     const struct option_row *row = row_for_code(is_error ? optopt : code);
@@ -157,7 +166,15 @@ static bool apply_code(struct reader *reader, int code, const char *last_argumen
     if (is_error)
         return failure_set(&reader->failure, "%s %s", spelling.text,
                            code == ':' ? "needs a value" : "takes no value");
-    return apply(reader, row, spelling.text, row->argument ? optarg : "yes");
+    return apply_argument(reader, row, spelling.text, optarg ? optarg : "yes");
+}
+
+/* An argument that belongs to no option. A shell splits `-l a, b` at the space. */
+static bool apply_operand(struct reader *reader, const char *text) {
+    const struct option_row *row = reader->open_list;
+    if (!*text) return true;
+    if (row) return apply_argument(reader, row, spell_flag(row).text, text);
+    return failure_set(&reader->failure, "unexpected '%s'; see --help", text);
 }
 
 static bool read_arguments(struct reader *reader, int count, char *const *arguments) {
@@ -166,43 +183,41 @@ static bool read_arguments(struct reader *reader, int count, char *const *argume
     for (size_t i = 0, name_count = 0, letter_count = strlen(letters); i < option_row_count; i++) {
         const struct option_row *row = &option_rows[i];
         if (!row->name || row->is_extended) continue;
-        names[name_count++] =
-            (struct option){row->name, row->argument != NULL, NULL, FIRST_ROW_CODE + (int)i};
+        int takes = row->type == OPTION_COUNTED ? optional_argument : row->argument != NULL;
+        names[name_count++] = (struct option){row->name, takes, NULL, FIRST_ROW_CODE + (int)i};
         if (row->letter) letters[letter_count++] = row->letter;
         if (row->letter && row->argument) letters[letter_count++] = ':';
     }
-    optind = 0;
-    for (int code; (code = getopt_long(count, arguments, letters, names, NULL)) != -1;) {
-        if (!apply_code(reader, code, arguments[optind - 1])) return false;
-        if (reader->outcome != OPTIONS_RUN) return true;
+    for (optind = 0; reader->outcome == OPTIONS_RUN;) {
+        int code = getopt_long(count, arguments, letters, names, NULL);
+        if (code == -1 && optind >= count) break;
+        if (code == -1 ? !apply_operand(reader, arguments[optind++])
+                       : !apply_code(reader, code, arguments[optind - 1]))
+            return false;
     }
-    return optind == count ||
-           failure_set(&reader->failure, "unexpected '%s'; see --help", arguments[optind]);
+    return true;
 }
 
-static enum listen_security take_security_prefix(char *item) {
-    static const char *const prefixes[] = {
-        [LISTEN_PLAIN] = "notls:", [LISTEN_BASIC_TLS] = "btls:", [LISTEN_MUTUAL_TLS] = "mtls:"};
-    for (enum listen_security each = LISTEN_PLAIN; each < COUNT_OF(prefixes); each++) {
-        size_t size = strlen(prefixes[each]);
-        if (strncmp(item, prefixes[each], size) != 0) continue;
-        memmove(item, item + size, strlen(item + size) + 1);
-        return each;
-    }
-    return LISTEN_AS_CONFIGURED;
+/* A start-up file may have CRLF line ends, or expand an unset variable to an empty argument. */
+static bool read_trimmed_arguments(struct reader *reader, int count, char *const *arguments) {
+    char **trimmed = must_calloc((size_t)count + 1, sizeof *trimmed);
+    for (int i = 0; i < count; i++)
+        trimmed[i] = text_copy_trimmed(arguments[i], strlen(arguments[i]));
+    bool ok = read_arguments(reader, count, trimmed);
+    for (int i = 0; i < count; i++) free(trimmed[i]);
+    free((void *)trimmed);
+    return ok;
 }
 
 static void fill_in(struct options *options, char *const *environment) {
-    if (!options->threads)
+    if (!options->threads) {
+        uint32_t cpus = cpus_count_allowed();
         options->threads =
-            MIN_OF(uv_available_parallelism(),
-                   options->gateway ? MOST_DEFAULT_GATEWAY_THREADS : MOST_DEFAULT_THREADS);
+            MIN_OF(cpus, options->gateway ? MOST_DEFAULT_GATEWAY_THREADS : MOST_DEFAULT_THREADS);
+    }
     if (options->weight == WEIGHT_NOT_GIVEN) options->weight = options->memory_bytes >> 20;
     if (options->sasl && !options->auth_file)
         options->auth_file = options_copy_variable(environment, "MEMCACHED_SASL_PWDB");
-    options->listen_security = must_calloc(options->listen.count, sizeof *options->listen_security);
-    for (size_t i = 0; i < options->listen.count; i++)
-        options->listen_security[i] = take_security_prefix(options->listen.items[i]);
 }
 
 /* The node goes by its port in logs, its name and discovery, so that must be one that it serves. */
@@ -242,13 +257,24 @@ static bool check_tls(const struct options *options, struct failure *failure) {
             failure,
             "-o ssl_verify_mode needs -o ssl_ca_cert=FILE, to check client certificates against");
     for (size_t i = 0; i < options->listen.count; i++) {
-        if (!options->tls && options->listen_security[i] > LISTEN_PLAIN)
+        if (!options->tls && options->listen_modes[i].security > LISTEN_PLAIN)
             return failure_set(failure, "btls: and mtls: in -l need -Z");
-        if (options->listen_security[i] == LISTEN_MUTUAL_TLS && !options->tls_ca_file)
+        if (options->listen_modes[i].security == LISTEN_MUTUAL_TLS && !options->tls_ca_file)
             return failure_set(
                 failure, "mtls: in -l needs -o ssl_ca_cert=FILE, or every client would be refused");
     }
     return true;
+}
+
+/* Discovery separates a node's fields with '|', and nodes with spaces. */
+static bool check_published_host(const char *host, struct failure *failure) {
+    struct endpoint endpoint;
+    if (!host || (endpoint_parse(host, strlen(host), 0, &endpoint, failure) &&
+                  strcmp(host, endpoint.host) == 0 && !strpbrk(host, "| ")))
+        return true;
+    return failure_set(
+        failure,
+        "--published-host takes a name or an IP address, with no port or brackets, not '%s'", host);
 }
 
 static bool check(const struct options *options, struct failure *failure) {
@@ -261,7 +287,7 @@ static bool check(const struct options *options, struct failure *failure) {
     if (options->sasl && !options->auth_file)
         return failure_set(failure, "-S needs a file of user:password lines, in -Y or "
                                     "$MEMCACHED_SASL_PWDB; a sasldb database cannot be read");
-    return check_tls(options, failure) &&
+    return check_tls(options, failure) && check_published_host(options->published_host, failure) &&
            (options->socket_path ||
             check_addresses(&options->listen, "-l", options->port, failure)) &&
            check_addresses(&options->join, "--join", options->peer_port, failure);
@@ -292,11 +318,13 @@ static bool read_all(struct reader *reader, int count, char *const *arguments,
         if (row->initial) CHECK(option_set(reader->options, row, row->initial, &reader->failure));
     if (!read_environment(reader, environment)) return false;
     memset(reader->is_set, 0, sizeof reader->is_set);
-    if (!read_arguments(reader, count, arguments)) return false;
+    if (!read_trimmed_arguments(reader, count, arguments)) return false;
     if (reader->outcome != OPTIONS_RUN) return true;
     if (reader->options->gateway && !keep_gateway_options(reader)) return false;
     fill_in(reader->options, environment);
-    if (!check(reader->options, &reader->failure)) return false;
+    if (!listen_take_prefixes(reader->options, &reader->failure) ||
+        !check(reader->options, &reader->failure))
+        return false;
     if (!reader->options->socket_path) adopt_listening_port(reader->options);
     return true;
 }
@@ -318,6 +346,6 @@ enum options_outcome options_parse(struct options *options, int count, char *con
 
 void options_free(struct options *options) {
     for (size_t i = 0; i < option_row_count; i++) option_clear(options, &option_rows[i]);
-    free(options->listen_security);
-    options->listen_security = NULL;
+    free(options->listen_modes);
+    options->listen_modes = NULL;
 }

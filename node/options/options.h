@@ -16,7 +16,6 @@ struct text_list {
     size_t count;
 };
 
-/* The prefix of an address in -l. */
 enum listen_security {
     LISTEN_AS_CONFIGURED,
     LISTEN_PLAIN,      /* notls: */
@@ -24,12 +23,18 @@ enum listen_security {
     LISTEN_MUTUAL_TLS, /* mtls: requires one */
 };
 
+/* What the prefixes of an address in -l say. */
+struct listen_mode {
+    enum listen_security security;
+    uint32_t dialect; /* enum dialect: proto[NAME]:, or else -B */
+};
+
 /* Text that was not given, and has no default, is NULL. */
 struct options {
     /* Clients. */
-    struct text_list listen;               /* each `host` or `host:port`; never empty */
-    enum listen_security *listen_security; /* parallel to `listen` */
-    uint32_t port; /* -p, or the first port in -l if no address there uses -p */
+    struct text_list listen;          /* each `host` or `host:port`; never empty */
+    struct listen_mode *listen_modes; /* parallel to `listen` */
+    uint32_t port;                    /* -p, or the first port in -l if no address there uses -p */
     char *socket_path;
     uint32_t socket_mode;
     uint32_t backlog;
@@ -68,8 +73,10 @@ struct options {
     uint32_t expect;       /* 0: only join */
     uint32_t peer_port;
     char *advertise;
-    char *name, *zone; /* they fit a node_profile */
-    uint64_t weight;   /* as given, or else -m in MiB */
+    char *published_host;    /* it fits a node_profile */
+    uint32_t published_port; /* 0: not given */
+    char *name, *zone;       /* they fit a node_profile */
+    uint64_t weight;         /* as given, or else -m in MiB */
     char *data_dir;
     char *key_file;
     uint32_t copies;

@@ -154,7 +154,7 @@ static bool set_text(char **field, const struct option_row *row, const char *tex
 }
 
 static bool add_to_list(struct text_list *list, const char *text, struct failure *failure) {
-    static const char separators[] = ", \t\r\n";
+    static const char separators[] = ",; \t\r\n";
     size_t before = list->count;
     while (*(text += strspn(text, separators))) {
         size_t size = strcspn(text, separators);

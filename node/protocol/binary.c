@@ -44,6 +44,7 @@ enum shape {
     SHAPE_STAT,
     SHAPE_MECHANISMS,
     SHAPE_LOGIN,
+    SHAPE_CONFIG,
 };
 
 static const struct opcode {
@@ -84,6 +85,7 @@ static const struct opcode {
     [0x22] = {SHAPE_LOGIN, OP_NONE, 0},
     [0x23] = {SHAPE_TOUCH, OP_GET, FORMAT_VALUE | FORMAT_KEY},
     [0x24] = {SHAPE_TOUCH, OP_GET, FORMAT_VALUE | FORMAT_KEY | FORMAT_QUIET},
+    [0x60] = {SHAPE_CONFIG, OP_NONE, 0}, /* ElastiCache's */
 };
 
 /* A request whose header has arrived. */
@@ -178,6 +180,7 @@ static bool is_well_formed(const struct binary_request *packet) {
     switch (packet->shape) {
     case SHAPE_GET:
     case SHAPE_DELETE:
+    case SHAPE_CONFIG:
         return has_key && !extras && !packet->value_size;
     case SHAPE_TOUCH:
         return has_key && extras == 4 && !packet->value_size;
@@ -254,8 +257,19 @@ static void read_request(struct parse *parse, const struct binary_request *packe
                         (struct word){packet->key.data + packet->key.size,
                                       word_is(packet->key, "PLAIN") ? packet->value_size : 0});
         break;
+    case SHAPE_CONFIG:
+        if (word_is(packet->key, "cluster"))
+            parse_hand_over(parse, COMMAND_CONFIG, packet->key);
+        else
+            set_fixed_reply(format, BINARY_NOT_FOUND, explain(BINARY_NOT_FOUND));
+        break;
     default:
-        read_keyed_request(parse, packet);
+        if (UNLIKELY(word_is(packet->key, CONFIG_KEY)) && packet->shape == SHAPE_GET) {
+            parse->request->op = OP_NONE;
+            parse_hand_over(parse, COMMAND_CONFIG, packet->key);
+        } else {
+            read_keyed_request(parse, packet);
+        }
     }
 }
 
@@ -364,6 +378,20 @@ void binary_print_outcome(const struct reply_format *format, bool ok, struct buf
 void binary_print_stat(const struct reply_format *format, struct word name, struct word value,
                        struct buffer *out) {
     print_reply(format, BINARY_OK, name, value, out);
+}
+
+/* As a hit with no flags. */
+void binary_print_config(const struct reply_format *format, struct word config,
+                         struct buffer *out) {
+    uint32_t flags = 0;
+    uint16_t key_size = format->traits & FORMAT_KEY ? format->text_size : 0;
+    struct binary_header header = {.key_size = key_size,
+                                   .extras_size = sizeof flags,
+                                   .body_size = (uint32_t)(sizeof flags + key_size + config.size)};
+    buffer_commit(out, put_header(buffer_reserve(out, sizeof header), format, header));
+    buffer_append(out, &flags, sizeof flags);
+    buffer_append(out, format->text, key_size);
+    buffer_append(out, config.data, config.size);
 }
 
 static void print_hit(const struct reply_format *format, const struct request *request,

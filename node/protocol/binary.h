@@ -11,3 +11,4 @@ void binary_print_fixed(const struct reply_format *format, struct buffer *out);
 void binary_print_outcome(const struct reply_format *format, bool ok, struct buffer *out);
 void binary_print_stat(const struct reply_format *format, struct word name, struct word value,
                        struct buffer *out);
+void binary_print_config(const struct reply_format *format, struct word config, struct buffer *out);

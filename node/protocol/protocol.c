@@ -93,6 +93,17 @@ void protocol_print_stat(const struct reply_format *format, const char *name, st
         binary_print_stat(format, (struct word){name, strlen(name)}, value, out);
 }
 
+void protocol_print_config(const struct reply_format *format, struct word config,
+                           struct buffer *out) {
+    if (!protocol_has_lines(format)) {
+        binary_print_config(format, config, out);
+        return;
+    }
+    buffer_printf(out, "%s 0 %zu%s\r\n%.*s\r\nEND\r\n",
+                  format->traits & FORMAT_KEY ? "VALUE " CONFIG_KEY : "CONFIG cluster", config.size,
+                  format->traits & FORMAT_TOKEN ? " 0" : "", (int)config.size, config.data);
+}
+
 static bool is_unreserved(uint8_t byte) {
     return (byte >= '0' && byte <= '9') || (byte >= 'a' && byte <= 'z') ||
            (byte >= 'A' && byte <= 'Z') || (byte && strchr("-._~", byte));

@@ -51,7 +51,7 @@ enum command {
     COMMAND_STATS,    /* `text` is its arguments */
     COMMAND_METADUMP, /* `text` is its slab classes */
     COMMAND_MGDUMP,
-    COMMAND_CONFIG,    /* config get cluster */
+    COMMAND_CONFIG,    /* config get cluster, or a get of ElastiCache's key for it */
     COMMAND_VERBOSITY, /* to `number` */
     COMMAND_SHUTDOWN,
     COMMAND_REFRESH_CERTS,
@@ -120,6 +120,10 @@ void protocol_print_outcome(const struct reply_format *format, bool ok, const ch
 
 void protocol_print_stat(const struct reply_format *format, const char *name, struct word value,
                          struct buffer *out);
+
+/* The whole reply to COMMAND_CONFIG. */
+void protocol_print_config(const struct reply_format *format, struct word config,
+                           struct buffer *out);
 
 /* Whether the reply may hold free lines of text, as key listings do. */
 bool protocol_has_lines(const struct reply_format *format);

@@ -161,6 +161,9 @@ static inline bool parse_hand_over(struct parse *parse, enum command command, st
     return true;
 }
 
+/* ElastiCache's clients get this key from a server that may not know `config get cluster`. */
+#define CONFIG_KEY "AmazonElastiCache:cluster"
+
 /* Whether a value of this size is taken: STATUS_OK, or why not. */
 static inline enum status parse_admit_value(struct parser *parser, uint32_t size) {
     if (UNLIKELY(size > parser->max_value_bytes)) return STATUS_TOO_LARGE;

@@ -64,6 +64,10 @@ static inline bool parse_get(struct parse *parse, uint8_t traits, bool touches) 
     struct word keys = parse->rest;
     while (keys.size && keys.data[keys.size - 1] == ' ') keys.size--;
     if (UNLIKELY(!keys.size)) return parse_reply(parse, UNKNOWN_COMMAND);
+    if (UNLIKELY(word_is(keys, CONFIG_KEY))) {
+        parse->format->traits = traits | FORMAT_KEY;
+        return parse_hand_over(parse, COMMAND_CONFIG, keys);
+    }
     struct get_style style = {.options = REQUEST_VALUE, .traits = traits};
     if (touches) {
         style.options |= REQUEST_TOUCH;
@@ -140,7 +144,7 @@ static inline bool parse_store(struct parse *parse, enum op op, bool compares) {
     if (UNLIKELY(!parse_take_value(parse, size)))
         return parse_reply(parse, "CLIENT_ERROR bad data chunk\r\n");
     request->op = (uint8_t)op;
-    request->options = compares ? REQUEST_COMPARE : 0;
+    request->options = compares ? REQUEST_COMPARE | REQUEST_LOW_TOKEN : 0;
     if (op == OP_APPEND || op == OP_PREPEND) {
         request->flags = 0;
         request->ttl_s = 0;

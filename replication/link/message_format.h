@@ -44,7 +44,8 @@ enum { WIRE_REPLACES = 1, WIRE_IS_LOST = 2 };
 _Static_assert(REQUEST_VALUE == 1 && REQUEST_TOUCH == 2 && REQUEST_COMPARE == 4 &&
                    REQUEST_NEW_TOKEN == 8 && REQUEST_VIVIFY == 16 && REQUEST_RECACHE == 32 &&
                    REQUEST_CLAIM == 64 && REQUEST_INVALIDATE == 128 && REQUEST_NO_BUMP == 256 &&
-                   REQUEST_EMPTY == 512 && REQUEST_TOMBSTONE == 1024 && REQUEST_IMPORT == 2048,
+                   REQUEST_EMPTY == 512 && REQUEST_TOMBSTONE == 1024 && REQUEST_IMPORT == 2048 &&
+                   REQUEST_LOW_TOKEN == 4096,
                "these are wire numbers");
 _Static_assert(RESULT_WON == 1 && RESULT_STALE == 2 && RESULT_CLAIMED == 4 &&
                    RESULT_HIT_BEFORE == 8 && RESULT_CREATED == 16 && RESULT_BYTES == 32,

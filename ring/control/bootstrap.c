@@ -42,6 +42,9 @@ struct consensus_log bootstrap_first_log(const struct view *view) {
     const struct cluster_map *old = view_map(view);
     struct fsm fsm = {.current = cluster_map_create(old ? &old->settings : &node->config.settings)};
     struct cluster_map *map = fsm.current;
+    map->founded_s = (node->config.wall_offset_ms + node->now_ms) / 1000;
+    /* Added to the epoch, it must not fall, even if this clock is behind the last founder's. */
+    if (old) map->founded_s = MAX_OF(map->founded_s, old->founded_s + old->epoch);
     map->copies_ordered = old && old->copies_ordered;
     map->value_limit_ordered = old && old->value_limit_ordered;
     map->features = old ? old->features : founders_features(view);

@@ -15,6 +15,7 @@ struct agent_config {
     struct address address;    /* where peers reach this node */
     uint32_t expect;           /* found a cluster once this many new nodes have met; 0: only join */
     uint64_t rebuild_delay_ms; /* see ring/control/rebuild.h; the leader's counts */
+    uint64_t wall_offset_ms;   /* added to a time, gives it since 1970; only to date a founding */
     uint64_t entropy[4];       /* fresh at each start: ids and timers come from it */
     struct logger logger;
 };

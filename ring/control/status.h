@@ -52,6 +52,7 @@ struct node_status {
 struct cluster_status {
     enum cluster_state state;
     uint64_t cluster_id;
+    uint64_t founded_s; /* as in the map */
     uint32_t epoch;
     uint32_t nodes_up;
     bool ready; /* this node has a lease, is staying, and was refilled after it last came up */

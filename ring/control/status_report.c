@@ -84,6 +84,7 @@ struct cluster_status *status_report(const struct self_state *self, const struct
     size_t room = member_count + swim_member_count(view->node->swim);
     struct cluster_status *status = must_calloc(1, sizeof *status + room * sizeof *status->nodes);
     status->cluster_id = view->generation.cluster_id;
+    status->founded_s = map ? map->founded_s : 0;
     status->epoch = map ? map->epoch : 0;
     status->settings = map ? map->settings : view->node->config.settings;
     status->log_entries = consensus_read_log(view->consensus)->count;

@@ -40,6 +40,7 @@ struct vnode_counts {
 
 struct cluster_map {
     uint32_t epoch;
+    uint64_t founded_s; /* when this generation began, since 1970 by its founder's clock */
     struct cluster_settings settings;
     bool copies_ordered;      /* an operator has set them, so --copies no longer has to match */
     bool value_limit_ordered; /* likewise for -I */

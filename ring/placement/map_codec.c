@@ -10,6 +10,7 @@ enum {
     MAP_VNODES = 6,  /* likewise */
     MAP_VALUE_LIMIT_ORDERED = 7,
     MAP_FEATURES = 8,
+    MAP_FOUNDED_S = 9,
 };
 
 enum {
@@ -160,6 +161,7 @@ void cluster_map_put(struct buffer *out, const struct cluster_map *base,
     map_put_uint(&writer, MAP_COPIES_ORDERED, map->copies_ordered);
     map_put_uint(&writer, MAP_VALUE_LIMIT_ORDERED, map->value_limit_ordered);
     features_put(&writer, MAP_FEATURES, &map->features);
+    map_put_uint(&writer, MAP_FOUNDED_S, map->founded_s);
     voter_set_put(&writer, MAP_VOTERS, &map->voters);
     map_put_uint(&writer, MAP_MEMBER_COUNT, map->member_count);
 
@@ -189,6 +191,7 @@ struct cluster_map *cluster_map_get(struct field field, const struct cluster_map
     map->copies_ordered = map_bool(field, MAP_COPIES_ORDERED);
     map->value_limit_ordered = map_bool(field, MAP_VALUE_LIMIT_ORDERED);
     map->features = features_get(map_field(field, MAP_FEATURES));
+    map->founded_s = map_u64(field, MAP_FOUNDED_S);
     map->voters = voter_set_get(map_field(field, MAP_VOTERS));
     uint64_t member_count = map_uint(field, MAP_MEMBER_COUNT, RING_MAX_MEMBERS);
     while (map->member_count < member_count) cluster_map_grow(map);

@@ -20,6 +20,8 @@ enum {
     PROFILE_FEATURES = 6,
     PROFILE_SAVES_ITEMS = 7,
     PROFILE_RESUMED_BOOT_ID = 8,
+    PROFILE_PUBLISHED_HOST = 9,
+    PROFILE_PUBLISHED_PORT = 10,
 };
 
 enum { FEATURES_LEVEL = 0, FEATURES_NEWEST = 1 };
@@ -71,6 +73,8 @@ void profile_put(struct buffer *buffer, const struct node_profile *profile) {
     features_put(&map, PROFILE_FEATURES, &profile->features);
     map_put_uint(&map, PROFILE_SAVES_ITEMS, profile->saves_items);
     map_put_uint(&map, PROFILE_RESUMED_BOOT_ID, profile->resumed_boot_id);
+    map_put_text(&map, PROFILE_PUBLISHED_HOST, profile->published_host);
+    map_put_uint(&map, PROFILE_PUBLISHED_PORT, profile->published_port);
     map_end(&map);
 }
 
@@ -79,12 +83,15 @@ struct node_profile profile_get(struct field field) {
         .weight = map_u64(field, PROFILE_WEIGHT),
         .workers = (uint16_t)map_uint(field, PROFILE_WORKERS, UINT16_MAX),
         .client_port = (uint16_t)map_uint(field, PROFILE_CLIENT_PORT, UINT16_MAX),
+        .published_port = (uint16_t)map_uint(field, PROFILE_PUBLISHED_PORT, UINT16_MAX),
         .features = features_get(map_field(field, PROFILE_FEATURES)),
         .saves_items = map_bool(field, PROFILE_SAVES_ITEMS),
         .resumed_boot_id = map_u64(field, PROFILE_RESUMED_BOOT_ID)};
     field_string(map_field(field, PROFILE_NAME), profile.name, sizeof profile.name);
     field_string(map_field(field, PROFILE_ZONE), profile.zone, sizeof profile.zone);
     field_string(map_field(field, PROFILE_VERSION), profile.version, sizeof profile.version);
+    field_string(map_field(field, PROFILE_PUBLISHED_HOST), profile.published_host,
+                 sizeof profile.published_host);
     if (!profile.workers) field_fail(field);
     return profile;
 }

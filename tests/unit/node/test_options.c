@@ -89,7 +89,28 @@ TEST(values_are_read_as_people_type_them) {
     EXPECT_FIELD("-B|binary", dialect, DIALECT_BINARY);
     EXPECT_FIELD("-o| idle_timeout=30, ssl_session_cache", idle_timeout_s, 30);
     EXPECT_FIELD("--join|a, b:1,|--join|[::1]", join.count, 3);
-    EXPECT_FIELD("-l|a,notls:b", listen_security[1], LISTEN_PLAIN);
+    EXPECT_FIELD("-l|a,notls:b", listen_modes[1].security, LISTEN_PLAIN);
+}
+
+TEST(start_up_files_for_memcached_work) {
+    EXPECT_FIELD("-p|1||\r|-c|7|", max_connections, 7);
+    EXPECT_FIELD("-M\r", refuse_when_full, true);
+    EXPECT_FIELD("--verbose=1", verbosity, 1);
+    EXPECT_FIELD("--verbose|--verbose", verbosity, 2);
+    EXPECT_FIELD("-l|10.0.0.1, ::1", listen.count, 2);
+    EXPECT_FIELD("-l|10.0.0.1,|::1,|a|-p|1", listen.count, 3);
+    EXPECT_FIELD("-l|a;b", listen.count, 2);
+    EXPECT_FIELD("-B|binary|-l|proto[ascii]:a,b", listen_modes[0].dialect, DIALECT_TEXT);
+    EXPECT_FIELD("-B|binary|-l|proto[ascii]:a,b", listen_modes[1].dialect, DIALECT_BINARY);
+    struct parsed parsed = parse("-l|notls:proto[negotiating]:tag[x]:[::1]:5,tag_y_:*:6,tagus");
+    assert_string_equal(parsed.options.listen.items[0], "[::1]:5");
+    assert_string_equal(parsed.options.listen.items[1], "0.0.0.0:6");
+    assert_string_equal(parsed.options.listen.items[2], "tagus");
+    options_free(&parsed.options);
+    expect_error("-l|a|b", "", "unexpected 'b'");
+    expect_error("-l|a,|-v|b", "", "unexpected 'b'");
+    expect_error("-l|proto[proxy]:a", "", "not 'proto[proxy]:a'");
+    expect_error("-l||-v", "", "-l needs an address");
 }
 
 TEST(tuning_with_no_effect_gets_one_notice) {
@@ -137,6 +158,7 @@ TEST(a_mistake_gets_one_line_that_names_it) {
     expect_error("--hash-tag|abc", "", "one or two");
     expect_error("--name|a\033b", "", "control character");
     expect_error("--join|a:b:c]", "", "--join");
+    expect_error("--published-host|a:1", "", "with no port");
     expect_error("--expect|3", "", "--expect needs --join");
     expect_error("-o|bogus", "", "unknown option '-o bogus'");
     expect_error("", "WARMRING_THREADS=many", "WARMRING_THREADS takes a number");
@@ -165,6 +187,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_safe_and_standalone),
         cmocka_unit_test(values_are_read_as_people_type_them),
+        cmocka_unit_test(start_up_files_for_memcached_work),
         cmocka_unit_test(tuning_with_no_effect_gets_one_notice),
         cmocka_unit_test(the_command_line_wins_over_variables),
         cmocka_unit_test(a_mistake_gets_one_line_that_names_it),
