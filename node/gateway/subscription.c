@@ -21,7 +21,11 @@ struct subscription {
 
     struct search search;
     uint32_t pause_ms;
+    uint32_t
+        patience_ms; /* for each answer; it grows while all nodes seem silent, as under overload */
+    uint64_t due_ms;
     uint64_t round_began_ms;
+    bool met_silence;             /* in this round */
     uint64_t own_cluster_seen_ms; /* by a node with a lease, or at a seed */
     bool is_own_cluster_gone;     /* a whole round did not see it, and nor has any since */
     struct failure trouble;       /* the last, for the log */
@@ -52,6 +56,7 @@ static void begin_round(struct subscription *subscription, const struct address 
     search_begin_round(&subscription->search, &seeds, subscription->ring, lost);
     buffer_free(&seeds);
     subscription->round_began_ms = clock_now_ms();
+    subscription->met_silence = false;
 }
 
 /* `why` completes a sentence that starts with the node's address. */
@@ -69,13 +74,21 @@ static void give_up(struct subscription *subscription, const char *why) {
     try_next(subscription);
 }
 
-static void await_node(struct subscription *subscription) {
+static void await_node(struct subscription *subscription, uint32_t ms) {
+    subscription->due_ms = clock_now_ms() + ms;
     uv_update_time(subscription->handshaker->loop);
-    uv_timer_start(&subscription->timer, on_silence, RING_NODE_SILENCE_MS, 0);
+    uv_timer_start(&subscription->timer, on_silence, ms, 0);
 }
 
+/* If this process was held up, the answer may be waiting to be read. */
 static void on_silence(uv_timer_t *timer) {
-    give_up(CONTAINER_OF(timer, struct subscription, timer), "no answer in time");
+    struct subscription *subscription = CONTAINER_OF(timer, struct subscription, timer);
+    if (clock_now_ms() > subscription->due_ms + RING_BEAT_MS) {
+        await_node(subscription, RING_BEAT_MS);
+        return;
+    }
+    subscription->met_silence = true;
+    give_up(subscription, "no answer in time");
 }
 
 static void ask(struct subscription *subscription) {
@@ -90,7 +103,7 @@ static void ask(struct subscription *subscription) {
         subscription->link,
         &(struct control_frame){FRAME_QUESTION, 0, buffer_data(&body), buffer_size(&body)});
     buffer_free(&body);
-    await_node(subscription);
+    await_node(subscription, subscription->patience_ms);
 }
 
 static void note_own_cluster(struct subscription *subscription) {
@@ -138,6 +151,7 @@ static const char *take_ring(struct subscription *subscription, const struct rin
     if (subscription->is_following) return NULL;
     subscription->is_following = true;
     subscription->pause_ms = 0;
+    subscription->patience_ms = RING_NODE_SILENCE_MS;
     resolver_set_settled(subscription->seeds, true);
     log_line(logger_of(subscription), LOG_LEVEL_INFO, "following the node at %s, from epoch %u",
              address_format(&subscription->node.address).text, ring->epoch);
@@ -197,6 +211,8 @@ static void end_round(struct subscription *subscription) {
     if (*subscription->trouble.text && log_is_due(&subscription->next_log_ms, clock_now_ms()))
         log_line(logger_of(subscription), LOG_LEVEL_WARNING,
                  "no node gives a ring; will keep trying (%s)", subscription->trouble.text);
+    if (subscription->met_silence)
+        subscription->patience_ms = MIN_OF(2 * subscription->patience_ms, (uint32_t)HANDSHAKE_MS);
     uint32_t pause_ms = MAX_OF(2 * subscription->pause_ms, (uint32_t)RING_FIRST_PAUSE_MS);
     subscription->pause_ms = pause_ms = MIN_OF(pause_ms, (uint32_t)RING_LAST_PAUSE_MS);
     uv_timer_start(&subscription->timer, on_pause_over,
@@ -211,7 +227,7 @@ static void try_next(struct subscription *subscription) {
     subscription->handshake = handshake_dial(subscription->handshaker, &subscription->node.address,
                                              (struct link_purpose){.kind = LINK_RING},
                                              PEER_CONNECT_MS, on_handshake, subscription);
-    await_node(subscription);
+    await_node(subscription, subscription->patience_ms);
 }
 
 struct subscription *subscription_open(struct handshaker *handshaker, struct resolver *seeds,
@@ -220,6 +236,7 @@ struct subscription *subscription_open(struct handshaker *handshaker, struct res
     *subscription = (struct subscription){.handshaker = handshaker,
                                           .seeds = seeds,
                                           .host = *host,
+                                          .patience_ms = RING_NODE_SILENCE_MS,
                                           .search.random.state = entropy_draw()};
     uv_timer_init(handshaker->loop, &subscription->timer);
     on_pause_over(&subscription->timer);

@@ -7,14 +7,16 @@ from collections.abc import Callable
 
 from bench import races, speed
 from bench.context import Context
-from bench.traffic import Load, fill
+from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, fill
 from rig import Cluster, Gateway, Rig, wait_for
 
 CROWD = 200
 DATA = "--keys 20000"
+WRITES = f"{DATA} --mix set --rate 1000"
+THREADS = "control", "ring feed"
 STARTS = 21
 QUIET_SECONDS = 3
-LONGEST_WRITE_MS = 250  # a failover takes over a second, and the crowd shares the nodes' cores
+LONGEST_WRITE_MS = 250  # a failover takes about a second
 
 
 def start_and_size(context: Context) -> None:
@@ -57,12 +59,13 @@ def await_count(cluster: Cluster, count: int) -> None:
 
 
 def crowd(context: Context) -> None:
-    with Rig() as rig:
+    """The gateways stand for other hosts' processes, so they have a core to themselves."""
+    with Rig(prefix=ON_FIRST_CORE) as rig:
         key = "--key-file", rig.key_file()
         cluster = rig.cluster(3, *key)
         fill(rig, cluster.nodes, DATA)
         epoch = cluster[0].stat("cluster_epoch")
-        rig.prefix = ["nice", "-n", 19]  # they stand for other hosts' processes
+        rig.prefix = [*ON_LAST_CORE, "nice", "-n", 19]
         gateways: list[Gateway] = []
 
         def start() -> None:
@@ -83,9 +86,13 @@ def crowd(context: Context) -> None:
             "dying": lambda: send(signal.SIGKILL, 0),
         }
         for name, run in phases.items():
-            writer = Load.in_background(rig, cluster.nodes, f"{DATA} --mix set --rate 1000")
+            writer = Load.in_background(rig, cluster.nodes, WRITES, ON_FIRST_CORE)
+            before = [cluster[0].cpu_seconds(thread) for thread in THREADS]
             run()
             writes = writer.stop()
+            for thread, was in zip(THREADS, before, strict=True):
+                share = (cluster[0].cpu_seconds(thread) - was) / (writes.ended_s - writes.started_s)
+                context.report("crowd", f"{name}: a node's {thread} thread, of a core: {share:.1%}")
             what = f"{name}: p99 {writes.p99_us / 1000:.2f} ms, and the longest write"
             context.at_most("crowd", what, writes.longest_us / 1000, LONGEST_WRITE_MS)
             context.at_most("crowd", f"{name}: failed writes of {writes.keys}", writes.errors, 0)

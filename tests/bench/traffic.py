@@ -62,9 +62,12 @@ class Load:
         self.process = rig.spawn(*command, *flags.split())
 
     @classmethod
-    def in_background(cls, rig: Rig, entries: Sequence[Server], flags: str) -> "Load":
+    def in_background(
+        cls, rig: Rig, entries: Sequence[Server], flags: str, prefix: Sequence[object] = ()
+    ) -> "Load":
         """Runs until it is stopped, with a timeline. Returns once it is under way."""
-        load = cls(rig, entries, f"--seconds {LONGEST_RUN_SECONDS} --timeline-ms 250 {flags}")
+        flags = f"--seconds {LONGEST_RUN_SECONDS} --timeline-ms 250 {flags}"
+        load = cls(rig, entries, flags, prefix=prefix)
         wait_for("the load is under way", load.process.log)
         return load
 

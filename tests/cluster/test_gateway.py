@@ -1,10 +1,13 @@
 """Gateways: one address for clients, whatever happens to the nodes behind it."""
 
+import contextlib
 import json
 import re
+import select
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -200,6 +203,30 @@ def test_one_that_wakes_to_a_changed_ring_misses_nothing(cluster):
         client.send(b"get " + b" ".join(items) + b"\r\n")
         gateway.resume()
         assert client.values() == items
+
+
+def test_it_grows_patient_with_a_node_that_is_always_slow(rig):
+    cluster = rig.cluster(1)
+
+    def relay(near):
+        time.sleep(1.5)
+        with near, socket.create_connection((cluster[0].host, cluster[0].peer_port)) as far:
+            while ready := select.select([near, far], [], [], 5)[0]:
+                if not (data := ready[0].recv(1 << 16)):
+                    return
+                (far if ready[0] is near else near).sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as slow, ThreadPoolExecutor() as pool:
+        slow.setblocking(False)
+        gateway = cluster.gateway(join=f"127.0.0.1:{slow.getsockname()[1]}")
+
+        def has_followed():
+            with contextlib.suppress(BlockingIOError):
+                pool.submit(relay, slow.accept()[0])
+            return "following the node" in gateway.log()
+
+        wait_for("it gets through", has_followed)
+        gateway.stop()
 
 
 def replace_every_node(cluster, **where):

@@ -94,10 +94,12 @@ class Process:
         _, resident, shared, *_ = Path(f"/proc/{self.pid}/statm").read_text().split()
         return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
 
-    def cpu_seconds(self) -> float:
-        """Of the threads that are alive."""
-        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    def cpu_seconds(self, name: str | None = None) -> float:
+        """Of the threads that are alive, or of those with this name."""
+        threads = list(Path(f"/proc/{self.pid}/task").iterdir())
+        if name:
+            threads = [t for t in threads if (t / "comm").read_text().strip() == name]
+        return sum(int((t / "schedstat").read_text().split()[0]) for t in threads) / 1e9
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
