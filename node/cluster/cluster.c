@@ -86,6 +86,10 @@ static bool set_up(struct cluster *cluster, struct failure *failure) {
                             .keyring = keyring,
                             .tls = keyring->count ? link_tls_create(keyring) : NULL,
                             .log.logger = cluster->config.logger};
+    cluster->greeter = greeter_create(
+        &(struct greeter_config){&cluster->handshaker, &cluster->queue, control_admit, cluster},
+        failure);
+    if (!cluster->greeter) return false;
     log_line(&cluster->config.logger, LOG_LEVEL_INFO, "peers reach this node at %s, %s",
              address_format(&cluster->advertised).text,
              keyring->count ? "encrypted" : "without a key");
@@ -131,6 +135,7 @@ void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
+    greeter_start(cluster->greeter);
     ring_feed_start(cluster->feed);
     CHECK(pthread_create(&cluster->thread, NULL, control_run, cluster) == 0);
     pthread_setname_np(cluster->thread, "control");
@@ -154,6 +159,7 @@ void cluster_destroy(struct cluster *cluster) {
     for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
         if (cluster->workers[i]) data_links_destroy(cluster->workers[i]);
     if (cluster->agent) agent_destroy(cluster->agent);
+    greeter_destroy(cluster->greeter);
     ring_feed_destroy(cluster->feed);
     locator_destroy(cluster->locator);
     buffer_free(&cluster->seeds);

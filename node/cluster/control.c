@@ -75,6 +75,10 @@ static void on_question(void *context, struct asker asker, const void *data, siz
     cluster->config.asked(cluster->config.context, call, cluster->agent, data, size);
 }
 
+void control_admit(void *cluster, struct conn_socket socket, const struct link_purpose *purpose) {
+    port_admit(((struct cluster *)cluster)->port, socket, purpose);
+}
+
 static void on_other_link(void *context, struct conn_socket socket,
                           const struct link_purpose *purpose) {
     const struct cluster *cluster = context;
@@ -133,13 +137,13 @@ static void start_listening(struct cluster *cluster) {
                                                               .log = &cluster->handshaker.log,
                                                               .received = on_packet,
                                                               .context = cluster});
-    port_listen(cluster->port, cluster->binding.tcp_fd);
+    greeter_listen(cluster->greeter, cluster->binding.tcp_fd);
 }
 
 static void stop_listening(struct cluster *cluster) {
     if (cluster->packets) packets_close(cluster->packets);
     cluster->packets = NULL;
-    port_listen(cluster->port, -1);
+    greeter_listen(cluster->greeter, -1);
     binding_close(&cluster->binding);
 }
 
@@ -297,8 +301,8 @@ void *control_run(void *argument) {
     cluster->dir = NULL;
     cluster->handshaker.log.seen = on_mismatch;
     cluster->handshaker.log.context = cluster;
-    cluster->port = port_open(&cluster->handshaker, -1,
-                              &(struct port_host){on_message, on_question, on_other_link, cluster});
+    cluster->port =
+        port_open(loop, &(struct port_host){on_message, on_question, on_other_link, cluster});
     cluster->control_conns = control_conns_create(
         &cluster->handshaker, &(struct control_conns_host){on_answer, on_conn_lost, cluster});
     cluster->queries = (struct queries){.loop = loop, .control_conns = cluster->control_conns};

@@ -4,6 +4,7 @@
 
 #include "node/cluster/control_queue.h"
 #include "node/cluster/data_links.h"
+#include "node/cluster/greeter.h"
 #include "node/cluster/mismatch_blame.h"
 #include "node/cluster/queries.h"
 #include "node/disk/saver.h"
@@ -41,6 +42,7 @@ struct cluster {
     struct data_dir *dir; /* until the saver takes it over */
     struct saver *saver;
     struct packets *packets; /* NULL while the binding is closed */
+    struct greeter *greeter;
     struct port *port;
     struct control_conns *control_conns;
     struct queries queries;
@@ -58,6 +60,9 @@ struct cluster_call {
 
 /* The agent's callbacks. */
 struct agent_host control_agent_host(struct cluster *cluster);
+
+/* A greeter_config's `arrived`, given the cluster. */
+void control_admit(void *cluster, struct conn_socket socket, const struct link_purpose *purpose);
 
 /* The control thread's whole life, given the cluster. It closes the queue and every handle
  * that it opened. */

@@ -1,6 +1,6 @@
 #include "node/cluster/ring_feed.h"
 
-#include "node/cluster/control_queue.h"
+#include "node/cluster/loop_thread.h"
 #include "node/peer/frame_link.h"
 #include "node/peer/timers.h"
 #include "node/system/clock.h"
@@ -20,10 +20,8 @@ struct subscriber {
 };
 
 struct ring_feed {
-    pthread_t thread;
-    bool is_started;
-    struct control_queue queue;
-    struct control_task take_ring, stop;
+    struct loop_thread thread;
+    struct control_task take_ring;
     _Atomic uint64_t lease_until_ms;
 
     pthread_mutex_t lock;      /* for the next three */
@@ -32,7 +30,6 @@ struct ring_feed {
     struct ring_feed_stats stats;
 
     /* The feed thread's. */
-    uv_loop_t loop;
     uv_timer_t beat;
     LIST_HEAD(, subscriber) subscribers;
     struct ring *unencoded; /* newer than `ring`, and not needed so far */
@@ -153,13 +150,13 @@ static void on_arrival(struct control_task *task, bool delivered) {
     LIST_INSERT_HEAD(&feed->subscribers, subscriber, entry);
     subscriber->answered_ms = clock_now_ms();
     subscriber->link = frame_link_create(&handler, subscriber);
-    frame_link_connect(subscriber->link, &feed->loop, subscriber->socket);
+    frame_link_connect(subscriber->link, &feed->thread.loop, subscriber->socket);
 }
 
 void ring_feed_adopt(struct ring_feed *feed, struct conn_socket socket) {
     struct subscriber *subscriber = must_calloc(1, sizeof *subscriber);
     *subscriber = (struct subscriber){.arrival.run = on_arrival, .socket = socket, .feed = feed};
-    control_queue_post(&feed->queue, &subscriber->arrival);
+    control_queue_post(&feed->thread.queue, &subscriber->arrival);
 }
 
 static void take_ring(struct control_task *task, bool delivered) {
@@ -177,7 +174,7 @@ void ring_feed_publish_ring(struct ring_feed *feed, struct ring *ring) {
     struct ring *skipped = feed->new_ring;
     feed->new_ring = ring_hold(ring);
     pthread_mutex_unlock(&feed->lock);
-    if (!skipped) control_queue_post(&feed->queue, &feed->take_ring);
+    if (!skipped) control_queue_post(&feed->thread.queue, &feed->take_ring);
     ring_drop(skipped);
 }
 
@@ -202,50 +199,31 @@ struct ring_feed_stats ring_feed_read_stats(struct ring_feed *feed) {
     return stats;
 }
 
-static void stop(struct control_task *task, bool delivered) {
-    (void)delivered;
-    struct ring_feed *feed = CONTAINER_OF(task, struct ring_feed, stop);
-    control_queue_close(&feed->queue);
+struct ring_feed *ring_feed_create(struct failure *failure) {
+    struct ring_feed *feed = must_calloc(1, sizeof *feed);
+    *feed = (struct ring_feed){
+        .take_ring.run = take_ring, .lock = PTHREAD_MUTEX_INITIALIZER, .serial = 1};
+    if (!loop_thread_init(&feed->thread, failure)) {
+        free(feed);
+        return NULL;
+    }
+    uv_timer_init(&feed->thread.loop, &feed->beat);
+    return feed;
+}
+
+void ring_feed_start(struct ring_feed *feed) {
+    loop_thread_start(&feed->thread, "ring feed");
+}
+
+static void close_handles(struct loop_thread *thread) {
+    struct ring_feed *feed = CONTAINER_OF(thread, struct ring_feed, thread);
     visit_all(feed, hang_up);
     uv_close((uv_handle_t *)&feed->beat, NULL);
 }
 
-struct ring_feed *ring_feed_create(struct failure *failure) {
-    struct ring_feed *feed = must_calloc(1, sizeof *feed);
-    *feed = (struct ring_feed){.take_ring.run = take_ring,
-                               .stop.run = stop,
-                               .lock = PTHREAD_MUTEX_INITIALIZER,
-                               .serial = 1};
-    int error = uv_loop_init(&feed->loop);
-    if (error) {
-        failure_set(failure, "cannot make the loop for gateways: %s", uv_strerror(error));
-        free(feed);
-        return NULL;
-    }
-    control_queue_open(&feed->queue, &feed->loop);
-    uv_timer_init(&feed->loop, &feed->beat);
-    return feed;
-}
-
-static void *run(void *feed) {
-    uv_run(&((struct ring_feed *)feed)->loop, UV_RUN_DEFAULT);
-    return NULL;
-}
-
-void ring_feed_start(struct ring_feed *feed) {
-    CHECK(pthread_create(&feed->thread, NULL, run, feed) == 0);
-    pthread_setname_np(feed->thread, "ring feed");
-    feed->is_started = true;
-}
-
 void ring_feed_destroy(struct ring_feed *feed) {
     if (!feed) return;
-    control_queue_post(&feed->queue, &feed->stop);
-    if (feed->is_started)
-        pthread_join(feed->thread, NULL);
-    else
-        run(feed);
-    CHECK(uv_loop_close(&feed->loop) == 0);
+    loop_thread_stop(&feed->thread, close_handles);
     ring_drop(feed->unencoded);
     buffer_free(&feed->ring);
     buffer_free(&feed->answer);

@@ -1,7 +1,7 @@
 #include "node/gateway/gateway.h"
 
-#include "node/cluster/control_queue.h"
 #include "node/cluster/data_links.h"
+#include "node/cluster/loop_thread.h"
 #include "node/gateway/subscription.h"
 #include "node/peer/link_tls.h"
 #include "node/peer/timers.h"
@@ -20,18 +20,16 @@ struct gateway_view {
 struct gateway {
     struct gateway_config config;
     struct node_profile profile;
-    struct dataplane *dataplane; /* set once the thread has started */
+    struct dataplane *dataplane;
     struct data_links *workers[DATAPLANE_MAX_WORKERS];
-    pthread_t thread;
-    struct control_queue queue;
-    struct control_task note_seeds, stop;
+    struct loop_thread thread;
+    struct control_task note_seeds;
     atomic_bool has_new_seeds; /* and `note_seeds` is in the queue */
 
     pthread_mutex_t view_lock;
     struct gateway_view view;
 
     /* The thread's. */
-    uv_loop_t loop;
     struct handshaker handshaker;
     struct resolver *seeds;
     struct subscription *subscription;
@@ -103,15 +101,7 @@ static void note_seeds(struct control_task *task, bool delivered) {
 static void on_resolved(void *context) {
     struct gateway *gateway = context;
     if (!atomic_exchange(&gateway->has_new_seeds, true))
-        control_queue_post(&gateway->queue, &gateway->note_seeds);
-}
-
-static void stop(struct control_task *task, bool delivered) {
-    (void)delivered;
-    struct gateway *gateway = CONTAINER_OF(task, struct gateway, stop);
-    if (gateway->subscription) subscription_close(gateway->subscription);
-    gateway->subscription = NULL;
-    control_queue_close(&gateway->queue);
+        control_queue_post(&gateway->thread.queue, &gateway->note_seeds);
 }
 
 struct gateway *gateway_create(const struct gateway_config *config, struct failure *failure) {
@@ -125,20 +115,16 @@ struct gateway *gateway_create(const struct gateway_config *config, struct failu
     *gateway = (struct gateway){.config = *config,
                                 .profile.version = WARMRING_VERSION,
                                 .note_seeds.run = note_seeds,
-                                .stop.run = stop,
                                 .view_lock = PTHREAD_MUTEX_INITIALIZER,
-                                .handshaker = {.loop = &gateway->loop,
+                                .handshaker = {.loop = &gateway->thread.loop,
                                                .keyring = config->keyring,
                                                .log.logger = config->logger},
                                 .seeds = seeds};
-    int error = uv_loop_init(&gateway->loop);
-    if (error) {
-        failure_set(failure, "cannot make the gateway's loop: %s", uv_strerror(error));
+    if (!loop_thread_init(&gateway->thread, failure)) {
         resolver_destroy(seeds);
         free(gateway);
         return NULL;
     }
-    control_queue_open(&gateway->queue, &gateway->loop);
     if (config->keyring->count) gateway->handshaker.tls = link_tls_create(config->keyring);
     struct node_profile *profile = &gateway->profile;
     (void)snprintf(profile->name, NODE_NAME_BYTES, "%s", options->name ? options->name : "gateway");
@@ -150,28 +136,23 @@ void gateway_attach(struct gateway *gateway, struct worker *worker) {
     gateway->workers[worker->index] = data_links_create(worker, &gateway->handshaker);
 }
 
-static void *run(void *argument) {
-    struct gateway *gateway = argument;
+void gateway_start(struct gateway *gateway, struct dataplane *dataplane) {
+    gateway->dataplane = dataplane;
     resolver_start(gateway->seeds, on_resolved, gateway);
     gateway->subscription = subscription_open(
         &gateway->handshaker, gateway->seeds,
         &(struct subscription_host){on_answered, on_lost, count_traffic, gateway});
-    uv_run(&gateway->loop, UV_RUN_DEFAULT);
-    return NULL;
+    loop_thread_start(&gateway->thread, "control");
 }
 
-void gateway_start(struct gateway *gateway, struct dataplane *dataplane) {
-    gateway->dataplane = dataplane;
-    CHECK(pthread_create(&gateway->thread, NULL, run, gateway) == 0);
-    pthread_setname_np(gateway->thread, "control");
+static void close_handles(struct loop_thread *thread) {
+    struct gateway *gateway = CONTAINER_OF(thread, struct gateway, thread);
+    if (gateway->subscription) subscription_close(gateway->subscription);
+    gateway->subscription = NULL;
 }
 
 void gateway_stop(struct gateway *gateway) {
-    control_queue_post(&gateway->queue, &gateway->stop);
-    if (gateway->dataplane)
-        pthread_join(gateway->thread, NULL);
-    else
-        uv_run(&gateway->loop, UV_RUN_DEFAULT);
+    loop_thread_stop(&gateway->thread, close_handles);
     for (size_t i = 0; i < DATAPLANE_MAX_WORKERS; i++)
         if (gateway->workers[i]) data_links_stop(gateway->workers[i]);
 }
@@ -182,6 +163,5 @@ void gateway_destroy(struct gateway *gateway) {
     resolver_destroy(gateway->seeds);
     SSL_CTX_free(gateway->handshaker.tls);
     ring_drop(gateway->view.ring);
-    CHECK(uv_loop_close(&gateway->loop) == 0);
     free(gateway);
 }

@@ -15,7 +15,8 @@ void mismatch_report(struct mismatch_log *log, const struct address *peer,
                      enum mismatch_source source, enum mismatch mismatch, uint64_t now_ms) {
     if (log_is_due(&log->next_ms, now_ms))
         log_line(&log->logger, LOG_LEVEL_WARNING, "not talking to %s: it %s",
-                 address_format(peer).text, mismatch_text(mismatch));
+                 (peer->port ? address_format(peer) : address_format_ip(peer)).text,
+                 mismatch_text(mismatch));
     struct address known = *peer;
     if (source == MISMATCH_FROM_CALLER) known.port = 0;
     if (log->seen) log->seen(log->context, &known, mismatch);

@@ -1,8 +1,9 @@
 #include "node/peer/port.h"
 
-#include "node/net/listener.h"
 #include "node/net/socket.h"
 #include "node/peer/timers.h"
+
+#include <sys/queue.h>
 
 /* A link that a peer or the command-line tool dialled. */
 struct caller {
@@ -20,9 +21,8 @@ struct callers {
 };
 
 struct port {
-    struct handshaker *handshaker;
+    uv_loop_t *loop;
     struct port_host host;
-    struct listener *listener;
     struct callers peers, admins;
     uint64_t last_serial;
 };
@@ -65,14 +65,13 @@ static void on_ended(void *context, int error) {
     forget(context);
 }
 
-static void on_handshake(void *context, const struct handshake_result *result) {
+void port_admit(struct port *port, struct conn_socket socket, const struct link_purpose *purpose) {
     static const struct frame_handler handler = {on_received, on_ended};
-    struct port *port = context;
-    if (result->purpose.kind == LINK_DATA || result->purpose.kind == LINK_RING) {
-        port->host.other_link(port->host.context, result->socket, &result->purpose);
+    if (purpose->kind == LINK_DATA || purpose->kind == LINK_RING) {
+        port->host.other_link(port->host.context, socket, purpose);
         return;
     }
-    struct callers *group = result->purpose.kind == LINK_ADMIN ? &port->admins : &port->peers;
+    struct callers *group = purpose->kind == LINK_ADMIN ? &port->admins : &port->peers;
     if (group->count == group->most) hang_up(TAILQ_FIRST(&group->list));
     struct caller *caller = must_calloc(1, sizeof *caller);
     *caller = (struct caller){.port = port,
@@ -81,31 +80,18 @@ static void on_handshake(void *context, const struct handshake_result *result) {
                               .serial = ++port->last_serial};
     TAILQ_INSERT_TAIL(&group->list, caller, entry);
     group->count++;
-    socket_limit_silence(result->socket.fd, ACCEPTED_CONTROL_SILENCE_MS);
-    frame_link_connect(caller->link, port->handshaker->loop, result->socket);
+    socket_limit_silence(socket.fd, ACCEPTED_CONTROL_SILENCE_MS);
+    frame_link_connect(caller->link, port->loop, socket);
 }
 
-static void on_accepted(void *context, int fd) {
-    struct port *port = context;
-    handshake_accept(port->handshaker, fd, on_handshake, port);
-}
-
-void port_listen(struct port *port, int fd) {
-    if (port->listener) listener_close(port->listener);
-    struct listener_config config = {
-        .fd = fd, .accepted = on_accepted, .context = port, .logger = port->handshaker->log.logger};
-    port->listener = fd < 0 ? NULL : listener_open(port->handshaker->loop, &config);
-}
-
-struct port *port_open(struct handshaker *handshaker, int fd, const struct port_host *host) {
+struct port *port_open(uv_loop_t *loop, const struct port_host *host) {
     struct port *port = must_calloc(1, sizeof *port);
-    *port = (struct port){.handshaker = handshaker,
+    *port = (struct port){.loop = loop,
                           .host = *host,
                           .peers.most = PORT_CONTROL_LINKS,
                           .admins.most = PORT_ADMIN_LINKS};
     TAILQ_INIT(&port->peers.list);
     TAILQ_INIT(&port->admins.list);
-    port_listen(port, fd);
     return port;
 }
 
@@ -117,8 +103,6 @@ static void hang_up_all(struct callers *group) {
 }
 
 void port_close(struct port *port) {
-    port_listen(port, -1);
-    handshaker_drop_strangers(port->handshaker);
     hang_up_all(&port->peers);
     hang_up_all(&port->admins);
     free(port);

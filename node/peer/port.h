@@ -1,9 +1,9 @@
-/* The TCP side of the peer port: accepts connections, identifies them, and serves the control and
+/* The links that others have dialled to the peer port: it sorts them, and serves the control and
  * admin links among them. Only the loop's thread may call. */
 #pragma once
 
 #include "node/peer/frame_link.h"
-#include "node/peer/handshake.h"
+#include "node/peer/hello.h"
 
 enum {
     PORT_QUESTION_BYTES = 64 << 10,
@@ -31,11 +31,10 @@ struct port_host {
 
 struct port;
 
-/* `fd` is a listening socket, which stays the caller's, or -1. */
-struct port *port_open(struct handshaker *handshaker, int fd, const struct port_host *host);
+struct port *port_open(uv_loop_t *loop, const struct port_host *host);
 
-/* Accepts from `fd` instead, or from nowhere if it is -1. Open links stay. */
-void port_listen(struct port *port, int fd);
+/* Takes over a connection after its handshake. */
+void port_admit(struct port *port, struct conn_socket socket, const struct link_purpose *purpose);
 
 /* No callback follows. The loop finishes the closing. */
 void port_close(struct port *port);

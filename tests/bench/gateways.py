@@ -13,7 +13,7 @@ from rig import Cluster, Gateway, Rig, wait_for
 CROWD = 200
 DATA = "--keys 20000"
 WRITES = f"{DATA} --mix set --rate 1000"
-THREADS = "control", "ring feed"
+THREADS = "control", "greeter", "ring feed"
 STARTS = 21
 QUIET_SECONDS = 3
 LONGEST_WRITE_MS = 250  # a failover takes about a second

@@ -1,5 +1,6 @@
 /* Handshakes, control_conns, the port and queries together, over loopback. */
 #include "node/cluster/queries.h"
+#include "node/net/listener.h"
 #include "node/net/socket.h"
 #include "node/peer/link_tls.h"
 #include "node/peer/port.h"
@@ -17,6 +18,7 @@ struct side {
     struct handshaker handshaker;
     struct address address;
     int fd;
+    struct listener *listener;
     struct port *port;
     struct queries queries;
     struct buffer heard;
@@ -63,6 +65,14 @@ static void on_mismatch(void *context, const struct address *peer, enum mismatch
     side->mismatched = *peer;
 }
 
+static void on_accepted_hello(void *context, const struct handshake_result *result) {
+    port_admit(((struct side *)context)->port, result->socket, &result->purpose);
+}
+
+static void on_accepted(void *context, int fd) {
+    handshake_accept(&((struct side *)context)->handshaker, fd, on_accepted_hello, context);
+}
+
 static void start(struct side *side, const char *keys) {
     *side = (struct side){.keyring = sandbox_keyring(keys)};
     uv_loop_init(&side->loop);
@@ -72,18 +82,27 @@ static void start(struct side *side, const char *keys) {
         .tls = keys ? link_tls_create(&side->keyring) : NULL,
         .log = {.logger = sandbox_logger(&side->log), .seen = on_mismatch, .context = side}};
     side->fd = sandbox_listen(&side->address);
-    side->port = port_open(&side->handshaker, side->fd,
-                           &(struct port_host){on_message, on_question, on_data_link, side});
+    side->port =
+        port_open(&side->loop, &(struct port_host){on_message, on_question, on_data_link, side});
+    side->listener = listener_open(
+        &side->loop,
+        &(struct listener_config){.fd = side->fd, .accepted = on_accepted, .context = side});
     side->queries = (struct queries){
         .loop = &side->loop,
         .control_conns = control_conns_create(
             &side->handshaker, &(struct control_conns_host){on_answer, on_lost, side})};
 }
 
-static void stop_listening(struct side *side) {
-    if (!side->port) return;
+static void close_port(struct side *side) {
+    listener_close(side->listener);
+    handshaker_drop_strangers(&side->handshaker);
     port_close(side->port);
     side->port = NULL;
+}
+
+static void stop_listening(struct side *side) {
+    if (!side->port) return;
+    close_port(side);
     close(side->fd);
 }
 
@@ -182,8 +201,7 @@ TEST(a_dead_peer_is_a_reset_and_then_a_refusal) {
 
 TEST(a_peer_that_closes_its_listener_last_is_still_refused) {
     expect_delivery();
-    port_close(far.port);
-    far.port = NULL;
+    close_port(&far);
     RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_RESET]);
     close(far.fd);
     RUN_BOTH_UNTIL(near.losses[CONTROL_CONN_REFUSED]);
