@@ -93,7 +93,9 @@ def move(context: Context) -> None:
     with Rig() as rig:
         old = [rig.standalone("-m", 200, binary=context.memcached) for _ in range(3)]
         for key_bytes, server in enumerate(old, 20):
-            fill(rig, [server], f"--keys {MOVED_ITEMS // 3} --key-bytes {key_bytes} --value-bytes 32")
+            fill(
+                rig, [server], f"--keys {MOVED_ITEMS // 3} --key-bytes {key_bytes} --value-bytes 32"
+            )
         cluster = rig.cluster(3, "-m", 300)
         servers = ",".join(f"{server.host}:{server.port}" for server in old)
         summary, dump = rig.dir / "summary", rig.dir / "dump"

@@ -121,7 +121,10 @@ def test_what_cannot_be_restored_is_named(rig):
     path = dump(rig, node)
     good = path.read_bytes()
     small = rig.cluster(1, "-I", "1k")[0]
-    for data, reason in [(b"set a 0 0 1\r\nx\r\n", "is not a file"), (good[:-30] + bytes(30), "corrupt")]:
+    for data, reason in [
+        (b"set a 0 0 1\r\nx\r\n", "is not a file"),
+        (good[:-30] + bytes(30), "corrupt"),
+    ]:
         done = restore(rig, rig.file("bad", data), small)
         assert done.returncode == 1 and reason in done.stderr
     done = restore(rig, path, small)

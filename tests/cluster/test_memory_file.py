@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
+
 from rig import Rig, Server, incompressible, keys_named, wait_for
 
 ITEMS = {key: key * 3 for key in keys_named("item", 3000)}
