@@ -27,8 +27,7 @@ static void warn_if_in_use(struct cli *cli) {
     const json_t *nodes = json_object_get(status, "nodes");
     bool has_items = false;
     for (size_t i = 0; i < json_array_size(nodes); i++)
-        has_items |=
-            field_integer(json_array_get(nodes, i), "memory_bytes") > 0;
+        has_items |= field_integer(json_array_get(nodes, i), "memory_bytes") > 0;
     if (has_items)
         (void)fputs("The cluster already holds items. It does not know which keys were deleted in "
                     "it before now, so the import may bring those back.\n",

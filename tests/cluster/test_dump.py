@@ -104,6 +104,20 @@ def test_a_dump_has_each_item_once_though_the_node_that_it_asked_goes(rig, clust
     assert hits(cluster[2]) == ITEMS
 
 
+def test_a_restore_outlives_the_node_that_it_was_given(rig, cluster):
+    fill(cluster[0])
+    data = dump(rig, cluster[0]).read_bytes()
+    with cluster[0].client() as client:
+        assert client.ask(b"flush_all") == b"OK"
+    command = [rig.binary, "restore", "-", cluster[0].peer_address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdin.write(data[: len(data) // 2])
+        cluster[0].kill()
+        child.communicate(data[len(data) // 2 :], 100)
+    assert child.returncode == 0
+    assert hits(cluster[1]) == ITEMS
+
+
 def test_a_dump_fails_if_items_are_lost_meanwhile_and_restore_says_so(rig):
     cluster = rig.cluster(3, "--copies", 1)
     fill(cluster[0])

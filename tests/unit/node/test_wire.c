@@ -65,8 +65,9 @@ TEST(control_frames) {
 TEST(admin_requests) {
     static const char golden[] = "\x85\0\3\1\xc4\1k\2\5\3\xc4\1n\4\xcd\4\0";
     struct buffer out = {0};
-    admin_request_put(
-        &out, &(struct admin_request){ADMIN_COMMAND, "k", 1, {ADMIN_SET_VALUE_LIMIT, "n", 1024}, NULL, 0});
+    admin_request_put(&out,
+                      &(struct admin_request){
+                          ADMIN_COMMAND, "k", 1, {ADMIN_SET_VALUE_LIMIT, "n", 1024}, NULL, 0});
     expect_bytes(&out, BYTES(golden));
     admin_request_put(&out, &(struct admin_request){.kind = ADMIN_NODE_STATS});
     expect_bytes(&out, BYTES("\x81\0\4"));
