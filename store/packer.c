@@ -10,8 +10,8 @@
 enum {
     MIN_MEMORY_BYTES = 8 << 20, /* in less, the working memory would eat most of the gain */
     SHORT_SHARE = 8,            /* memory is short when one part in this many is free, or less */
-    CODE_BYTES = 640 << 10,     /* zstd's own pages, and the stacks of the threads that run jobs */
     FIRST_TRAINING_BYTES = 5 << 20, /* or this much, so that starting to pack evicts nothing */
+    CODE_BYTES = 640 << 10, /* zstd's own pages, and the stack of the thread that runs jobs */
     BATCH_SHARE = 256,
     MIN_VALUE_BYTES = 32,
     FRUITLESS_ITEMS = 128, /* in a row that are not worth packing, after which it rests */
@@ -21,8 +21,7 @@ enum {
 
 /* Durations on the packer's clock, which ticks for each 256th of the memory that is written. */
 enum {
-    ROUND_TICKS =
-        3, /* between rounds; each reads the whole index, and meanwhile new items lie raw */
+    ROUND_TICKS = 3,     /* between rounds, each of which reads the whole index */
     BEHIND_TICKS = 8,    /* of refill that no round has covered; see store_is_behind */
     SAMPLING_TICKS = 32, /* at most */
     FRUITLESS_TICKS = 32,
@@ -42,7 +41,6 @@ static const state_set packer_moves[] = {
     [COLLECTING] = STATE(RESTING) | STATE(PACKING),
     [PACKING] = STATE(INSTALLING),
     [INSTALLING] = STATE(RESTING),
-
     [TRAINING] = STATE(RESTING),
 };
 

@@ -3,11 +3,15 @@
 #include "base/check.h"
 
 #include <sched.h>
+#include <unistd.h>
 
-/* A batch thread gets its share of a busy CPU, but its waking never preempts a worker. */
+enum { NICENESS = 5 }; /* a quarter of a CPU that a worker also wants all of */
+
+/* The waking of a batch thread never preempts a worker. On Linux, nice() is for one thread. */
 static void *serve_jobs(void *context) {
     struct job_thread *jobs = context;
     (void)pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    (void)!nice(NICENESS);
     for (uv_sem_wait(&jobs->has_job); !jobs->is_ending; uv_sem_wait(&jobs->has_job))
         jobs->run(jobs->context);
     return NULL;

@@ -53,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         action="append",
         default=[],
-        help="for misses, repeatable, and equal-memory: text or .xz, with a key as the first word of each line",
+        help="for misses and equal-memory: text or .xz, with a key as the first word of each line",
     )
     add("--minutes", type=float, default=20, help="of the soak (default: %(default)s)")
     add(

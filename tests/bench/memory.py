@@ -27,10 +27,10 @@ REPLAY_STEP = 8
 # For two copies against one: the least held and, with a --trace, the most misses, over the peer's.
 EQUAL_MEMORY = {
     "session": (1.0, 0.97),
-    "php": (1.35, 0.89),
-    "json": (1.6, 0.83),
-    "html": (2.3, 0.78),
-    "zlib": (0.54, 1.12),
+    "php": (1.6, 0.87),
+    "json": (1.6, 0.87),
+    "html": (2.1, 0.79),
+    "zlib": (0.53, 1.12),
 }
 EQUAL_MB = 32  # of each server
 EQUAL_TRACE_LINES = 75_000

@@ -130,8 +130,8 @@ def compression() -> list[Race]:
     stage, zipf = Stage(memory_mb=64, data=data, values="json"), "--zipf 0.99"
     hot = "--keys 100 --depth 16"
     loads = {"single": f"{SINGLE} {zipf}", "pipelined": f"{PIPELINED} {zipf}", "hot-keys": hot}
-    loads["sets"] = BASICS["sets"]
-    return [Race(f"json-{name}", stage, load, all_hit=False) for name, load in loads.items()]
+    races = [Race(f"json-{name}", stage, load, all_hit=False) for name, load in loads.items()]
+    return [*races, Race("json-sets", stage, BASICS["sets"], 0.5, all_hit=False)]
 
 
 def scale() -> list[Race]:

@@ -13,6 +13,7 @@ from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, Tally, fill, floor,
 from rig import Rig, Server
 
 IDLE_SECONDS = 5
+SETTLING = "--mix get --set-misses --zipf 0.9 --depth 16 --seconds 3 --seed 99"
 LOAD_VALUES = 4093  # as many as the load generator tells apart
 
 
@@ -103,6 +104,8 @@ def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
             if race is staged[0] or stage.refills:
                 for side in sides:
                     fill(rig, side.entries, f"{data} --connections 6")
+                    if stage.values:  # the fill has outrun compression
+                        Load(rig, side.entries, f"{data} {SETTLING}").result()
             rounds = [[measure(s, race, seed) for s in sides] for seed in range(context.rounds)]
             judge(context, race, [tallies[:2] for tallies in rounds])
             if stage.has_floor:

@@ -17,7 +17,9 @@ VOCABULARY = 5000
 class Author:
     def __init__(self) -> None:
         self.draws = draws = random.Random(1)
-        syllables = [a + b for a in "bcdfghlmnprstvw" for b in ("a", "e", "i", "o", "u", "er", "an")]
+        syllables = [
+            a + b for a in "bcdfghlmnprstvw" for b in ("a", "e", "i", "o", "u", "er", "an")
+        ]
         self.words = [
             "".join(draws.choices(syllables, k=1 + (rank > 30) + draws.randrange(2)))
             for rank in range(VOCABULARY)
@@ -97,7 +99,8 @@ def html(author: Author) -> bytes:
         page += (
             f'<li class="result result--{author.one_of(3)}">\n'
             f'  <a class="result__link" href="/articles/{article}">\n'
-            f'    <img class="result__picture" src="/pictures/{article}.webp" loading="lazy" alt="">\n'
+            f'    <img class="result__picture" src="/pictures/{article}.webp"'
+            ' loading="lazy" alt="">\n'
             f'    <h3 class="result__title">{author.text(2, 6)}</h3>\n  </a>\n'
             f'  <p class="result__summary">{author.text(5, 40)}</p>\n</li>\n'
         )
