@@ -2,6 +2,7 @@
 #include "store/counter.h"
 #include "store/records.h"
 #include "store/repack.h"
+#include "store/sizing.h"
 
 enum {
     TOKEN_VNODE_SHIFT = 40,  /* keeps tokens below 2^53 while the counters are below 2^52 */
@@ -118,6 +119,8 @@ FLATTEN void store_read(struct store *store, const struct request *request, uint
     struct store_entry entry;
     start(store, request, now_ms, &entry);
     if (parks(&entry, request, result)) return;
+    if (sizing_wants(entry.shard, &request->key) && request->op == OP_GET)
+        sizing_note_use(entry.shard, &request->key, entry_visible(&entry), true);
     if (LIKELY(request_is_plain_get(request)))
         run_read(&entry, &plain_get, result);
     else
@@ -402,5 +405,8 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
         *result = (struct result){.status = (uint8_t)status};
     else if (entry_visible(entry))
         describe(entry, result);
+    if (sizing_wants(entry->shard, &request->key))
+        sizing_note_write(entry->shard, &request->key, entry_visible(entry),
+                          request->op == OP_DELETE);
     if (record) records_describe(entry, &command.change, record);
 }

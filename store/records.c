@@ -1,5 +1,7 @@
 #include "store/records.h"
 
+#include "store/sizing.h"
+
 /* The bits of a record's `traits`. They travel between nodes. */
 enum trait {
     TRAIT_STALE = 1 << 0,
@@ -134,11 +136,16 @@ NOINLINE FLATTEN enum apply_result store_apply(struct store *store, const struct
         (!entry.item || entry.item->token != record->base_token)) {
         result = APPLY_LACKS_BASE;
     } else if (is_item && makes_item(&entry, record)) {
-        if (LIKELY(apply_item(&entry, record))) return APPLY_DONE;
+        if (LIKELY(apply_item(&entry, record))) {
+            if (sizing_wants(entry.shard, key))
+                sizing_note_write(entry.shard, key, entry_visible(&entry), true);
+            return APPLY_DONE;
+        }
         result = APPLY_NO_ROOM;
         relaxed_add(&entry.shard->pools.refill_drops, record->kind == RECORD_FILL);
         pools_report_loss(&store->pools, key->vnode, key->data, key->size);
     }
+    if (sizing_wants(entry.shard, key)) sizing_note_write(entry.shard, key, NULL, !is_item);
     entry_remove(&entry);
     return result;
 }
@@ -146,6 +153,8 @@ NOINLINE FLATTEN enum apply_result store_apply(struct store *store, const struct
 bool store_apply_touch_notice(struct store *store, const struct key *key, uint64_t now_ms) {
     struct store_entry entry;
     entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
+    if (sizing_wants(entry.shard, key))
+        sizing_note_use(entry.shard, key, entry_visible(&entry), false);
     if (entry_visible(&entry)) entry_use(&entry);
     entry_count_miss(&entry);
     return entry.item != NULL;

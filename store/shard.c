@@ -31,6 +31,7 @@ COLD void shard_await_lock(struct shard *shard) {
 
 static void flush_vnode(struct shard *shard, uint32_t vnode) {
     shard->store->pack_marks[vnode].dictionaries = 0;
+    miniatures_flush(&shard->miniatures, vnode);
     if (!index_count_items(&shard->store->index, vnode)) return;
     pools_flush_vnode(&shard->pools, vnode);
     atomic_fetch_add_explicit(&shard->store->flushes, 1, memory_order_relaxed);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "store/compression/catalog.h"
+#include "store/eviction/miniatures.h"
 #include "store/eviction/pools.h"
 #include "store/hot_keys.h"
 
@@ -53,6 +54,7 @@ struct shard {
     ZSTD_DCtx *unpack_context; /* NULL until unpack_open */
     char *unpacked;            /* the last small value that was unpacked */
 
+    struct miniatures miniatures;
     struct random random;
     struct steal_state steal;
     struct slab slab;

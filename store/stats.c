@@ -54,6 +54,8 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
         stats->evicted_unfetched += relaxed_load(&shard->pools.evicted_unfetched);
         stats->evicted_with_ttl += relaxed_load(&shard->pools.evicted_with_ttl);
         stats->expired_unfetched += relaxed_load(&shard->pools.expired_unfetched);
+        for (size_t size = 0; size < MINIATURES; size++)
+            stats->forecast_misses[size] += relaxed_load(&shard->miniatures.all[size].misses);
         uint64_t eviction = relaxed_load(&shard->pools.last_eviction);
         last_eviction = MAX_OF(last_eviction, eviction);
     }

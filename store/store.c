@@ -63,6 +63,8 @@ static void create_shards(struct store *store) {
         index_shard_init(&shard->index, &store->index, &shard->slab, i << store->shard_shift,
                          1U << store->shard_shift);
         pools_shard_init(&shard->pools, &store->pools, &shard->index);
+        miniatures_init(&shard->miniatures, store->pools.policies, store->config.memory_bytes,
+                        store->shard_count, store->config.vnodes);
     }
 }
 
@@ -98,6 +100,7 @@ void store_destroy(struct store *store) {
         borrowed_value_release(&store->shards[i].borrowed);
         free(store->shards[i].borrowed.scratch);
         unpack_close(&store->shards[i]);
+        miniatures_destroy(&store->shards[i].miniatures);
         slab_destroy(&store->shards[i].slab);
     }
     index_destroy(&store->index);

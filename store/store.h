@@ -211,6 +211,10 @@ struct store_stats {
     uint64_t evicted_with_ttl;
     uint64_t eviction_age_s; /* how long the latest victim had been idle */
 
+    /* Estimates of the gets that would have missed with half the memory, the same, twice and four
+     * times. Their differences are more accurate than they are. */
+    uint64_t forecast_misses[4];
+
     /* The packed items, and their keys' and values' bytes: as clients stored them, and in memory.
      */
     uint64_t packed_items, packed_client_bytes, packed_bytes;

@@ -1,6 +1,7 @@
 #include "node/admin/report.h"
 
 #include "node/admin/advice.h"
+#include "node/admin/sizing.h"
 
 #include <inttypes.h>
 
@@ -147,6 +148,7 @@ json_t *report_status(const struct cluster_snapshot *snapshot) {
     set(report, "vnodes_short", integer(snapshot_count_short(snapshot)));
     set(report, "nodes_up", integer(status->nodes_up));
     set(report, "gateways", count_gateways(snapshot));
+    set(report, "sizing", sizing_report(snapshot));
     struct awaited_nodes awaited = snapshot_awaited(snapshot);
     set(report, "nodes_awaited", integer(awaited.count));
     set(report, "wait_left_seconds", awaited.count ? integer(awaited.wait_left_s) : json_null());

@@ -81,6 +81,15 @@ static void print_summary(const json_t *status) {
     print_line(", as seen from ", field_text(status, "node"));
 }
 
+static void print_sizing(const json_t *curve) {
+    for (size_t i = 0; i < json_array_size(curve); i++) {
+        const json_t *point = json_array_get(curve, i);
+        printf("%s %gx %.1f%%", i ? "," : "\nHit ratio by memory:",
+               field_number(point, "memory_factor"), 100 * field_number(point, "hit_ratio"));
+    }
+    if (json_array_size(curve)) putchar('\n');
+}
+
 static void print_status(const json_t *status, const json_t *earlier) {
     static const char *const headings[] = {"NAME",   "ADDRESS", "STATE",  "ZONE",
                                            "ROLE",   "SHARE",   "MEMORY", "HITS",
@@ -105,6 +114,7 @@ static void print_status(const json_t *status, const json_t *earlier) {
         table_add(&table, "%s", field_text(node, "version"));
     }
     table_finish(&table, stdout);
+    print_sizing(json_object_get(status, "sizing"));
     if (field_text(status, "advice")[0]) print_line("\n", field_text(status, "advice"));
 }
 

@@ -76,6 +76,7 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     values[STAT_EVICTED_NONZERO] = store.evicted_with_ttl;
     values[STAT_EXPIRED_UNFETCHED] = store.expired_unfetched;
     values[STAT_EVICTED_TIME] = store.eviction_age_s;
+    memcpy(values + STAT_FORECAST_MISSES_HALF, store.forecast_misses, sizeof store.forecast_misses);
     add_compression(&store, values);
 
     struct dataplane_stats dataplane;

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-enum { SLOT_BYTES = sizeof(struct bucket) / BUCKET_SLOTS };
-
 void pools_init(struct pools *pools, uint64_t memory_bytes, uint32_t persistent_share) {
     CHECK(persistent_share <= 100);
     *pools = (struct pools){.persistent_share_bytes = memory_bytes * persistent_share / 100};

@@ -8,6 +8,9 @@
 #include "store/eviction/policy.h"
 #include "store/index/index.h"
 
+/* An item's part of the index, which counts among its bytes. */
+enum { SLOT_BYTES = sizeof(struct bucket) / BUCKET_SLOTS };
+
 /* What all shards share. */
 struct pools {
     uint64_t persistent_share_bytes;

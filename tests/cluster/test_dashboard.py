@@ -71,6 +71,19 @@ def test_it_shows_evictions(rig, browser):
     browser.get("about:blank")
 
 
+def test_it_draws_the_sizing_forecast(rig, browser):
+    port = rig.port()
+    node = rig.standalone("-t", 1, "--http-port", port)
+    browser.get(f"http://127.0.0.1:{port}/")
+    wait_to_show(browser, "#sizing-note", ["too few reads yet"])
+    with node.client() as client:
+        client.store(b"there", b"v")
+        client.get_many([b"there", b"absent"] * 5000)
+    wait_to_show(browser, "#sizing", ["50.0%"])
+    assert texts(browser, "#sizing-chart .line") == [""]
+    browser.get("about:blank")
+
+
 def test_it_shows_a_cluster_lose_a_node_and_heal(rig, browser):
     port = rig.port()
     each = [("--http-port", port), ("--zone", MARKUP), ()]

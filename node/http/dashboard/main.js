@@ -104,6 +104,13 @@ function showMemory(status) {
   byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
 }
 
+function showSizing(curve) {
+  const doubled = curve?.find((point) => point.memory_factor === 2);
+  const points = curve?.map((point) => `${point.memory_factor}×\u00a0${percent(point.hit_ratio, 0)}`);
+  setTile("sizing", percent(doubled?.hit_ratio), points ? `hits: ${points.join(", ")}` : "too few reads yet");
+  drawChart(byId("sizing-chart"), curve?.map((point) => point.hit_ratio) ?? [], 1);
+}
+
 function showCopies(status) {
   if (!status.ring.length) {
     setTile("copied", "–", "no cluster");
@@ -182,6 +189,7 @@ async function poll() {
   showHeader(status);
   showTraffic(status.nodes);
   showMemory(status);
+  showSizing(status.sizing);
   showCopies(status);
   byId("nodes").replaceChildren(...status.nodes.map(nodeRow));
   drawRing(byId("ring"), status);
