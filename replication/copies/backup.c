@@ -143,14 +143,16 @@ static void count_fill(struct link *link, const struct record *record) {
     receiver_of(link)->acks_awaited--;
 }
 
-/* A copy that lacks an item for want of room must not come to be in sync, so a fill ends here. */
+/* A copy that lacks an item for want of room must not come to be in sync, so a fill ends here. What
+ * it brought is dropped, but not the items of a kept copy, which may be the last. */
 COLD static void report_failure(struct copy_set *copies, struct link *link, struct vnode *vnode,
                                 const struct key *key, enum apply_result result) {
     if (result == APPLY_LACKS_BASE) {
         message_put_key(&link->out, MESSAGE_RESEND_REQUEST, key);
     } else if (copies->core->config->never_evicts) {
         message_put_declined(&link->out, key, vnode->is_filling);
-        if (vnode->is_filling) copies_wipe(copies, vnode);
+        if (vnode->is_filling) vnode->source = NULL;
+        if (vnode->is_filling && !vnode->kept_epoch) copies_wipe(copies, vnode);
     } else {
         return;
     }

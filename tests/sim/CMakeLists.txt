@@ -62,5 +62,8 @@ function(sim_mutant name file text replacement)
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+: (${symptoms})")
 endfunction()
 
-include(replication_mutants.cmake)
-include(ring_mutants.cmake)
+# Mutants test the checker, to which a sanitizer adds only time.
+if(NOT WARMRING_SANITIZE)
+  include(replication_mutants.cmake)
+  include(ring_mutants.cmake)
+endif()

@@ -66,11 +66,33 @@ TEST(a_node_that_is_too_small_for_its_copies_takes_no_item_away) {
     assert_int_equal(scene_count_hits(world->nodes), stored);
 }
 
+/* Its stand-in takes more than it has room for. Deleting that lets its own items come back. */
+TEST(a_last_copy_that_has_no_room_to_catch_up_keeps_its_items) {
+    struct world *world = create(4, 3);
+    world->config.copies = 1;
+    struct node *away = &world->nodes[2];
+    FOR_EACH_NODE (node, world) node->memory_bytes *= node == away ? 1 : 8;
+    cluster_found(world, 3);
+    struct request large = {.op = OP_SET, .value_size = 15 * VALUE_BYTES};
+    for (uint32_t key = 0; key < 300; key++) scene_set(world->nodes, key, VALUE_BYTES, TTL_FOREVER);
+    world->service = SERVICE_NONE;
+    fault_isolate(away, SECONDS(6));
+    world_run(world, SECONDS(4));
+    for (uint32_t key = 300; key < 500; key++) scene_call(world->nodes, key, large);
+    world_run(world, SECONDS(4));
+    assert_true(scene_status_of(world->nodes, away).filling > 0);
+    for (uint32_t key = 300; key < 500; key++)
+        scene_call(world->nodes, key, (struct request){.op = OP_DELETE});
+    scene_heal(world);
+    assert_int_equal(scene_count_hits(world->nodes), 300);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_write_fails_if_only_its_backup_is_full),
         SCENE(a_failed_write_leaves_the_old_item),
         SCENE(a_node_that_is_too_small_for_its_copies_takes_no_item_away),
+        SCENE(a_last_copy_that_has_no_room_to_catch_up_keeps_its_items),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);
