@@ -142,7 +142,8 @@ struct intake {
 static uint32_t allowed_kinds(const struct link *link) {
     uint32_t always = MESSAGE_BIT(UNKNOWN) | MESSAGE_BIT(CLOCK);
     if (link_is_from_gateway(link)) return always | MESSAGE_BIT(REQUEST) | MESSAGE_BIT(PING);
-    if (link->core->config->gateway_id) return always | MESSAGE_BIT(REPLY) | MESSAGE_BIT(ACK);
+    if (link->core->config->gateway_id)
+        return always | MESSAGE_BIT(REPLY) | MESSAGE_BIT(TAIL_REPLY) | MESSAGE_BIT(ACK);
     return UINT32_MAX;
 }
 

@@ -13,6 +13,7 @@ enum {
     KEY_REFUSAL = 5,
     KEY_ZONE_ID = 6,
     KEY_IS_GATEWAY = 7,
+    KEY_STREAM_COUNT = 8,
 };
 
 enum { START_BYTES = PEER_MAGIC_BYTES + FRAME_HEADER_BYTES };
@@ -29,6 +30,7 @@ void hello_put(struct buffer *out, const struct peer_hello *hello) {
     map_put_uint(&map, KEY_REFUSAL, hello->refusal);
     map_put_uint(&map, KEY_ZONE_ID, hello->purpose.identity.zone_id);
     map_put_uint(&map, KEY_IS_GATEWAY, hello->purpose.identity.is_gateway);
+    map_put_uint(&map, KEY_STREAM_COUNT, hello->purpose.identity.stream_count);
     map_end(&map);
     frame_end(out, start);
 }
@@ -50,6 +52,7 @@ enum hello_status hello_read(const char *data, size_t size, struct peer_hello *h
                                         .identity.from_boot_id = map_u64(map, KEY_FROM_BOOT_ID),
                                         .identity.to_boot_id = map_u64(map, KEY_TO_BOOT_ID),
                                         .identity.zone_id = map_u32(map, KEY_ZONE_ID),
+                                        .identity.stream_count = map_u32(map, KEY_STREAM_COUNT),
                                         .identity.is_gateway = map_u32(map, KEY_IS_GATEWAY)},
                             .refusal = map_u32(map, KEY_REFUSAL)};
     return document_close(&document) ? HELLO_WHOLE : HELLO_INVALID;

@@ -10,13 +10,18 @@ static void end_draining_if_done(struct copy_set *copies, struct vnode *vnode) {
     copies->draining_count--;
 }
 
+static void mark_for_sweep(struct copy_set *copies, const struct vnode *vnode) {
+    copies->to_sweep[vnode->number / 64] |= UINT64_C(1) << vnode->number % 64;
+    copies->needs_sweep = true;
+}
+
 void commit_advance(struct copy_set *copies, struct vnode *vnode) {
     uint32_t seq = vnode->seq;
     FOR_EACH_REPLICA(replica, vnode)
     if (replica->is_required && !seq_reached(replica->acked_seq, seq)) seq = replica->acked_seq;
     CHECK(seq_reached(seq, vnode->commit_seq));
     vnode->commit_seq = seq;
-    copies->needs_sweep = true;
+    mark_for_sweep(copies, vnode);
     core_want_tick(copies->core);
     while (vnode->waiting.first && seq_reached(seq, job_queue_first(&vnode->waiting)->seq))
         job_finish(copies->core, job_queue_pop(&vnode->waiting), JOB_ANSWERED);
@@ -53,16 +58,23 @@ void commit_break_stream(struct copy_set *copies, struct vnode *vnode, struct re
     }
 }
 
+static void sweep_vnode(struct copy_set *copies, struct vnode *vnode) {
+    if (vnode->waiting.first) fail_waiting(copies, vnode, copies->core->now_ms);
+    bool is_dirty = vnode->role == ROLE_OPEN && vnode->dirty_keys.count;
+    if (is_dirty && !stream_count_uncommitted(vnode)) {
+        key_list_clear(&vnode->dirty_keys);
+        stream_send_committed(vnode);
+    } else if (is_dirty || vnode->waiting.first) {
+        mark_for_sweep(copies, vnode);
+    }
+}
+
 void commit_sweep(struct copy_set *copies) {
     copies->needs_sweep = false;
-    for (struct vnode *vnode = NULL; (vnode = copies_next(copies, vnode));) {
-        if (vnode->waiting.first) fail_waiting(copies, vnode, copies->core->now_ms);
-        bool is_dirty = vnode->role == ROLE_OPEN && vnode->dirty_keys.count;
-        if (is_dirty && !stream_count_uncommitted(vnode)) {
-            key_list_clear(&vnode->dirty_keys);
-            stream_send_committed(vnode);
-        } else {
-            copies->needs_sweep |= is_dirty || vnode->waiting.first;
-        }
+    for (uint32_t word = 0; word < COUNT_OF(copies->to_sweep); word++) {
+        uint64_t bits = copies->to_sweep[word];
+        copies->to_sweep[word] = 0;
+        for (; bits; bits &= bits - 1)
+            sweep_vnode(copies, copies_find(copies, word * 64 + (uint32_t)__builtin_ctzll(bits)));
     }
 }

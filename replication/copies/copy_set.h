@@ -17,8 +17,9 @@ struct copy_set {
     bool needs_sweep;      /* some vnode may have dirty keys, or writes that wait for copies */
     bool has_new_fills;    /* that have ended, and were not reported yet */
 
-    uint32_t draining_count; /* of vnodes in that role */
-    uint32_t full_count;     /* of links whose far end has no room */
+    uint64_t to_sweep[RING_VNODES / 64]; /* the vnodes that `needs_sweep` is about, as bits */
+    uint32_t draining_count;             /* of vnodes in that role */
+    uint32_t full_count;                 /* of links whose far end has no room */
 };
 
 struct vnode *copies_create_vnodes(uint32_t count);

@@ -112,13 +112,13 @@ static void request_tail_reply(const struct copy_set *copies, const struct vnode
     const struct replica *backup = only_required(vnode);
     const struct link *origin = job->link;
     if (!backup || backup->phase != REPLICA_LIVE || origin->state == LINK_CLOSED ||
+        copies->core->config->never_evicts ||
         sender_unacked_bytes(sender_of(backup->link)) >= CREDIT_LINGERING_BYTES ||
         (job->result.marks & RESULT_BYTES)) {
         job->peer.generation = 0;
         return;
     }
-    struct tail_route route = {copies->links->peers[origin->member].boot_id, job->peer.generation,
-                               origin->member};
+    struct tail_route route = {origin->boot_id, job->peer.generation, origin->member};
     message_put_tail(&backup->link->out, MESSAGE_TAIL_REQUEST, vnode->number, route, job->peer.id,
                      &job->result);
 }

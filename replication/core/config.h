@@ -37,8 +37,9 @@ struct dataplane_config {
 struct link_identity {
     uint64_t cluster_id, from_boot_id, to_boot_id;
     uint32_t number;
-    uint32_t zone_id; /* the dialler's */
-    bool is_gateway;  /* a host must set it if the dialler has only a gateway's key */
+    uint32_t zone_id;      /* the dialler's */
+    bool is_gateway;       /* a host must set it if the dialler has only a gateway's key */
+    uint32_t stream_count; /* vnode v's writes use the link with number v % stream_count */
 };
 
 /* A connection is the host's own object: a reliable byte stream to one peer. */

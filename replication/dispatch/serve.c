@@ -176,10 +176,7 @@ void serve_write(struct request_server *server, struct link *link, const struct 
     job->credit = terms->is_large ? CREDIT_LARGE : CREDIT_SMALL;
     job->born_ms = link->clock.sent_ms - terms->waited_ms;
     job->start_by_ms = link->clock.sent_ms + peer_clock_least_ms(terms->left_ms);
-    if (link_is_from_gateway(link)) {
-        job->peer.generation = 0;
-        link_tell_time_every(link, CLOCK_EVERY_MS);
-    }
+    if (link_is_from_gateway(link)) link_tell_time_every(link, CLOCK_EVERY_MS);
     if (UNLIKELY(receiver_of(link)->frame_retries))
         job_finish(core, job, JOB_RETRY);
     else

@@ -3,8 +3,7 @@
 #include "replication/copies/copy_link.h"
 #include "replication/dispatch/forward.h"
 
-static struct link *usable_link(const struct link_set *links, uint32_t member, uint32_t number) {
-    struct link *link = links_for_vnode(links, member, number);
+static struct link *if_usable(struct link *link) {
     return link && !link->is_slow && !link_is_backed_up(link) ? link : NULL;
 }
 
@@ -18,28 +17,26 @@ static uint16_t only_backup(const struct placement *placement) {
     return backup;
 }
 
-/* A node that never evicts may decline a record, and only the primary can deal with that. */
-static bool may_take_part(const struct worker_core *core) {
-    return !core->config->never_evicts && !core->config->gateway_id;
-}
-
 bool tail_reply_is_possible(const struct link_set *links, uint32_t number) {
     const struct ring *ring = links->core->ring;
     uint16_t backup = only_backup(&ring->current[number]);
-    return backup != RING_NOBODY && may_take_part(links->core) &&
-           (backup == ring->self || usable_link(links, backup, number));
+    return backup != RING_NOBODY &&
+           (backup == ring->self || if_usable(links_for_vnode(links, backup, number)));
 }
 
-/* The record came just before, on the same link, so it was applied if that link is the source. */
+/* The record came just before, on the same link, so it was applied if that link is the source. But
+ * a node that never evicts may have declined it, and only the primary can deal with that. */
 void tail_reply_pass_on(const struct copy_set *copies, struct link *link, uint16_t number,
                         const struct tail_reply *tail) {
     const struct ring *ring = copies->core->ring;
     struct tail_route route = tail->route;
-    if (copies_find(copies, number)->source != link || !may_take_part(copies->core) ||
-        route.member >= ring->member_count || ring->members[route.member].boot_id != route.boot_id)
-        return;
-    bool is_origin = route.member == ring->self;
-    struct link *origin = is_origin ? NULL : usable_link(copies->links, route.member, number);
+    bool is_member =
+        route.member < ring->member_count && ring->members[route.member].boot_id == route.boot_id;
+    if (copies_find(copies, number)->source != link || copies->core->config->never_evicts) return;
+    bool is_origin = is_member && route.member == ring->self;
+    struct link *origin =
+        if_usable(is_member ? links_for_vnode(copies->links, route.member, number)
+                            : links_for_gateway(copies->links, route.boot_id, number));
     if (!is_origin && !origin) return;
     struct stream_receiver *receiver = &copy_link_of(link)->receiver;
     receiver->acks_awaited -= receiver->acks_awaited > 0;

@@ -28,7 +28,8 @@ struct link {
     enum link_state state;
     uint16_t member;       /* RING_NOBODY for a gateway */
     uint32_t number;       /* among the links between the two processes */
-    uint32_t stream_count; /* vnode v's writes use link number v % stream_count; 0 for a gateway */
+    uint32_t stream_count; /* vnode v's writes use link number v % stream_count */
+    uint64_t boot_id;      /* of the far end, or its gateway id */
     uint32_t generation;   /* tells it from the worker's other links, past and present */
     uint32_t holders;      /* jobs that name it; it is not freed before they end */
     bool is_dialler, is_cross_zone;
@@ -46,7 +47,7 @@ struct link {
     uint32_t quiet_ticks; /* since it last received */
     bool is_slow;         /* a ping has gone unanswered */
 
-    LIST_ENTRY(link) entry;
+    LIST_ENTRY(link) entry, gateway_entry;
     STAILQ_ENTRY(link) unsent_entry, ended_entry;
 };
 

@@ -47,6 +47,7 @@ static struct link *create_link(struct link_set *set, uint16_t member, uint32_t 
         CHECK(number < peer->link_count && !peer->links[number]);
         peer->links[number] = link;
         link->stream_count = peer->stream_count;
+        link->boot_id = peer->boot_id;
     }
     LIST_INSERT_HEAD(&set->all, link, entry);
     core_want_tick(core);
@@ -66,7 +67,10 @@ void links_end(struct link_set *set, struct link *link) {
     link_set_state(link, LINK_CLOSED);
     if (was_ready) STAILQ_INSERT_TAIL(&set->ended, link, ended_entry);
     core_want_tick(set->core);
-    if (link_is_from_gateway(link)) return;
+    if (link_is_from_gateway(link)) {
+        LIST_REMOVE(link, gateway_entry);
+        return;
+    }
     struct link_peer *peer = &set->peers[link->member];
     CHECK(peer->links[link->number] == link);
     peer->links[link->number] = NULL;
@@ -111,8 +115,22 @@ struct link *links_accept(struct link_set *set, void *connection,
     }
     struct link *link = create_link(set, member, identity->number, identity->zone_id);
     link->connection = connection;
+    if (identity->is_gateway) {
+        link->boot_id = identity->from_boot_id;
+        link->stream_count = identity->stream_count;
+        LIST_INSERT_HEAD(&set->gateways[link->boot_id % COUNT_OF(set->gateways)], link,
+                         gateway_entry);
+    }
     link_tell_time(link);
     link_send_soon(link);
+    return link;
+}
+
+struct link *links_for_gateway(const struct link_set *set, uint64_t gateway_id, uint32_t vnode) {
+    struct link *link = LIST_FIRST(&set->gateways[gateway_id % COUNT_OF(set->gateways)]);
+    while (link && (link->boot_id != gateway_id || link->state != LINK_READY ||
+                    (vnode & (link->stream_count - 1)) != link->number))
+        link = LIST_NEXT(link, gateway_entry);
     return link;
 }
 
@@ -124,7 +142,8 @@ static void dial_link(struct link_set *set, uint16_t member, uint32_t number) {
                                      .to_boot_id = other->boot_id,
                                      .number = number,
                                      .zone_id = core->config->zone_id,
-                                     .is_gateway = core->config->gateway_id != 0};
+                                     .is_gateway = core->config->gateway_id != 0,
+                                     .stream_count = set->peers[member].stream_count};
     struct link *link = create_link(set, member, number, other->zone_id);
     link->is_dialler = true;
     link->connection = core->host.dial(core->host.context, link, &other->address, &identity);

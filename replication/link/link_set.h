@@ -28,6 +28,7 @@ struct link_set {
     struct link_queue unsent;
     struct link_queue ended; /* closed after they had been ready */
     uint32_t generation;
+    LIST_HEAD(, link) gateways[256]; /* the open links from gateways, by the low bits of their id */
 };
 
 void links_init(struct link_set *set, struct worker_core *core, size_t link_bytes);
@@ -66,6 +67,9 @@ static inline struct link *links_for_vnode(const struct link_set *set, uint32_t 
     const struct link_peer *peer = &set->peers[member];
     return link_if_ready(peer, vnode & (peer->stream_count - 1));
 }
+
+/* The link on which a gateway sends this worker a vnode's writes, or NULL. */
+struct link *links_for_gateway(const struct link_set *set, uint64_t gateway_id, uint32_t vnode);
 
 static inline struct link *links_for_reads(const struct link_set *set, uint32_t member) {
     const struct worker_core *core = set->core;

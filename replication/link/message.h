@@ -125,7 +125,8 @@ struct peer_reply {
     uint8_t outcome;
 };
 
-/* A tail request names the origin, and its boot. A tail reply names the primary. */
+/* A tail request names the origin and its boot, or RING_NOBODY and a gateway's id. A tail reply
+ * names the primary. */
 struct tail_route {
     uint64_t boot_id;
     uint32_t generation; /* of the origin's link to the primary */

@@ -142,7 +142,7 @@ static void read_reply(struct wire_reader *reader, struct peer_reply *reply) {
 static void read_tail(struct wire_reader *reader, struct tail_reply *tail) {
     tail->route.boot_id = get_uint64(reader);
     tail->route.generation = get_uint32(reader);
-    tail->route.member = get_member(reader);
+    tail->route.member = (uint16_t)wire_get_uint(reader, RING_NOBODY);
     read_reply(reader, &tail->reply);
     if (tail->reply.outcome != JOB_ANSWERED || (tail->reply.result.marks & RESULT_BYTES))
         wire_fail(reader);

@@ -104,7 +104,7 @@ static void run_turns(struct node *node) {
     (void)dataplane_take_report(node->dataplane);
     if (node->index && !node->link)
         node->link = link_accept(node->data_worker, node,
-                                 &(struct link_identity){7, 11, 12, 0, 0, node->is_for_gateway},
+                                 &(struct link_identity){7, 11, 12, 0, 0, node->is_for_gateway, 1},
                                  node->now_ms);
     struct iovec piece;
     while (node->link && outbox_peek(link_outbox(node->link), &piece, 1)) {

@@ -15,7 +15,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
     struct buffer seed = {0};
     struct buffer body = {0};
-    hello_put(&seed, &(struct peer_hello){{LINK_DATA, {1, 2, 3, 4, 5, true}}, HELLO_NEEDS_KEY});
+    hello_put(&seed, &(struct peer_hello){{LINK_DATA, {1, 2, 3, 4, 5, true, 2}}, HELLO_NEEDS_KEY});
     admin_request_put(&body, &(struct admin_request){
                                  ADMIN_COMMAND, "key", 3, {ADMIN_REMOVE, "node", 5}, "body", 4});
     put_frame(&seed, FRAME_QUESTION, &body);

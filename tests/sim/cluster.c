@@ -4,6 +4,7 @@
 #include "tests/sim/rings.h"
 
 #define POLL_NS MS(100)
+#define ROOM_PATIENCE_NS SECONDS(45)
 #define HEALING_LIMIT_NS SECONDS(120)
 
 /* A write that failed may still be on its way while the copies are compared. */
@@ -147,8 +148,21 @@ void cluster_outlast_faults(struct world *world) {
         world_run(world, world->faults_end_ns - world->now_ns);
 }
 
+/* With -M, copies that do not fit wait until an operator makes room. */
+static void make_room_if_needed(struct world *world) {
+    if (!world->config.never_evicts || cluster_await_ok(world, ROOM_PATIENCE_NS) ||
+        world_failed(world))
+        return;
+    TRACE(world, "THE OPERATOR MAKES ROOM");
+    world->stores_little = true;
+    struct pipeline *pipeline = pipeline_open(cluster_any(world), 1);
+    pipeline_add(pipeline, 0, (struct request){.op = OP_FLUSH});
+    pipeline_send(pipeline);
+}
+
 void cluster_heal(struct world *world) {
     cluster_outlast_faults(world);
+    make_room_if_needed(world);
     uint64_t deadline_ns = world->now_ns + HEALING_LIMIT_NS;
     do {
         if (!cluster_await_ok(world, deadline_ns - MIN_OF(deadline_ns, world->now_ns))) {

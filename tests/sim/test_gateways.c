@@ -67,6 +67,16 @@ TEST(a_thousand_gateways_that_come_hang_and_die_change_nothing) {
     assert_int_equal(rings_count_changes(world->rings), changes);
 }
 
+TEST(the_backup_answers_a_gateways_write) {
+    struct world *world = found_with_gateways(7, 1, 2);
+    struct node *gateway = start_gateway(world, 0, 0);
+    world_run(world, MS(200));
+    fault_cut_one_way(holder(world, 0), gateway, MS(500));
+    const struct call *call = scene_send(gateway, KEY, small_set);
+    pipeline_await(call->pipeline);
+    assert_true(call->result.status == STATUS_OK && call->waited_ns < MS(2));
+}
+
 TEST(reads_stay_in_a_zone_that_has_a_copy) {
     enum { VALUE_BYTES = 10000, READS = 50 };
     struct world *world = found_with_gateways(5, 1, 2);
@@ -97,6 +107,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_gateway_serves_at_once_and_loses_no_hit_with_any_node),
         SCENE(a_thousand_gateways_that_come_hang_and_die_change_nothing),
+        SCENE(the_backup_answers_a_gateways_write),
         SCENE(reads_stay_in_a_zone_that_has_a_copy),
         SCENE(reads_of_a_hot_key_are_spread_over_equal_copies),
     };

@@ -21,7 +21,8 @@ static int32_t pick_ttl(const struct workload *workload) {
 
 static uint32_t pick_size(const struct workload *workload) {
     struct world *world = workload->world;
-    if (!world_chance(world, workload->large_percent)) return world_below(world, 120);
+    if (world->stores_little || !world_chance(world, workload->large_percent))
+        return world_below(world, 120);
     return world_below(world, world_chance(world, 50) ? 9000 : world->config.max_value_bytes + 1);
 }
 

@@ -90,7 +90,8 @@ struct world {
     uint64_t now_ns;
     struct node *nodes;
     enum service service;
-    bool may_fork; /* there may be two histories at once, so rings and losses are not judged */
+    bool stores_little; /* its workload sends no more large values */
+    bool may_fork;      /* there may be two histories at once, so rings and losses are not judged */
     uint32_t ordered_copies; /* unless 0, the cluster is not healed until it keeps this many */
     uint64_t load_ns;        /* unless 0, how long a parked request's load takes */
     uint64_t faults_end_ns;  /* when the last fault so far is over */

@@ -253,7 +253,7 @@ static struct conn_socket open_link(enum link_kind kind) {
 }
 
 TEST(a_data_link_arrives_with_its_purpose) {
-    struct link_purpose purpose = {LINK_DATA, {UINT64_MAX, 2, 3, 70000, 4, true}};
+    struct link_purpose purpose = {LINK_DATA, {UINT64_MAX, 2, 3, 70000, 4, true, 2}};
     conn_discard(shake_hands(purpose).socket);
     assert_memory_equal(&far.data_purpose.identity, &purpose.identity,
                         offsetof(struct link_identity, is_gateway) + 1);

@@ -16,8 +16,9 @@ static void expect_bytes(struct buffer *out, const char *bytes, size_t size) {
 
 TEST(a_hello) {
     static const char golden[] =
-        "WRNG\x17\0\0\0\x87\0\2\1\7\2\xcf\1\2\3\4\5\6\7\x08\3\x0a\4\x0b\6\x0c\7\1";
-    struct peer_hello hello = {.purpose = {LINK_DATA, {0x0102030405060708, 10, 11, 7, 12, true}}};
+        "WRNG\x19\0\0\0\x88\0\2\1\7\2\xcf\1\2\3\4\5\6\7\x08\3\x0a\4\x0b\6\x0c\7\1\x08\2";
+    struct peer_hello hello = {
+        .purpose = {LINK_DATA, {0x0102030405060708, 10, 11, 7, 12, true, 2}}};
     struct buffer out = {0};
     hello_put(&out, &hello);
     expect_bytes(&out, BYTES(golden));
