@@ -54,7 +54,8 @@ def test_stats_are_what_the_prometheus_exporter_can_parse(entry, client):
     assert general[b"rusage_user"].count(b".") == general[b"rusage_system"].count(b".") == 1
     needed = b"cmd_set cas_hits cas_misses cas_badval uptime time bytes limit_maxbytes curr_items"
     assert all(general[name].isdigit() for name in needed.split())
-    words = b"version warmring_version warmring_role cluster_state cluster_leader rusage_user rusage_system"
+    words = b"version warmring_version warmring_role cluster_state cluster_leader"
+    words += b" rusage_user rusage_system"
     assert {name for name, value in general.items() if not value.isdigit()} == set(words.split())
     assert not general.keys() & {b"extstore_limit_maxbytes", b"proxy_backend_total"}
     for group, shape in ("slabs", r"1:\w+|active_slabs|total_malloced"), ("items", r"items:1:\w+"):

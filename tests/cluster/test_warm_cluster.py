@@ -22,7 +22,7 @@ def count_hits(node, items):
 
 
 def change(node, items):
-    """Replaces and deletes a few of the newest. Returns both kinds, and takes them out of `items`."""
+    """Replaces and deletes a few of the newest, and takes them out of `items`."""
     keys = list(items)[-100:]
     replaced, deleted = dict.fromkeys(keys[:50], b"new"), keys[50:]
     store(node, replaced)
