@@ -3,6 +3,7 @@
 #include "store/records.h"
 #include "store/repack.h"
 #include "store/sizing.h"
+#include "store/survey.h"
 
 enum {
     TOKEN_VNODE_SHIFT = 40,  /* keeps tokens below 2^53 while the counters are below 2^52 */
@@ -26,7 +27,9 @@ static uint32_t max_value_bytes(const struct store_entry *entry) {
 }
 
 /* Forced packing goes the sample's way, so that it costs other stores nothing. */
-NOINLINE static void take_sample(struct shard *shard, const struct key *key) {
+NOINLINE static void take_sample(struct shard *shard, const struct request *request) {
+    const struct key *key = &request->key;
+    if (shard->requests.events) survey_note_request(shard, request);
     shard->until_sample = hot_keys_sample(&shard->hot_keys, key, &shard->random);
     if (shard->store->config.compression != COMPRESSION_FORCED) return;
     shard->until_sample = 1;
@@ -36,7 +39,7 @@ NOINLINE static void take_sample(struct shard *shard, const struct key *key) {
 static void start(struct store *store, const struct request *request, uint64_t now_ms,
                   struct store_entry *entry) {
     struct shard *shard = shard_enter(store, request->key.vnode, now_ms);
-    if (UNLIKELY(!--shard->until_sample)) take_sample(shard, &request->key);
+    if (UNLIKELY(!--shard->until_sample)) take_sample(shard, request);
     if (entry_find(entry, shard, &request->key))
         relaxed_add(&shard->expired_gets, request->op == OP_GET);
 }

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MEAN_SAMPLE_GAP = 64, MIN_REPORTED_SAMPLES = 2 };
+enum { MIN_REPORTED_SAMPLES = 2 };
 
 NOINLINE uint32_t hot_keys_sample(struct hot_keys *hot, const struct key *key,
                                   struct random *random) {

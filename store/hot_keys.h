@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "store/store.h"
 
-enum { HOT_KEYS_TRACKED = 64 };
+enum { HOT_KEYS_TRACKED = 64, MEAN_SAMPLE_GAP = 64 };
 
 /* A zeroed one is empty and valid. */
 struct hot_keys {

@@ -1,6 +1,7 @@
 /* The store's background work, which each thread does for its share of the shards. */
 #include "store/eviction/reclaim.h"
 #include "store/packer.h"
+#include "store/survey.h"
 #include "store/timers.h"
 
 #include <inttypes.h>
@@ -10,6 +11,7 @@ enum { MAINTAIN_WORK = 256 }; /* items, in one call */
 /* Returns whether work remains. Compacting is of no use until pages are scarce. */
 static bool maintain_shard(struct shard *shard, uint32_t budget) {
     hot_keys_decay(&shard->hot_keys, shard->now_ms);
+    if (shard->now_ms >= shard->surveyed_ms + SURVEY_LAPSE_MS) survey_stop(shard);
     for (uint32_t work = 0; work < budget;) {
         uint32_t step = reclaim_dead_items(&shard->pools, shard->tick);
         if (!step && arena_is_scarce(shard->slab.arena)) step = reclaim_compact(&shard->pools);

@@ -57,6 +57,7 @@ COLD void shard_set_time(struct shard *shard, uint64_t clock_ms) {
     shard->now_ms = store_time(shard->store, clock_ms);
     shard->tick = shard->now_ms / EXPIRY_TICK_MS;
     shard->second = (uint32_t)(shard->now_ms / 1000) & ITEM_USED_MASK;
+    shard->pools.now_ms = shard->now_ms;
     shard->pools.second = shard->second;
     if (shard->now_ms >= shard->next_flush_ms) run_due_flushes(shard);
 }

@@ -54,6 +54,8 @@ struct shard {
     ZSTD_DCtx *unpack_context; /* NULL until unpack_open */
     char *unpacked;            /* the last small value that was unpacked */
 
+    struct trail requests; /* those sampled for `hot_keys`; see survey.h */
+    uint64_t surveyed_ms;
     struct miniatures miniatures;
     struct random random;
     struct steal_state steal;

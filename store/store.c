@@ -1,6 +1,7 @@
 /* Creating a store, and the small calls that are not about one item. */
 #include "base/hash.h"
 #include "store/packer.h"
+#include "store/survey.h"
 #include "store/unpack.h"
 
 #include <stdlib.h>
@@ -100,6 +101,7 @@ void store_destroy(struct store *store) {
         borrowed_value_release(&store->shards[i].borrowed);
         free(store->shards[i].borrowed.scratch);
         unpack_close(&store->shards[i]);
+        survey_stop(&store->shards[i]);
         miniatures_destroy(&store->shards[i].miniatures);
         slab_destroy(&store->shards[i].slab);
     }

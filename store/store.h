@@ -238,3 +238,30 @@ struct hot_key {
  * come from a sample of one call in 64 to store_read and store_write, hit or miss. It takes each
  * shard's lock in turn, so it is only for the threads that serve requests. */
 size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity);
+
+/* These are wire numbers. */
+enum sample_kind {
+    SAMPLE_ITEM = 0,
+    SAMPLE_HIT = 1,
+    SAMPLE_MISS = 2,
+    SAMPLE_WRITE = 3,
+    SAMPLE_EVICTION = 4,
+    SAMPLE_LAST = SAMPLE_EVICTION,
+};
+
+struct key_sample {
+    enum sample_kind kind;
+    struct key key;
+    double weight;  /* how many items it stands for, or how many events a second */
+    uint64_t bytes; /* of memory, for an item */
+};
+
+/* Passes `each` a few thousand of the items and of the last seconds' requests and evictions. Items
+ * and evictions are only those of the vnodes in `is_wanted`. Events are noted from one call until
+ * some seconds pass without another, so the first has none.
+ *
+ * It takes the shards' locks in turn, so it is only for the threads that serve requests. `each`
+ * must not call the store. */
+typedef void key_sample_fn(void *context, const struct key_sample *sample);
+void store_survey(struct store *store, const bool *is_wanted, uint64_t now_ms, key_sample_fn *each,
+                  void *context);

@@ -21,8 +21,10 @@ json_t *sizing_report(const struct cluster_snapshot *snapshot) {
     static const struct {
         double factor;
         enum stat_id misses;
-    } sizes[] = {{0.5, STAT_FORECAST_MISSES_HALF}, {1, STAT_FORECAST_MISSES_SAME},
-                 {2, STAT_FORECAST_MISSES_2X}, {4, STAT_FORECAST_MISSES_4X}};
+    } sizes[] = {{0.5, STAT_FORECAST_MISSES_HALF},
+                 {1, STAT_FORECAST_MISSES_SAME},
+                 {2, STAT_FORECAST_MISSES_2X},
+                 {4, STAT_FORECAST_MISSES_4X}};
     if (sum_of(snapshot, STAT_CMD_GET) < LEAST_GETS) return json_null();
     json_t *curve = json_array();
     for (size_t i = 0; i < COUNT_OF(sizes); i++)

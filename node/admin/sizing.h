@@ -4,5 +4,6 @@
 #include "node/admin/json.h"
 #include "node/stats/cluster_snapshot.h"
 
-/* An array of {memory_factor, hit_ratio}, by rising factor; null until there have been enough gets. */
+/* An array of {memory_factor, hit_ratio}, by rising factor; null until there have been enough gets.
+ */
 json_t *sizing_report(const struct cluster_snapshot *snapshot);

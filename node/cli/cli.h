@@ -4,6 +4,7 @@
 #include "node/admin/json.h"
 #include "node/cli/admin_client.h"
 #include "node/peer/admin_request.h"
+#include "store/request.h"
 
 enum outcome {
     OUTCOME_OK,
@@ -23,6 +24,7 @@ struct cli {
     uint32_t copies, max_value_bytes; /* 0: not given */
     bool json, watch, undo, yes, finish_upgrade, gateway, help;
     const char *prefix;
+    char delimiter; /* 0: not given */
 
     /* For an import. */
     struct buffer from; /* each --from, and a comma */
@@ -62,3 +64,9 @@ enum outcome cli_restore(struct cli *cli);
 enum outcome cli_import(struct cli *cli);
 enum outcome cli_keys(struct cli *cli);
 enum outcome cli_delete(struct cli *cli);
+
+/* Appends a key as UTF-8 with no space or control character, or as the inside of a JSON string. */
+void cli_escape_key(const struct key *key, bool for_json, struct buffer *out);
+
+/* top.c */
+enum outcome cli_top(struct cli *cli);

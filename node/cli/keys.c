@@ -11,7 +11,7 @@
 enum { MOST_PASSES = 3 };
 
 /* Only the binary and meta protocols can make keys with the bytes that are escaped. */
-static void escape_key(const struct key *key, bool for_json, struct buffer *out) {
+void cli_escape_key(const struct key *key, bool for_json, struct buffer *out) {
     json_t *text = json_stringn(key->data, key->size); /* NULL unless it is UTF-8 */
     for (size_t i = 0; i < key->size; i++) {
         uint8_t byte = (uint8_t)key->data[i];
@@ -41,7 +41,7 @@ static enum outcome print_key(void *context, const struct record *item, uint64_t
     bool json = printer->cli->json;
     buffer_clear(line);
     if (json) buffer_printf(line, "%s\n\"", printer->has_printed ? "," : "[");
-    escape_key(&item->key, json, line);
+    cli_escape_key(&item->key, json, line);
     buffer_append(line, json ? "\"" : "\n", 1);
     printer->has_printed = true;
     return fwrite(buffer_data(line), buffer_size(line), 1, stdout) ? OUTCOME_OK : OUTCOME_NO;

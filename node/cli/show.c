@@ -84,8 +84,9 @@ static void print_summary(const json_t *status) {
 static void print_sizing(const json_t *curve) {
     for (size_t i = 0; i < json_array_size(curve); i++) {
         const json_t *point = json_array_get(curve, i);
-        printf("%s %gx %.1f%%", i ? "," : "\nHit ratio by memory:",
-               field_number(point, "memory_factor"), 100 * field_number(point, "hit_ratio"));
+        printf("%s %gx %.1f%%",
+               i ? "," : "\nHit ratio by memory:", field_number(point, "memory_factor"),
+               100 * field_number(point, "hit_ratio"));
     }
     if (json_array_size(curve)) putchar('\n');
 }

@@ -17,6 +17,7 @@ enum flag {
     FLAG_JSON,
     FLAG_WATCH,
     FLAG_PREFIX,
+    FLAG_DELIMITER,
     FLAG_FROM,
     FLAG_AUTH_FILE,
     FLAG_TLS,
@@ -42,8 +43,9 @@ static const struct {
     const char *name, *value, *help;
 } flags[FLAG_COUNT] = {
     [FLAG_JSON] = {"json", NULL, "print JSON"},
-    [FLAG_WATCH] = {"watch", NULL, "repeat every second, with that second's hit ratios"},
+    [FLAG_WATCH] = {"watch", NULL, "repeat every second, with recent hit ratios"},
     [FLAG_PREFIX] = {"prefix", "TEXT", "only the keys that start with this"},
+    [FLAG_DELIMITER] = {"delimiter", "CHAR", "what ends a key's prefix (default :)"},
     [FLAG_FROM] = {"from", "SERVERS", "every old server, as host[:port], separated by commas"},
     [FLAG_AUTH_FILE] = {"auth-file", "FILE", "log in to them as this file's first user:password"},
     [FLAG_TLS] = {"tls", NULL, "use TLS to them, and check their names"},
@@ -108,6 +110,11 @@ static const struct subcommand {
      "print each of the cluster's keys once",
      "A space, a control character or a byte that is not UTF-8 is printed as \\xNN.",
      "a node has -X, or the list is incomplete"},
+    {"top", NULL, HAS(PREFIX) | HAS(DELIMITER) | HAS(JSON) | HAS(WATCH) | HAS(KEY_FILE), cli_top,
+     "show memory and traffic by key prefix, and the hottest keys",
+     "The numbers are estimates from samples. With --prefix, keys are grouped by their next part.\n"
+     "On a terminal, the table repeats until it is interrupted.",
+     "a node has -X"},
     {"delete", NULL, HAS(PREFIX) | HAS(YES) | HAS(JSON) | HAS(KEY_FILE), cli_delete,
      "delete every item whose key starts with --prefix",
      "Once it succeeds, no item that matched when it began can be read.",
@@ -224,6 +231,9 @@ static bool take_flag(struct cli *cli, size_t flag) {
     if (flag == FLAG_PREFIX) cli->prefix = optarg;
     if (flag == FLAG_PREFIX && strlen(optarg) > KEY_MAX_BYTES)
         return failure_set(&cli->failure, "--prefix is longer than any key");
+    if (flag == FLAG_DELIMITER) cli->delimiter = optarg[0];
+    if (flag == FLAG_DELIMITER && strlen(optarg) != 1)
+        return failure_set(&cli->failure, "--delimiter takes one ASCII character");
     if (flag == FLAG_KEY_FILE) cli->key_file = optarg;
     cli->has_key_flag |= flag == FLAG_KEY_FILE;
     if (flag == FLAG_COPIES) return parse_number(cli, flag, "", RING_MAX_COPIES, &cli->copies);

@@ -58,9 +58,9 @@
     X(EXPIRED_UNFETCHED, expired_unfetched, COUNTER, "Expired items that were never read")         \
     X(EVICTED_TIME, evicted_time, GAUGE, "Seconds that the last evicted item had been unused")     \
     X(FORECAST_MISSES_HALF, forecast_misses_half, COUNTER, "Modelled misses with half the memory") \
-    X(FORECAST_MISSES_SAME, forecast_misses_same, COUNTER, "Modelled misses with this memory") \
-    X(FORECAST_MISSES_2X, forecast_misses_2x, COUNTER, "Modelled misses with twice the memory") \
-    X(FORECAST_MISSES_4X, forecast_misses_4x, COUNTER, "Modelled misses with four times as much") \
+    X(FORECAST_MISSES_SAME, forecast_misses_same, COUNTER, "Modelled misses with this memory")     \
+    X(FORECAST_MISSES_2X, forecast_misses_2x, COUNTER, "Modelled misses with twice the memory")    \
+    X(FORECAST_MISSES_4X, forecast_misses_4x, COUNTER, "Modelled misses with four times as much")  \
     X(COMPRESSED_ITEMS, compressed_items, GAUGE, "Items held compressed")                          \
     X(COMPRESSION_SAVED_BYTES, compression_saved_bytes, GAUGE, "Bytes that compression saves")     \
     X(COMPRESSION_RATIO_PERCENT, compression_ratio_percent, GAUGE,                                 \

@@ -20,7 +20,8 @@ enum transfer_kind {
     TRANSFER_IMPORT = 5,
     TRANSFER_DELETE = 6,
     TRANSFER_IMPORT_STEP = 7,
-    TRANSFER_LAST = TRANSFER_IMPORT_STEP,
+    TRANSFER_SURVEY = 8, /* gives samples.h */
+    TRANSFER_LAST = TRANSFER_SURVEY,
 };
 
 /* Fields that the kind does not use are zero. */

@@ -4,6 +4,7 @@
 #include "node/transfer/bulk_write.h"
 #include "node/transfer/copy_map.h"
 #include "node/transfer/parcels.h"
+#include "node/transfer/samples.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -137,6 +138,19 @@ static void serve_scan(struct transfer_call *call) {
         finish_with(call, TRANSFER_AGAIN);
 }
 
+/* Only a vnode's primary reports its items, so that each counts once. */
+static void serve_survey(struct transfer_call *call) {
+    bool is_primary[RING_VNODES] = {0};
+    struct ring *ring = cluster_read_ring(call->service->cluster);
+    for (uint32_t vnode = 0; ring && vnode < ring->vnodes; vnode++)
+        is_primary[vnode] =
+            ring->current[vnode].count && ring->current[vnode].copies[0].member == ring->self;
+    ring_drop(ring);
+    store_survey(call->service->worker->store, is_primary, clock_now_ms(), sample_put,
+                 &call->items);
+    finish_with_items(call, 0);
+}
+
 /* Adds the request's piece to its parcel. NULL if that is not where the piece belongs. */
 static struct buffer *add_piece(struct transfer_call *call) {
     const struct transfer_request *request = &call->request;
@@ -188,10 +202,13 @@ static void serve(struct worker_task *task, struct worker *worker) {
         finish_with(call, TRANSFER_INVALID);
     else if (request->kind == TRANSFER_MAP)
         serve_map(call);
-    else if (request->kind == TRANSFER_SCAN && !call->service->may_list)
+    else if ((request->kind == TRANSFER_SCAN || request->kind == TRANSFER_SURVEY) &&
+             !call->service->may_list)
         finish_with(call, TRANSFER_FORBIDDEN);
     else if (request->kind == TRANSFER_SCAN)
         serve_scan(call);
+    else if (request->kind == TRANSFER_SURVEY)
+        serve_survey(call);
     else if (request->kind == TRANSFER_FETCH)
         serve_fetch(call);
     else if (request->kind == TRANSFER_UPLOAD)

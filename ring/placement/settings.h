@@ -36,10 +36,10 @@ struct node_profile {
     uint64_t weight;
     uint16_t workers;
     uint16_t client_port;
-    char version[VERSION_BYTES];               /* only shown, never compared for order */
+    char version[VERSION_BYTES]; /* only shown, never compared for order */
     struct features features;
-    bool saves_items;         /* when it stops (-e) */
-    uint64_t resumed_boot_id; /* whose saved copies it has loaded; or 0 */
+    bool saves_items;                          /* when it stops (-e) */
+    uint64_t resumed_boot_id;                  /* whose saved copies it has loaded; or 0 */
     uint16_t published_port;                   /* where clients reach it, if not there; or 0 */
     char published_host[PUBLISHED_HOST_BYTES]; /* likewise, if not at its address; or empty */
 };

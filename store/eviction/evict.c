@@ -97,9 +97,10 @@ static void count_victim(struct pools_shard *shard, const struct item *victim) {
     relaxed_add(&shard->evicted_with_ttl, victim->deadline != DEADLINE_NEVER);
 }
 
-COLD static void report_eviction(const struct pools_shard *shard, const struct item *item) {
+COLD static void report_eviction(struct pools_shard *shard, const struct item *item) {
     char buffer[KEY_MAX_BYTES];
     struct key key = item_key(shard->slab->prefixes, item, buffer);
+    if (shard->victims.events) trail_add(&shard->victims, &key, 0, shard->now_ms);
     pools_report_loss(shard->shared, key.vnode, key.data, key.size);
 }
 
@@ -130,7 +131,8 @@ bool evict_some(struct pools_shard *shard, struct victim_filter filter) {
                       (uint64_t)shard->second << 32 | item_idle_at(victims[0], shard->second));
     uint64_t bytes_before = own->usage.bytes;
     for (uint32_t i = 0; i < count; i++) {
-        if (UNLIKELY(shard->shared->evicted)) report_eviction(shard, victims[i]);
+        if (UNLIKELY(shard->shared->evicted || shard->victims.events))
+            report_eviction(shard, victims[i]);
         count_victim(shard, victims[i]);
         pools_count_out(shard, victims[i], pool);
         item_free(shard->slab, victims[i]);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "store/eviction/policy.h"
+#include "store/eviction/trail.h"
 #include "store/index/index.h"
 
 /* An item's part of the index, which counts among its bytes. */
@@ -43,6 +44,8 @@ struct pools_shard {
     uint64_t evicted_unfetched, evicted_with_ttl, expired_unfetched; /* likewise */
     uint64_t last_eviction; /* likewise: its `second` << 32 | how long its victim had been idle */
     uint32_t second;        /* the shard's clock, in the unit of items' `used_s` */
+    uint64_t now_ms;        /* the same, to date `victims` */
+    struct trail victims;
 };
 
 /* `persistent_share` is in percent of `memory_bytes`. */

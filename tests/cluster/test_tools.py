@@ -90,7 +90,9 @@ def test_a_sasl_file_may_name_the_host_and_have_more_fields(rig):
 def test_a_start_up_file_may_leave_blanks_and_fix_a_ports_protocol(rig):
     port, other = rig.port(), rig.port()
     addresses = [f"proto[ascii]:127.0.0.1:{port},", f"127.0.0.1:{other}"]
-    server = rig.serve([rig.binary, "", "\r", "-t", 1, "-l", *addresses, "-B", "binary", "\r"], port)
+    server = rig.serve(
+        [rig.binary, "", "\r", "-t", 1, "-l", *addresses, "-B", "binary", "\r"], port
+    )
     with server.client() as client:
         assert client.ask(b"mn") == b"MN"
     with Client.connect("127.0.0.1", other) as client, pytest.raises(ConnectionError):

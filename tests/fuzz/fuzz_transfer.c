@@ -2,6 +2,7 @@
 #include "node/import/old_reply.h"
 #include "node/items/item_format.h"
 #include "node/transfer/copy_map.h"
+#include "node/transfer/samples.h"
 #include "node/transfer/transfer_message.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -51,6 +52,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct ring *ring = copy_map_decode(data, size);
     if (ring) copy_map_has_lasted(ring, ring, 0), copy_map_is_whole(ring);
     ring_drop(ring);
+
+    struct wire_reader samples = wire_read(data, size);
+    for (struct key_sample sample; sample_read(&samples, &sample);) CHECK(sample.key.size < size);
 
     struct old_key key;
     if (old_reply_read_key((const char *)data, size, &key)) CHECK(key.size && key.size <= size);

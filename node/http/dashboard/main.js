@@ -78,29 +78,29 @@ function poolsBar(nodes) {
 }
 
 // Nodes count backups too, so their sum is divided by the copies that they hold of each vnode.
-function countItems({ nodes, vnodes }) {
+function countOnce({ nodes, vnodes }, part, ...names) {
   const held = sum(nodes, (node) => (node.stats ? node.in_sync + node.filling : 0));
-  const items = sum(POOLS, (pool) => total(nodes, "stats", `${pool}_items`));
-  return Math.round(held > vnodes ? (items * vnodes) / held : items);
+  const all = sum(names, (name) => total(nodes, part, name));
+  return count(held > vnodes ? (all * vnodes) / held : all);
 }
 
-function describeEvictions(nodes) {
-  const evicting = nodes.filter((node) => node.rates?.evictions);
-  if (!evicting.length) return ["quiet", `${count(total(nodes, "stats", "evictions"))} evictions`];
+function describeEvictions(status) {
+  const evicting = status.nodes.filter((node) => node.rates?.evictions);
+  if (!evicting.length) return ["quiet", `${countOnce(status, "stats", "evictions")} evictions`];
   const age = Math.min(...evicting.map((node) => node.stats.evicted_time));
-  return ["warn", `evicting ${count(total(nodes, "rates", "evictions"))}/s, unused for ${age} s`];
+  return ["warn", `evicting ${countOnce(status, "rates", "evictions")}/s, idle\u00a0${age}\u00a0s`];
 }
 
 function showMemory(status) {
   const { nodes } = status;
   const of = (name) => total(nodes, "stats", name);
-  const items = count(countItems(status));
+  const items = countOnce(status, "stats", "persistent_items", "expiring_items");
   const used = sum(nodes, (node) => node.memory_bytes ?? 0);
   setTile("memory", bytes(used), `of ${bytes(of("limit_maxbytes"))}, ${items} items`);
   const entries = POOLS.map((pool) => [pool, `${pool} ${bytes(of(`${pool}_bytes`))}`]);
   const saved = of("compression_saved_bytes");
   if (saved && used) entries.push(["good", `compressed ${((used + saved) / used).toFixed(1)}×, saving ${bytes(saved)}`]);
-  entries.push(describeEvictions(nodes));
+  entries.push(describeEvictions(status));
   byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
 }
 

@@ -7,7 +7,8 @@
 #include "ring/raft/raft_codec.h"
 #include "tests/unit/unit.h"
 
-static const struct node_profile profile = {"n", "z", 64, 4, 11211, "1.2.3", {2, "f"}, false, 0, 0, ""};
+static const struct node_profile profile = {"n",      "z",   64, 4, 11211, "1.2.3",
+                                            {2, "f"}, false, 0,  0, ""};
 static const struct cluster_settings settings = {2, 3, 1024, {'{', '}'}};
 static const struct timelines timelines = {1, 1, {{77, 5}}};
 static const struct address ipv4 = {{[10] = 0xff, 0xff, 10, 0, 0, 1}, 11212};

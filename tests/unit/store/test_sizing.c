@@ -55,7 +55,8 @@ TEST(memory_would_not_have_kept_what_expired_or_was_removed) {
     expect_no_gain(cache, keys);
     cache_flush(cache, cache->now_ms);
     expect_no_gain(cache, keys);
-    for (uint32_t i = 0; i < keys.count; i++) RUN(cache, cache_name(cache, 'k', i), .op = OP_DELETE);
+    for (uint32_t i = 0; i < keys.count; i++)
+        RUN(cache, cache_name(cache, 'k', i), .op = OP_DELETE);
     expect_no_gain(cache, keys);
     cache_close(cache);
 }
