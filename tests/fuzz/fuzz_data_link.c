@@ -199,6 +199,7 @@ static void perform(struct node *node, struct step step) {
     } else if (kind == STEP_BREAK && node->link) {
         link_closed(node->link, node->now_ms);
         node->link = NULL;
+        buffer_clear(&node->sent);
     }
     run_turns(node);
 }
@@ -216,7 +217,7 @@ static void record_step(struct recording *recording, int index, struct step step
 static void exchange_frames(struct recording *recording) {
     for (int round = 0; round < 16; round++) {
         struct buffer *sent = &recording->nodes[round % 2].sent;
-        while (buffer_size(sent)) {
+        while (buffer_size(sent) && recording->nodes[!(round % 2)].link) {
             uint32_t size = 0;
             memcpy(&size, buffer_data(sent), sizeof size);
             struct step frame = {STEP_FRAME, (uint8_t *)buffer_data(sent) + sizeof size,
