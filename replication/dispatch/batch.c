@@ -296,7 +296,9 @@ FLATTEN static enum batch_state run_until_blocked(struct batch *batch) {
     for (bool is_stuck = false;;) {
         uint32_t answered = batch->answered;
         batch_answer_staged(batch);
-        if (!batch->in_flight && !batch->stage.count && !batch->frugal) answer_local_run(batch);
+        if (batch->answered < batch->count && !batch->in_flight && !batch->stage.count &&
+            !batch->frugal)
+            answer_local_run(batch);
         if (batch->paused) return BATCH_PAUSED;
         if (batch->answered == batch->count) return BATCH_DONE;
         if (batch->in_flight) {

@@ -46,7 +46,8 @@ struct batch *batch_pool_take(struct batch_pool *pool, const struct batch_host *
 
 static void free_batch(struct batch *batch) {
     LIST_REMOVE(batch, entry);
-    for (struct job *job = batch->jobs + batch->answered; job < batch->jobs + batch->count; job++) {
+    for (uint32_t i = batch->answered; i < batch->count; i++) {
+        struct job *job = &batch->jobs[i];
         if (job->client.state != JOB_READY) blob_drop(job->result.value.blob);
         if (job->request.load) job_drop_load(job);
     }
