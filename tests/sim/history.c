@@ -60,12 +60,13 @@ uint64_t history_recall_token(const struct history *history, uint32_t key, uint3
     return timeline_at(timeline, last - MIN_OF(back, last))->after.token;
 }
 
-/* A store that never evicts may decline only a write that has not been acknowledged. */
+/* A store that never evicts may decline only a write that has not been acknowledged, or an item
+ * of a memory file that no longer fits as the new store lays it out. */
 void history_note_eviction(struct history *history, uint32_t key) {
     struct world *world = history->world;
     struct timeline *timeline = &history->timelines[key];
     uint32_t last = timeline_last(timeline);
-    if (world->config.never_evicts &&
+    if (world->config.never_evicts && !world->is_loading &&
         timeline_last_acknowledged(timeline, last, world->now_ns) == last)
         return;
     TRACE(world, "n%u has no room for k%u", world->running->process->node->index, key);

@@ -91,6 +91,7 @@ uint64_t memory_file_load(struct process *process, const struct memory_file *fil
                              file->state.size))
         return 0;
     process->world->running = &process->control;
+    process->world->is_loading = true;
     for (uint32_t i = 0; i < process->world->config.vnodes; i++) {
         const struct saved_vnode *vnode = &file->vnodes[i];
         if (!vnode->state.size) continue;
@@ -103,5 +104,6 @@ uint64_t memory_file_load(struct process *process, const struct memory_file *fil
             load_items(store, vnode->items, (int64_t)down_ms, now_ms);
         store_unlock(store, i);
     }
+    process->world->is_loading = false;
     return saved_state_end_load(dataplane, true, now_ms);
 }

@@ -133,12 +133,12 @@ TEST(a_write_that_waited_for_a_benched_backup_reaches_it) {
 }
 
 /* Cuts off every copy of the key, and returns a node that is left. */
-static struct node *cut_off_all_copies(struct world *world, struct node **away) {
+static struct node *cut_off_all_copies(struct world *world, struct node **away, uint32_t copies) {
     struct node *left = scene_stranger_to(world, KEY);
     world->service = SERVICE_NONE;
-    for (uint32_t i = 0; i < world->config.copies; i++) away[i] = holder(world, i);
-    for (uint32_t i = 0; i < world->config.copies; i++) cut_off(away[i]);
-    for (uint32_t i = 0; i < world->config.copies; i++) await_out(left, away[i]);
+    for (uint32_t i = 0; i < copies; i++) away[i] = holder(world, i);
+    for (uint32_t i = 0; i < copies; i++) cut_off(away[i]);
+    for (uint32_t i = 0; i < copies; i++) await_out(left, away[i]);
     return left;
 }
 
@@ -146,8 +146,8 @@ TEST(what_has_not_changed_comes_back_when_every_copy_was_away) {
     for (uint32_t trial = 0; trial < 8; trial++) {
         uint32_t copies = 1 + (trial % 2);
         struct world *world = found_and_fill(trial, 5 + (trial / 4), copies);
-        struct node *away[2] = {0};
-        struct node *left = cut_off_all_copies(world, away);
+        struct node *away[2];
+        struct node *left = cut_off_all_copies(world, away, copies);
         assert_int_equal(scene_get(left, KEY), 0);
         change_some(left, KEY + 1);
         for (uint32_t i = 0; i < copies; i++) {
@@ -162,9 +162,9 @@ TEST(what_has_not_changed_comes_back_when_every_copy_was_away) {
 TEST(nothing_that_was_flushed_meanwhile_comes_back) {
     for (uint32_t trial = 0; trial < 4; trial++) {
         struct world *world = found_and_fill(trial, 5, 2);
-        struct node *away[2] = {0};
+        struct node *away[2];
         struct request flush = {.op = OP_FLUSH, .ttl_s = trial < 2 ? 0 : 1};
-        struct node *left = cut_off_all_copies(world, away);
+        struct node *left = cut_off_all_copies(world, away, 2);
         assert_int_equal(scene_call(left, 0, flush)->status, STATUS_OK);
         if (trial % 2) world_run(world, SECONDS(2));
         take_back(away[0]);

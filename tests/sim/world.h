@@ -91,6 +91,7 @@ struct world {
     struct node *nodes;
     enum service service;
     bool stores_little; /* its workload sends no more large values */
+    bool is_loading;    /* a memory file, at this moment */
     bool may_fork;      /* there may be two histories at once, so rings and losses are not judged */
     uint32_t ordered_copies; /* unless 0, the cluster is not healed until it keeps this many */
     uint64_t load_ns;        /* unless 0, how long a parked request's load takes */
