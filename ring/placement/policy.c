@@ -22,6 +22,7 @@ struct vnode_move {
     const struct plan_row *home;
     struct away_copies *away;
     bool lost_every_copy;
+    bool is_restored; /* from a last copy, in this epoch */
 };
 
 static bool was_in_sync(const struct vnode_move *move, uint16_t member) {
@@ -164,7 +165,6 @@ static bool restore_from_last_copy(const struct vnode_move *move) {
     if (at) promote(move, at);
     for (uint32_t i = new->count - 1; i > 0; i--)
         if (new->copies[i].in_sync) drop_copy(new, i);
-    for (uint32_t i = 0; i < move->away->count; i++) move->away->copies[i].is_last = false;
     return true;
 }
 
@@ -180,11 +180,18 @@ static bool may_still_catch_up(const struct vnode_move *move, struct away_copy c
            (member_weight(member) || member_may_catch_up(member));
 }
 
-/* What a copy has missed is known only to the copies that stayed, and is lost with them. */
+/* What a copy has missed is known only to the copies that stayed, and is lost with them. Once a
+ * last copy is restored, those of its stand-in lack far more than that. */
 static void list_away_copies(const struct vnode_move *move) {
     struct away_copies before = *move->away;
     struct away_copies *away = move->away;
     *away = (struct away_copies){0};
+    for (uint32_t i = 0; i < before.count && move->is_restored; i++) {
+        struct away_copy copy = {before.copies[i].replica_epoch, before.copies[i].member, false};
+        if (before.copies[i].is_last && may_still_catch_up(move, copy))
+            away->copies[away->count++] = copy;
+    }
+    if (move->is_restored) return;
     for (uint32_t i = 0; i < before.count && !move->lost_every_copy; i++)
         if (may_still_catch_up(move, before.copies[i]))
             away->copies[away->count++] = before.copies[i];
@@ -211,7 +218,8 @@ bool policy_place(const struct cluster_map *old, struct cluster_map *next) {
                                   .home = &next->home[vnode],
                                   .away = &next->away[vnode]};
         fail_over(&move);
-        if (!restore_from_last_copy(&move) && move.row->count) {
+        move.is_restored = restore_from_last_copy(&move);
+        if (!move.is_restored && move.row->count) {
             finish_move(&move);
             add_copies(&move);
         }

@@ -11,11 +11,11 @@
 #define LONGEST_QUEUE_BYTES (4 << 20)
 
 /* While readings of a clock are held up, what is known of it falls behind by a tenth of that time,
- * and by as much again if it is the faster one. */
+ * and by as much again if it is the faster one. If it is a link's first, then by all that time. */
 static uint64_t clock_doubt_ns(const struct world *world, uint64_t since_ns) {
     uint64_t queued_ns =
         2 * world->config.latency_ns * LONGEST_QUEUE_BYTES / world->config.window_bytes;
-    return (queued_ns + world_delay_since(world, since_ns)) / 5;
+    return (queued_ns / 5) + (world_delay_since(world, since_ns) * 6 / 5);
 }
 
 /* How much of an item's life can pass between two true times. */

@@ -86,12 +86,31 @@ TEST(only_the_copies_that_were_last_may_bring_back_an_emptied_vnode) {
     fsm_free(&fsm);
 }
 
+TEST(a_stand_in_that_is_benched_as_the_last_copy_returns_cannot_catch_up) {
+    struct fsm fsm = history_found("--", 2);
+    go_silent(&fsm, 1U << 0, true);
+    go_silent(&fsm, 1U << 1, true);
+    come_back(&fsm, 0, 12345);
+    come_back(&fsm, 1, fsm.current->members[1].boot_id);
+    while (fsm.current->placements[0].copies[0].member != 1) {
+        history_settle(&fsm);
+        struct cluster_map *draft = history_draft(&fsm);
+        draft->members[0].benched = fsm.current->counts[1].in_sync > 0;
+        history_fill(draft);
+        history_open(&fsm, draft);
+    }
+    assert_true(fsm.current->members[0].benched);
+    assert_int_equal(count_away(fsm.current, 0), 0);
+    fsm_free(&fsm);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(
             a_member_that_returns_gets_its_own_vnodes_and_nothing_moves_while_it_is_awaited),
         cmocka_unit_test(a_new_boot_has_no_copies_that_are_away),
         cmocka_unit_test(only_the_copies_that_were_last_may_bring_back_an_emptied_vnode),
+        cmocka_unit_test(a_stand_in_that_is_benched_as_the_last_copy_returns_cannot_catch_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
