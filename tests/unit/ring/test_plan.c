@@ -89,8 +89,14 @@ TEST(only_the_copies_that_were_last_may_bring_back_an_emptied_vnode) {
 TEST(a_stand_in_that_is_benched_as_the_last_copy_returns_cannot_catch_up) {
     struct fsm fsm = history_found("--", 2);
     go_silent(&fsm, 1U << 0, true);
-    go_silent(&fsm, 1U << 1, true);
-    come_back(&fsm, 0, 12345);
+    struct cluster_map *swap = history_draft(&fsm);
+    swap->members[1].up_since = 0;
+    swap->members[1].fault = FAULT_SILENT;
+    swap->members[0].up_since = swap->epoch;
+    swap->members[0].is_awaited = false;
+    swap->members[0].boot_id = 12345;
+    history_open(&fsm, swap);
+    history_settle(&fsm);
     come_back(&fsm, 1, fsm.current->members[1].boot_id);
     while (fsm.current->placements[0].copies[0].member != 1) {
         history_settle(&fsm);
