@@ -1,10 +1,13 @@
 #include "node/cluster/control.h"
 
+#include "node/system/heap.h"
+
 enum {
     STATUS_MS = 50,
     MEMORY_REPORT_MS = 100,
     LINGER_MS = 100, /* after a hand-over, so that the last words leave and replies come back */
     OVERSLEPT_MS = 200,
+    TRIM_AFTER_MS = 1000, /* from the last ring; each epoch leaves whole maps behind as free heap */
 };
 
 _Static_assert((int)AGENT_MESSAGE_BYTES <= FRAME_BYTES && (int)CLUSTER_REPLY_BYTES <= FRAME_BYTES &&
@@ -39,6 +42,7 @@ static void publish_ring(void *context, struct ring *ring) {
     pthread_mutex_unlock(&cluster->view_lock);
     ring_drop(old);
     cluster->next_status_ms = 0;
+    cluster->trim_ms = clock_now_ms() + TRIM_AFTER_MS;
 }
 
 static void publish_lease(void *context, uint64_t until_ms) {
@@ -260,6 +264,11 @@ static void on_alarm(uv_timer_t *alarm) {
 static uint64_t turn(struct cluster *cluster) {
     take_news(cluster);
     uint64_t now_ms = clock_now_ms();
+    if (cluster->trim_ms && now_ms >= cluster->trim_ms) {
+        cluster->trim_ms = 0;
+        heap_trim();
+        now_ms = clock_now_ms();
+    }
     uint64_t memory_ms = report_memory(cluster, now_ms);
     uint64_t agent_ms = agent_tick(cluster->agent, now_ms);
     uint64_t status_ms = refresh_status(cluster, now_ms);

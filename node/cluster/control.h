@@ -46,7 +46,7 @@ struct cluster {
     struct port *port;
     struct control_conns *control_conns;
     struct queries queries;
-    uint64_t due_ms, next_status_ms, next_memory_report_ms, end_ms, next_bind_log_ms;
+    uint64_t due_ms, next_status_ms, next_memory_report_ms, end_ms, next_bind_log_ms, trim_ms;
     struct failure fatal; /* empty: none */
     bool warned_of_seeds, ended;
 };
