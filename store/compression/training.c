@@ -145,25 +145,25 @@ static struct dictionary *train_values(struct pack_batch *sample, size_t max_byt
     return NULL;
 }
 
-struct sampled_key {
+struct training_key {
     const char *data;
     struct pack_batch_item *item;
 };
 
 static int compare_keys(const void *left, const void *right) {
-    const struct sampled_key *a = left;
-    const struct sampled_key *b = right;
+    const struct training_key *a = left;
+    const struct training_key *b = right;
     int order = memcmp(a->data, b->data, MIN_OF(a->item->key_size, b->item->key_size));
     return order ? order : a->item->key_size - b->item->key_size;
 }
 
 /* A key that was written again may be there again, and would seem to share its secrets. So this
  * empties the values of repeats, and returns the distinct keys in order. */
-static struct sampled_key *sort_keys(struct pack_batch *sample, size_t *count) {
-    struct sampled_key *keys = must_calloc(sample->count, sizeof *keys);
+static struct training_key *sort_keys(struct pack_batch *sample, size_t *count) {
+    struct training_key *keys = must_calloc(sample->count, sizeof *keys);
     for (size_t i = 0; i < sample->count; i++)
         keys[i] =
-            (struct sampled_key){pack_batch_key(sample, &sample->items[i]), &sample->items[i]};
+            (struct training_key){pack_batch_key(sample, &sample->items[i]), &sample->items[i]};
     qsort(keys, sample->count, sizeof *keys, compare_keys);
     *count = 0;
     for (size_t i = 0; i < sample->count; i++) {
@@ -181,7 +181,7 @@ static int compare_prefixes(const void *left, const void *right) {
     return a->size != b->size ? b->size - a->size : memcmp(a->bytes, b->bytes, a->size);
 }
 
-static struct key_prefix common_prefix(struct sampled_key a, struct sampled_key b) {
+static struct key_prefix common_prefix(struct training_key a, struct training_key b) {
     struct key_prefix prefix = {0};
     size_t most = MIN_OF(MIN_OF(a.item->key_size, b.item->key_size), sizeof prefix.bytes);
     for (; prefix.size < most && a.data[prefix.size] == b.data[prefix.size]; prefix.size++)
@@ -191,7 +191,7 @@ static struct key_prefix common_prefix(struct sampled_key a, struct sampled_key 
 
 /* The prefixes are what all the keys have in common, then each half of them in sorted order, then
  * each quarter, and so on. */
-static void train_prefixes(const struct sampled_key *keys, size_t count,
+static void train_prefixes(const struct training_key *keys, size_t count,
                            struct key_prefix prefixes[KEY_PREFIXES]) {
     struct key_prefix *next = prefixes;
     for (size_t parts = 1; parts < KEY_PREFIXES && count / parts > SHARED_BY_ITEMS; parts *= 2)
@@ -229,7 +229,7 @@ struct dictionary *training_run(struct pack_batch *sample, size_t max_bytes,
     CHECK(sample->count <= UINT16_MAX);
     if (sample->count < MIN_SAMPLE_ITEMS) return NULL;
     size_t key_count;
-    struct sampled_key *keys = sort_keys(sample, &key_count);
+    struct training_key *keys = sort_keys(sample, &key_count);
     struct key_prefix prefixes[KEY_PREFIXES] = {0};
     train_prefixes(keys, key_count, prefixes);
     free(keys);
