@@ -2,6 +2,8 @@
 
 #include "replication/copies/copy_link.h"
 
+#include <stdlib.h>
+
 enum { LINGERING_FILL_BYTES = 64 << 10 }; /* well within the refill's window */
 
 static struct stream_receiver *receiver_of(const struct link *link) {
@@ -159,6 +161,24 @@ COLD static void report_failure(struct copy_set *copies, struct link *link, stru
     link_send_soon(link);
 }
 
+/* Locked. A resync or a refused write resends an item that is already here. Storing it again may
+ * need more memory than it takes now, packed, so a store that never evicts could lose it. */
+COLD static void keep_same_value(const struct worker_core *core, struct record *record) {
+    struct record own;
+    store_export(core->store, &record->key, core->now_ms, &own);
+    if (own.kind != RECORD_PUT || own.token != record->token ||
+        own.value.size != record->value.size)
+        return;
+    char *bytes = must_realloc(NULL, own.value.size + 1, 1);
+    value_copy(own.value, bytes);
+    if (!memcmp(bytes, record->value.data, own.value.size)) {
+        record->kind = RECORD_AMEND;
+        record->base_token = own.token;
+        record->value = (struct value){0};
+    }
+    free(bytes);
+}
+
 void backup_take_record(struct copy_set *copies, struct link *link, struct record *record,
                         struct record_terms terms) {
     const struct worker_core *core = copies->core;
@@ -168,6 +188,8 @@ void backup_take_record(struct copy_set *copies, struct link *link, struct recor
     /* A delayed flush that is due here follows in the stream, so this record is from before it. */
     if (UNLIKELY(vnode->flush_ms <= core->now_ms)) record->kind = RECORD_DROP;
     store_lock(core->store, number);
+    if (UNLIKELY(core->config->never_evicts) && record->kind == RECORD_PUT)
+        keep_same_value(core, record);
     enum apply_result result = store_apply(core->store, record, core->now_ms);
     if (terms.is_live)
         store_raise_token(core->store, number, store_next_token(core->store, number) + 1);

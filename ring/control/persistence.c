@@ -40,6 +40,7 @@ void persistence_save_if_due(struct persistence *persistence) {
     persistence->has_changes = false;
     persistence->began_ms = view_now_ms(persistence->view);
     persistence->saving = persistence->identity;
+    persistence->saves_no_map = !view_map(persistence->view);
     struct buffer state = {0};
     state_file_encode(&state, &persistence->identity, consensus_read_log(consensus));
     consensus_begin_save(consensus, persistence->began_ms);
@@ -57,6 +58,7 @@ void persistence_note_saved(struct persistence *persistence, bool ok) {
     persistence->ended_ms = now_ms;
     if (!ok) return;
     persistence->durable = persistence->saving;
+    persistence->has_saved_no_map = persistence->saves_no_map;
     consensus_saved(persistence->view->consensus, now_ms);
 }
 
@@ -65,7 +67,9 @@ void persistence_follow_without_disk(struct persistence *persistence) {
     if (!persistence_is_failing(persistence) || !consensus_needs_acknowledgement(view->consensus))
         return;
     struct voter_set voters = consensus_voters(view->consensus);
-    if (voter_set_includes(&voters, view->node->id)) return;
+    /* It may be made a voter before its fault is known. With no map saved, it could then never
+     * vote. */
+    if (voter_set_includes(&voters, view->node->id) || persistence->has_saved_no_map) return;
     consensus_begin_save(view->consensus, view_now_ms(view));
     consensus_saved(view->consensus, view_now_ms(view));
     persistence->has_changes = true;

@@ -14,6 +14,7 @@ struct persistence {
     struct identity saving, durable;
     bool has_changes; /* beyond Raft's own */
 
+    bool saves_no_map, has_saved_no_map; /* of `saving`, and of `durable` */
     bool is_saving, has_failed;
     uint64_t began_ms, ended_ms; /* of the last save */
     uint64_t distrusted_until_ms;

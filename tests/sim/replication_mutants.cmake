@@ -43,6 +43,8 @@ sim_mutant(sim_ignoring_a_full_backup replication/copies/primary.c
   "request->options |= REQUEST_NO_GROWTH" "(void)0" no_evictions)
 sim_mutant(sim_hiding_declined_records replication/copies/backup.c
   "else if (copies->core->config->never_evicts)" "else if (false)" no_evictions)
+sim_mutant(sim_storing_the_same_item_again replication/copies/backup.c
+  "own.kind != RECORD_PUT ||" "true ||" no_evictions)
 sim_mutant(sim_overtaking_a_parked_write replication/dispatch/batch.c
   "return !job_is_write(job) && !(job->request.options" "return true || !(job->request.options"
   parking)

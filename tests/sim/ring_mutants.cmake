@@ -18,6 +18,8 @@ sim_mutant(sim_with_weightless_majority ring/placement/voter_choice.c
   "is_weightless = !member->profile.weight" "is_weightless = false" quorum)
 sim_mutant(sim_without_disk_probe ring/control/persistence.c
   "now_ms >= persistence->ended_ms + DISK_PROBE_MS" "false" quorum)
+sim_mutant(sim_following_with_a_blank_disk ring/control/persistence.c
+  "persistence->has_saved_no_map = persistence->saves_no_map" "(void)0" quorum)
 sim_mutant(sim_rebuilding_a_full_cache ring/control/rebuild.c "outlook == REBUILD_EVICTS &&"
   "false &&" rebuild)
 sim_mutant(sim_upgrading_at_once ring/control/upgrade.c "common_since_ms + UPGRADE_WAIT_MS"

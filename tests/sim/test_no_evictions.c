@@ -87,12 +87,34 @@ TEST(a_last_copy_that_has_no_room_to_catch_up_keeps_its_items) {
     assert_int_equal(scene_count_hits(world->nodes), 300);
 }
 
+/* A refused add makes the key dirty, so a resync sends the whole item. The backup has it packed. */
+TEST(an_item_that_is_sent_again_stays_on_a_full_backup) {
+    struct world *world = create(5, 2);
+    world->config.packs = true;
+    world->config.memory_bytes = 128 << 10;
+    FOR_EACH_NODE (node, world) node->memory_bytes = world->config.memory_bytes;
+    cluster_found(world, 2);
+    static const char digits[15 * VALUE_BYTES] = "123";
+    scene_call(world->nodes, KEY,
+               (struct request){.op = OP_SET, .value = digits, .value_size = sizeof digits});
+    FOR_EACH_NODE (node, world) assert_true(scene_get(node, KEY));
+    for (uint32_t key = KEY + 1; key < KEYS; key++)
+        scene_call(world->nodes, key, (struct request){.op = OP_SET, .value_size = VALUE_BYTES});
+    assert_int_equal(scene_call(world->nodes, KEY, (struct request){.op = OP_ADD})->status,
+                     STATUS_NOT_STORED);
+    world->service = SERVICE_DATA;
+    fault_reset_links(world->nodes, 100);
+    world_run(world, SECONDS(1));
+    FOR_EACH_NODE (node, world) assert_int_equal(cluster_peek(node, KEY).size, sizeof digits);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_write_fails_if_only_its_backup_is_full),
         SCENE(a_failed_write_leaves_the_old_item),
         SCENE(a_node_that_is_too_small_for_its_copies_takes_no_item_away),
         SCENE(a_last_copy_that_has_no_room_to_catch_up_keeps_its_items),
+        SCENE(an_item_that_is_sent_again_stays_on_a_full_backup),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -117,6 +117,20 @@ TEST(a_bad_disk_in_a_quiet_cluster_is_reported_and_loses_its_vote_but_no_copy) {
     }
 }
 
+/* Its disk fails after it has saved its identity, and before it has saved any of the log. */
+TEST(a_newcomer_that_has_saved_no_log_is_not_admitted) {
+    struct world *world = scene_found(9, 2, 2);
+    struct node *newcomer = &world->nodes[2];
+    process_start(newcomer);
+    size_t blank_bytes = 0;
+    SCENE_CATCH(world, (blank_bytes = buffer_size(&newcomer->disk)), SECONDS(1));
+    SCENE_CATCH(world, buffer_size(&newcomer->disk) > blank_bytes, SECONDS(5));
+    fault_fail_disk(newcomer, SECONDS(3));
+    world_run(world, SECONDS(2));
+    assert_int_equal(scene_status_of(world->nodes, newcomer).member, RING_NOBODY);
+    scene_heal(world);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(the_data_nodes_outlive_all_nodes_of_weight_0_at_any_step_of_a_rolling_restart),
@@ -125,6 +139,7 @@ int main(int count, char **arguments) {
         SCENE(the_rest_keep_a_quorum_if_nodes_that_leave_are_killed_a_second_later),
         SCENE(nodes_that_are_all_stopped_within_a_moment_start_again_with_any_two),
         SCENE(a_bad_disk_in_a_quiet_cluster_is_reported_and_loses_its_vote_but_no_copy),
+        SCENE(a_newcomer_that_has_saved_no_log_is_not_admitted),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);
