@@ -116,3 +116,14 @@ def test_a_gat_that_times_out_is_a_miss_and_a_touch_an_error(rig):
         for node in cluster[1], cluster[2]:
             node.resume()
     assert replies == [b"END", b"EN", b"EN", b"SERVER_ERROR cluster unavailable"]
+
+
+def test_a_raised_item_limit_holds_on_every_copy(rig):
+    cluster = rig.cluster(3)
+    items = {b"large%d" % i: bytes([i]) * (3 << 20) for i in range(6)}
+    assert rig.run("config", "--max-item-size", "4m", cluster[0].peer_address).returncode == 0
+    for node in cluster:
+        with node.client() as client:
+            wait_for(f"{node} takes large items", lambda c=client: c.set_many(items) == len(items))
+    cluster[0].kill()
+    assert_warm(cluster.running(), items)
