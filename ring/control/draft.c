@@ -27,11 +27,9 @@ static enum member_state state_of(const struct cluster_map *map, uint16_t index)
 
 void draft_check_moves(const struct draft *draft) {
     const struct cluster_map *next = draft_newest(draft);
-    CHECK(next->member_count >= draft->base->member_count);
+    CHECK(cluster_map_may_follow(draft->base, next));
     for (uint16_t i = 0; i < next->member_count; i++) {
         enum member_state from = state_of(draft->base, i);
         if (state_of(next, i) != from) STATE_CHECK_MOVE(member_moves, from, state_of(next, i));
-        /* Workers know a copy by its member's index, so that names one boot while it holds any. */
-        if (from >= MEMBER_UP) CHECK(member_continues(&draft->base->members[i], &next->members[i]));
     }
 }

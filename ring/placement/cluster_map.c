@@ -199,6 +199,25 @@ static bool count_vnode(struct cluster_map *map, uint32_t vnode) {
     return true;
 }
 
+static bool is_well_formed(const struct cluster_map *map, uint16_t index) {
+    const struct member *member = &map->members[index];
+    if (!member->node_id) return true;
+    return member->boot_id && cluster_map_find(map, member->node_id) == index &&
+           (!member->benched || member->up_since) &&
+           (!member->is_awaited || member_is_absent(member));
+}
+
+bool cluster_map_may_follow(const struct cluster_map *base, const struct cluster_map *next) {
+    if (next->member_count < base->member_count) return false;
+    for (uint16_t i = 0; i < base->member_count; i++) {
+        const struct member *before = &base->members[i];
+        if (before->up_since && (next->members[i].node_id != before->node_id ||
+                                 !member_continues(before, &next->members[i])))
+            return false;
+    }
+    return true;
+}
+
 bool cluster_map_derive(struct cluster_map *map) {
     map->counts = must_calloc(map->member_count + 1U, sizeof *map->counts);
     map->misplaced = map->exposed = map->unsteady = map->awaited = 0;
@@ -206,7 +225,7 @@ bool cluster_map_derive(struct cluster_map *map) {
         const struct member *member = &map->members[i];
         map->unsteady += member->up_since && (member->leaving || member->benched);
         map->awaited += member->is_awaited;
-        if (member->is_awaited && !member_is_absent(member)) return false;
+        if (!is_well_formed(map, i)) return false;
     }
     for (uint32_t vnode = 0; vnode < map->settings.vnodes; vnode++)
         if (!count_vnode(map, vnode) || !names_only_members(map, vnode)) return false;

@@ -140,5 +140,9 @@ bool cluster_map_same_vnode(const struct cluster_map *a, const struct cluster_ma
 bool member_equal(const struct member *a, const struct member *b);
 bool placement_equal(const struct placement *a, const struct placement *b);
 
+/* Workers know a copy by its member's index. So in the next epoch, the index of a member that is up
+ * must still name that boot, or one that resumes it. */
+bool cluster_map_may_follow(const struct cluster_map *base, const struct cluster_map *next);
+
 /* Fills in the derived fields. False if the map is not well formed. */
 bool cluster_map_derive(struct cluster_map *map);

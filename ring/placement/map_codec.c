@@ -201,7 +201,9 @@ struct cluster_map *cluster_map_get(struct field field, const struct cluster_map
     struct field vnodes = map_field(field, MAP_VNODES);
     for (size_t i = 0; i < field_count(vnodes, RING_VNODES); i++)
         get_vnode(field_at(vnodes, i), map);
-    if (field_is_good(field) && cluster_map_derive(map)) return map;
+    if (field_is_good(field) && (!base || cluster_map_may_follow(base, map)) &&
+        cluster_map_derive(map))
+        return map;
     field_fail(field);
     cluster_map_destroy(map);
     return NULL;

@@ -83,6 +83,23 @@ TEST(a_layout_that_would_mislead_the_workers_is_refused) {
     fsm_free(&fsm);
 }
 
+TEST(a_member_that_no_leader_could_have_written_is_refused) {
+    enum { FLAWS = 5 };
+    struct fsm fsm = history_found("---", 2);
+    for (int flaw = 0; flaw <= FLAWS; flaw++) {
+        struct cluster_map *draft = history_draft(&fsm);
+        history_add_member(draft, '-');
+        struct member *added = &draft->members[3];
+        if (flaw == 0) added->boot_id = 0;
+        if (flaw == 1) added->node_id = draft->members[0].node_id;
+        if (flaw == 2) added->benched = true, added->up_since = 0;
+        if (flaw == 3) draft->members[0].boot_id += 100; /* with the copies of another boot */
+        if (flaw == 4) draft->members[0].node_id += 100;
+        assert_int_equal(accepts(&fsm, draft), flaw == FLAWS);
+    }
+    fsm_free(&fsm);
+}
+
 TEST(a_command_of_an_unknown_kind_is_told_from_one_that_is_out_of_turn) {
     struct fsm fsm = history_found("---", 2);
     assert_int_equal(fsm_apply(&fsm, "\x81\x00\x63", 3), FSM_UNREADABLE);
@@ -121,6 +138,7 @@ int main(void) {
         cmocka_unit_test(only_one_epoch_is_open_at_a_time_and_commands_apply_once),
         cmocka_unit_test(a_snapshot_keeps_both_sides_of_an_open_epoch),
         cmocka_unit_test(a_layout_that_would_mislead_the_workers_is_refused),
+        cmocka_unit_test(a_member_that_no_leader_could_have_written_is_refused),
         cmocka_unit_test(a_command_of_an_unknown_kind_is_told_from_one_that_is_out_of_turn),
         cmocka_unit_test(a_mangled_snapshot_is_refused_or_well_formed),
     };

@@ -43,7 +43,7 @@ static void meddle(struct cluster_map *draft, struct random *random) {
     struct member *member = &draft->members[random_below(random, draft->member_count)];
     uint32_t choice = random_below(random, 10);
     if (choice == 0) member->up_since = 0;
-    if (choice == 1) member->benched = true;
+    if (choice <= 1) member->benched = member->up_since != 0;
     if (choice == 2) member->drained = true;
     if (choice == 3) draft->settings.copies = 1 + random_below(random, RING_MAX_COPIES);
     if (choice < 4) return;
