@@ -182,6 +182,7 @@ static bool create_workers(struct server *server) {
                                       .never_evicts = options->refuse_when_full,
                                       .zone_id = ring_zone_id(options->zone ? options->zone : ""),
                                       .count = options->threads,
+                                      .stated_count = owners_state_workers(options->threads),
                                       .vnodes = store_count_vnodes(server->store),
                                       .max_value_bytes = options->max_value_bytes,
                                       .request_timeout_ms = options->request_timeout_ms,

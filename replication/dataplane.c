@@ -17,7 +17,7 @@ static struct dataplane_worker *create_worker(struct dataplane *dataplane, uint3
     core->lease_until_ms = &dataplane->lease_until_ms;
     core->siblings = dataplane->cores;
     core->index = index;
-    core->owner_count = count_owners(config->count);
+    core->owner_count = owners_count(config->stated_count);
     core->is_alone = !config->clustered;
     core->now_ms = core->leased_to_ms = now_ms;
     core->awake_ms = TICK_MS;
@@ -50,6 +50,7 @@ static void destroy_worker(struct dataplane_worker *worker) {
 
 struct dataplane *dataplane_create(const struct dataplane_config *config, uint64_t now_ms) {
     CHECK(config->count >= 1 && config->count <= DATAPLANE_MAX_WORKERS);
+    CHECK(owners_count(config->stated_count) <= config->count);
     CHECK(config->clustered || !config->gateway_id);
     struct dataplane *dataplane = must_calloc(1, sizeof *dataplane);
     dataplane->config = *config;
@@ -122,7 +123,7 @@ struct data_report dataplane_take_report(struct dataplane *dataplane) {
 }
 
 uint32_t dataplane_for_link(const struct dataplane *dataplane, uint32_t number) {
-    return links_worker_for(dataplane->config.count, number);
+    return links_worker_for(dataplane->cores[0], number);
 }
 
 static uint64_t sum(const struct dataplane *dataplane, enum dataplane_counter counter) {

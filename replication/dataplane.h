@@ -3,8 +3,8 @@
  * Any worker reads any vnode, here or through its own link to a peer. Each vnode also has one
  * owning worker, which alone decides or forwards its writes, and sends or applies its stream; other
  * workers hand it their writes. Links are numbered so that a vnode's writes and stream run from
- * owner to owner. Replication state is thus never shared between threads. One worker in four is an
- * owner, which keeps batches to peers large.
+ * owner to owner. Replication state is thus never shared between threads. core/owners.h says which
+ * workers are owners.
  *
  * The functions here may be called from any thread. Those of dataplane_worker.h, link_io.h and
  * batch.h belong to the worker's thread, and must not be called from inside its host's callbacks.
@@ -13,6 +13,7 @@
  * the bytes being handled came off their socket. Leases are safe only so. */
 #pragma once
 
+#include "replication/core/owners.h"
 #include "replication/dataplane_worker.h"
 #include "replication/link_io.h"
 

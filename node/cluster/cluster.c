@@ -18,11 +18,13 @@ struct ask {
 
 static struct agent_config describe_node(const struct cluster *cluster) {
     const struct options *options = cluster->config.options;
+    uint32_t stated_workers = owners_state_workers(options->threads);
     struct agent_config config = {
         .profile = {.version = WARMRING_VERSION,
                     .features = FEATURES_KNOWN,
                     .weight = options->weight,
-                    .workers = (uint16_t)options->threads,
+                    .workers = (uint16_t)stated_workers,
+                    .absent_workers = (uint8_t)(stated_workers - options->threads),
                     .saves_items = options->memory_file != NULL,
                     .published_port = (uint16_t)options->published_port,
                     .client_port = options->socket_path ? 0 : (uint16_t)options->port},

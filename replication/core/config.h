@@ -14,6 +14,7 @@ struct dataplane_config {
     uint64_t memory_bytes; /* the store's */
     bool never_evicts;     /* likewise */
     uint32_t count;        /* of workers */
+    uint32_t stated_count; /* as in this node's profile; see owners.h */
     uint32_t vnodes;
     uint32_t max_value_bytes; /* until a ring says otherwise, as is `hash_tag` */
     struct hash_tag hash_tag;

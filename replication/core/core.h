@@ -4,11 +4,9 @@
 #include "base/budget.h"
 #include "base/relaxed.h"
 #include "base/task_queue.h"
-#include "replication/core/config.h"
+#include "replication/core/owners.h"
 #include "replication/core/timers.h"
 #include "store/prefetch.h"
-
-enum { WORKERS_PER_OWNER = 4, MAX_OWNERS = DATAPLANE_MAX_WORKERS / WORKERS_PER_OWNER };
 
 enum dataplane_counter {
     COUNTER_PEER_REQUESTS,
@@ -60,13 +58,6 @@ struct worker_core {
     struct task_chain outgoing[DATAPLANE_MAX_WORKERS];
     struct task_queue incoming;
 };
-
-/* How many of a node's workers own vnodes: the first ones, and a power of two. */
-static inline uint32_t count_owners(uint32_t worker_count) {
-    uint32_t owners = 1;
-    while (owners * WORKERS_PER_OWNER < worker_count && owners < MAX_OWNERS) owners *= 2;
-    return owners;
-}
 
 static inline uint32_t core_owner_of(const struct worker_core *core, uint32_t vnode) {
     return vnode & (core->owner_count - 1);

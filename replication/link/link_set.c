@@ -16,17 +16,20 @@ void links_free(struct link_set *set) {
     free(set->peers);
 }
 
-uint32_t links_worker_for(uint32_t worker_count, uint32_t number) {
-    if (number < MAX_OWNERS) return number & (count_owners(worker_count) - 1);
-    return (number - MAX_OWNERS) % worker_count;
+uint32_t links_worker_for(const struct worker_core *core, uint32_t number) {
+    if (number < MAX_OWNERS) return number & (core->owner_count - 1);
+    return (number - MAX_OWNERS) % core->config->count;
 }
 
-/* Whether this worker should have a link of this number to the peer. */
+/* Whether this worker may have a link of this number to the peer. */
 static bool is_own_link(const struct worker_core *core, const struct link_peer *peer,
                         uint32_t number) {
-    bool exists =
-        number < peer->stream_count || (number >= peer->first_reader && number < peer->link_count);
-    return exists && links_worker_for(core->config->count, number) == core->index;
+    bool exists = number < (number < MAX_OWNERS ? peer->stream_count : peer->link_count);
+    return exists && links_worker_for(core, number) == core->index;
+}
+
+static bool is_needed(const struct link_peer *peer, uint32_t number) {
+    return number < MAX_OWNERS || (peer->readers >> (number - MAX_OWNERS) & 1);
 }
 
 static struct link *create_link(struct link_set *set, uint16_t member, uint32_t number,
@@ -156,7 +159,8 @@ static void dial_peer(struct link_set *set, uint16_t member) {
     bool is_due = peer->address.port && core->now_ms >= peer->dial_ms;
     bool has_dialled = false;
     for (uint32_t number = 0; number < peer->link_count; number++) {
-        if (peer->links[number] || !is_own_link(core, peer, number)) continue;
+        if (peer->links[number] || !is_own_link(core, peer, number) || !is_needed(peer, number))
+            continue;
         core_want_tick(core);
         if (!is_due) return;
         dial_link(set, member, number);
@@ -172,6 +176,21 @@ void links_dial(struct link_set *set) {
     for (uint16_t member = 0; member < set->peer_count; member++) dial_peer(set, member);
 }
 
+static uint64_t list_readers(uint32_t owner_count, uint32_t worker_count) {
+    uint64_t readers = 0;
+    for (uint32_t i = owner_count; i < worker_count && i < DATAPLANE_MAX_WORKERS; i++)
+        readers |= UINT64_C(1) << i;
+    return readers;
+}
+
+/* An owner has several links to a peer with more owners. Its process's id picks one, so that many
+ * small processes do not all read from the peer's first worker. */
+static uint32_t choose_read_number(const struct worker_core *core, uint32_t stream_count) {
+    if (core->index >= core->owner_count) return MAX_OWNERS + core->index;
+    uint32_t own_links = stream_count / core->owner_count;
+    return core->index + core->owner_count * (uint32_t)((own_boot_id(core) >> 1) % own_links);
+}
+
 /* What the ring wants of the links to a member, as a peer that has none yet. A gateway needs no
  * links for the far end's readers. */
 static struct link_peer wanted_peer(const struct worker_core *core, uint32_t member) {
@@ -184,18 +203,22 @@ static struct link_peer wanted_peer(const struct worker_core *core, uint32_t mem
     const struct ring_member *self = is_gateway ? &gateway : &ring->members[ring->self];
     const struct ring_member *other = &ring->members[member];
     if (!self->up_since || !other->node_id || !other->up_since) return (struct link_peer){0};
-    uint32_t other_owners = count_owners(other->workers);
-    uint32_t other_workers = MIN_OF((uint32_t)other->workers, (uint32_t)DATAPLANE_MAX_WORKERS);
-    return (struct link_peer){
-        .boot_id = other->boot_id,
-        .address = other->address,
-        .self_address = self->address,
-        .up_since = other->up_since,
-        .self_up_since = self->up_since,
-        .stream_count = MAX_OF(core->owner_count, other_owners),
-        .first_reader =
-            MAX_OWNERS + (is_gateway ? core->owner_count : MIN_OF(core->owner_count, other_owners)),
-        .link_count = MAX_OWNERS + MAX_OF(core->config->count, is_gateway ? 0 : other_workers)};
+    uint32_t other_owners = owners_count(other->workers);
+    uint32_t stream_count = MAX_OF(core->owner_count, other_owners);
+    uint32_t own_stated = MAX_OF(core->config->count, core->config->stated_count);
+    uint32_t most_stated = MAX_OF(own_stated, (uint32_t)other->workers);
+    uint32_t other_workers = is_gateway ? 0 : (uint32_t)(other->workers - other->absent_workers);
+    return (struct link_peer){.boot_id = other->boot_id,
+                              .address = other->address,
+                              .self_address = self->address,
+                              .up_since = other->up_since,
+                              .self_up_since = self->up_since,
+                              .stream_count = stream_count,
+                              .link_count =
+                                  MAX_OWNERS + MIN_OF(most_stated, (uint32_t)DATAPLANE_MAX_WORKERS),
+                              .readers = list_readers(core->owner_count, core->config->count) |
+                                         list_readers(other_owners, other_workers),
+                              .read_number = choose_read_number(core, stream_count)};
 }
 
 static bool is_same_peer(const struct link_peer *a, const struct link_peer *b) {

@@ -13,8 +13,10 @@ struct link_peer {
     uint64_t boot_id; /* 0: no links are wanted */
     uint32_t up_since, self_up_since;
     uint32_t stream_count; /* a power of two */
-    uint32_t first_reader, link_count;
-    struct link **links; /* by number; only this worker's are ever set */
+    uint32_t link_count;   /* the peer may dial any reader's link below this */
+    uint64_t readers;      /* the workers at either end that own no vnode, as bits */
+    uint32_t read_number;  /* of the link that this worker reads through */
+    struct link **links;   /* by number; only this worker's are ever set */
     uint64_t dial_ms;
     uint32_t dial_pause_ms;
 };
@@ -37,7 +39,7 @@ void links_init(struct link_set *set, struct worker_core *core, size_t link_byte
 void links_free(struct link_set *set);
 
 /* The index of the worker that serves links of this number. */
-uint32_t links_worker_for(uint32_t worker_count, uint32_t number);
+uint32_t links_worker_for(const struct worker_core *core, uint32_t number);
 
 /* Closes the links that the new ring ends, which with `all` is every one, and dials new ones. */
 void links_follow_ring(struct link_set *set, bool all);
@@ -72,7 +74,6 @@ static inline struct link *links_for_vnode(const struct link_set *set, uint32_t 
 struct link *links_for_gateway(const struct link_set *set, uint64_t gateway_id, uint32_t vnode);
 
 static inline struct link *links_for_reads(const struct link_set *set, uint32_t member) {
-    const struct worker_core *core = set->core;
-    uint32_t first = core->index < core->owner_count ? 0 : MAX_OWNERS;
-    return link_if_ready(&set->peers[member], first + core->index);
+    const struct link_peer *peer = &set->peers[member];
+    return link_if_ready(peer, peer->read_number);
 }

@@ -72,6 +72,7 @@ static struct ring *build_ring(const struct view *view) {
                                  .up_since = member->up_since,
                                  .zone_id = ring_zone_id(member->profile.zone),
                                  .workers = member->profile.workers,
+                                 .absent_workers = member->profile.absent_workers,
                                  .has_resumed = member->profile.resumed_boot_id != 0};
         if (peer) ring->members[i].address = peer->gossip->address;
         ring->has_leaver |= member->up_since && member->leaving;

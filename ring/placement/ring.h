@@ -29,7 +29,8 @@ struct ring_member {
     uint32_t up_since;      /* the epoch in which it last came up; 0 while it is down */
     uint32_t zone_id;       /* from ring_zone_id */
     uint16_t workers;
-    bool has_resumed; /* it took over from the boot before, whose copies it has loaded */
+    bool has_resumed;       /* it took over from the boot before, whose copies it has loaded */
+    uint8_t absent_workers; /* as in its profile; gateways are not told */
 };
 
 /* A copy is added as filling and later marked in sync, or is added in sync, and empty, as the

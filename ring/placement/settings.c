@@ -22,6 +22,7 @@ enum {
     PROFILE_RESUMED_BOOT_ID = 8,
     PROFILE_PUBLISHED_HOST = 9,
     PROFILE_PUBLISHED_PORT = 10,
+    PROFILE_ABSENT_WORKERS = 11,
 };
 
 enum { FEATURES_LEVEL = 0, FEATURES_NEWEST = 1 };
@@ -75,6 +76,7 @@ void profile_put(struct buffer *buffer, const struct node_profile *profile) {
     map_put_uint(&map, PROFILE_RESUMED_BOOT_ID, profile->resumed_boot_id);
     map_put_text(&map, PROFILE_PUBLISHED_HOST, profile->published_host);
     map_put_uint(&map, PROFILE_PUBLISHED_PORT, profile->published_port);
+    map_put_uint(&map, PROFILE_ABSENT_WORKERS, profile->absent_workers);
     map_end(&map);
 }
 
@@ -82,6 +84,7 @@ struct node_profile profile_get(struct field field) {
     struct node_profile profile = {
         .weight = map_u64(field, PROFILE_WEIGHT),
         .workers = (uint16_t)map_uint(field, PROFILE_WORKERS, UINT16_MAX),
+        .absent_workers = (uint8_t)map_uint(field, PROFILE_ABSENT_WORKERS, UINT8_MAX),
         .client_port = (uint16_t)map_uint(field, PROFILE_CLIENT_PORT, UINT16_MAX),
         .published_port = (uint16_t)map_uint(field, PROFILE_PUBLISHED_PORT, UINT16_MAX),
         .features = features_get(map_field(field, PROFILE_FEATURES)),
@@ -92,7 +95,7 @@ struct node_profile profile_get(struct field field) {
     field_string(map_field(field, PROFILE_VERSION), profile.version, sizeof profile.version);
     field_string(map_field(field, PROFILE_PUBLISHED_HOST), profile.published_host,
                  sizeof profile.published_host);
-    if (!profile.workers) field_fail(field);
+    if (profile.workers <= profile.absent_workers) field_fail(field);
     return profile;
 }
 

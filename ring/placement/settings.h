@@ -34,7 +34,8 @@ struct node_profile {
     char name[NODE_NAME_BYTES];
     char zone[ZONE_NAME_BYTES]; /* empty: none */
     uint64_t weight;
-    uint16_t workers;
+    uint16_t workers;       /* that its links are laid out for */
+    uint8_t absent_workers; /* the last of those, which need no links; only a hint */
     uint16_t client_port;
     char version[VERSION_BYTES]; /* only shown, never compared for order */
     struct features features;

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import encryption, failover, gateways, memory, restarts, soak, speed
+from bench import encryption, failover, gateways, memory, restarts, soak, speed, threads
 from bench.context import Context
 from rig import MEMCACHED
 
@@ -20,6 +20,7 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "node": speed.node,
     "cluster": speed.cluster,
     "gateway": gateways.gateway,
+    "threads": threads.threads,
     "wide": speed.wide,
     "encryption": encryption.encryption,
     "density": memory.density,

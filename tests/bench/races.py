@@ -53,7 +53,7 @@ def headlines(stage: Stage, *targets: float) -> list[Race]:
 
 
 NODE = headlines(Stage(has_floor=True), 1.2, 2.5, 3.5, 2.5)
-CLUSTER = headlines(THREE, 1.5, 3, 2.5, 2)
+CLUSTER = headlines(THREE, 1.65, 4, 4.5, 3)
 GATEWAY = headlines(Stage(nodes=3, through_gateway=True), 1.4, 3.3, 4, 2.4)
 
 # Twitter's clusters by number (Yang, Yue and Rashmi, OSDI 2020; CC BY 4.0): mean key and value
@@ -140,6 +140,7 @@ def scale() -> list[Race]:
         *basics("workers-default", Stage(workers=None)),
         *basics("cluster-workers-2", Stage(nodes=3, workers=2)),
         *(race for nodes in (3, 5, 9) for race in basics(f"nodes-{nodes}", Stage(nodes))),
+        *basics("gateway-nodes-9", Stage(nodes=9, through_gateway=True)),
         *(
             Race(f"nodes-9-sets-{n}", Stage(9), f"{BASICS['sets']} --connections {n}")
             for n in (96, 288)

@@ -94,12 +94,15 @@ class Process:
         _, resident, shared, *_ = Path(f"/proc/{self.pid}/statm").read_text().split()
         return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
 
-    def cpu_seconds(self, name: str | None = None) -> float:
-        """Of the threads that are alive, or of those with this name."""
+    def thread_seconds(self, name: str | None = None) -> dict[str, float]:
+        """The CPU time of each thread that is alive, or of each with this name, by its id."""
         threads = list(Path(f"/proc/{self.pid}/task").iterdir())
         if name:
             threads = [t for t in threads if (t / "comm").read_text().strip() == name]
-        return sum(int((t / "schedstat").read_text().split()[0]) for t in threads) / 1e9
+        return {t.name: int((t / "schedstat").read_text().split()[0]) / 1e9 for t in threads}
+
+    def cpu_seconds(self, name: str | None = None) -> float:
+        return sum(self.thread_seconds(name).values())
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))

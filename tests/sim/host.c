@@ -5,6 +5,7 @@
 #include "tests/sim/network.h"
 #include "tests/sim/rings.h"
 #include "tests/sim/tcp.h"
+#include "tests/sim/worker.h"
 
 enum { MOST_SEEDS = 9, STREAM_BACKLOG_BYTES = 2 * AGENT_MESSAGE_BYTES };
 
@@ -269,17 +270,19 @@ struct node *host_find_node(struct world *world, const struct node_status *statu
 static struct agent_config configure(struct process *process) {
     struct world *world = process->world;
     const struct node *node = process->node;
-    struct agent_config config = {.profile = {.weight = node->weight,
-                                              .workers = (uint16_t)node->worker_count,
-                                              .client_port = 11211,
-                                              .saves_items = node->saves_items},
-                                  .settings = {.vnodes = world->config.vnodes,
-                                               .copies = world->config.copies,
-                                               .max_value_bytes = world->config.max_value_bytes},
-                                  .address = network_address(node->address),
-                                  .expect = node->expect,
-                                  .rebuild_delay_ms = world->config.rebuild_delay_ms,
-                                  .logger = process_logger(process)};
+    struct agent_config config = {
+        .profile = {.weight = node->weight,
+                    .workers = (uint16_t)node_state_workers(node),
+                    .absent_workers = (uint8_t)(node_state_workers(node) - node->worker_count),
+                    .client_port = 11211,
+                    .saves_items = node->saves_items},
+        .settings = {.vnodes = world->config.vnodes,
+                     .copies = world->config.copies,
+                     .max_value_bytes = world->config.max_value_bytes},
+        .address = network_address(node->address),
+        .expect = node->expect,
+        .rebuild_delay_ms = world->config.rebuild_delay_ms,
+        .logger = process_logger(process)};
     name_node(node, config.profile.name);
     config.profile.features.level = node->features_level;
     if (node->features_level)

@@ -44,6 +44,7 @@ static void draw_nodes(struct world *world) {
     bool uneven = world_chance(world, 30);
     FOR_EACH_NODE (node, world) {
         node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
+        node->has_few_owners = world_chance(world, 30);
         node->zone = zones ? 1 + world_below(world, zones) : 0;
         node->saves_items = world_chance(world, saving_percent);
         if (uneven) node->weight = PICK(&world->random, 0, 16, 64, 64, 200);

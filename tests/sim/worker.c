@@ -157,6 +157,10 @@ static struct store *create_store(struct process *process) {
     return store;
 }
 
+uint32_t node_state_workers(const struct node *node) {
+    return node->has_few_owners ? node->worker_count : owners_state_workers(node->worker_count);
+}
+
 void workers_start(struct process *process) {
     process->worker_count = process->node->worker_count;
     process->store = create_store(process);
@@ -165,6 +169,7 @@ void workers_start(struct process *process) {
         .memory_bytes = process->node->memory_bytes,
         .never_evicts = process->world->config.never_evicts,
         .count = process->worker_count,
+        .stated_count = node_state_workers(process->node),
         .vnodes = process->world->config.vnodes,
         .max_value_bytes = process->world->config.max_value_bytes,
         .request_timeout_ms = REQUEST_TIMEOUT_MS,

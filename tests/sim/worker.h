@@ -3,5 +3,8 @@
 
 #include "tests/sim/process.h"
 
+/* What its profile says; see replication/core/owners.h. */
+uint32_t node_state_workers(const struct node *node);
+
 void workers_start(struct process *process);
 void workers_stop(struct process *process);

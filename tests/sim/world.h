@@ -52,6 +52,7 @@ struct node {
     uint32_t address; /* see network_address */
     uint32_t name;    /* "n" and this number; at first its index */
     uint32_t worker_count, zone, expect;
+    bool has_few_owners; /* it states its true count of workers, as earlier builds do */
     uint64_t weight, memory_bytes;
 
     struct process *process;              /* NULL while none runs */

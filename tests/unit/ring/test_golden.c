@@ -7,8 +7,8 @@
 #include "ring/raft/raft_codec.h"
 #include "tests/unit/unit.h"
 
-static const struct node_profile profile = {"n",      "z",   64, 4, 11211, "1.2.3",
-                                            {2, "f"}, false, 0,  0, ""};
+static const struct node_profile profile = {"n",     "z",      64,    4, 0, 11211,
+                                            "1.2.3", {2, "f"}, false, 0, 0, ""};
 static const struct cluster_settings settings = {2, 3, 1024, {'{', '}'}};
 static const struct timelines timelines = {1, 1, {{77, 5}}};
 static const struct address ipv4 = {{[10] = 0xff, 0xff, 10, 0, 0, 1}, 11212};
@@ -48,6 +48,12 @@ TEST(a_profile_with_a_memory_file) {
     profile_put(&out,
                 &(struct node_profile){.workers = 1, .saves_items = true, .resumed_boot_id = 9});
     assert_hex(&out, "83030107010809");
+}
+
+TEST(a_profile_with_absent_workers) {
+    struct buffer out = {0};
+    profile_put(&out, &(struct node_profile){.workers = 9, .absent_workers = 5});
+    assert_hex(&out, "8203090b05");
 }
 
 TEST(node_metadata) {
@@ -246,6 +252,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gossip),
         cmocka_unit_test(a_profile_with_a_memory_file),
+        cmocka_unit_test(a_profile_with_absent_workers),
         cmocka_unit_test(node_metadata),
         cmocka_unit_test(commands_and_snapshots),
         cmocka_unit_test(raft_messages),
