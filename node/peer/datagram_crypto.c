@@ -10,6 +10,7 @@ enum {
     KEPT_PACKETS = 256, /* to send again after a challenge */
     KEPT_MS = 1000,
     REFUSAL_GAP_MS = 20,
+    CACHED_KEYS = 256,
 };
 
 /* These are wire numbers. A datagram of any other type is ignored. */
@@ -63,6 +64,13 @@ struct kept_packet {
     struct buffer payload;
 };
 
+/* What one session seals with, under one cluster key. */
+struct session_key {
+    const struct cluster_key *parent;
+    struct session session;
+    uint8_t bytes[KEY_BYTES];
+};
+
 struct datagram_crypto {
     const struct keyring *keyring;
     struct mismatch_log *log;
@@ -72,7 +80,9 @@ struct datagram_crypto {
     size_t window_count, route_count;
     struct window windows[DATAGRAM_SESSIONS];
     struct route routes[DATAGRAM_SESSIONS];
-    struct kept_packet kept[KEPT_PACKETS]; /* by count */
+    struct kept_packet kept[KEPT_PACKETS];       /* by count */
+    struct session_key cached_keys[CACHED_KEYS]; /* see cached_key_for */
+    EVP_CIPHER_CTX *cipher;
 };
 
 static struct datagram_prefix prefix_of(enum datagram_type type) {
@@ -97,32 +107,52 @@ struct datagram_crypto *datagram_crypto_create(const struct keyring *keyring,
     crypto->keyring = keyring;
     crypto->log = log;
     crypto->host = *host;
-    if (keyring->count) begin_session(crypto);
+    if (!keyring->count) return crypto;
+    crypto->cipher = EVP_CIPHER_CTX_new();
+    CHECK(crypto->cipher &&
+          EVP_CipherInit_ex2(crypto->cipher, EVP_aes_256_gcm(), NULL, NULL, true, NULL));
+    begin_session(crypto);
     return crypto;
 }
 
 void datagram_crypto_destroy(struct datagram_crypto *crypto) {
     for (size_t i = 0; i < KEPT_PACKETS; i++) buffer_free(&crypto->kept[i].payload);
+    EVP_CIPHER_CTX_free(crypto->cipher);
+    OPENSSL_cleanse(crypto->cached_keys, sizeof crypto->cached_keys);
     free(crypto);
 }
 
-/* Seals, writing `tag`, or opens, checking it. Returns whether that worked. */
-static bool run_cipher(const struct cluster_key *key, const struct sealed_header *header, bool seal,
-                       const uint8_t *in, size_t size, uint8_t *out, uint8_t *tag) {
-    uint8_t session_key[KEY_BYTES];
-    key_derive(key->gossip, KEY_BYTES, &header->from, sizeof header->from, session_key, KEY_BYTES);
+/* The one place where that key may be. Sessions' ids are random. */
+static struct session_key *cached_key_for(struct datagram_crypto *crypto,
+                                          const struct cluster_key *parent,
+                                          const struct session *session) {
+    size_t number = (size_t)(parent - crypto->keyring->keys);
+    return &crypto->cached_keys[(session->id[0] + number) % CACHED_KEYS];
+}
+
+/* Seals, writing `tag`, or opens, checking it. Returns whether that worked. Only then is a new
+ * session's key cached, so forgeries displace none. */
+static bool run_cipher(struct datagram_crypto *crypto, const struct cluster_key *parent,
+                       const struct sealed_header *header, bool seal, const uint8_t *in,
+                       size_t size, uint8_t *out, uint8_t *tag) {
+    struct session_key *cached = cached_key_for(crypto, parent, &header->from);
+    struct session_key key = *cached;
+    if (key.parent != parent || !same_session(&key.session, &header->from)) {
+        key = (struct session_key){.parent = parent, .session = header->from};
+        key_derive(parent->gossip, KEY_BYTES, &key.session, sizeof key.session, key.bytes,
+                   KEY_BYTES);
+    }
     uint8_t nonce[NONCE_BYTES] = {0};
     memcpy(nonce, header->count, sizeof header->count);
     int done = 0;
-    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    bool ok = cipher &&
-              EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), session_key, nonce, seal, NULL) &&
+    EVP_CIPHER_CTX *cipher = crypto->cipher;
+    bool ok = EVP_CipherInit_ex2(cipher, NULL, key.bytes, nonce, seal, NULL) &&
               EVP_CipherUpdate(cipher, NULL, &done, (const uint8_t *)header, sizeof *header) &&
               EVP_CipherUpdate(cipher, out, &done, in, (int)size) &&
               (seal || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag) == 1) &&
               EVP_CipherFinal_ex(cipher, out + size, &done) == 1 &&
               (!seal || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, tag) == 1);
-    EVP_CIPHER_CTX_free(cipher);
+    if (ok) *cached = key;
     return ok;
 }
 
@@ -143,8 +173,8 @@ static void send_sealed(struct datagram_crypto *crypto, enum datagram_type type,
         uint8_t packet[AGENT_PACKET_BYTES + DATAGRAM_OVERHEAD_BYTES];
         header.label = crypto->keyring->keys[i].label;
         uint8_t *body = mempcpy(packet, &header, sizeof header);
-        CHECK(
-            run_cipher(&crypto->keyring->keys[i], &header, true, payload, size, body, body + size));
+        CHECK(run_cipher(crypto, &crypto->keyring->keys[i], &header, true, payload, size, body,
+                         body + size));
         crypto->host.transmit(crypto->host.context, &route->address, packet,
                               size + DATAGRAM_OVERHEAD_BYTES);
     }
@@ -257,7 +287,7 @@ static void receive_sealed(struct datagram_crypto *crypto, const struct address 
     uint8_t payload[AGENT_PACKET_BYTES];
     uint8_t tag[TAG_BYTES];
     memcpy(tag, packet + sizeof header + size, sizeof tag);
-    if (run_cipher(key, &header, false, packet + sizeof header, size, payload, tag))
+    if (run_cipher(crypto, key, &header, false, packet + sizeof header, size, payload, tag))
         take_authentic(crypto, from, &header, payload, size, now_ms);
 }
 
