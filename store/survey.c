@@ -17,8 +17,8 @@ struct survey {
     uint64_t now_ms;
     key_sample_fn *each;
     void *context;
-    uint64_t items;     /* met in this pass */
-    double item_weight; /* 0 in the pass that only counts */
+    uint64_t items, most_items; /* met in this pass */
+    double item_weight;         /* 0 in the pass that only counts */
 };
 
 void survey_note_request(struct shard *shard, const struct request *request) {
@@ -83,6 +83,7 @@ static void pass_events(const struct survey *survey, struct shard *shard) {
 static void pass_item(void *context, const struct item *item, uint16_t meta) {
     (void)meta;
     struct survey *survey = context;
+    if (survey->items == survey->most_items) return;
     survey->items++;
     if (survey->item_weight <= 0 || item->tombstone) return;
     const struct slab *slab = &shard_of(survey->store, item->vnode)->slab;
@@ -102,9 +103,10 @@ static uint64_t pass_items(struct survey *survey) {
         if (!survey->is_wanted[vnode]) continue;
         shard_lock(shard_of(store, vnode));
         uint64_t count = index_count_items(&store->index, vnode);
-        uint64_t most = MIN_OF(survey->items + ITEMS_OF_VNODE, (uint64_t)MOST_ITEMS);
+        survey->most_items = MIN_OF(survey->items + ITEMS_OF_VNODE, (uint64_t)MOST_ITEMS);
         uint64_t cursor = 0;
-        for (bool has_more = count; has_more && survey->items < most; has_more = cursor)
+        for (bool has_more = count; has_more && survey->items < survey->most_items;
+             has_more = cursor)
             cursor = index_scan(&store->index, vnode, cursor, pass_item, survey);
         shard_unlock(shard_of(store, vnode));
         total += count;

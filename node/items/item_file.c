@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Small enough to stay in the CPU's cache between being made, summed and written. */
-enum { CHUNK_BYTES = 256 << 10, WRITE_BACK_BYTES = 8 << 20 };
+enum { CHUNK_BYTES = 256 << 10, WRITE_BACK_BYTES = 8 << 20, FORGET_BYTES = 8 << 20 };
 
 static void close_block(struct item_writer *writer) {
     if (!writer->open_kind) return;
@@ -89,6 +89,9 @@ static bool fill(struct item_reader *reader, size_t size) {
 static const char *take(struct item_reader *reader, size_t size) {
     const char *data = buffer_data(&reader->input);
     buffer_consume(&reader->input, size);
+    if (reader->is_read_once &&
+        (reader->bytes + size) / FORGET_BYTES != reader->bytes / FORGET_BYTES)
+        (void)posix_fadvise(reader->fd, 0, (off_t)(reader->bytes + size), POSIX_FADV_DONTNEED);
     reader->bytes += size;
     return data;
 }

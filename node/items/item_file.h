@@ -30,6 +30,7 @@ bool item_writer_end(struct item_writer *writer, bool is_whole);
 /* Set `fd`, and zero the rest. */
 struct item_reader {
     int fd;
+    bool is_read_once;      /* so the system's cache of the file makes way for the items */
     struct failure failure; /* says what is wrong with the file, as in "is cut short" */
     uint64_t bytes;         /* taken */
 

@@ -81,7 +81,7 @@ static void log_load(const struct memory_file *file, const struct snapshot_count
 static enum memory_file_outcome read_items(const struct memory_file *file,
                                            const struct snapshot_store *to,
                                            struct failure *failure) {
-    struct item_reader reader = {.fd = file->fd};
+    struct item_reader reader = {.fd = file->fd, .is_read_once = true};
     struct instant start = read_clocks();
     struct file_head head;
     struct snapshot_counts counts;

@@ -1,9 +1,14 @@
 #include "node/items/snapshot.h"
 
+#include "store/prefetch.h"
+
 /* Time stands still at one instant for a whole save or load. So no delayed flush comes due between
  * two items of a vnode. */
 
-enum { ITEMS_PER_STEP = 16 }; /* between looks at whether packing keeps up */
+enum {
+    ITEMS_PER_STEP = 16, /* between looks at whether packing keeps up */
+    ITEMS_AHEAD = 256,   /* read at once, so that their places in the index can be prefetched */
+};
 
 struct saving {
     struct item_writer *writer;
@@ -61,6 +66,7 @@ struct loading {
     uint64_t now_ms, elapsed_ms;
     uint16_t vnode; /* of the items that come next */
     enum vnode_fate fate;
+    struct prefetcher ahead;
 };
 
 static bool load_vnode(struct loading *loading, const struct block *block) {
@@ -91,25 +97,42 @@ static void load_item(const struct loading *loading, struct record *item) {
         loading->counts->expired++;
         return;
     }
-    item->key.vnode = loading->vnode;
-    item->key.hash = store_hash(to->store, item->key.data, item->key.size);
     if (store_is_full(to->store)) item->kind = RECORD_PUT;
     if (item->value.size <= to->max_value_bytes) store_apply(to->store, item, loading->now_ms);
     loading->counts->unfit++; /* until the survivors are counted */
 }
 
-static bool load_items(const struct loading *loading, const struct block *block) {
+FLATTEN static uint32_t read_ahead(struct loading *loading, struct wire_reader *reader,
+                                   struct record items[ITEMS_AHEAD]) {
+    struct store *store = loading->to->store;
+    uint32_t count = 0;
+    for (; count < ITEMS_AHEAD && item_read(reader, &items[count]); count++) {
+        struct key *key = &items[count].key;
+        key->vnode = loading->vnode;
+        key->hash = store_hash(store, key->data, key->size);
+        prefetch_add(&loading->ahead, store, key);
+    }
+    return count;
+}
+
+static bool load_items(struct loading *loading, const struct block *block) {
     if (loading->fate == VNODE_SKIPPED) return true;
     struct wire_reader reader = wire_read(block->body, block->size);
     wire_get_uint(&reader, UINT64_MAX); /* the head's time again */
     struct store *store = loading->to->store;
     while (wire_left(&reader)) {
-        store_lock(store, loading->vnode);
-        struct record item;
-        for (int i = 0; i < ITEMS_PER_STEP && item_read(&reader, &item); i++)
-            load_item(loading, &item);
-        store_unlock(store, loading->vnode);
-        store_await_packing(store, loading->now_ms);
+        struct record items[ITEMS_AHEAD];
+        uint32_t first_turn = loading->ahead.added;
+        uint32_t count = read_ahead(loading, &reader, items);
+        for (uint32_t i = 0; i < count;) {
+            store_lock(store, loading->vnode);
+            for (uint32_t end = MIN_OF(i + ITEMS_PER_STEP, count); i < end; i++) {
+                prefetch_reach(&loading->ahead, store, first_turn + i, &items[i].key);
+                load_item(loading, &items[i]);
+            }
+            store_unlock(store, loading->vnode);
+            store_await_packing(store, loading->now_ms);
+        }
     }
     return wire_done(&reader);
 }

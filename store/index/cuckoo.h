@@ -79,6 +79,14 @@ static inline vector16 cuckoo_load_vector(const uint16_t values[BUCKET_SLOTS]) {
     return vector;
 }
 
+/* The slots of one bucket whose tags, counted round from `low`, are below `width`. */
+static inline struct cuckoo_matches cuckoo_match_range(struct bucket *bucket, uint16_t low,
+                                                       uint16_t width) {
+    vector16 inside = (vector16)(cuckoo_load_vector(bucket->tags) - low < width) & 1;
+    return (struct cuckoo_matches){{bucket, bucket},
+                                   (uint64_t)__builtin_convertvector(inside, vector8)};
+}
+
 static inline struct cuckoo_matches cuckoo_match(struct bucket *buckets, uint32_t count,
                                                  uint16_t tag) {
     struct cuckoo_matches matches = cuckoo_buckets_for(buckets, count, tag);
