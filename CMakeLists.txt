@@ -47,7 +47,8 @@ warmring_module(node/transfer USES node_cluster node_items)
 warmring_module(node/stats USES node_gateway)
 warmring_module(node/client USES node_stats)
 warmring_module(node/admin USES node_stats node_transfer LIBRARIES PkgConfig::JANSSON)
-warmring_module(node/http USES node_admin LIBRARIES PkgConfig::MICROHTTPD)
+warmring_module(node/http USES node_admin LIBRARIES ${CMAKE_DL_LIBS})
+target_include_directories(node_http PUBLIC ${MICROHTTPD_INCLUDE_DIRS}) # it is loaded on demand
 warmring_module(node/cli USES node_admin node_import)
 warmring_module(node USES node_client node_http node_cli)
 

@@ -44,8 +44,10 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # libraft changes its structures without changing its soname, so only Debian's revision may differ.
+# dpkg cannot see libmicrohttpd, which is loaded on demand.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libraft0 (>= ${RAFT_VERSION}), libraft0 (<< ${RAFT_VERSION}.0~), passwd")
+    "libraft0 (>= ${RAFT_VERSION}), libraft0 (<< ${RAFT_VERSION}.0~), \
+libmicrohttpd12t64 | libmicrohttpd12 (>= 0.9.75), passwd")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA deploy/debian/*)
 include(CPack)

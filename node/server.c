@@ -3,6 +3,7 @@
 #include "node/admin/answers.h"
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
+#include "node/http/library.h"
 #include "node/http/site.h"
 #include "node/items/cluster_state.h"
 #include "node/items/memory_file.h"
@@ -99,7 +100,8 @@ static bool open_as_root(struct server *server) {
         clients_create(options, server->logger, server->stats.max_connections, failure);
     return server->clients &&
            (!options->http_port ||
-            listen_on_all(options, options->http_port, keep_http_fd, server, failure)) &&
+            (http_library_load(failure) &&
+             listen_on_all(options, options->http_port, keep_http_fd, server, failure))) &&
            (!options->key_file || !options_is_clustered(options) ||
             keyring_load(&server->keyring, options->key_file, failure));
 }

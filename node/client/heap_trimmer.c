@@ -3,7 +3,7 @@
 #include "node/client/timers.h"
 #include "node/system/heap.h"
 
-enum { WORTH_TRIMMING_BYTES = 2 << 20 };
+enum { WORTH_TRIMMING_BYTES = 128 << 10 };
 
 static void free_spares(struct heap_trimmer *trimmer) {
     buffer_pool_free_spares(trimmer->pool);

@@ -2,9 +2,9 @@
 
 #include "base/hash.h"
 #include "node/http/assets.h"
+#include "node/http/library.h"
 #include "node/net/socket.h"
 
-#include <microhttpd.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -33,13 +33,13 @@ static const char *const common_headers[][2] = {
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
                                const void *body, size_t size) {
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(size, (void *)body, MHD_RESPMEM_MUST_COPY);
+        mhd.create_response_from_buffer(size, (void *)body, MHD_RESPMEM_MUST_COPY);
     if (!response) return MHD_NO;
-    MHD_add_response_header(response, "Content-Type", type);
+    mhd.add_response_header(response, "Content-Type", type);
     for (size_t i = 0; i < COUNT_OF(common_headers); i++)
-        MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]);
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
+        mhd.add_response_header(response, common_headers[i][0], common_headers[i][1]);
+    enum MHD_Result result = mhd.queue_response(connection, status, response);
+    mhd.destroy_response(response);
     return result;
 }
 
@@ -81,11 +81,11 @@ static enum MHD_Result serve(const struct http *http, struct MHD_Connection *con
 static struct http_asker identify(struct MHD_Connection *connection, const char *method,
                                   const char *version) {
     const char *agent =
-        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_USER_AGENT);
+        mhd.lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_USER_AGENT);
     const char *traits[] = {method, version, agent ? agent : ""};
     struct http_asker asker = {
         .address = socket_address_to(
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr)};
+            mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr)};
     for (size_t i = 0; i < COUNT_OF(traits); i++)
         asker.program = hash_bytes(traits[i], strlen(traits[i]), asker.program);
     return asker;
@@ -121,7 +121,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
                           enum MHD_ConnectionNotificationCode event) {
     (void)socket_state;
     struct http *http = context;
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int fd = mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     pthread_mutex_lock(&http->lock);
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         forget(http, fd);
@@ -153,7 +153,7 @@ struct http *http_start(int listener, const struct http_page *pages, void *conte
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     http->daemon =
-        MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+        mhd.start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
                          0, NULL, NULL, on_request, http, MHD_OPTION_NOTIFY_CONNECTION,
                          on_connection, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -164,6 +164,6 @@ struct http *http_start(int listener, const struct http_page *pages, void *conte
 }
 
 void http_stop(struct http *http) {
-    MHD_stop_daemon(http->daemon);
+    mhd.stop_daemon(http->daemon);
     free(http);
 }

@@ -27,7 +27,8 @@ struct http_page {
 
 struct http;
 
-/* Takes over the listening socket, also if it fails and returns NULL. `pages` must outlive it. */
+/* Takes over the listening socket, also if it fails and returns NULL. `pages` must outlive it.
+ * http_library_load comes first. */
 struct http *http_start(int listener, const struct http_page *pages, void *context);
 
 /* Returns once no page is being made. */

@@ -13,21 +13,24 @@ void index_init(struct index *index, const struct arena *arena,
     uint32_t split_items = arena->page_bytes / 160;
     uint64_t most_tables = arena->mapped_bytes / SMALL_ITEM_BYTES / split_items;
     uint32_t rows = (uint32_t)(most_tables / vnode_count) + 2;
-    *index =
-        (struct index){.arena = arena,
-                       .prefixes = prefixes,
-                       .roots = must_calloc(vnode_count, sizeof *index->roots),
-                       .tables = must_calloc((size_t)rows * vnode_count, sizeof *index->tables),
-                       .vnodes = must_calloc_aligned(vnode_count, sizeof *index->vnodes),
-                       .vnode_count = vnode_count,
-                       .table_rows = rows,
-                       .split_items = split_items,
-                       .seed = seed};
+    /* Unlike an aligned allocation, it takes no memory until it is written, as in a gateway. */
+    char *vnode_memory = must_calloc(vnode_count + 1, sizeof *index->vnodes);
+    *index = (struct index){
+        .arena = arena,
+        .prefixes = prefixes,
+        .roots = must_calloc(vnode_count, sizeof *index->roots),
+        .tables = must_calloc((size_t)rows * vnode_count, sizeof *index->tables),
+        .vnodes = (void *)(vnode_memory + -(uintptr_t)vnode_memory % CACHE_LINE_BYTES),
+        .vnode_memory = vnode_memory,
+        .vnode_count = vnode_count,
+        .table_rows = rows,
+        .split_items = split_items,
+        .seed = seed};
 }
 
 void index_destroy(struct index *index) {
     for (uint32_t i = 0; i < index->vnode_count; i++) free(index->vnodes[i].spill);
-    free(index->vnodes);
+    free(index->vnode_memory);
     free(index->roots);
     free(index->tables);
 }

@@ -47,6 +47,7 @@ struct index {
     struct index_root *roots;
     union cuckoo_table *tables; /* table T of vnode V is at T * vnode_count + V */
     struct index_vnode *vnodes;
+    char *vnode_memory; /* which they are aligned in */
     uint32_t vnode_count, table_rows;
     uint64_t seed;
 

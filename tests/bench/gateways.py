@@ -45,8 +45,11 @@ def start_and_size(context: Context) -> None:
         time.sleep(QUIET_SECONDS)
         busy = (gateway.cpu_seconds() - before) / QUIET_SECONDS
         context.at_most("start", "idle, percent of a core", 100 * busy, 1)
-        context.at_most("start", "private MB", gateway.private_bytes() / 1e6, 10)
-        context.report("start", f"MB with shared libraries: {gateway.resident_bytes() / 1e6:.3g}")
+        own = f"{gateway.private_bytes() / 1e6:.2g} MB of its own; with shared libraries"
+        context.at_most("start", own, gateway.resident_bytes() / 1e6, 10)
+        gateway = cluster.gateway(*key, "--http-port", rig.port()).ready()
+        own = f"{gateway.private_bytes() / 1e6:.2g} MB of its own; with shared libraries"
+        context.report("start", f"with --http-port, {own}: {gateway.resident_bytes() / 1e6:.3g}")
 
 
 def await_count(cluster: Cluster, count: int) -> None:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -98,6 +99,7 @@ def test_it_is_small_saves_nothing_and_has_no_peer_port(rig, cluster):
     gateway = rig.serve(command, port, env=env | {"WARMRING_MEMORY_LIMIT": "4g"})
     fill(gateway, 100)
     assert gateway.private_bytes() < 5_000_000
+    assert "libmicrohttpd" not in Path(f"/proc/{gateway.pid}/maps").read_text()
     assert not (rig.dir / "home").exists()
     listening = subprocess.check_output(["ss", "-Hlntup"], text=True).splitlines()
     assert sum(f"pid={gateway.pid}," in line for line in listening) == 1
