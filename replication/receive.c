@@ -48,6 +48,9 @@ static bool handle_for_owner(struct dataplane_worker *worker, struct link *link,
         serve_write(&worker->server, link, &message->request, &message->terms);
         break;
     case MESSAGE_RECORD:
+        if (UNLIKELY(message->record_terms.omits_value) &&
+            !forward_recall_value(link, message->record_terms.request_id, &message->record.value))
+            return false;
         backup_take_record(copies, link, age_record(link, &message->record), message->record_terms);
         break;
     case MESSAGE_OPEN:

@@ -76,8 +76,7 @@ static bool decide(struct copy_set *copies, struct vnode *vnode, struct job *job
         if (UNLIKELY(is_late))
             lifetime_backdate(core->store, request, &job->result, late_ms, core->now_ms, &record);
         if (vnode->replica_count)
-            stream_send_record(copies, vnode, &record, stream_count_uncommitted(vnode),
-                               ACK_ADVANCES);
+            stream_send_write(copies, vnode, &record, job);
         else
             copies_note_missed(copies, vnode, &request->key);
     }

@@ -80,13 +80,32 @@ void stream_end_fill(const struct vnode *vnode, const struct replica *replica) {
     send_flush(vnode, replica, ACK_ENDS_FILL);
 }
 
-void stream_send_record(struct copy_set *copies, struct vnode *vnode, const struct record *record,
-                        uint32_t keep, enum ack_action action) {
-    copies_note_change(copies, vnode, &record->key, keep);
+static void advance(struct copy_set *copies, struct vnode *vnode, const struct key *key,
+                    uint32_t keep) {
+    copies_note_change(copies, vnode, key, keep);
     vnode->seq++;
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica_gets_writes(replica))
-        send_record(vnode, replica, record, (struct record_terms){keep, true}, action);
+}
+
+/* Whether the node that forwarded the write still has the record's value. */
+static bool origin_has_value(const struct job *job, const struct record *record) {
+    uint8_t op = job->request.op;
+    return job->peer.keeps_value && job->result.status == STATUS_OK && record->kind == RECORD_PUT &&
+           (op == OP_SET || op == OP_ADD || op == OP_REPLACE);
+}
+
+void stream_send_write(struct copy_set *copies, struct vnode *vnode, const struct record *record,
+                       const struct job *job) {
+    uint32_t keep = stream_count_uncommitted(vnode);
+    advance(copies, vnode, &record->key, keep);
+    FOR_EACH_REPLICA(replica, vnode) {
+        if (!replica_gets_writes(replica)) continue;
+        struct record_terms terms = {.keep = keep, .is_live = true};
+        if (job->link && UNLIKELY(origin_has_value(job, record)) && replica->link == job->link) {
+            terms.omits_value = true;
+            terms.request_id = job->peer.id;
+        }
+        send_record(vnode, replica, record, terms, ACK_ADVANCES);
+    }
 }
 
 void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct key *key,
@@ -96,7 +115,11 @@ void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct 
     struct record record;
     store_lock(core->store, key->vnode);
     store_export(core->store, key, core->now_ms, &record);
-    stream_send_record(copies, vnode, &record, keep, action);
+    advance(copies, vnode, &record.key, keep);
+    FOR_EACH_REPLICA(replica, vnode)
+    if (replica_gets_writes(replica))
+        send_record(vnode, replica, &record, (struct record_terms){.keep = keep, .is_live = true},
+                    action);
     store_unlock(core->store, key->vnode);
 }
 

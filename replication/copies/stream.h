@@ -18,8 +18,8 @@ void stream_send_fill(const struct vnode *vnode, const struct replica *replica,
 void stream_end_fill(const struct vnode *vnode, const struct replica *replica);
 
 /* The rest go to every replica that gets writes. These three are changes, which advance `seq`. */
-void stream_send_record(struct copy_set *copies, struct vnode *vnode, const struct record *record,
-                        uint32_t keep, enum ack_action action);
+void stream_send_write(struct copy_set *copies, struct vnode *vnode, const struct record *record,
+                       const struct job *job);
 void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct key *key,
                      uint32_t keep, enum ack_action action);
 void stream_send_flush(struct vnode *vnode, enum ack_action action);

@@ -49,6 +49,7 @@ struct job {
         struct {
             uint32_t generation; /* of the sender's link, while the backup may reply; or 0 */
             bool lacked_memory;  /* job_keep_request failed */
+            bool keeps_value;    /* as in the request's terms */
             uint64_t id;         /* the sender's number for it */
             char *copied;        /* the key and value, once they must outlive the link's inbox */
         } peer;

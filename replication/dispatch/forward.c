@@ -1,6 +1,7 @@
 #include "replication/dispatch/forward.h"
 
 #include "replication/dispatch/batch_results.h"
+#include "replication/dispatch/loan.h"
 #include "replication/dispatch/request_link.h"
 
 static struct link *if_readable(struct link *link) {
@@ -66,7 +67,8 @@ static inline void send_request(struct link *link, struct job *job, enum credit_
     core_count(core, COUNTER_FORWARDED_KEYS, 1);
     if (credit != CREDIT_READS) link_date_message(link);
     uint32_t bytes = (uint32_t)message_put_request(&link->out, &job->request, terms);
-    array_push(&forwarder->sent, (struct forwarded){job, bytes, (uint8_t)credit});
+    array_push(&forwarder->sent,
+               (struct forwarded){job, terms->loan, bytes, (uint8_t)credit, terms->keeps_value});
     forwarder->credit.used_bytes[credit] += bytes;
 }
 
@@ -85,6 +87,11 @@ static void send_write(struct link *link, struct job *job) {
                                   .is_large = job->credit == CREDIT_LARGE};
     if (credit_used_by_writes(&forwarder_of(link)->credit) >= CREDIT_LINGERING_BYTES)
         terms.generation = 0;
+    const struct request *request = &job->request;
+    if (UNLIKELY(request->value_size >= LOAN_LEAST_BYTES)) {
+        terms.loan = loan_create(&link->core->share, request->value, request->value_size);
+        terms.keeps_value = link->core->readable[request->key.vnode];
+    }
     send_request(link, job, job->credit == CREDIT_LARGE ? CREDIT_LARGE : CREDIT_SMALL, &terms);
 }
 
@@ -157,11 +164,36 @@ static struct forwarded *find_forwarded(const struct forwarder *forwarder, uint6
     return index < array_count(&forwarder->sent) ? array_at(&forwarder->sent, index) : NULL;
 }
 
+static void end_loan(struct forwarded *place) {
+    loan_end(place->loan);
+    place->loan = NULL;
+    place->keeps_value = false;
+}
+
+/* The job is about to end ahead of its reply, and then its client's input may go. */
+static void part_with_job(struct forwarded *place) {
+    place->job = NULL;
+    if (LIKELY(!place->loan)) return;
+    if (place->keeps_value)
+        loan_take_copy(place->loan);
+    else
+        end_loan(place);
+}
+
+bool forward_recall_value(struct link *link, uint64_t id, struct value *value) {
+    struct forwarded *place = find_forwarded(forwarder_of(link), id);
+    if (!place || !place->keeps_value) return false;
+    place->keeps_value = false;
+    *value = loan_value(place->loan);
+    return true;
+}
+
 bool forward_take_reply(struct link *link, const struct peer_reply *reply) {
     struct worker_core *core = link->core;
     struct forwarder *forwarder = forwarder_of(link);
     struct forwarded *place = find_forwarded(forwarder, reply->id);
     if (!place || !place->bytes || (place->job && !fits(place->job, reply))) return false;
+    if (UNLIKELY(place->loan)) end_loan(place);
     struct forwarded answered = *place;
     *place = (struct forwarded){0};
     for (; !array_is_empty(&forwarder->sent) && !array_at(&forwarder->sent, 0)->bytes;
@@ -179,7 +211,7 @@ void forward_take_tail_reply(struct link *link, const struct peer_reply *reply) 
     struct forwarded *place = find_forwarded(forwarder_of(link), reply->id);
     struct job *job = place ? place->job : NULL;
     if (!job || !job_is_write(job) || !fits(job, reply)) return;
-    place->job = NULL;
+    part_with_job(place);
     end_job(link->core, job, reply);
 }
 
@@ -189,7 +221,7 @@ static void take_back_sent(struct link *link, bool reads, uint64_t due_ms) {
         if (!job) continue;
         bool retries = reads && !job_is_write(job);
         if (!retries && job->deadline_ms > due_ms) continue;
-        place->job = NULL;
+        part_with_job(place);
         if (retries)
             job_finish(link->core, job, JOB_RETRY);
         else
@@ -205,6 +237,8 @@ void forward_tick(const struct link_set *links, struct link *link) {
 
 void forward_abandon(struct link *link) {
     CHECK(link->state == LINK_CLOSED);
+    ARRAY_FOR_EACH (place, &forwarder_of(link)->sent)
+        if (place->loan) end_loan(place);
     take_back_sent(link, true, UINT64_MAX);
     for (struct job *job; (job = job_queue_pop(&forwarder_of(link)->queued));)
         job_finish(link->core, job, JOB_RETRY);

@@ -22,6 +22,10 @@ void forward_release(struct link *link);
 /* False: the peer answered something that was not asked. */
 bool forward_take_reply(struct link *link, const struct peer_reply *reply);
 
+/* The value of a write that was sent with `keeps_value`, for the record that refers to it. It lasts
+ * until the link's next message. False: there is no such write. */
+bool forward_recall_value(struct link *link, uint64_t id, struct value *value);
+
 /* Ends a write ahead of its reply, unless that has come or the write has been given up. */
 void forward_take_tail_reply(struct link *link, const struct peer_reply *reply);
 

@@ -5,9 +5,11 @@
 
 /* A request that the peer has not answered, or that is behind one such. */
 struct forwarded {
-    struct job *job; /* NULL once the job has ended */
-    uint32_t bytes;  /* 0 once answered */
-    uint8_t credit;  /* the kind that those bytes use */
+    struct job *job;   /* NULL once the job has ended */
+    struct blob *loan; /* of a large value; see loan.h */
+    uint32_t bytes;    /* 0 once answered */
+    uint8_t credit;    /* the kind that those bytes use */
+    bool keeps_value;  /* the peer may still send a record that refers to the loan */
 };
 
 struct forwarder {
@@ -42,6 +44,7 @@ static inline struct forwarder *forwarder_of(const struct link *link) {
 }
 
 static inline void request_link_free(struct request_link *link) {
+    ARRAY_FOR_EACH (place, &link->forwarder.sent) blob_drop(place->loan);
     array_free(&link->forwarder.sent);
     copy_link_free(&link->copies);
 }

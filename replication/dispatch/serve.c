@@ -171,6 +171,7 @@ void serve_write(struct request_server *server, struct link *link, const struct 
     struct job *job = take_job(server, link, receiver_of(link)->next_id++, request, reply_to_write);
     core->served_ms = core->now_ms;
     job->peer.generation = terms->generation;
+    job->peer.keeps_value = terms->keeps_value;
     job->needs_write = terms->as_write;
     job->room_bytes = terms->room_bytes;
     job->credit = terms->is_large ? CREDIT_LARGE : CREDIT_SMALL;

@@ -76,8 +76,10 @@ struct flush_state {
 
 /* What a record's message says beside the record. */
 struct record_terms {
-    uint32_t keep; /* how many earlier dirty keys may still be uncommitted */
-    bool is_live;  /* a change, and not part of a fill */
+    uint32_t keep;    /* how many earlier dirty keys may still be uncommitted */
+    bool is_live;     /* a change, and not part of a fill */
+    bool omits_value; /* it is that of this request, which the receiver sent with `keeps_value`: */
+    uint64_t request_id;
 };
 
 /* These are wire numbers. They follow the steps of core/import_request.h. */
@@ -117,6 +119,8 @@ struct request_terms {
     bool as_write;       /* a read that must go to the primary */
     bool is_large;       /* a write that needs large ones' credit, or a read with room set aside */
     bool is_frugal;      /* the sender is short of memory for the values that its reads return */
+    bool keeps_value;    /* until the reply, so a record for the sender's own copy may omit it */
+    struct blob *loan;   /* only for writing: the request's value, to be sent by reference */
 };
 
 struct peer_reply {

@@ -31,11 +31,17 @@ enum { WIRE_RETRY = 16, WIRE_DEFERRED = 17, WIRE_OK_WITH_EXTRAS = 18 };
 #define FROM_WIRE(name, number) [number] = (name),
 
 /* A request's flags. With WIRE_RARE_FIELDS, its rarely used fields are there. */
-enum { WIRE_AS_WRITE = 1, WIRE_IS_LARGE = 2, WIRE_IS_FRUGAL = 4, WIRE_RARE_FIELDS = 8 };
+enum {
+    WIRE_AS_WRITE = 1,
+    WIRE_IS_LARGE = 2,
+    WIRE_IS_FRUGAL = 4,
+    WIRE_RARE_FIELDS = 8,
+    WIRE_KEEPS_VALUE = 16
+};
 
 /* An opening's flags, and a record's. */
 enum { WIRE_IS_THROTTLED = 1, WIRE_BEGAN_EMPTY = 2 };
-enum { WIRE_IS_LIVE = 1 };
+enum { WIRE_IS_LIVE = 1, WIRE_OMITS_VALUE = 2 };
 
 /* The flags of an import's notes. */
 enum { WIRE_REPLACES = 1, WIRE_IS_LOST = 2 };

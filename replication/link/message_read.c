@@ -42,6 +42,7 @@ static void read_request(struct wire_reader *reader, struct key key, struct mess
     terms->as_write = flags & WIRE_AS_WRITE;
     terms->is_large = flags & WIRE_IS_LARGE;
     terms->is_frugal = flags & WIRE_IS_FRUGAL;
+    terms->keeps_value = flags & WIRE_KEEPS_VALUE;
     request->options = (uint16_t)wire_get_uint(reader, REQUEST_OPTIONS_MASK);
     if (request->op == OP_NONE || (request->op == OP_FLUSH) != !key.size) wire_fail(reader);
     if (flags & WIRE_RARE_FIELDS) {
@@ -65,14 +66,18 @@ static void read_record(struct wire_reader *reader, struct key key, struct messa
     struct record *record = &message->record;
     *record = (struct record){.key = key};
     record->kind = record_kinds[wire_get_uint(reader, COUNT_OF(record_kinds) - 1)];
-    message->record_terms.is_live = get_uint64(reader) & WIRE_IS_LIVE;
-    message->record_terms.keep = get_uint32(reader);
+    struct record_terms *terms = &message->record_terms;
+    uint64_t flags = get_uint64(reader);
+    terms->is_live = flags & WIRE_IS_LIVE;
+    terms->omits_value = record->kind == RECORD_PUT && (flags & WIRE_OMITS_VALUE);
+    terms->keep = get_uint32(reader);
     if (record->kind == RECORD_DROP) return;
     if (record_has_base(record)) record->base_token = get_uint64(reader);
     record->token = get_uint64(reader);
     record->ttl_ms = wire_get_int(reader, MAX_WAIT_MS);
     record->flags = get_uint32(reader);
     record->traits = (uint32_t)get_uint64(reader);
+    terms->request_id = UNLIKELY(terms->omits_value) ? get_uint64(reader) : 0;
 }
 
 static void read_opening(struct wire_reader *reader, struct opening *opening) {

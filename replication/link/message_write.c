@@ -68,7 +68,8 @@ FLATTEN size_t message_put_request(struct frame_writer *out, const struct reques
     put(&pen, wire_ops[request->op] & 0x7fU);
     put(&pen, (terms->as_write ? WIRE_AS_WRITE : 0U) | (terms->is_large ? WIRE_IS_LARGE : 0U) |
                   (terms->is_frugal ? WIRE_IS_FRUGAL : 0U) |
-                  (has_rare_fields ? WIRE_RARE_FIELDS : 0U));
+                  (has_rare_fields ? WIRE_RARE_FIELDS : 0U) |
+                  (terms->keeps_value ? WIRE_KEEPS_VALUE : 0U));
     put(&pen, options);
     if (has_rare_fields) {
         put_seconds(&pen, request->vivify_ttl_s);
@@ -85,14 +86,14 @@ FLATTEN size_t message_put_request(struct frame_writer *out, const struct reques
     if (request->op == OP_GET) put(&pen, terms->room_bytes);
     put(&pen, request->flags);
     put_seconds(&pen, request->ttl_s);
-    return end_with_value(&pen, (struct value){request->value, NULL, request->value_size});
+    return end_with_value(&pen, (struct value){request->value, terms->loan, request->value_size});
 }
 
 FLATTEN size_t message_put_record(struct frame_writer *out, const struct record *record,
                                   struct record_terms terms) {
     struct pen pen = begin_with_key(out, MESSAGE_RECORD, &record->key);
     put(&pen, wire_record_kinds[record->kind] & 0x7fU);
-    put(&pen, terms.is_live ? WIRE_IS_LIVE : 0U);
+    put(&pen, (terms.is_live ? WIRE_IS_LIVE : 0U) | (terms.omits_value ? WIRE_OMITS_VALUE : 0U));
     put(&pen, terms.keep);
     if (record->kind == RECORD_DROP) return end(&pen);
     if (record_has_base(record)) put(&pen, record->base_token);
@@ -100,7 +101,9 @@ FLATTEN size_t message_put_record(struct frame_writer *out, const struct record 
     pen.at = wire_pack_int(pen.at, record->ttl_ms);
     put(&pen, record->flags);
     put(&pen, record->traits);
-    return end_with_value(&pen, record->value);
+    if (LIKELY(!terms.omits_value)) return end_with_value(&pen, record->value);
+    put(&pen, terms.request_id);
+    return end(&pen);
 }
 
 void message_put_key(struct frame_writer *out, enum message_kind kind, const struct key *key) {

@@ -61,7 +61,7 @@ function(sim_mutant name file text replacement)
   target_link_libraries(${name} PRIVATE ${name}_patch sim)
   add_test(NAME ${name} COMMAND ${name} --first 1 4000)
   set(symptoms "stale value|flushed value|lost write|wrong lifetime|token of|copies disagree")
-  string(APPEND symptoms "|overtook an earlier|stale lease|bad ring")
+  string(APPEND symptoms "|overtook an earlier|stale lease|bad ring|value that nobody wrote")
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "seed [0-9]+: (${symptoms})")
 endfunction()
 

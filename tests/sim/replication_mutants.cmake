@@ -58,3 +58,7 @@ sim_mutant(sim_importing_after_a_flush replication/copies/copy_set.c "if (emptie
 # Warm restarts.
 sim_mutant(sim_loading_no_missed_keys replication/copies/vnode_codec.c
   "copies_note_missed(copies, vnode, &key)" "(void)copies" warm_restart)
+sim_mutant(sim_keeping_no_copy_of_a_loan replication/dispatch/loan.c "if (loan->copied_bytes) return"
+  "if (loan->piece.iov_len) return" large_values)
+sim_mutant(sim_omitting_a_refused_value replication/copies/stream.c
+  "job->result.status == STATUS_OK &&" "")

@@ -172,7 +172,7 @@ void workers_start(struct process *process) {
         .stated_count = node_state_workers(process->node),
         .vnodes = process->world->config.vnodes,
         .max_value_bytes = process->world->config.max_value_bytes,
-        .request_timeout_ms = REQUEST_TIMEOUT_MS,
+        .request_timeout_ms = process->world->config.request_timeout_ms,
         .clustered = !process->world->config.standalone,
         .gateway_id = process->node->is_gateway ? random_next(&process->world->random) | 1 : 0,
         .zone_id = ring_zone_id(node_zone(process->node).text),

@@ -26,6 +26,7 @@ struct world_config world_defaults(uint64_t seed) {
                                  .vnodes = 32,
                                  .copies = 2,
                                  .max_value_bytes = 100000,
+                                 .request_timeout_ms = REQUEST_TIMEOUT_MS,
                                  .memory_bytes = 64 << 20,
                                  .latency_ns = US(200),
                                  .window_bytes = 256 << 10};

@@ -31,6 +31,7 @@ struct world_config {
     uint32_t vnodes, copies, max_value_bytes, ttl_jitter;
     uint64_t memory_bytes;
     uint64_t rebuild_delay_ms;
+    uint32_t request_timeout_ms;
     uint64_t latency_ns;   /* one way, on average */
     uint64_t hiccup_ns;    /* the longest that a thread now and then waits for a core */
     uint32_t window_bytes; /* that a connection carries before its far end must read */

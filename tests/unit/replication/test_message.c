@@ -63,6 +63,18 @@ TEST(golden_requests) {
     assert_true(message.terms.as_write && message.terms.room_bytes == 7);
 }
 
+TEST(golden_value_that_does_not_travel_back) {
+    struct request set = {.key = key, .op = OP_SET, .value = "v", .value_size = 1};
+    message_put_request(&out, &set, &(struct request_terms){.keeps_value = true});
+    assert_true(
+        expect_golden(BYTES("\x81\x0e\0\5\xc4\3key\3\x10\0\0\0\0\0\0\xc4\1v")).terms.keeps_value);
+    struct record record = {.key = key, .value = {"v", NULL, 1}, .token = 2, .kind = RECORD_PUT};
+    message_put_record(&out, &record, (struct record_terms){7, true, true, 9});
+    struct record_terms terms =
+        expect_golden(BYTES("\2\x0e\0\5\xc4\3key\1\3\7\2\0\0\0\x09")).record_terms;
+    assert_true(terms.omits_value && terms.request_id == 9);
+}
+
 TEST(golden_notes) {
     struct notes_update update = {{.data = "abcd", .size = 4}, true, true, IMPORT_STAGE_ANNOUNCED};
     message_put_notes(&out, 5, &update);
@@ -111,7 +123,7 @@ TEST(golden_stream_messages) {
                             .flags = 4,
                             .traits = 6,
                             .kind = RECORD_APPEND};
-    message_put_record(&out, &record, (struct record_terms){7, true});
+    message_put_record(&out, &record, (struct record_terms){.keep = 7, .is_live = true});
     struct message message = expect_golden(BYTES("\x82\x0e\0\5\xc4\3key\4\1\7\1\2\3\4\6\xc4\1v"));
     assert_true(message.record_terms.is_live && message.record_terms.keep == 7);
     message_put_open(&out, 5, &(struct opening){OPEN_CATCH_UP, 1, 2, 4, 6, 7, false, true});
@@ -247,6 +259,7 @@ int main(void) {
         cmocka_unit_test(golden_stream_messages),
         cmocka_unit_test(golden_messages_to_a_primary),
         cmocka_unit_test(golden_replies_and_the_rest),
+        cmocka_unit_test(golden_value_that_does_not_travel_back),
         cmocka_unit_test(golden_notes),
         cmocka_unit_test(what_a_later_release_adds_is_skipped),
         cmocka_unit_test(a_field_cannot_reach_past_its_head),
