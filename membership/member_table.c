@@ -7,7 +7,7 @@
 
 enum {
     BOOT_INCARNATION_BITS = 24,
-    HEARSAY_WAIT_MS = 1500,  /* for a suspect's refutation or its prober's verdict to arrive */
+    HEARSAY_WAIT_MS = 1000,  /* for a suspect's refutation or its prober's verdict to arrive */
     SECOND_OPINION_MS = 600, /* a suspicion this old and unrefuted backs another node's verdict */
     VERDICT_NEWS_MS = 3000,  /* an older verdict of silence is not worth spreading */
 };

@@ -17,10 +17,10 @@
 
 enum {
     PERIOD_MS = 200, /* between probes */
-    PING_MS = 150,   /* between the pings of one probe */
-    PINGS_TO_SUSPECT = 3,
-    PINGS_TO_DIE = 11, /* after at most two periods of waiting for the probe */
-    RELAYS = 3,        /* that pass on each ping after the first */
+    PING_MS = 115,   /* between the pings of one probe */
+    PINGS_TO_SUSPECT = 4,
+    PINGS_TO_DIE = 10,
+    RELAYS = 3, /* that pass on each ping after the first */
     MAX_PROBES = 32,
     NEWS_MS = 50,
     RESET_MS = 1000,              /* a refusal this soon after a reset is a verdict */
@@ -29,7 +29,9 @@ enum {
     TWIN_AGE_TOLERANCE_MS = 1000, /* twins closer in age are ranked by boot id */
 };
 
-_Static_assert((2 * PERIOD_MS) + (PINGS_TO_DIE * PING_MS) == SWIM_DEATH_MS, "as swim.h promises");
+_Static_assert(PINGS_TO_DIE *PING_MS == SWIM_PROBE_MS, "as swim.h promises");
+_Static_assert((2 * PERIOD_MS) + SWIM_PROBE_MS == SWIM_DEATH_MS,
+               "a probe comes within two periods");
 
 struct probe {
     uint64_t node_id;
@@ -436,10 +438,12 @@ static void note_stream(struct swim *swim, const struct address *to, bool refuse
         if (entry == swim->table.self || !entry_is_live(entry) ||
             !address_equal(&entry->member.address, to))
             continue;
-        if (refused && now_ms < entry->reset_until_ms)
+        if (refused && now_ms < entry->reset_until_ms) {
             member_table_judge(&swim->table, entry, VERDICT_EXITED, now_ms);
-        else
+            send_hello(swim, entry->member.node_id, to, now_ms); /* it may be behind a firewall */
+        } else {
             start_probe(swim, entry, now_ms);
+        }
         entry->reset_until_ms = refused ? 0 : now_ms + RESET_MS;
     }
 }
@@ -450,6 +454,11 @@ void swim_stream_reset(struct swim *swim, const struct address *to, uint64_t now
 
 void swim_stream_refused(struct swim *swim, const struct address *to, uint64_t now_ms) {
     note_stream(swim, to, true, now_ms);
+}
+
+void swim_probe(struct swim *swim, uint64_t node_id, uint64_t now_ms) {
+    const struct member_entry *entry = entries_find(&swim->table.listed, node_id);
+    if (entry && entry != swim->table.self) start_probe(swim, entry, now_ms);
 }
 
 void swim_set_self(struct swim *swim, uint64_t cluster_uuid, const void *payload, size_t size,

@@ -1,8 +1,8 @@
 /* SWIM gossip: who is alive, at which address, and what each says about itself. No I/O.
  *
- * Silence makes a member suspect and then, about 2 s after its last word, dead. A pause under 1 s
- * never does. A verdict is only a report: a member that hears of its own death refutes it and is
- * alive again, in the same boot.
+ * Silence makes a member suspect and then, within about 1.5 s of its last word, dead. A pause under
+ * 1 s never does. A verdict is only a report: a member that hears of its own death refutes it and
+ * is alive again, in the same boot.
  *
  * There is one entry for each node id, and the boot that still runs wins it. Nodes gossip together
  * if their cluster UUIDs are equal or either is 0.
@@ -21,7 +21,8 @@ enum {
     SWIM_MESSAGE_BYTES = 2 << 20,    /* the largest message */
     SWIM_MAX_MEMBERS = 2048,         /* beyond it, a newcomer replaces the longest dead, or waits */
     SWIM_MAX_SEEDS = 1024,           /* further ones are ignored */
-    SWIM_DEATH_MS = 2050,            /* the longest from a member's last word to its death */
+    SWIM_PROBE_MS = 1150,            /* from the first unanswered ping to the verdict */
+    SWIM_DEATH_MS = 1550,            /* the longest from a member's last word to its death */
     SWIM_FORGET_MS = 60 * 60 * 1000, /* how long the dead are listed, and tried again */
 };
 
@@ -98,10 +99,13 @@ void swim_set_seeds(struct swim *swim, const struct address *seeds, size_t count
 void swim_receive_packet(struct swim *swim, const void *data, size_t size, uint64_t now_ms);
 void swim_receive_message(struct swim *swim, const void *data, size_t size, uint64_t now_ms);
 
-/* A refusal soon after a reset means that the process is gone: its member is dead at once. A
- * refusal alone only has it probed. */
+/* A refusal soon after a reset suggests that the process is gone: its member is dead at once, and
+ * is told so, in case it can refute that. A refusal alone only has it probed. */
 void swim_stream_reset(struct swim *swim, const struct address *to, uint64_t now_ms);
 void swim_stream_refused(struct swim *swim, const struct address *to, uint64_t now_ms);
+
+/* The host misses a member, which is probed now instead of in its turn. */
+void swim_probe(struct swim *swim, uint64_t node_id, uint64_t now_ms);
 
 /* The listed members, this node and the dead included, in order of node id. */
 size_t swim_member_count(const struct swim *swim);

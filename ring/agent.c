@@ -198,6 +198,16 @@ static bool was_paused(const struct agent *agent) {
     return agent->node.now_ms >= agent->next_beat_ms + PAUSE_MS;
 }
 
+/* Every member asks every voter for a lease at each beat, so voters are the first to miss one. */
+static void probe_quiet_holders(struct agent *agent) {
+    FOR_EACH_PEER (peer, agent->swim) {
+        uint64_t asked_ms = peer->contact.asked_ms;
+        if (!asked_ms || agent->node.now_ms < asked_ms + MISSED_ASK_MS) continue;
+        peer->contact.asked_ms = 0;
+        swim_probe(agent->swim, peer->gossip->node_id, agent->node.now_ms);
+    }
+}
+
 static void beat(struct agent *agent) {
     if (was_paused(agent)) {
         generation_state_excuse_pause(&agent->state);
@@ -205,6 +215,7 @@ static void beat(struct agent *agent) {
     }
     agent->next_beat_ms = agent->node.now_ms + CONSENSUS_BEAT_MS;
     agent->state.has_news = true;
+    probe_quiet_holders(agent);
     consensus_beat(agent->state.view.consensus, agent->node.now_ms);
 }
 
@@ -243,20 +254,23 @@ static void review(struct agent *agent) {
     if (is_member(agent)) generation_state_review(state);
 }
 
-static void run_control(struct agent *agent) {
+/* Returns when to run again. */
+static uint64_t run_control(struct agent *agent) {
     struct generation_state *state = &agent->state;
     bool is_beat = agent->node.now_ms >= agent->next_beat_ms;
     if (is_beat) beat(agent);
+    uint64_t leasing_ms = UINT64_MAX;
     do {
         deliver_to_self(agent);
         persistence_follow_without_disk(&agent->persistence);
         generation_state_follow_leader(state);
         if (state->has_news) review(agent);
         if (is_member(agent) && agent->decommission.state != DECOMMISSION_RELEASED)
-            leasing_tick(&state->leasing, is_beat);
+            leasing_ms = leasing_tick(&state->leasing, is_beat);
         is_beat = false;
     } while (state->has_news || buffer_size(&agent->messenger.to_self));
     persistence_save_if_due(&agent->persistence);
+    return MIN_OF(agent->next_beat_ms, leasing_ms);
 }
 
 static void knock_if_due(struct agent *agent) {
@@ -270,7 +284,7 @@ static void knock_if_due(struct agent *agent) {
 uint64_t agent_tick(struct agent *agent, uint64_t now_ms) {
     agent->node.now_ms = now_ms;
     agent->has_ticked = true;
-    run_control(agent);
+    uint64_t control_ms = run_control(agent);
     uint64_t swim_ms = swim_tick(agent->swim, now_ms);
     knock_if_due(agent);
     const struct address *twin = swim_twin(agent->swim);
@@ -279,7 +293,7 @@ uint64_t agent_tick(struct agent *agent, uint64_t now_ms) {
                        "the node at %s has this node's identity: empty this data directory, which "
                        "is a copy of that node's",
                        address_format(twin).text);
-    return MIN_OF(agent->next_beat_ms, swim_ms);
+    return MIN_OF(control_ms, swim_ms);
 }
 
 /* The host's events */
@@ -387,8 +401,8 @@ const char *agent_give_command(struct agent *agent, const struct admin_command *
         return refusal;
     }
     struct transition transition =
-        recovery_force(&state->recovery, leasing_has_lease(&state->leasing, now_ms), agent->refusal,
-                       sizeof agent->refusal);
+        recovery_force(&state->recovery, leasing_is_in_touch(&state->leasing, now_ms),
+                       agent->refusal, sizeof agent->refusal);
     make_transition(agent, transition);
     return transition.kind == TRANSITION_NONE ? agent->refusal : NULL;
 }

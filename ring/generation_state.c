@@ -61,6 +61,12 @@ static bool may_elect(void *context, struct log_position last) {
            rollback_may_elect(&state->view, state->context.join_list, last);
 }
 
+static bool is_gone(void *context, uint64_t id) {
+    const struct view *view = &((const struct generation_state *)context)->view;
+    const struct peer *peer = view_peer(view, id);
+    return !peer_is_live(peer) || peer->gossip->boot_id != view_boot_heard(view, peer);
+}
+
 /* Life cycle */
 
 void generation_state_start(struct generation_state *state,
@@ -83,7 +89,7 @@ void generation_state_start(struct generation_state *state,
     FOR_EACH_PEER (peer, node->swim) peer->contact = (struct peer_contact){0};
     persistence_set_generation(context->persistence, generation);
     struct consensus_host host = {send_raft,     apply_command, put_state, fsm_is_snapshot,
-                                  restore_state, may_elect,     state};
+                                  restore_state, may_elect,     is_gone,   state};
     state->view.consensus =
         consensus_create(node->id, log, (uint32_t)random_next(node->random), &host, node->now_ms);
 }
@@ -119,12 +125,8 @@ void generation_state_excuse_pause(struct generation_state *state) {
     self_state_excuse_pause(&state->self);
 }
 
-static bool has_lease(const struct generation_state *state) {
-    return leasing_has_lease(&state->leasing, view_now_ms(&state->view));
-}
-
 void generation_state_follow_leader(struct generation_state *state) {
-    if (!view_follow_leader(&state->view, has_lease(state))) return;
+    if (!view_follow_leader(&state->view, state->leasing.in_touch_until_ms)) return;
     leasing_note_new_leader(&state->leasing);
     state->has_news = true;
     if (view_leads(&state->view)) leader_take_office(&state->leader);
@@ -134,7 +136,9 @@ void generation_state_review(struct generation_state *state) {
     CHECK(view_map(&state->view));
     if (state->disks_have_changed) view_choose_voters(&state->view);
     state->disks_have_changed = false;
-    if (view_leads(&state->view)) leader_review(&state->leader, has_lease(state));
+    if (view_leads(&state->view))
+        leader_review(&state->leader,
+                      leasing_is_in_touch(&state->leasing, view_now_ms(&state->view)));
     command_outbox_repeat(&state->commands);
     events_review(&state->events, &state->leasing);
 }

@@ -48,7 +48,6 @@ static void publish_ring(void *context, struct ring *ring) {
 static void publish_lease(void *context, uint64_t until_ms) {
     const struct cluster *cluster = context;
     dataplane_publish_lease(cluster->dataplane, until_ms);
-    ring_feed_publish_lease(cluster->feed, until_ms);
 }
 
 struct agent_host control_agent_host(struct cluster *cluster) {
@@ -237,6 +236,7 @@ static uint64_t refresh_status(struct cluster *cluster, uint64_t now_ms) {
     cluster->status = status;
     pthread_mutex_unlock(&cluster->view_lock);
     ring_feed_publish_status(cluster->feed, status);
+    ring_feed_publish_lease(cluster->feed, status->in_touch_until_ms);
     if (status->state != old->state)
         locator_set_settled(cluster->locator, status->state == CLUSTER_OK);
     free(old);

@@ -9,16 +9,23 @@ enum {
     LEASE_USED_KIB = CONTROL_BODY + 3,
     LEASE_LIMIT_KIB = CONTROL_BODY + 4,
     LEASE_NEVER_EVICTS = CONTROL_BODY + 5,
+    LEASE_LENGTH_MS = CONTROL_BODY + 6,
 };
+
+/* A node that names no length asks for the longest, and remembers its grants for that long. */
+static uint32_t get_length_ms(struct field fields) {
+    uint32_t length_ms = map_u32(fields, LEASE_LENGTH_MS);
+    return length_ms && length_ms < LEASE_LONGEST_MS ? length_ms : LEASE_LONGEST_MS;
+}
 
 struct leasing leasing_begin(struct messenger *messenger, const struct agent_host *host,
                              bool may_have_granted) {
     const struct view *view = messenger->view;
+    uint64_t forgotten_ms = view_now_ms(view) + LEASE_MEMORY_MS(LEASE_LONGEST_MS) + 1;
     return (struct leasing){.view = view,
                             .messenger = messenger,
                             .host = host,
-                            .quiet_until_ms =
-                                may_have_granted ? view_now_ms(view) + LEASE_MEMORY_MS + 1 : 0};
+                            .quiet_until_ms = may_have_granted ? forgotten_ms : 0};
 }
 
 void leasing_free(struct leasing *leasing) {
@@ -28,7 +35,9 @@ void leasing_free(struct leasing *leasing) {
 
 static void publish_lease(struct leasing *leasing, uint64_t until_ms) {
     if (until_ms == leasing->until_ms) return;
-    CHECK(until_ms <= view_now_ms(leasing->view) + LEASE_MS);
+    uint64_t now_ms = view_now_ms(leasing->view);
+    CHECK(until_ms <= now_ms + LEASE_LONGEST_MS);
+    if (until_ms > now_ms) leasing->in_touch_until_ms = now_ms + LEASE_LONGEST_MS;
     leasing->until_ms = until_ms;
     leasing->host->publish_lease(leasing->host->context, until_ms);
 }
@@ -90,7 +99,7 @@ static void publish_ring(struct leasing *leasing) {
     ring_drop(ring);
     leasing->ring_is_stale = false;
     /* New voters are asked now, so that their grants are here before they are needed. */
-    if (!voter_set_equal(&map->voters, &leasing->own.active.voters)) leasing->next_ask_ms = 0;
+    leasing->has_new_voters |= !voter_set_equal(&map->voters, &leasing->own.active.voters);
     lease_note_published(&leasing->own, map->epoch, &map->voters);
 }
 
@@ -101,6 +110,7 @@ static void ask(struct leasing *leasing, uint64_t voter, uint32_t epoch) {
     const struct memory_use *memory = &leasing->view->node->memory;
     map_put_uint(message, LEASE_EPOCH, epoch);
     map_put_uint(message, LEASE_ASKED_MS, view_now_ms(leasing->view));
+    map_put_uint(message, LEASE_LENGTH_MS, lease_wanted_ms(&leasing->own));
     map_put_uint(message, LEASE_USED_KIB, MIN_OF(memory->used_bytes >> 10, UINT32_MAX));
     map_put_uint(message, LEASE_LIMIT_KIB, MIN_OF(memory->limit_bytes >> 10, UINT32_MAX));
     map_put_uint(message, LEASE_NEVER_EVICTS, memory->never_evicts);
@@ -133,24 +143,25 @@ static void renew(struct leasing *leasing, bool is_beat) {
     publish_lease(leasing, lease_update(&leasing->own, now_ms));
     CHECK(leasing->own.active.epoch >= old_epoch);
     if (leasing->view->self == RING_NOBODY) return;
-    bool is_due = !leasing->next_ask_ms || (is_beat && now_ms >= leasing->next_ask_ms);
-    if (!is_due && leasing->own.active.epoch == old_epoch) return;
-    /* Half a beat early, so that it falls on every other beat. */
-    leasing->next_ask_ms = now_ms + LEASE_ASK_MS - CONSENSUS_BEAT_MS / 2;
+    if (!is_beat && !leasing->has_new_voters && leasing->own.active.epoch == old_epoch) return;
+    leasing->has_new_voters = false;
     ask_voters(leasing, leasing->own.active.epoch);
 }
 
 static void take_grant(struct leasing *leasing, uint64_t voter, struct field fields) {
     uint32_t epoch = map_u32(fields, LEASE_EPOCH);
     uint64_t asked_ms = map_uint(fields, LEASE_ASKED_MS, INT64_MAX);
-    if (map_u64(fields, LEASE_HOLDER_BOOT_ID) == leasing->view->node->boot_id)
-        lease_note_grant(&leasing->own, voter, epoch, asked_ms, view_now_ms(leasing->view));
+    uint32_t granted_ms = get_length_ms(fields);
+    if (map_u64(fields, LEASE_HOLDER_BOOT_ID) == leasing->view->node->boot_id &&
+        field_is_good(fields))
+        lease_note_grant(&leasing->own, voter, epoch, asked_ms, granted_ms,
+                         view_now_ms(leasing->view));
 }
 
 static void complain_if_refused(struct leasing *leasing, bool is_beat) {
     const struct view *view = leasing->view;
     uint64_t now_ms = view_now_ms(view);
-    if (leasing_has_lease(leasing, now_ms) || !view->leader_id || !view_self(view))
+    if (leasing_is_in_touch(leasing, now_ms) || !view->leader_id || !view_self(view))
         leasing->fine_ms = now_ms;
     if (!is_beat || now_ms < leasing->fine_ms + NO_LEASE_MS) return;
     messenger_begin(leasing->messenger, CONTROL_NO_LEASE, view->leader_id);
@@ -163,6 +174,8 @@ static void grant(struct leasing *leasing, struct peer *holder, struct field fie
     const struct view *view = leasing->view;
     uint32_t holder_epoch = map_u32(fields, LEASE_EPOCH);
     uint64_t asked_ms = map_uint(fields, LEASE_ASKED_MS, INT64_MAX);
+    uint32_t length_ms = get_length_ms(fields);
+    holder->contact.asked_ms = view_now_ms(view);
     holder->contact.memory = (struct memory_use){(uint64_t)map_u32(fields, LEASE_USED_KIB) << 10,
                                                  (uint64_t)map_u32(fields, LEASE_LIMIT_KIB) << 10,
                                                  map_bool(fields, LEASE_NEVER_EVICTS)};
@@ -173,27 +186,33 @@ static void grant(struct leasing *leasing, struct peer *holder, struct field fie
     /* An earlier boot may have helped to settle an epoch that this one has yet to apply. */
     if (!view->has_caught_up) return;
     if (holder_epoch == LEASE_RELEASED ||
-        !grants_give(&leasing->given, boot_id, MAX_OF(epoch, holder_epoch), view_now_ms(view)))
+        !grants_give(&leasing->given, boot_id, MAX_OF(epoch, holder_epoch), length_ms,
+                     view_now_ms(view)))
         return;
     struct map_writer *message =
         messenger_begin(leasing->messenger, CONTROL_GRANT, holder->gossip->node_id);
     map_put_uint(message, LEASE_EPOCH, epoch);
     map_put_uint(message, LEASE_ASKED_MS, asked_ms);
+    map_put_uint(message, LEASE_LENGTH_MS, length_ms);
     map_put_uint(message, LEASE_HOLDER_BOOT_ID, boot_id);
     messenger_send(leasing->messenger);
 }
 
-/* Tells the leader once no grant of this voter's supports an epoch before the unsettled one. */
-static void tell_min_leased_epoch(struct leasing *leasing, bool is_beat) {
+/* Tells the leader once no grant of this voter's supports an epoch before the unsettled one.
+ * Returns when that will be, if it is still to come. */
+static uint64_t tell_min_leased_epoch(struct leasing *leasing, bool is_beat) {
     const struct view *view = leasing->view;
     const struct cluster_map *previous = view->fsm.previous;
     uint32_t epoch = view_map(view)->epoch;
     if (!previous || !voter_set_includes(&previous->voters, view->node->id) ||
-        view_now_ms(view) < leasing->quiet_until_ms || (leasing->told_epoch == epoch && !is_beat))
-        return;
-    if (grants_min_leased_epoch(&leasing->given, epoch, view_now_ms(view)) < epoch) return;
+        (leasing->told_epoch == epoch && !is_beat))
+        return UINT64_MAX;
+    if (view_now_ms(view) < leasing->quiet_until_ms) return leasing->quiet_until_ms;
+    uint64_t reached_ms = grants_reach_epoch_ms(&leasing->given, epoch);
+    if (view_now_ms(view) < reached_ms) return reached_ms;
     leasing->told_epoch = epoch;
     messenger_send_number(leasing->messenger, CONTROL_MIN_LEASED_EPOCH, view->leader_id, epoch);
+    return UINT64_MAX;
 }
 
 static bool take_min_leased_epoch(struct peer *voter, struct field fields) {
@@ -203,12 +222,12 @@ static bool take_min_leased_epoch(struct peer *voter, struct field fields) {
     return true;
 }
 
-void leasing_tick(struct leasing *leasing, bool is_beat) {
+uint64_t leasing_tick(struct leasing *leasing, bool is_beat) {
     CHECK(view_map(leasing->view));
     if (leasing->ring_is_stale) publish_ring(leasing);
     renew(leasing, is_beat);
-    tell_min_leased_epoch(leasing, is_beat);
     complain_if_refused(leasing, is_beat);
+    return tell_min_leased_epoch(leasing, is_beat);
 }
 
 bool leasing_receive(struct leasing *leasing, struct control_message *message) {

@@ -13,8 +13,9 @@ struct leasing {
 
     /* As a holder. */
     struct lease own;
-    uint64_t until_ms, next_ask_ms;
-    uint64_t fine_ms; /* when it last had a lease, or a reason not to */
+    uint64_t until_ms, in_touch_until_ms;
+    uint64_t fine_ms; /* when it last was in touch, or had a reason not to be */
+    bool has_new_voters;
 
     /* As a voter. */
     struct grants given;
@@ -37,15 +38,18 @@ void leasing_note_new_leader(struct leasing *leasing);
 /* Every worker has applied this epoch. */
 void leasing_note_applied(struct leasing *leasing, uint32_t epoch);
 
-/* These need a map. The second returns whether an epoch may now be able to settle. */
-void leasing_tick(struct leasing *leasing, bool is_beat);
+/* These need a map. The first returns when to tick again at the latest, and the second whether an
+ * epoch may now be able to settle. */
+uint64_t leasing_tick(struct leasing *leasing, bool is_beat);
 bool leasing_receive(struct leasing *leasing, struct control_message *message);
 
 /* Tells the voters that no epoch need wait for this node. It must never tick again. */
 void leasing_release(struct leasing *leasing);
 
-static inline bool leasing_has_lease(const struct leasing *leasing, uint64_t now_ms) {
-    return leasing->until_ms > now_ms;
+/* Whether the lease has been renewed lately. It may have lapsed for a moment, which only makes
+ * requests wait. */
+static inline bool leasing_is_in_touch(const struct leasing *leasing, uint64_t now_ms) {
+    return leasing->in_touch_until_ms > now_ms;
 }
 
 /* Whether the workers have applied the current epoch, and the lease rests on it. */

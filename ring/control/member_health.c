@@ -49,15 +49,22 @@ static bool hears_boot(const struct view *view, const struct peer *peer, uint64_
            view_hears(view, peer->gossip->node_id);
 }
 
+/* The leader's own ears overrule gossip, whose verdict may rest on a firewall's refusal. */
+static bool still_answers(const struct view *view, const struct peer *peer, uint64_t boot_id) {
+    return hears_boot(view, peer, boot_id) &&
+           (peer->gossip->node_id == view->node->id ||
+            view_now_ms(view) < peer->contact.heard_ms + ANSWER_MS);
+}
+
 /* Whether silence means anything yet: not just after a pause, an outage or an election. */
 static bool trusts_silence(const struct view *view) {
-    return view_now_ms(view) >= MAX_OF(view->gossip_trusted_ms, view->leading_since_ms + HEARD_MS);
+    return view_now_ms(view) >= MAX_OF(view->gossip_trusted_ms, view->leading_since_ms + ANSWER_MS);
 }
 
 static enum member_fault find_death(const struct view *view, const struct member *member) {
     const struct peer *peer = view_peer(view, member->node_id);
     bool is_same_boot = peer && peer->gossip->boot_id == member->boot_id;
-    if ((is_same_boot && peer_is_live(peer)) || hears_boot(view, peer, member->boot_id))
+    if ((is_same_boot && peer_is_live(peer)) || still_answers(view, peer, member->boot_id))
         return FAULT_NONE;
     if (peer && !is_same_boot)
         return hears_boot(view, peer, peer->gossip->boot_id) || trusts_silence(view)

@@ -10,6 +10,7 @@
 struct peer_contact {
     uint64_t boot_id;          /* of its last message */
     uint64_t heard_ms;         /* when it last answered this node as its leader */
+    uint64_t asked_ms;         /* when it last asked for a lease; 0 once it is probed for that */
     uint64_t retry_ms;         /* when to send again, while it seems dead */
     uint64_t promised_to;      /* the cluster id that it will help to found */
     uint32_t min_leased_epoch; /* as a voter: see ring/lease/lease.h */

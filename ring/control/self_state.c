@@ -87,7 +87,7 @@ bool self_state_is_ready(const struct self_state *self, const struct leasing *le
                          uint64_t now_ms) {
     const struct member *member = view_self(self->view);
     return member && member->up_since == self->warm_since && !self->view->node->is_leaving &&
-           leasing_has_lease(leasing, now_ms);
+           leasing_is_in_touch(leasing, now_ms);
 }
 
 void self_state_describe(const struct persistence *persistence, struct node_meta *meta) {

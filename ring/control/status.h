@@ -56,6 +56,7 @@ struct cluster_status {
     uint32_t epoch;
     uint32_t nodes_up;
     bool ready; /* this node has a lease, is staying, and was refilled after it last came up */
+    uint64_t in_touch_until_ms; /* with the voters, by the last renewal of its lease */
     struct cluster_settings settings;
     uint32_t log_entries;   /* kept in the Raft log */
     enum obstacle obstacle; /* any one, at a member's or a --join address */

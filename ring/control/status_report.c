@@ -12,7 +12,7 @@ bool status_is_whole(const struct leasing *leasing, uint64_t now_ms) {
     if (log->applied != consensus_log_last_index(log))
         return false; /* the entry may take a node out */
     struct voter_set voters = consensus_voters(view->consensus);
-    return leasing_has_lease(leasing, now_ms) && leasing_is_current(leasing) &&
+    return leasing_is_in_touch(leasing, now_ms) && leasing_is_current(leasing) &&
            voter_set_equal(&map->voters, &view->wanted_voters) &&
            voter_set_equal(&voters, &view->wanted_voters);
 }
@@ -89,6 +89,7 @@ struct cluster_status *status_report(const struct self_state *self, const struct
     status->settings = map ? map->settings : view->node->config.settings;
     status->log_entries = consensus_read_log(view->consensus)->count;
     status->ready = self_state_is_ready(self, leasing, now_ms);
+    status->in_touch_until_ms = leasing->in_touch_until_ms;
     struct voter_set voters = view_voters(view);
     bool is_ok = status_is_whole(leasing, now_ms);
     for (uint16_t i = 0; i < member_count; i++)

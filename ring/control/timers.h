@@ -32,9 +32,11 @@ enum {
 /* The health of members. */
 enum {
     HEARD_MS = 300,        /* how long a follower's answer shows that it is alive */
+    ANSWER_MS = 125,       /* and how long it outweighs gossip's word that it is dead */
+    MISSED_ASK_MS = 75,    /* a voter probes a member that has not asked for a lease since */
     UNKNOWN_MS = 2500,     /* by then, after its start, gossip has met every live node */
     UNREACHABLE_MS = 3000, /* a live member that has not answered the leader is benched */
-    NO_LEASE_MS = 2500,    /* and so is one that has a leader but no lease */
+    NO_LEASE_MS = 2500,    /* and so is one that has a leader but is out of touch for leases */
     NO_LEASE_MEMORY_MS = 500,
     STALL_WINDOW_MS = 400,   /* for a stall to be confirmed, and for its other end to report too */
     STALL_MEMORY_MS = 800,   /* one that is not reported again has ended */
@@ -91,14 +93,22 @@ enum {
 
 #define ASSERT_BELOW(shorter, longer, reason) _Static_assert((int)(shorter) < (int)(longer), reason)
 
+_Static_assert((int)LEASE_ASK_MS == (int)CONSENSUS_BEAT_MS, "a lease is asked for at each beat");
 ASSERT_BELOW(2 * CONSENSUS_ELECTION_MS, NO_QUORUM_MS, "one election is no loss of quorum");
-ASSERT_BELOW(2 * CONSENSUS_BEAT_MS, HEARD_MS, "one late heartbeat is no silence");
-ASSERT_BELOW(SWIM_DEATH_MS + LEASE_MEMORY_MS, UNSETTLED_MS, "one failover is no loss of quorum");
+ASSERT_BELOW(2 * CONSENSUS_BEAT_MS, ANSWER_MS, "one late heartbeat is no silence");
+ASSERT_BELOW(ANSWER_MS, HEARD_MS, "only a node that is heard can outweigh gossip");
+ASSERT_BELOW(ANSWER_MS + CONSENSUS_BEAT_MS, LEASE_SHORTEST_MS, "a crash costs only its lease");
+ASSERT_BELOW(LEASE_ASK_MS, MISSED_ASK_MS, "a member that asks on time is not probed for it");
+ASSERT_BELOW(LEASE_LONGEST_MS, SWIM_PROBE_MS, "a node knows it is cut off before it blames others");
+ASSERT_BELOW(PAUSE_MS, SWIM_PROBE_MS, "a pause that is too short to notice gets no verdict");
+ASSERT_BELOW(SWIM_DEATH_MS + LEASE_MEMORY_MS(LEASE_LONGEST_MS), UNSETTLED_MS,
+             "one failover is no loss of quorum");
 ASSERT_BELOW(SWIM_DEATH_MS, UNREACHABLE_MS, "a dead node is declared down, not benched");
 ASSERT_BELOW(SWIM_DEATH_MS, DISTRUST_MS, "probes that span a pause end before they are believed");
 ASSERT_BELOW(SWIM_DEATH_MS, RECOVERY_WAIT_MS, "a dead node's last words decide no recovery");
 ASSERT_BELOW(SWIM_DEATH_MS, NAME_CONFLICT_MS, "a dead predecessor is no rival");
-ASSERT_BELOW(LEASE_MEMORY_MS, NO_LEASE_MS, "waiting for an epoch to settle benches nobody");
+ASSERT_BELOW(LEASE_MEMORY_MS(LEASE_LONGEST_MS), NO_LEASE_MS,
+             "waiting for an epoch to settle benches nobody");
 ASSERT_BELOW(2 * CONSENSUS_BEAT_MS, NO_LEASE_MEMORY_MS, "the complaint is repeated at each beat");
 ASSERT_BELOW(STALL_WINDOW_MS, STALL_MEMORY_MS, "a stall is remembered until it can be confirmed");
 ASSERT_BELOW(NO_QUORUM_MS, LEAVE_NO_QUORUM_MS, "a leaving node knows when to give up");

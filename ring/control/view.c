@@ -42,10 +42,11 @@ void view_excuse_pause(struct view *view) {
     view->led_ms = view->leaderless_ms = view->epoch_opened_ms = view_now_ms(view);
 }
 
-bool view_follow_leader(struct view *view, bool has_lease) {
+bool view_follow_leader(struct view *view, uint64_t in_touch_until_ms) {
     uint64_t now_ms = view_now_ms(view);
     /* With a lease this node was not cut off, whatever happened to the elections. */
-    if (view_map(view) && view_lacks_quorum(view) && !has_lease)
+    bool has_lost_both = in_touch_until_ms && !view->leader_id;
+    if (view_map(view) && now_ms >= in_touch_until_ms && (has_lost_both || view_lacks_quorum(view)))
         view->gossip_trusted_ms = now_ms + DISTRUST_MS;
     uint64_t leader_id = consensus_leader(view->consensus, now_ms);
     *(leader_id ? &view->led_ms : &view->leaderless_ms) = now_ms;

@@ -53,8 +53,8 @@ void view_follow_map(struct view *view);
 void view_choose_voters(struct view *view);
 void view_excuse_pause(struct view *view);
 
-/* Returns whether the leader has changed. */
-bool view_follow_leader(struct view *view, bool has_lease);
+/* Returns whether the leader has changed. The time is leasing's, and 0 before the first lease. */
+bool view_follow_leader(struct view *view, uint64_t in_touch_until_ms);
 
 static inline uint64_t view_now_ms(const struct view *view) {
     return view->node->now_ms;

@@ -34,16 +34,18 @@ void grants_raise(struct grants *given, uint64_t boot_id, uint32_t holder_epoch)
             given->items[i].epoch = MAX_OF(given->items[i].epoch, holder_epoch);
 }
 
-bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint64_t now_ms) {
-    return remember(given, (struct grant){boot_id, now_ms + LEASE_MEMORY_MS, epoch}, now_ms);
+bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint32_t length_ms,
+                 uint64_t now_ms) {
+    CHECK(length_ms <= LEASE_LONGEST_MS);
+    uint64_t until_ms = now_ms + LEASE_MEMORY_MS(length_ms);
+    return remember(given, (struct grant){boot_id, until_ms, epoch}, now_ms);
 }
 
-uint32_t grants_min_leased_epoch(const struct grants *given, uint32_t voter_epoch,
-                                 uint64_t now_ms) {
-    uint32_t lowest = voter_epoch;
+uint64_t grants_reach_epoch_ms(const struct grants *given, uint32_t epoch) {
+    uint64_t from_ms = 0;
     for (uint32_t i = 0; i < given->count; i++)
-        if (given->items[i].until_ms >= now_ms) lowest = MIN_OF(lowest, given->items[i].epoch);
-    return lowest;
+        if (given->items[i].epoch < epoch) from_ms = MAX_OF(from_ms, given->items[i].until_ms + 1);
+    return from_ms;
 }
 
 void lease_free(struct lease *lease) {
@@ -61,9 +63,10 @@ void lease_note_applied(struct lease *lease, uint32_t epoch) {
 }
 
 void lease_note_grant(struct lease *lease, uint64_t voter, uint32_t epoch, uint64_t asked_ms,
-                      uint64_t now_ms) {
+                      uint32_t length_ms, uint64_t now_ms) {
+    CHECK(length_ms <= LEASE_LONGEST_MS);
     if (asked_ms <= now_ms)
-        remember(&lease->grants, (struct grant){voter, asked_ms + LEASE_MS, epoch}, now_ms);
+        remember(&lease->grants, (struct grant){voter, asked_ms + length_ms, epoch}, now_ms);
 }
 
 /* The latest time until which a majority of the voters have grants that count. */
@@ -86,11 +89,28 @@ static uint64_t supported_until(const struct grants *grants, const struct lease_
     return until_ms;
 }
 
-uint64_t lease_update(struct lease *lease, uint64_t now_ms) {
+static uint64_t follow_applied(struct lease *lease, uint64_t now_ms) {
     uint64_t until_ms = supported_until(&lease->grants, &lease->active);
     if (lease->active.epoch == lease->applied.epoch) return until_ms;
     uint64_t next_ms = supported_until(&lease->grants, &lease->applied);
-    if (until_ms > now_ms && next_ms < MIN_OF(until_ms, now_ms + LEASE_MS / 2)) return until_ms;
+    if (until_ms > now_ms && next_ms < MIN_OF(until_ms, now_ms + LEASE_SHORTEST_MS / 2))
+        return until_ms;
     lease->active = lease->applied;
     return next_ms;
+}
+
+/* A late renewal adds what it was short of, whether the cause was distance, loss or a starved
+ * process. A lapse that no length would have bridged says nothing about the next renewal. */
+static void adapt_length(struct lease *lease, uint64_t now_ms) {
+    if (!lease->until_ms || now_ms > lease->until_ms + LEASE_LONGEST_MS) return;
+    int64_t short_ms = (int64_t)(now_ms + LEASE_SPARE_MS) - (int64_t)lease->until_ms;
+    int64_t extra_ms = lease->extra_ms + MAX_OF(short_ms, -LEASE_SHRINK_MS);
+    lease->extra_ms = (uint32_t)MIN_OF(MAX_OF(extra_ms, 0), LEASE_LONGEST_MS - LEASE_SHORTEST_MS);
+}
+
+uint64_t lease_update(struct lease *lease, uint64_t now_ms) {
+    uint64_t until_ms = follow_applied(lease, now_ms);
+    if (until_ms > lease->until_ms) adapt_length(lease, now_ms);
+    if (until_ms) lease->until_ms = until_ms;
+    return until_ms;
 }

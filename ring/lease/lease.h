@@ -7,21 +7,30 @@
  * minimum has reached it on so many of the previous epoch's voters that every majority includes
  * one.
  *
+ * A failover waits for the dead node's lease, so a holder asks for the shortest that it manages to
+ * renew in time. Safety does not depend on that choice: a grant counts for the length that its
+ * voter names, and no voter names more than LEASE_LONGEST_MS.
+ *
  * Zeroed structs are empty and valid. */
 #pragma once
 
 #include "ring/placement/voter_set.h"
 
+/* Lengths run from the asking, on the holder's clock. */
 enum {
-    LEASE_ASK_MS = 100,
-    LEASE_MS = 800,        /* from asking, on the holder's clock */
-    LEASE_MEMORY_MS = 880, /* from granting, on the voter's clock, which may run 10% faster */
+    LEASE_ASK_MS = 50,
+    LEASE_SHORTEST_MS = 200,
+    LEASE_LONGEST_MS = 800, /* part of the wire: a restarted voter of any release assumes it */
+    LEASE_SPARE_MS = 75,    /* what should be left of a lease when it is renewed */
+    LEASE_SHRINK_MS = 5,    /* at each renewal that has more to spare */
     LEASE_HISTORY = 16,
 };
 
-_Static_assert(10 * LEASE_MEMORY_MS >= 11 * LEASE_MS,
-               "a voter with a fast clock forgets no grant early");
-_Static_assert(LEASE_MS >= 8 * LEASE_ASK_MS, "a few lost packets cost no lease");
+/* From granting, on the voter's clock, which may run 10% faster. */
+#define LEASE_MEMORY_MS(length_ms) (((11 * (length_ms)) + 9) / 10)
+
+_Static_assert(LEASE_SHORTEST_MS > (2 * LEASE_ASK_MS) + LEASE_SPARE_MS,
+               "one lost round of requests does not lengthen a lease");
 
 #define LEASE_RELEASED UINT32_MAX /* the epoch of a holder that will never take a role again */
 
@@ -41,8 +50,11 @@ void grants_free(struct grants *grants);
 void grants_raise(struct grants *given, uint64_t boot_id, uint32_t holder_epoch);
 
 /* Remembers a grant that supports `epoch` or later. If there is no room, it must not be sent. */
-bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint64_t now_ms);
-uint32_t grants_min_leased_epoch(const struct grants *given, uint32_t voter_epoch, uint64_t now_ms);
+bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint32_t length_ms,
+                 uint64_t now_ms);
+
+/* From when the minimum leased epoch is at least this one. It may be in the past. */
+uint64_t grants_reach_epoch_ms(const struct grants *given, uint32_t epoch);
 
 /* The holder's side. */
 struct lease {
@@ -53,13 +65,19 @@ struct lease {
     } active,                   /* what the lease rests on; its epoch is the one to ask with */
         applied,                /* by the workers */
         history[LEASE_HISTORY]; /* recently published, by epoch */
+    uint64_t until_ms;          /* the end of the last lease */
+    uint32_t extra_ms;          /* asked for beyond the shortest length */
 };
 
 void lease_free(struct lease *lease);
 void lease_note_published(struct lease *lease, uint32_t epoch, const struct voter_set *voters);
 void lease_note_applied(struct lease *lease, uint32_t epoch);
 void lease_note_grant(struct lease *lease, uint64_t voter, uint32_t epoch, uint64_t asked_ms,
-                      uint64_t now_ms);
+                      uint32_t length_ms, uint64_t now_ms);
+
+static inline uint32_t lease_wanted_ms(const struct lease *lease) {
+    return LEASE_SHORTEST_MS + lease->extra_ms;
+}
 
 /* Moves `active` up to the applied epoch, unless new voters' grants are still on their way, and
  * returns when the lease ends. Workers must be told that before the next request goes out. */

@@ -6,6 +6,7 @@
 
 enum {
     HEARTBEAT_MS = CONSENSUS_BEAT_MS / 2, /* so that a beat that comes early still sends one */
+    TURN_MS = 2 * CONSENSUS_BEAT_MS, /* between the voters that stand for a leader that is gone */
     SNAPSHOT_RETRY_MS = 1000,
     SLOWEST_SAVE_MS = 2000,    /* that elections allow for */
     LOG_BYTES = 128 << 10,     /* a snapshot is also taken after this much */
@@ -252,6 +253,23 @@ void consensus_destroy(struct consensus *c) {
     free(c);
 }
 
+bool consensus_has_lost_leader(const struct consensus *c) {
+    uint64_t leader = c->raft.state == RAFT_FOLLOWER ? c->raft.follower_state.current_leader.id : 0;
+    return leader && c->now_ms >= c->leader_heard_ms + CONSENSUS_MISSED_MS &&
+           c->host.is_gone(c->host.context, leader);
+}
+
+/* All voters learn of the loss at once, so they take turns by id, or they would split the vote. */
+static void stand_if_leader_is_lost(struct consensus *c) {
+    if (!consensus_has_lost_leader(c)) return;
+    struct voter_set voters = consensus_voters(c);
+    uint64_t turn_ms = c->leader_heard_ms + CONSENSUS_MISSED_MS;
+    for (uint32_t i = 0; i < voters.count && voters.ids[i] < c->raft.id; i++)
+        if (!c->host.is_gone(c->host.context, voters.ids[i])) turn_ms += TURN_MS;
+    if (c->now_ms >= turn_ms && voter_set_includes(&voters, c->raft.id))
+        c->raft.follower_state.randomized_election_timeout = 0;
+}
+
 /* Guard: raft_timeout can stick in the past, so time is stepped on a fixed beat. */
 void consensus_beat(struct consensus *c, uint64_t now_ms) {
     c->now_ms = now_ms;
@@ -262,6 +280,7 @@ void consensus_beat(struct consensus *c, uint64_t now_ms) {
         return;
     }
     lead_if_sole_voter(c);
+    stand_if_leader_is_lost(c);
     consensus_step(c, (struct raft_event){.type = RAFT_TIMEOUT}, NULL);
     consensus_follow_up(c);
 }

@@ -11,6 +11,7 @@
 enum {
     CONSENSUS_BEAT_MS = 50,      /* how often to call consensus_beat */
     CONSENSUS_ELECTION_MS = 300, /* an election starts after one to two of these */
+    CONSENSUS_MISSED_MS = 75,    /* or after this, if the host says that the leader is gone */
     CONSENSUS_LOG_ENTRIES = 32,  /* a snapshot is taken after this many entries, at the latest */
     CONSENSUS_TRAILING = 16,     /* entries kept before it, for followers that lag a little */
 };
@@ -26,6 +27,9 @@ struct consensus_host {
 
     /* Whether this node may help to elect a candidate whose log ends there, itself included. */
     bool (*may_elect)(void *context, struct log_position last);
+
+    /* Whether a server seems to have died. It only hastens elections, so it may be wrong. */
+    bool (*is_gone)(void *context, uint64_t id);
 
     void *context;
 };

@@ -44,6 +44,9 @@ void consensus_send(struct consensus *c, struct raft_message message);
 struct raft_update consensus_step(struct consensus *c, struct raft_event event,
                                   const struct log_entry *offered);
 
+/* Whether this follower's leader has missed a heartbeat, and the host says that it is gone. */
+bool consensus_has_lost_leader(const struct consensus *c);
+
 /* Makes a leader a follower, in the next term. */
 void consensus_step_down(struct consensus *c);
 

@@ -104,7 +104,8 @@ static void receive_vote_request(struct consensus *c, struct raft_message *messa
                                 message->request_vote.last_log_index};
     if (!c->host.may_elect(c->host.context, last)) return;
     message->request_vote.candidate_id = message->server_id;
-    if (!consensus_leads(c) && c->now_ms - c->leader_heard_ms >= CONSENSUS_ELECTION_MS)
+    if (consensus_has_lost_leader(c) ||
+        (!consensus_leads(c) && c->now_ms - c->leader_heard_ms >= CONSENSUS_ELECTION_MS))
         message->request_vote.disrupt_leader = true;
     struct raft_server *self = NULL;
     for (unsigned i = 0; i < c->raft.configuration.n; i++)

@@ -1,8 +1,9 @@
 """What clients see while nodes die, stall, come and go, with room to spare and with memory full."""
 
+import contextlib
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from bench import hit_ratios, refills
@@ -10,9 +11,11 @@ from bench.context import Context
 from bench.trial import MEMORY, WRITERS, Trial
 from rig import Cluster, Node, Rig, keys_named, wait_for
 from rig.network import Network, namespaces_work, private_network
+from rig.quota import cpu_quota, quotas_work
 
 # For the rows in which a node never returns: a full cache would wait two minutes for it.
 SHORT_WAIT = "--rebuild-delay", "1s"
+HARDSHIP_SECONDS = 20
 
 
 def choose(cluster: Cluster, leads: bool) -> Node:
@@ -23,7 +26,7 @@ def kill(trial: Trial, leads: bool) -> None:
     """Each writer can have one write in flight to the node that dies."""
     cluster = trial.filled_cluster(*SHORT_WAIT)
     victim = choose(cluster, leads)
-    with trial.traffic(cluster.others(victim), 0.25, 2 if leads else 1.5, failures=WRITERS):
+    with trial.traffic(cluster.others(victim), 0.25, 0.45 if leads else 0.3, failures=WRITERS):
         victim.kill()
         trial.note("all copies rebuilt after, s", cluster.settle())
 
@@ -38,7 +41,7 @@ def silence(
         victim.client() as reader,
     ):
         writer.set_many(dict.fromkeys(keys, b"old"))
-        with trial.traffic(others, failures=WRITERS):
+        with trial.traffic(others, write_s=1.4, failures=WRITERS):
             begin()
             if trial.is_full:
                 cluster.wait_until_out(victim)
@@ -59,30 +62,68 @@ def pause(trial: Trial, leads: bool) -> None:
     silence(trial, cluster, victim, victim.pause, victim.resume)
 
 
-def partition(trial: Trial) -> None:
-    if not namespaces_work():
-        trial.context.report(trial.name, "skipped: network namespaces need root")
+def on_network(run: Callable[[Trial, Cluster, Network], None]) -> Callable[[Trial], None]:
+    def row(trial: Trial) -> None:
+        if not namespaces_work():
+            trial.context.report(trial.name, "skipped: network namespaces need root")
+            return
+        with private_network():
+            network = Network(trial.rig, 3)
+            key_file = trial.rig.key_file()
+            cluster = trial.rig.cluster(3, *MEMORY, "--key-file", key_file, hosts=network.hosts)
+            trial.fill(cluster.nodes)
+            run(trial, cluster, network)
+
+    return row
+
+
+def partition(trial: Trial, cluster: Cluster, network: Network) -> None:
+    victim = cluster.leader()
+    silence(trial, cluster, victim, partial(network.cut, victim.host), network.heal)
+
+
+@contextlib.contextmanager
+def same_ring(trial: Trial, cluster: Cluster) -> Iterator[None]:
+    epoch = cluster[0].stat("cluster_epoch")
+    yield
+    trial.at_most("changes to the ring", cluster[0].stat("cluster_epoch") - epoch, 0)
+
+
+def endure(
+    trial: Trial, cluster: Cluster, *hardships: contextlib.AbstractContextManager[None]
+) -> None:
+    """Clients use every node, and no request may fail."""
+    with same_ring(trial, cluster), trial.traffic(cluster.nodes), contextlib.ExitStack() as stack:
+        for hardship in hardships:
+            stack.enter_context(hardship)
+        time.sleep(HARDSHIP_SECONDS)
+
+
+def packet_loss(trial: Trial, cluster: Cluster, network: Network) -> None:
+    endure(trial, cluster, network.losing(5))
+
+
+def distance(trial: Trial, cluster: Cluster, network: Network) -> None:
+    endure(trial, cluster, network.delaying(0.02))
+
+
+def throttled(trial: Trial) -> None:
+    if not quotas_work():
+        trial.context.report(trial.name, "skipped: CPU quotas need root")
         return
-    with private_network():
-        network = Network(trial.rig, 3)
-        key_file = trial.rig.key_file()
-        cluster = trial.rig.cluster(3, *MEMORY, "--key-file", key_file, hosts=network.hosts)
-        trial.fill(cluster.nodes)
-        victim = cluster.leader()
-        silence(trial, cluster, victim, partial(network.cut, victim.host), network.heal)
+    cluster = trial.filled_cluster()
+    endure(trial, cluster, *(cpu_quota(node.pid, 10) for node in cluster))
 
 
 def short_pause(trial: Trial) -> None:
     cluster = trial.filled_cluster()
-    epoch = cluster[0].stat("cluster_epoch")
     for leads in False, True:
         victim = choose(cluster, leads)
-        with trial.traffic(cluster.others(victim)):
+        with same_ring(trial, cluster), trial.traffic(cluster.others(victim)):
             victim.pause()
             time.sleep(0.95)
             victim.resume()
             time.sleep(2)  # with the pause, longer than any verdict takes
-    trial.at_most("changes to the ring", cluster[0].stat("cluster_epoch") - epoch, 0)
 
 
 def come_and_go(trial: Trial, copies: int) -> None:
@@ -154,7 +195,7 @@ def many_nodes(trial: Trial) -> None:
         cluster.add()
     trial.note("25 nodes settle after, s", cluster.settle(seconds=180))
     trial.fill(cluster.nodes)
-    with trial.traffic(cluster.nodes[:-1], 0.25, 2, failures=WRITERS):
+    with trial.traffic(cluster.nodes[:-1], 0.25, 0.45, failures=WRITERS):
         cluster[-1].kill()
         trial.note("24 settle after a kill, s", cluster.settle(seconds=180))
 
@@ -166,8 +207,11 @@ ROWS: Rows = {
     "kill-leader": partial(kill, leads=True),
     "pause-follower": partial(pause, leads=False),
     "pause-leader": partial(pause, leads=True),
-    "partition": partition,
+    "partition": on_network(partition),
     "short-pause": short_pause,
+    "packet-loss": on_network(packet_loss),
+    "distance": on_network(distance),
+    "cpu-quota": throttled,
     "come-and-go": partial(come_and_go, copies=2),
     "come-and-go-one-copy": partial(come_and_go, copies=1),
     "refill": refills.refill,

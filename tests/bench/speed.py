@@ -125,7 +125,7 @@ def idle(context: Context) -> None:
         before = [node.cpu_seconds() for node in nodes]
         time.sleep(IDLE_SECONDS)
         busiest = max(node.cpu_seconds() - was for node, was in zip(nodes, before, strict=True))
-        context.at_most("idle", "percent of a core", 100 * busiest / IDLE_SECONDS, 1)
+        context.at_most("idle", "percent of a core", 100 * busiest / IDLE_SECONDS, 1.5)
 
 
 def node(context: Context) -> None:

@@ -1,17 +1,24 @@
 """Hosts in network namespaces of their own, whose packets nftables can drop. It needs root."""
 
+import collections
 import contextlib
 import ctypes
+import fcntl
 import functools
 import os
 import re
+import select
+import struct
 import subprocess
+import threading
+import time
 from collections.abc import Iterable, Iterator
 
 from rig.rig import Rig
 from rig.waiting import wait_for
 
 CLONE_NEWNET = 0x40000000
+TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x1, 0x1000
 SUBNET = "10.77.0"
 
 
@@ -28,6 +35,16 @@ def _libc(function: str, *arguments: int) -> None:
 def namespaces_work() -> bool:
     probe = ["unshare", "--net", "nft", "add table ip probe"]
     return subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def _echo_late(tunnel: int, seconds: float, done: threading.Event) -> None:
+    held: collections.deque[tuple[float, bytes]] = collections.deque()
+    while held or not done.is_set():
+        wait = max(held[0][0] - time.monotonic(), 0) if held else 0.1
+        if select.select([] if done.is_set() else [tunnel], [], [], wait)[0]:
+            held.append((time.monotonic() + seconds, os.read(tunnel, 1 << 16)))
+        while held and held[0][0] <= time.monotonic():
+            os.write(tunnel, held.popleft()[1])
 
 
 class Network:
@@ -67,6 +84,42 @@ class Network:
     def deafen(self, host: str, to: Iterable[str]) -> None:
         """Drops the packets that reach `host` from these others."""
         self._add_rule(host, f"ip saddr {{ {', '.join(to)} }} drop")
+
+    @contextlib.contextmanager
+    def losing(self, percent: int) -> Iterator[None]:
+        """Drops this share of the packets between hosts."""
+        for host in self.hosts:
+            self._add_rule(host, f"ip saddr != {SUBNET}.254 numgen random mod 100 < {percent} drop")
+        yield
+        self.heal()
+
+    def _route_through_hub(self, verb: str) -> None:
+        for host in self.hosts:
+            others = (other for other in self.hosts if other != host)
+            self.ip(host, *(f"route {verb} {other} via {SUBNET}.254" for other in others))
+
+    @contextlib.contextmanager
+    def delaying(self, seconds: float) -> Iterator[None]:
+        """Holds each packet between hosts for this long. Not every kernel has netem, so the
+        packets are routed through a tunnel device that a thread reads and writes."""
+        with open("/dev/net/tun", "r+b", buffering=0) as tunnel:
+            fcntl.ioctl(tunnel, TUNSETIFF, struct.pack("16sH22x", b"late", IFF_TUN | IFF_NO_PI))
+            for name, value in ("forwarding", 1), ("rp_filter", 0):
+                for device in "all", "hub", "late":
+                    with open(f"/proc/sys/net/ipv4/conf/{device}/{name}", "w") as setting:
+                        setting.write(str(value))
+            script = "link set late up txqueuelen 10000\nroute add default dev late table 1\n"
+            _run("ip", "-batch", "-", script=script + "rule add iif hub table 1\n")
+            done = threading.Event()
+            relay = threading.Thread(target=_echo_late, args=(tunnel.fileno(), seconds, done))
+            relay.start()
+            try:
+                self._route_through_hub("add")
+                yield
+                self._route_through_hub("del")
+            finally:
+                done.set()
+                relay.join()
 
     def block_udp(self, host: str) -> None:
         """Drops the datagrams that reach `host`."""

@@ -75,6 +75,14 @@ void fault_reset_links(struct node *node, uint32_t percent) {
     world_note_delay(node->world, MS(100));
 }
 
+void fault_refuse_links(struct node *node, uint64_t duration_ns) {
+    TRACE(node->world, "n%u REFUSES CONNECTIONS for %.3f", node->index, seconds(duration_ns));
+    node->trusted = false;
+    node->refuses_until_ns = MAX_OF(node->refuses_until_ns, node->world->now_ns + duration_ns);
+    fault_reset_links(node, 100);
+    world_note_delay(node->world, duration_ns);
+}
+
 void fault_stall_links(struct node *node, uint32_t percent, uint64_t duration_ns) {
     TRACE(node->world, "n%u HAS %u%% OF ITS LINKS STALLED for %.3f", node->index, percent,
           seconds(duration_ns));

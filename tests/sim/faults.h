@@ -24,6 +24,10 @@ void fault_mend(struct node *a, struct node *b);
 void fault_isolate(struct node *node, uint64_t duration_ns);
 
 void fault_reset_links(struct node *node, uint32_t percent);
+
+/* A firewall resets the running node's connections, and refuses new ones. Datagrams pass. */
+void fault_refuse_links(struct node *node, uint64_t duration_ns);
+
 void fault_stall_links(struct node *node, uint32_t percent, uint64_t duration_ns);
 void fault_degrade_network(struct world *world, uint32_t loss_percent, uint64_t delay_ns,
                            uint64_t duration_ns);

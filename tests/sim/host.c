@@ -1,6 +1,7 @@
 #include "tests/sim/host.h"
 
 #include "membership/swim.h"
+#include "tests/sim/fixed_leases.h"
 #include "tests/sim/later_release.h"
 #include "tests/sim/network.h"
 #include "tests/sim/rings.h"
@@ -123,11 +124,25 @@ static void send_message(void *context, const struct address *to, const void *da
 static void send_packet(void *context, const struct address *to, const void *data, size_t size) {
     struct process *process = context;
     count_traffic(process, data, size);
-    network_send(process->node, to, data, size);
+    if (!process->has_fixed_leases) {
+        network_send(process->node, to, data, size);
+        return;
+    }
+    struct buffer sent = {0};
+    fixed_leases_send(&sent, data, size);
+    network_send(process->node, to, buffer_data(&sent), buffer_size(&sent));
+    buffer_free(&sent);
 }
 
 void host_receive_packet(struct process *process, const void *data, size_t size) {
+    struct buffer read = {0};
+    if (process->has_fixed_leases) {
+        fixed_leases_receive(&read, data, size);
+        data = buffer_data(&read);
+        size = buffer_size(&read);
+    }
     agent_receive_packet(process->agent, data, size, process_now_ms(process));
+    buffer_free(&read);
     thread_wake(&process->control);
 }
 
@@ -335,6 +350,7 @@ void host_start(struct process *process) {
     process->streams =
         (struct socket **)world_alloc(world, network_address_count(world), sizeof(struct socket *));
     struct agent_config config = configure(process);
+    process->has_fixed_leases = process->node->has_fixed_leases;
     bool is_later = process->node->features_level > 0;
     struct agent_host host = {.send_packet = is_later ? send_later_packet : send_packet,
                               .send_message = is_later ? send_later_message : send_message,

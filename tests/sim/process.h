@@ -38,6 +38,7 @@ struct process {
     struct ring *ring; /* the last published, or NULL */
     uint64_t boot_id;  /* 0 until it finds itself in a ring */
     uint64_t lease_until_ms;
+    bool has_fixed_leases;
 
     struct store *store;
     struct dataplane *dataplane;

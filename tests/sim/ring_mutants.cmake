@@ -2,10 +2,22 @@
 sim_mutant(sim_settling_at_once ring/control/leader.c "agreed < voter_set_blocking(voters)" "agreed > 99")
 sim_mutant(sim_settling_on_the_new_voters ring/control/leader.c "&view->fsm.previous->voters"
   "&view->fsm.current->voters" leases)
-sim_mutant(sim_without_min_leased_epoch ring/lease/lease.c "given->items[i].until_ms >= now_ms"
-  "given->items[i].until_ms < now_ms")
+sim_mutant(sim_without_min_leased_epoch ring/lease/lease.c "given->items[i].epoch < epoch"
+  "epoch == 0")
 sim_mutant(sim_without_quiet_period ring/control/leasing.c
   "view_now_ms(view) < leasing->quiet_until_ms" "false" leases)
+sim_mutant(sim_with_a_short_quiet_period ring/control/leasing.c
+  "LEASE_MEMORY_MS(LEASE_LONGEST_MS)" "LEASE_MEMORY_MS(LEASE_SHORTEST_MS)" leases)
+sim_mutant(sim_shortening_unnamed_leases ring/control/leasing.c "return length_ms &&"
+  "return !length_ms ? LEASE_SHORTEST_MS :" leases)
+sim_mutant(sim_counting_more_than_granted ring/control/leasing.c
+  "granted_ms = get_length_ms(fields)" "granted_ms = LEASE_LONGEST_MS")
+sim_mutant(sim_with_rigid_leases ring/lease/lease.c "until_ms > lease->until_ms" "false" leases)
+sim_mutant(sim_waiting_for_a_dead_leader ring/raft/consensus.c "c->now_ms >= turn_ms" "false"
+  healing)
+sim_mutant(sim_probing_only_in_turn ring/agent.c "!asked_ms ||" "true ||" healing)
+sim_mutant(sim_believing_a_refusal membership/swim.c
+  "send_hello(swim, entry->member.node_id, to, now_ms)" "(void)0" healing)
 sim_mutant(sim_granting_before_catching_up ring/control/leasing.c "!view->has_caught_up" "false"
   leases)
 sim_mutant(sim_electing_restored_voters ring/control/rollback.c

@@ -41,12 +41,14 @@ static struct world_config draw_config(uint64_t seed) {
 static void draw_nodes(struct world *world) {
     uint32_t zones = PICK(&world->random, 0, 0, 2, 3);
     uint32_t saving_percent = PICK(&world->random, 0, 0, 50, 100);
+    uint32_t fixed_lease_percent = PICK(&world->random, 0, 0, 0, 50);
     bool uneven = world_chance(world, 30);
     FOR_EACH_NODE (node, world) {
         node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
         node->has_few_owners = world_chance(world, 30);
         node->zone = zones ? 1 + world_below(world, zones) : 0;
         node->saves_items = world_chance(world, saving_percent);
+        node->has_fixed_leases = world_chance(world, fixed_lease_percent);
         if (uneven) node->weight = PICK(&world->random, 0, 16, 64, 64, 200);
     }
     world->nodes[0].weight = MAX_OF(world->nodes[0].weight, 1);

@@ -146,7 +146,7 @@ static void shake_hands(void *subject) {
         return;
     }
     struct process *far = network_find(world, socket->remote_address)->process;
-    if (!far || far->node->is_gateway) {
+    if (!far || far->node->is_gateway || world->now_ns < far->node->refuses_until_ns) {
         end_socket(socket, SOCKET_REFUSED);
         return;
     }

@@ -35,8 +35,8 @@ static struct node *pick_victim(struct world *world, bool leads) {
 }
 
 TEST(a_kill_costs_no_read_and_only_the_writes_in_flight) {
-    for (uint32_t trial = 0; trial < TRIALS; trial++) {
-        struct world *world = scene_found(trial, 3, 2);
+    for (uint32_t trial = 0; trial < 4 * TRIALS; trial++) {
+        struct world *world = scene_found(trial, trial % 8 < 6 ? 3 : 6, 2);
         struct workload *workload = start_traffic(world);
         struct node *victim = pick_victim(world, trial % 2);
         workload_burst(workload, 10);
@@ -47,23 +47,23 @@ TEST(a_kill_costs_no_read_and_only_the_writes_in_flight) {
         world->service = SERVICE_FULL;
         struct client_stats stats = heal_without_a_miss(world);
         assert_in_range(stats.longest_read_ns, 1, MS(250));
-        assert_in_range(stats.longest_write_ns, 1, MS(trial % 2 ? 2000 : 1500));
+        assert_in_range(stats.longest_write_ns, 1, MS(trial % 2 ? 450 : 300));
         process_start(victim);
         heal_without_a_miss(world);
         assert_int_not_equal(scene_status_of(victim, victim).in_sync, 0);
     }
 }
 
-TEST(a_silent_node_costs_no_read_and_holds_writes_for_under_three_seconds) {
-    for (uint32_t trial = 0; trial < TRIALS; trial++) {
-        struct world *world = scene_found(trial, 3, 2);
+TEST(a_silent_node_costs_no_read_and_holds_writes_for_little_over_a_second) {
+    for (uint32_t trial = 0; trial < 4 * TRIALS; trial++) {
+        struct world *world = scene_found(trial, trial % 8 < 6 ? 3 : 6, 2);
         start_traffic(world);
         struct node *victim = pick_victim(world, trial % 2);
         world->service = SERVICE_READS;
         if (trial % 3 == 0) fault_pause(victim, SECONDS(6));
         if (trial % 3 == 1) fault_isolate(victim, SECONDS(6));
         if (trial % 3 == 2) process_end(victim, END_POWER_CUT);
-        assert_in_range(heal_without_a_miss(world).longest_write_ns, 1, SECONDS(3) - MS(10));
+        assert_in_range(heal_without_a_miss(world).longest_write_ns, 1, MS(1330));
     }
 }
 
@@ -76,6 +76,60 @@ TEST(a_pause_under_a_second_throws_nobody_out) {
     }
     heal_without_a_miss(world);
     assert_int_equal(rings_count_verdicts(world->rings), 0);
+}
+
+/* Leases lapse meanwhile: the paused node's, and the other's too if the only voter is paused. */
+TEST(requests_wait_out_a_lapsed_lease) {
+    for (uint32_t trial = 0; trial < TRIALS; trial++) {
+        struct world *world = scene_found(trial, 2, 2);
+        start_traffic(world);
+        struct node *victim = pick_victim(world, trial % 2);
+        fault_wedge(&victim->process->control, MS(900));
+        victim->trusted = true;
+        SCENE_AWAIT(world, !scene_has_lease(victim), MS(300));
+        assert_true(host_is_ready(victim));
+        assert_int_equal(heal_without_a_miss(world).failed_writes, 0);
+        assert_int_equal(rings_count_verdicts(world->rings), 0);
+    }
+}
+
+/* A CPU quota stops every thread for most of each 100 ms, and now and then for two of them. */
+static void throttle_all(struct world *world, uint64_t duration_ns) {
+    for (uint64_t end_ns = world->now_ns + duration_ns; world->now_ns < end_ns;) {
+        FOR_EACH_NODE (node, world) {
+            if (!node->process) continue;
+            fault_pause(node, MS(world_chance(world, 10) ? 190 : 90));
+            node->trusted = true;
+        }
+        world_run(world, MS(100));
+    }
+}
+
+TEST(loss_distance_and_a_cpu_quota_throw_nobody_out_and_fail_nothing) {
+    for (uint32_t trial = 0; trial < TRIALS; trial++) {
+        struct world *world = scene_found(trial, trial < 3 ? 3 : 5, 2);
+        start_traffic(world)->gap_ns = MS(40);
+        if (trial % 3 == 0) fault_degrade_network(world, 5, 0, SECONDS(30));
+        if (trial % 3 == 1) world->config.latency_ns = MS(20);
+        (trial % 3 == 2 ? throttle_all : world_run)(world, SECONDS(30));
+        assert_int_equal(heal_without_a_miss(world).failed_writes, 0);
+        assert_int_equal(rings_count_verdicts(world->rings), 0);
+    }
+}
+
+/* Its peers see just what they see of a killed process, but it goes on serving. */
+TEST(a_refused_connection_is_no_proof_of_death) {
+    for (uint32_t trial = 0; trial < 2 * TRIALS; trial++) {
+        struct world *world = scene_found(trial, 3, 2);
+        start_traffic(world);
+        struct node *victim = pick_victim(world, trial % 2);
+        world->service = SERVICE_DATA;
+        fault_refuse_links(victim, MS(trial < TRIALS ? 100 : 2000));
+        world_run(world, MS(10));
+        assert_int_not_equal(scene_status_of(scene_other_than(victim), victim).state, NODE_DOWN);
+        scene_heal(world);
+        if (trial < TRIALS) assert_int_equal(rings_count_verdicts(world->rings), 0);
+    }
 }
 
 TEST(a_join_a_rolling_restart_and_a_leave_cost_nothing) {
@@ -286,8 +340,11 @@ TEST(with_memory_full_a_kill_leaves_the_hit_ratio_of_a_smaller_cluster) {
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_kill_costs_no_read_and_only_the_writes_in_flight),
-        SCENE(a_silent_node_costs_no_read_and_holds_writes_for_under_three_seconds),
+        SCENE(a_silent_node_costs_no_read_and_holds_writes_for_little_over_a_second),
         SCENE(a_pause_under_a_second_throws_nobody_out),
+        SCENE(requests_wait_out_a_lapsed_lease),
+        SCENE(loss_distance_and_a_cpu_quota_throw_nobody_out_and_fail_nothing),
+        SCENE(a_refused_connection_is_no_proof_of_death),
         SCENE(a_join_a_rolling_restart_and_a_leave_cost_nothing),
         SCENE(stopping_all_nodes_at_once_ends_promptly),
         SCENE(losing_a_zone_loses_nothing),

@@ -6,13 +6,23 @@
 
 /* Runs until a grant that was given just now is forgotten. */
 static void outlast_grants(struct world *world) {
-    world_run(world, MS(LEASE_MEMORY_MS + LEASE_ASK_MS));
+    world_run(world, MS(LEASE_MEMORY_MS(LEASE_LONGEST_MS) + LEASE_ASK_MS));
+}
+
+/* The longest leases leave the most time for a trap to spring. */
+static struct world *create_with_long_leases(uint64_t seed, uint32_t nodes) {
+    struct world_config config = world_defaults(seed);
+    config.nodes = nodes;
+    struct world *world = scene_create(&config);
+    FOR_EACH_NODE (node, world) node->has_fixed_leases = true;
+    return world;
 }
 
 /* The voter helps to settle an epoch, and dies before it has saved that it applied it. So it starts
  * again in the straggler's epoch, in which the straggler still has its own grant. */
 TEST(a_restarted_voter_grants_no_lease_on_what_it_saved) {
-    struct world *world = scene_found(1, 3, 2);
+    struct world *world = create_with_long_leases(1, 3);
+    cluster_found(world, 3);
     struct node *leader = cluster_leader(world->nodes);
     struct node *straggler = scene_other_than(leader);
     struct node *voter = scene_third(leader, straggler);
@@ -31,7 +41,8 @@ TEST(a_restarted_voter_grants_no_lease_on_what_it_saved) {
     fault_cut(voter, leader, SECONDS(3));
     fault_mend(straggler, voter);
     process_start(voter);
-    SCENE_AWAIT(world, scene_status_of(voter, straggler).state != NODE_DOWN, MS(LEASE_MS / 2));
+    SCENE_AWAIT(world, scene_status_of(voter, straggler).state != NODE_DOWN,
+                MS(LEASE_LONGEST_MS / 2));
     outlast_grants(world);
     scene_check(world);
     assert_int_equal(scene_epoch(voter), epoch);
@@ -41,7 +52,8 @@ TEST(a_restarted_voter_grants_no_lease_on_what_it_saved) {
 /* The straggler's lease rests on its own grant and on one that the restart makes the voter forget.
  */
 TEST(a_restarted_voter_settles_no_epoch_while_its_old_grants_may_count) {
-    struct world *world = scene_found(2, 3, 2);
+    struct world *world = create_with_long_leases(2, 3);
+    cluster_found(world, 3);
     struct node *leader = cluster_leader(world->nodes);
     struct node *straggler = scene_other_than(leader);
     struct node *voter = scene_third(leader, straggler);
@@ -54,6 +66,7 @@ TEST(a_restarted_voter_settles_no_epoch_while_its_old_grants_may_count) {
     world_run(world, MS(LEASE_ASK_MS)); /* the voter tells the leader that it has moved on */
     fault_isolate(straggler, SECONDS(4));
     process_end(voter, END_KILLED);
+    voter->has_fixed_leases = false;
     process_start(voter);
     SCENE_AWAIT(world, scene_epoch(voter) == next, SECONDS(1));
     assert_true(scene_has_lease(straggler));
@@ -67,9 +80,7 @@ TEST(a_restarted_voter_settles_no_epoch_while_its_old_grants_may_count) {
  * four. Either way, enough of the new voters have given it no grant. */
 TEST(a_change_of_voters_settles_on_the_floors_of_the_old_ones) {
     for (uint32_t follower = 0; follower < 2; follower++) {
-        struct world_config config = world_defaults(3);
-        config.nodes = 4;
-        struct world *world = scene_create(&config);
+        struct world *world = create_with_long_leases(3, 4);
         struct node *witness = &world->nodes[3];
         FOR_EACH_NODE (node, world) node->zone = node == witness ? 2 : 1;
         witness->weight = 0;
@@ -94,11 +105,52 @@ TEST(a_change_of_voters_settles_on_the_floors_of_the_old_ones) {
     }
 }
 
+/* Any one node, or any two, are of the release that has only the longest leases. */
+TEST(an_epoch_waits_for_a_lease_between_releases) {
+    for (uint32_t fixed = 1; fixed < 7; fixed++) {
+        struct world *world = create_with_long_leases(fixed, 3);
+        FOR_EACH_NODE (node, world) node->has_fixed_leases = fixed >> node->index & 1;
+        cluster_found(world, 3);
+        struct node *leader = cluster_leader(world->nodes);
+        struct node *straggler = scene_other_than(leader);
+        uint32_t next = scene_epoch(leader) + 1;
+        world->service = SERVICE_NONE;
+        fault_isolate(straggler, SECONDS(2));
+        assert_null(host_give_command(leader, ADMIN_SET_COPIES, NULL, 3));
+        SCENE_CATCH(world, scene_has_settled(leader, next), SECONDS(1));
+        assert_false(scene_has_lease(straggler));
+        scene_heal(world);
+    }
+}
+
+static void expect_unbroken_leases(struct world *world, uint64_t duration_ns) {
+    for (uint64_t end_ns = world->now_ns + duration_ns; world->now_ns < end_ns;) {
+        world_run(world, MS(2));
+        FOR_EACH_NODE (node, world) assert_true(!node->process || scene_has_lease(node));
+    }
+}
+
+TEST(a_lease_grows_with_the_round_trip_and_shrinks_again) {
+    struct world *world = scene_found(4, 3, 2);
+    struct node *node = scene_other_than(cluster_leader(world->nodes));
+    uint64_t usual_ns = world->config.latency_ns;
+    world->config.latency_ns = MS(100);
+    world_run(world, SECONDS(2));
+    uint32_t leased = 0;
+    for (int i = 0; i < 1000; i++, world_run(world, MS(7))) leased += scene_has_lease(node);
+    assert_in_range(leased, 970, 1000);
+    world->config.latency_ns = usual_ns;
+    expect_unbroken_leases(world, SECONDS(7));
+    assert_true(node->process->lease_until_ms <= process_now_ms(node->process) + LEASE_SHORTEST_MS);
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_restarted_voter_grants_no_lease_on_what_it_saved),
         SCENE(a_restarted_voter_settles_no_epoch_while_its_old_grants_may_count),
         SCENE(a_change_of_voters_settles_on_the_floors_of_the_old_ones),
+        SCENE(an_epoch_waits_for_a_lease_between_releases),
+        SCENE(a_lease_grows_with_the_round_trip_and_shrinks_again),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,6 +66,7 @@ static void start_node(struct trouble *trouble, struct node *node) {
     if (world_chance(world, 20)) node->worker_count = 1 + world_below(world, WORLD_MAX_WORKERS);
     /* One node stays on the old release, so that no upgrade is ever finished. */
     if (trouble->upgrades) node->features_level = node->index ? world_below(world, 2) : 0;
+    if (trouble->upgrades) node->has_fixed_leases = world_chance(world, 30);
     if (node->used_memory_file && !node->memory_file && !world->may_fork && world_chance(world, 30))
         node->memory_file = node->used_memory_file; /* from a backup */
     trouble->drained[node->index] = false;
@@ -168,7 +169,10 @@ static void strike(void *subject) {
         cut_some(node, duration_ns);
         break;
     case TROUBLE_RESET_LINKS:
-        fault_reset_links(node, 20 + world_below(world, 81));
+        if (world_chance(world, 30))
+            fault_refuse_links(node, duration_ns);
+        else
+            fault_reset_links(node, 20 + world_below(world, 81));
         break;
     case TROUBLE_STALL_LINKS:
         fault_stall_links(node, 10 + world_below(world, 91), duration_ns);

@@ -67,10 +67,11 @@ struct node {
     bool may_be_refused;     /* a fatal error ends its process, and not the world */
     uint32_t join_list;      /* its --join leads to the machines with the same number */
     uint32_t features_level; /* above 0, it runs a made-up later release */
+    bool has_fixed_leases;   /* like a release that knows only the longest; see fixed_leases.h */
     uint32_t dialect;        /* machines with different ones fail each other's handshakes */
     struct buffer disk, disk_backup;
     uint64_t disk_slow_until_ns, disk_failing_until_ns, disk_hung_until_ns;
-    uint64_t udp_blocked_until_ns;
+    uint64_t udp_blocked_until_ns, refuses_until_ns;
     uint64_t control_bytes, control_sends; /* packets and messages, ever */
     uint64_t data_bytes;                   /* that its workers sent and others read, ever */
     uint64_t stalls_reported;              /* by its workers, ever */

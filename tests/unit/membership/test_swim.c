@@ -12,12 +12,12 @@ TEST(nodes_meet_within_a_few_round_trips) {
     network_destroy(network);
 }
 
-TEST(silence_is_a_verdict_in_about_two_seconds) {
+TEST(silence_is_a_verdict_within_about_a_second_and_a_half) {
     for (uint32_t seed = 0; seed < 60; seed++) {
         uint32_t count = seed < 40 ? 3 : 2 + seed % 11;
         struct gossip_network *network = network_form(count, seed);
         network_stop(network, seed % count);
-        assert_in_range(network_settle(network, 3000), 1600, count <= 3 ? 2100 : 2200);
+        assert_in_range(network_settle(network, 3000), 1100, count <= 3 ? 1600 : 1700);
         assert_int_equal(network_count_deaths(network), count - 1);
         network_destroy(network);
     }
@@ -264,7 +264,7 @@ TEST(traffic_and_detection_do_not_grow_with_the_cluster) {
         network_run(network, 2500);
         assert_int_equal(network_count_deaths(network), 0);
         network_stop(network, sizes[i] - 1);
-        uint32_t detection_ms = network_settle(network, 2400);
+        uint32_t detection_ms = network_settle(network, 1900);
         print_message("%u nodes: at most %lu B/s each; all know of a silent one after %u ms\n",
                       sizes[i], (unsigned long)bytes, detection_ms);
         assert_in_range(bytes, 500, 1500);
@@ -371,7 +371,7 @@ TEST(replayed_traffic_changes_nothing_and_damaged_traffic_is_survived) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nodes_meet_within_a_few_round_trips),
-        cmocka_unit_test(silence_is_a_verdict_in_about_two_seconds),
+        cmocka_unit_test(silence_is_a_verdict_within_about_a_second_and_a_half),
         cmocka_unit_test(a_pause_under_a_second_throws_nobody_out),
         cmocka_unit_test(a_node_that_wakes_accuses_nobody_and_is_taken_back),
         cmocka_unit_test(a_reset_and_a_refusal_are_a_verdict_at_once),

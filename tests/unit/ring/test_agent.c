@@ -39,7 +39,7 @@ TEST(a_killed_node_is_never_shown_ok_and_the_others_keep_their_leases) {
         assert_int_equal(fleet_node_status(node).state, CLUSTER_HEALING);
         assert_int_equal(fleet_node_status(node).nodes_up, 2);
         uint32_t epoch = node->ring->epoch;
-        run_leased(fleet, 700); /* the dead node's lease may still run */
+        run_leased(fleet, 150); /* the dead node's lease may still run */
         assert_false(is_settled_after(node, epoch));
         run_leased(fleet, 600);
         assert_true(fleet_is_ok(fleet));

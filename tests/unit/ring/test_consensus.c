@@ -52,6 +52,11 @@ static bool may_elect(void *context, struct log_position last) {
     return true;
 }
 
+static bool is_gone(void *context, uint64_t id) {
+    (void)context, (void)id;
+    return false;
+}
+
 static void save(struct rig *rig) {
     consensus_begin_save(rig->node, rig->now_ms);
     consensus_saved(rig->node, rig->now_ms);
@@ -70,7 +75,8 @@ static struct rig *start_with(void **state, struct voter_set voters, uint64_t sn
     put_servers(&snapshot.servers, voters);
     struct consensus_log log = {.term = 1};
     consensus_log_install(&log, snapshot);
-    struct consensus_host host = {note_sent, apply, put_state, is_state, restore, may_elect, rig};
+    struct consensus_host host = {note_sent, apply,     put_state, is_state,
+                                  restore,   may_elect, is_gone,   rig};
     rig->node = consensus_create(SELF, log, 7, &host, rig->now_ms);
     save(rig);
     return rig;

@@ -67,6 +67,11 @@ static bool may_elect(void *context, struct log_position last) {
     return true;
 }
 
+/* A hint that is wrong at times, which must not make an election unsafe. */
+static bool is_gone(void *context, uint64_t id) {
+    return ((((struct elector *)context)->world->now_ms / 1000) + id) % 3 == 0;
+}
+
 static void restore(void *context, const void *data, size_t size) {
     memcpy(&((struct elector *)context)->state, data, size);
 }
@@ -79,7 +84,8 @@ static void boot(struct elector *node) {
     struct consensus_log log = consensus_log_get(
         document_open(&document, buffer_data(&node->disk), buffer_size(&node->disk)));
     assert_true(document_close(&document));
-    struct consensus_host host = {post, apply, put_state, is_state, restore, may_elect, node};
+    struct consensus_host host = {post,    apply,     put_state, is_state,
+                                  restore, may_elect, is_gone,   node};
     node->consensus = consensus_create(node->id, log, (uint32_t)random_next(&node->world->random),
                                        &host, node->world->now_ms);
 }

@@ -190,8 +190,9 @@ static void answer_own_request(struct leasing *leasing) {
     assert_true(messenger_open(leasing->messenger, document_open(&document, data, size), &message));
     leasing_receive(leasing, &message);
     assert_true(document_close(&document));
-    assert_hex(&sent, "c41a8b0001012c0201030904010593014d0506061164130114021501c414880003012c020103"
-                      "0904010593014d0506061006");
+    assert_hex(&sent,
+               "c41d8c0001012c0201030904010593014d050606116416ccc8130114021501c414880003012c020103"
+               "0904010593014d0506061006");
 }
 
 /* Node 1 leads and is the only voter, so it sends every kind to itself. */
@@ -214,9 +215,9 @@ TEST(control_messages_and_knocks) {
     struct messenger messenger = {.view = &view, .transport = &transport};
 
     struct leasing leasing = leasing_begin(&messenger, &host, false);
-    leasing_tick(&leasing, false);
+    leasing_tick(&leasing, true);
     answer_own_request(&leasing);
-    assert_hex(&messenger.to_self, "c4188a0002012c0201030904010593014d050606100611641209");
+    assert_hex(&messenger.to_self, "c41b8b0002012c0201030904010593014d0506061006116416ccc81209");
 
     leader_send_report(&messenger, &(struct data_report){44, 6, &(struct fill_report){4, 3, 1, 2},
                                                          1, &(uint64_t){8}, 1});
