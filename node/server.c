@@ -4,6 +4,7 @@
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
 #include "node/http/library.h"
+#include "node/disk/tier_files.h"
 #include "node/http/site.h"
 #include "node/items/cluster_state.h"
 #include "node/items/memory_file.h"
@@ -30,6 +31,7 @@ struct server {
     struct cluster *cluster;            /* NULL unless this is a member */
     struct gateway *gateway;            /* NULL unless this is a gateway */
     struct memory_file *memory_file;    /* NULL without -e */
+    struct tier_files *tier_files;      /* NULL without ext_path */
     struct transfer_service *transfers; /* NULL unless the cluster has been started */
     struct site *site;
     struct stats_source stats;
@@ -119,6 +121,22 @@ static void start_store_job(void *context) {
     worker_start_store_job(&((struct server *)context)->workers[0]);
 }
 
+static void note_reads(void *context, uint32_t thread) {
+    worker_note_reads(&((struct server *)context)->workers[thread]);
+}
+
+static uint64_t read_disk_label(void *context) {
+    return store_disk_label(((struct server *)context)->store);
+}
+
+static bool open_disk_tier(struct server *server, struct disk_config *config) {
+    if (!config->file_count) return true;
+    struct tier_files_host host = {note_reads, read_disk_label, server};
+    server->tier_files =
+        tier_files_open(config, server->options->disk_threads, host, &server->failure);
+    return server->tier_files != NULL;
+}
+
 static bool create_store(struct server *server) {
     const struct options *options = server->options;
     struct store_config config = {.memory_bytes = options->memory_bytes,
@@ -133,13 +151,15 @@ static bool create_store(struct server *server) {
                                   .seed = entropy_draw(),
                                   .first_token = clock_wall_us(),
                                   .logger = server->logger,
-                                  .compression = choose_compression(options),
+                                  .disk = options->disk,
+.compression = choose_compression(options),
                                   .start_job = start_store_job,
                                   .job_context = server};
     if (options->gateway) { /* it stays empty, and only hashes keys */
         config.memory_bytes = STORE_MIN_BYTES;
         config.compression = COMPRESSION_OFF;
     }
+    if (!open_disk_tier(server, &config.disk)) return false;
     server->store = store_create(&config, clock_now_ms());
     return server->store ||
            failure_set(&server->failure, "cannot reserve %" PRIu64 " MB of memory (-m)",
@@ -189,7 +209,7 @@ static bool create_workers(struct server *server) {
                                       .max_value_bytes = options->max_value_bytes,
                                       .request_timeout_ms = options->request_timeout_ms,
                                       .hash_tag = options->hash_tag,
-                                      .has_lasting_vnodes = options->memory_file != NULL,
+                                      .has_lasting_vnodes = options->memory_file || options->disk.file_count,
                                       .clustered = options_is_clustered(options),
                                       .gateway_id = server->gateway ? entropy_draw() | 1 : 0,
                                       .logger = server->logger,
@@ -216,8 +236,12 @@ static bool create_workers(struct server *server) {
 /* A cluster's limit on values may be above -I. */
 static struct snapshot_store describe_store(const struct server *server,
                                             const struct snapshot_host *host) {
-    if (server->cluster) return (struct snapshot_store){server->store, STORE_MAX_VALUE_BYTES, host};
-    return (struct snapshot_store){server->store, server->options->max_value_bytes, NULL};
+    return (struct snapshot_store){
+        .store = server->store,
+        .max_value_bytes =
+            server->cluster ? STORE_MAX_VALUE_BYTES : server->options->max_value_bytes,
+        .host = server->cluster ? host : NULL,
+        .disk_label = server->tier_files ? tier_files_found_label(server->tier_files) : 0};
 }
 
 /* It comes after all else that may fail, since it uses the file up. */
@@ -401,6 +425,11 @@ int server_run(const struct options *options) {
     if (server.is_accepting && server.running_count < server.worker_count) _exit(EXIT_FAILURE);
     stop(&server);
     save_items(&server);
+    if (!tier_files_close(server.tier_files)) {
+        log_line(&logger, LOG_LEVEL_WARNING, "stopped, without waiting for a disk that hangs");
+        process_end(&server.process);
+        _exit(started && !server.has_failed ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
     destroy(&server);
     if (!started || server.has_failed) return EXIT_FAILURE;
     log_line(&logger, LOG_LEVEL_INFO, "stopped");

@@ -97,7 +97,7 @@ void dataplane_worker_send(struct dataplane_worker *worker, uint32_t most_links)
 }
 
 void dataplane_worker_loaded(struct dataplane_worker *worker, struct load *load) {
-    jobs_note_loaded(load);
+    load_finish(load);
     worker->has_loads = true;
 }
 

@@ -22,7 +22,8 @@ uint64_t dataplane_worker_turn(struct dataplane_worker *worker, uint64_t now_ms)
 bool dataplane_worker_has_output(const struct dataplane_worker *worker);
 void dataplane_worker_send(struct dataplane_worker *worker, uint32_t most_links);
 
-/* A load that the host's `load` did not finish at once is now ready. The next turn goes on. */
+/* A load that the host's `load` did not finish at once is now ready, or has taken too long.
+ * This calls load_finish, and the next turn goes on. */
 void dataplane_worker_loaded(struct dataplane_worker *worker, struct load *load);
 
 /* How long a client's batch took to answer. Rebalancing slows down if it makes them slow. */

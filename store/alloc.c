@@ -1,14 +1,28 @@
 #include "store/alloc.h"
 
-#include "store/eviction/evict.h"
 #include "store/eviction/reclaim.h"
+#include "store/spill.h"
 #include "store/steal.h"
 
-static bool evict_anywhere(struct shard *shard, struct alloc_request need, enum pool pool) {
-    struct victim_filter filter = {pool, pool == need.pool ? need.refill_score : 0,
-                                   need.refill_score != 0};
-    return steal_if_colder(shard, filter) || evict_some(&shard->pools, filter) ||
+static bool take_victims(struct shard *shard, struct victim_filter filter) {
+    return steal_if_colder(shard, filter) || spill_or_evict(shard, filter) ||
            steal_by_evicting(shard, filter);
+}
+
+/* Stubs go last, since each frees so little. */
+static bool evict_anywhere(struct shard *shard, struct alloc_request need, enum pool pool) {
+    struct victim_filter filter = {.pool = pool,
+                                   .above_score = pool == need.pool ? need.refill_score : 0,
+                                   .for_refill = need.refill_score != 0};
+    return take_victims(shard, filter) || (!filter.above_score && evict_stub(&shard->pools, pool));
+}
+
+NOINLINE static bool spill_anywhere(struct shard *shard) {
+    enum pool pool = spill_choose_pool(shard);
+    enum pool other = pool == POOL_EXPIRING ? POOL_PERSISTENT : POOL_EXPIRING;
+    return take_victims(shard, (struct victim_filter){.pool = pool, .spills = true}) ||
+           (spill_is_possible(shard->store) &&
+            take_victims(shard, (struct victim_filter){.pool = other, .spills = true}));
 }
 
 /* Persistent items within their share are evicted too, if nothing else frees memory for another. A
@@ -16,6 +30,7 @@ static bool evict_anywhere(struct shard *shard, struct alloc_request need, enum 
 bool alloc_free_some(struct shard *shard, struct alloc_request need) {
     if (reclaim_step(&shard->pools, shard->tick) || steal_by_reclaiming(shard)) return true;
     if (shard->store->config.refuse_when_full) return false;
+    if (spill_is_possible(shard->store) && spill_anywhere(shard)) return true;
     enum pool pool = pools_over_share(&shard->pools);
     if (evict_anywhere(shard, need, pool)) return true;
     if (need.refill_score && pool == need.pool) return false;

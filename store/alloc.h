@@ -1,6 +1,6 @@
 /* Allocating memory for a write. If none is free it is made free, in this order: compaction;
- * flushed and expired items, in any shard; eviction from the pool that is over its share, in the
- * shard whose items are worth least.
+ * flushed and expired items, in any shard; moving items to the disk tier; eviction from the pool
+ * that is over its share. The last two take the shard whose items are worth least.
  *
  * The caller holds its shard's lock. Any call may evict or move that shard's items and slots,
  * except the item in `shard->pools.in_use` and chunks on pinned pages. */

@@ -1,5 +1,6 @@
 /* The meaning of each command, as in memcached 1.6. */
 #include "store/counter.h"
+#include "store/fetch.h"
 #include "store/records.h"
 #include "store/repack.h"
 #include "store/sizing.h"
@@ -44,11 +45,53 @@ static void start(struct store *store, const struct request *request, uint64_t n
         relaxed_add(&shard->expired_gets, request->op == OP_GET);
 }
 
+static bool extends(const struct request *request) {
+    return request->op == OP_APPEND || request->op == OP_PREPEND;
+}
+
+/* A request that only replaces or removes the item trusts the stub's hash, and never waits. */
+static bool needs_record(const struct request *request) {
+    if (request->op == OP_DELETE) return has(request, REQUEST_INVALIDATE);
+    return request->op != OP_SET && request->op != OP_REPLACE;
+}
+
+/* As `parks`, for an item on disk. A write cannot go to another copy, so it evicts an item that it
+ * cannot read. */
+NOINLINE static bool parks_for_disk(struct store_entry *entry, const struct request *request,
+                                    bool is_read, struct result *result) {
+    if (!needs_record(request)) return false;
+    struct shard *shard = entry->shard;
+    const struct item *stub = entry->item;
+    bool reads = request->op == OP_GET && has(request, REQUEST_VALUE);
+    struct fetch_terms terms = {.needs_values = reads || extends(request) ||
+                                                request->op == OP_INCR || request->op == OP_DECR};
+    struct load *load = fetch_park(shard, &stub, 1, request->load, terms);
+    if (load) {
+        *result = (struct result){.status = STATUS_PARKED, .load = load};
+        return true;
+    }
+    enum fetch_outcome outcome = fetch_find(shard, stub, request->load, &entry->read);
+    if (outcome == FETCH_UNREADABLE && is_read) {
+        *result = (struct result){.status = STATUS_UNREADABLE};
+        return true;
+    }
+    if (outcome != FETCH_GOOD ||
+        !key_equals(entry->key, entry->read->record.key, entry->read->record.key_size))
+        entry_evict(entry);
+    else if (reads && !has(request, REQUEST_NO_BUMP) &&
+             policy_recalls(*slot_meta(entry->place.slot),
+                            pools_tick(&shard->store->pools, entry_pool(entry))))
+        entry_recall(entry);
+    return false;
+}
+
 /* Whether the request must wait for its item's bytes. If so, it has its result. */
-static bool parks(struct store_entry *entry, const struct request *request, struct result *result) {
+static bool parks(struct store_entry *entry, const struct request *request, bool is_read,
+                  struct result *result) {
     if (LIKELY(!entry->item || !entry->item->packed)) return false;
+    if (item_is_stub(entry->item)) return parks_for_disk(entry, request, is_read, result);
     bool reads = request->op == OP_GET && request_wants_bytes(request, entry->item->token);
-    if (!reads && request->op != OP_APPEND && request->op != OP_PREPEND) return false;
+    if (!reads && !extends(request)) return false;
     struct load *ready = request->load;
     struct load *load = unpack_park(entry->shard, entry->item, &ready);
     if (load) *result = (struct result){.status = STATUS_PARKED, .load = load};
@@ -65,10 +108,9 @@ static int32_t seconds_left(const struct store_entry *entry) {
 }
 
 static void describe(const struct store_entry *entry, struct result *result) {
-    const struct item *item = entry->item;
-    result->value.size = item_value_size(item);
-    result->token = item->token;
-    result->flags = item_flags(item);
+    result->value.size = entry_value_size(entry);
+    result->token = entry->item->token;
+    result->flags = entry_flags(entry);
     result->ttl_s = seconds_left(entry);
 }
 
@@ -87,7 +129,7 @@ static void serve(struct store_entry *entry, const struct request *request, stru
     uint32_t marks = 0;
     if (!request_is_plain_get(request)) {
         result->prior_ttl_s = result->ttl_s;
-        result->idle_s = item_idle_s(entry->shard, item);
+        result->idle_s = entry_idle_s(entry);
         marks = (item->stale ? RESULT_STALE : 0U) | (item->claimed ? RESULT_CLAIMED : 0U) |
                 (item->fetched ? RESULT_HIT_BEFORE : 0U);
     }
@@ -121,13 +163,19 @@ FLATTEN void store_read(struct store *store, const struct request *request, uint
     static const struct request plain_get = {.op = OP_GET, .options = REQUEST_VALUE};
     struct store_entry entry;
     start(store, request, now_ms, &entry);
-    if (parks(&entry, request, result)) return;
+    if (parks(&entry, request, true, result)) return;
     if (sizing_wants(entry.shard, &request->key) && request->op == OP_GET)
         sizing_note_use(entry.shard, &request->key, entry_visible(&entry), true);
     if (LIKELY(request_is_plain_get(request)))
         run_read(&entry, &plain_get, result);
     else
         run_read(&entry, request, result);
+}
+
+uint32_t store_peek_size(struct store *store, const struct key *key, uint64_t now_ms) {
+    struct store_entry entry;
+    entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
+    return entry_visible(&entry) ? item_value_size(entry.item) : 0;
 }
 
 static uint64_t issue_token(const struct write_command *command) {
@@ -254,7 +302,7 @@ static bool token_differs(const struct write_command *command) {
 static struct item_draft draft_successor(const struct store_entry *entry) {
     return (struct item_draft){
         .attributes = {.deadline = entry->item->deadline, .pool = entry_pool(entry)},
-        .flags = item_flags(entry->item)};
+        .flags = entry_flags(entry)};
 }
 
 NOINLINE static enum status run_extend(struct write_command *command) {
@@ -266,7 +314,7 @@ NOINLINE static enum status run_extend(struct write_command *command) {
                       &(struct item_draft){.halves = {value_of(request)}, .flags = request->flags});
     }
     if (token_differs(command)) return STATUS_EXISTS;
-    if ((uint64_t)item_value_size(entry->item) + request->value_size > max_value_bytes(entry))
+    if ((uint64_t)entry_value_size(entry) + request->value_size > max_value_bytes(entry))
         return STATUS_NOT_STORED;
 
     struct item_draft draft = draft_successor(entry);
@@ -274,6 +322,8 @@ NOINLINE static enum status run_extend(struct write_command *command) {
     bool at_start = request->op == OP_PREPEND;
     if (!entry_extend(entry, value_of(request), at_start, &draft)) return STATUS_NOT_STORED;
     command->change.kind = at_start ? RECORD_PREPEND : RECORD_APPEND;
+    if (entry->read && request->value_size) /* other copies probably have the item on disk too */
+        command->change.kind = RECORD_PUT;
     command->change.added = value_of(request);
     return STATUS_OK;
 }
@@ -321,11 +371,12 @@ NOINLINE static enum status run_delete(struct write_command *command) {
 static enum status update_counter(struct write_command *command) {
     struct store_entry *entry = &command->entry;
     const struct request *request = command->request;
-    uint32_t old_size = item_value_size(entry->item);
+    uint32_t old_size = entry_value_size(entry);
     if (!old_size) return STATUS_NON_NUMERIC;
     if (token_differs(command)) return STATUS_EXISTS;
     uint64_t number;
-    if (old_size > MAX_COUNTER_BYTES || !counter_parse(entry_value(entry).data, old_size, &number))
+    if (old_size > MAX_COUNTER_BYTES ||
+        !counter_parse(entry_value(entry, false).data, old_size, &number))
         return STATUS_NON_NUMERIC;
     number =
         request->op == OP_INCR ? number + request->delta : number - MIN_OF(number, request->delta);
@@ -394,7 +445,7 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     command.change = (struct item_change){.kind = RECORD_AMEND};
     struct store_entry *entry = &command.entry;
     start(store, request, now_ms, entry);
-    if (parks(entry, request, result)) return;
+    if (parks(entry, request, false, result)) return;
     entry->growth = record && store->reserve_pages ? GROWTH_OUTSIDE_RESERVE : GROWTH_ANY;
     if (UNLIKELY(has(request, REQUEST_NO_GROWTH))) entry->growth = GROWTH_NONE;
     *result = (struct result){0};

@@ -1,10 +1,17 @@
 #include "store/entry.h"
 
 #include "store/alloc.h"
+#include "store/eviction/evict.h"
 
 NOINLINE void entry_remove(struct store_entry *entry) {
     if (!entry->item) return;
     pools_remove_item(&entry->shard->pools, entry->item, &entry->place);
+    entry->item = NULL;
+    entry->place.slot.bucket = NULL;
+}
+
+COLD void entry_evict(struct store_entry *entry) {
+    evict_item(&entry->shard->pools, &entry->place);
     entry->item = NULL;
     entry->place.slot.bucket = NULL;
 }
@@ -26,10 +33,21 @@ struct item_attributes entry_attributes(const struct store_entry *entry) {
                                     .fetched = item->fetched};
 }
 
+/* Other copies hear of the first hit, which saves their record when its segment is evicted. */
+NOINLINE static bool use_stub(struct store_entry *entry) {
+    uint16_t *meta = slot_meta(entry->place.slot);
+    bool is_first = !meta_freq(*meta);
+    entry->item->fetched = true;
+    *meta = policy_stub_meta_after_hit(*meta,
+                                       pools_tick(&entry->shard->store->pools, entry_pool(entry)));
+    return is_first;
+}
+
 /* It writes only what changes, so that threads which read one hot key share its cache lines. */
 bool entry_use(struct store_entry *entry) {
     const struct store *store = entry->shard->store;
     struct item *item = entry->item;
+    if (item_is_stub(item)) return use_stub(entry);
     uint32_t second = entry->shard->second;
     bool first = !item->fetched;
     if (first || item->used_s != second) {
@@ -82,7 +100,10 @@ void entry_amend(struct store_entry *entry, const struct item_attributes *attrib
         pools_count_entry(&shard->pools, attributes->pool,
                           pools_count_in(&shard->pools, entry->item, attributes->pool));
     }
-    *meta = make_meta(shard, attributes, meta_freq(*meta));
+    if (item_is_stub(entry->item))
+        *meta = meta_of_stub(attributes->pool, MAX_OF(meta_freq(*meta), 1), *meta);
+    else
+        *meta = make_meta(shard, attributes, meta_freq(*meta));
     write_header(shard, entry->item, attributes, entry->item->deadline);
 }
 
@@ -221,7 +242,7 @@ NOINLINE bool entry_extend(struct store_entry *entry, struct value added, bool a
         return true;
     }
     borrowed_value_release(&entry->shard->borrowed);
-    struct value present = entry_value(entry);
+    struct value present = entry_value(entry, false);
     draft->halves[0] = at_start ? added : present;
     draft->halves[1] = at_start ? present : added;
     bool stored = entry_put(entry, draft);
@@ -251,4 +272,45 @@ void entry_change_form(struct store_entry *entry, const struct key *stored_key,
     alloc_unpin(shard, item, &chain);
     entry->item = item;
     pools_count_in(&shard->pools, item, entry_pool(entry));
+}
+
+NOINLINE void entry_recall(struct store_entry *entry) {
+    struct shard *shard = entry->shard;
+    struct item_draft draft = {.attributes = entry_attributes(entry),
+                               .halves = {entry_value(entry, false)},
+                               .flags = entry_flags(entry)};
+    draft.attributes.freq = FREQ_LEVELS - 1;
+    uint32_t used_s = shard->second - entry_idle_s(entry);
+    entry->growth = GROWTH_ANY;
+    if (put_in_new_memory(entry, &draft)) {
+        entry->item->used_s = used_s & ITEM_USED_MASK;
+        disk_count(shard->store->disk, DISK_RECORDS_RECALLED, 1);
+    } else if (!entry->item) {
+        relaxed_add(&shard->pools.own[draft.attributes.pool].evictions, 1);
+        pools_report_loss(&shard->store->pools, entry->key);
+    }
+}
+
+bool entry_put_stub(struct store_entry *entry, struct stub stub,
+                    const struct item_attributes *attributes) {
+    struct shard *shard = entry->shard;
+    struct disk *disk = shard->store->disk;
+    struct alloc_request need = {.pool = attributes->pool,
+                                 .spare_pages = shard->store->spare_pages};
+    struct item_layout layout = {.size_class = slab_item_class(shard->slab.classes, STUB_BYTES)};
+    struct item_chain chain;
+    struct item *item = alloc_item(shard, need, &layout, &chain);
+    if (!item) return false;
+    *item = (struct item){.deadline = DEADLINE_NEVER, .vnode = entry->key->vnode & 0xfffU};
+    stub_fill(disk, item, stub);
+    disk_count_live(disk, stub.address, stub.size_code, 1);
+    bool linked = link_item(entry, need, item, meta_of_stub(attributes->pool, attributes->freq, 0));
+    alloc_unpin(shard, item, &chain);
+    if (!linked) {
+        item_free(&shard->slab, item);
+        return false;
+    }
+    write_header(shard, item, attributes, DEADLINE_NEVER);
+    pools_count_in(&shard->pools, item, attributes->pool);
+    return true;
 }

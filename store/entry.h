@@ -2,6 +2,7 @@
  * other copies' records are both made of these steps. */
 #pragma once
 
+#include "store/disk/disk_read.h"
 #include "store/timers.h"
 #include "store/unpack.h"
 
@@ -18,8 +19,9 @@ struct store_entry {
     const struct key *key;
     struct item *item; /* NULL if there is none; it may be a tombstone */
     struct index_place place;
-    struct load *load;  /* NULL, or one that has the packed item's bytes */
-    enum growth growth; /* the caller sets it before entry_put or entry_extend */
+    struct load *load;            /* NULL, or one that has the packed item's bytes */
+    const struct disk_read *read; /* of a stub's record, if the request needs that */
+    enum growth growth;           /* the caller sets it before entry_put or entry_extend */
 };
 
 /* All of an item but its key, flags and value. */
@@ -44,6 +46,7 @@ static inline bool entry_find(struct store_entry *entry, struct shard *shard,
     entry->shard = shard;
     entry->key = key;
     entry->load = NULL;
+    entry->read = NULL;
     entry->item = index_find(&shard->store->index, key, &entry->place);
     if (LIKELY(!entry->item || entry->item->deadline > shard->tick)) return false;
     pools_remove_expired(&shard->pools, entry->item, entry->place);
@@ -61,23 +64,37 @@ static inline enum pool entry_pool(const struct store_entry *entry) {
     return meta_pool(*slot_meta(entry->place.slot));
 }
 
-static inline struct value entry_value(const struct store_entry *entry) {
-    return unpack_if_packed(entry->shard, entry->item, entry->load, false);
+/* These four need the `read` of a stub. */
+
+static inline uint32_t entry_flags(const struct store_entry *entry) {
+    return item_is_stub(entry->item) ? entry->read->record.flags : item_flags(entry->item);
+}
+
+static inline uint32_t entry_value_size(const struct store_entry *entry) {
+    return item_is_stub(entry->item) ? entry->read->record.value.size
+                                     : item_value_size(entry->item);
+}
+
+/* Seconds since the item's last use. A thread whose clock is a little behind sees 0, not a wrap. */
+static inline uint32_t entry_idle_s(const struct store_entry *entry) {
+    return item_is_stub(entry->item) ? disk_read_idle_s(entry->read, entry->shard->now_ms)
+                                     : item_idle_at(entry->item, entry->shard->second);
+}
+
+/* Only a client's read, `is_use`, can bring a packed value into the slab's cache. */
+static inline struct value entry_value(const struct store_entry *entry, bool is_use) {
+    if (item_is_stub(entry->item)) return entry->read->record.value;
+    return unpack_if_packed(entry->shard, entry->item, entry->load, is_use);
 }
 
 /* Like entry_value, but field by field: copying the whole struct would stall on its fresh fields.
  */
 static inline void entry_borrow_value(const struct store_entry *entry, bool is_use,
                                       struct value *to) {
-    struct value value = unpack_if_packed(entry->shard, entry->item, entry->load, is_use);
+    struct value value = entry_value(entry, is_use);
     to->data = value.data;
     to->blob = value.blob;
     to->size = value.size;
-}
-
-/* Seconds since the item's last use. A thread whose clock is a little behind sees 0, not a wrap. */
-static inline uint32_t item_idle_s(const struct shard *shard, const struct item *item) {
-    return item_idle_at(item, shard->second);
 }
 
 /* The deadline of something that has `ttl_ms` left, or TTL_FOREVER. */
@@ -114,3 +131,13 @@ void entry_change_form(struct store_entry *entry, const struct key *stored_key,
 
 /* Removes the item, if there is one. */
 void entry_remove(struct store_entry *entry);
+
+/* The same, as an eviction. There must be an item. */
+void entry_evict(struct store_entry *entry);
+
+/* Brings a stub's item back to memory, from its `read`. If that fails, the item may be gone. */
+void entry_recall(struct store_entry *entry);
+
+/* Adds a stub for a key that has no item. False if there is no memory. */
+bool entry_put_stub(struct store_entry *entry, struct stub stub,
+                    const struct item_attributes *attributes);

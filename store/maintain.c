@@ -1,4 +1,5 @@
 /* The store's background work, which each thread does for its share of the shards. */
+#include "store/cleaner.h"
 #include "store/eviction/reclaim.h"
 #include "store/packer.h"
 #include "store/survey.h"
@@ -68,7 +69,8 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
     if (thread != 0) return now_ms + wait_ms;
     warn_of_losses(store, now_ms);
     uint64_t packer_ms = store->packer ? packer_step(store->packer, now_ms) : wait_ms;
-    return now_ms + MIN_OF(wait_ms, packer_ms);
+    uint64_t cleaner_ms = store->cleaner ? cleaner_step(store->cleaner, now_ms) : wait_ms;
+    return now_ms + MIN_OF(wait_ms, MIN_OF(packer_ms, cleaner_ms));
 }
 
 void store_await_packing(struct store *store, uint64_t now_ms) {

@@ -124,6 +124,7 @@ static uint64_t count_refill_ticks(const struct store *store) {
 }
 
 bool store_is_behind(const struct store *store) {
+    if (store->disk && store->disk->is_behind) return true;
     if (!store->packer || !is_short(store)) return false;
     uint64_t covered =
         atomic_load_explicit(&store->packer->covered_refill_ticks, memory_order_relaxed);

@@ -1,5 +1,6 @@
 #include "store/records.h"
 
+#include "store/disk/saved_disk.h"
 #include "store/sizing.h"
 
 /* The bits of a record's `traits`. They travel between nodes. */
@@ -20,7 +21,7 @@ enum { TICKS_PER_AGE_UNIT = (META_TICK_MASK + 1) / (TRAIT_FIELD_MASK + 1) };
 
 static uint32_t pack_traits(const struct store *store, const struct item *item, uint16_t meta) {
     enum pool pool = meta_pool(meta);
-    uint32_t age = meta_age(meta, pools_tick(&store->pools, pool));
+    uint32_t age = meta_is_stub(meta) ? 0 : meta_age(meta, pools_tick(&store->pools, pool));
     return (item->stale ? TRAIT_STALE : 0U) | (item->claimed ? TRAIT_CLAIMED : 0U) |
            (item->tombstone ? TRAIT_TOMBSTONE : 0U) | (item->fetched ? TRAIT_FETCHED : 0U) |
            (pool == POOL_PERSISTENT ? TRAIT_PERSISTENT : 0U) | meta_freq(meta) << TRAIT_FREQ_SHIFT |
@@ -58,8 +59,8 @@ bool store_record_was_fetched(const struct record *record) {
     return record->traits & TRAIT_FETCHED;
 }
 
-static void describe_item(const struct shard *shard, const struct item *item, uint16_t meta,
-                          struct record *record) {
+void records_describe_item(const struct shard *shard, const struct item *item, uint16_t meta,
+                           struct record *record) {
     uint64_t deadline = item->deadline;
     record->token = item->token;
     record->ttl_ms = deadline == DEADLINE_NEVER
@@ -69,12 +70,53 @@ static void describe_item(const struct shard *shard, const struct item *item, ui
     record->traits = pack_traits(shard->store, item, meta);
 }
 
+void records_add_weight(const struct store *store, uint16_t meta, struct record *record) {
+    record->traits |= policy_weight(&store->pools.policies[meta_pool(meta)], meta_freq(meta))
+                      << TRAIT_WEIGHT_SHIFT;
+}
+
+/* The key and the value of a RECORD_STUB. These are bytes of the memory file. */
+struct __attribute__((packed)) stub_place {
+    uint64_t address;
+    uint16_t size_code;
+};
+
+bool records_describe_stub(const struct shard *shard, const struct item *stub, uint16_t meta,
+                           char bytes[KEY_MAX_BYTES], struct record *record) {
+    const struct disk *disk = shard->store->disk;
+    uint64_t hash = stub_hash(stub);
+    struct stub_place place = {stub_address(disk, stub), (uint16_t)stub_size_code(stub)};
+    memcpy(mempcpy(bytes, &hash, sizeof hash), &place, sizeof place);
+    *record = (struct record){.key = {.data = bytes, .vnode = stub->vnode, .size = sizeof hash},
+                              .value = {.data = bytes + sizeof hash, .size = sizeof place},
+                              .kind = RECORD_STUB};
+    records_describe_item(shard, stub, meta, record);
+    return disk_is_written(disk, place.address);
+}
+
+bool store_apply_stub(struct store *store, const struct record *record, uint64_t now_ms) {
+    struct key key = {.vnode = record->key.vnode};
+    struct stub_place place;
+    if (!store->disk || record->key.size != sizeof key.hash || record->value.size != sizeof place)
+        return false;
+    memcpy(&key.hash, record->key.data, sizeof key.hash);
+    memcpy(&place, record->value.data, sizeof place);
+    struct store_entry entry = {.shard = shard_enter(store, key.vnode, now_ms), .key = &key};
+    struct item_attributes attributes = unpack_attributes(&entry, record);
+    return place.size_code < 1 << DISK_SIZE_CODE_BITS && record->token &&
+           saved_disk_has_place(store->disk, place.address, place.size_code) &&
+           store->disk->records < store->disk->max_records &&
+           !index_find_hash(&store->index, &key, NULL).slot.bucket &&
+           entry_put_stub(&entry, (struct stub){key.hash, place.address, place.size_code},
+                          &attributes);
+}
+
 void records_describe(const struct store_entry *entry, const struct item_change *change,
                       struct record *record) {
     const struct item *item = entry->item;
     *record = (struct record){.key = *entry->key, .kind = RECORD_DROP};
     if (!item || item->deadline <= entry->shard->tick) return;
-    describe_item(entry->shard, item, *slot_meta(entry->place.slot), record);
+    records_describe_item(entry->shard, item, *slot_meta(entry->place.slot), record);
     if (change->kind != RECORD_PUT && item_is_large(&entry->shard->slab, item)) {
         record->kind = (uint8_t)change->kind;
         record->base_token = change->base_token;
@@ -90,6 +132,10 @@ void store_export(struct store *store, const struct key *key, uint64_t now_ms,
     struct key own_key = *key; /* it may be the record's */
     struct store_entry entry;
     entry_find(&entry, shard_enter(store, key->vnode, now_ms), &own_key);
+    if (entry.item && item_is_stub(entry.item)) {
+        pools_report_loss(&store->pools, &own_key);
+        entry.item = NULL;
+    }
     records_describe(&entry, &(struct item_change){.kind = RECORD_PUT}, record);
 }
 
@@ -135,6 +181,9 @@ NOINLINE FLATTEN enum apply_result store_apply(struct store *store, const struct
     if (is_item && record->kind >= RECORD_AMEND &&
         (!entry.item || entry.item->token != record->base_token)) {
         result = APPLY_LACKS_BASE;
+    } else if (is_item && extends(record) && record->value.size && item_is_stub(entry.item)) {
+        result = APPLY_LACKS_BASE;
+        pools_report_loss(&store->pools, key);
     } else if (is_item && makes_item(&entry, record)) {
         if (LIKELY(apply_item(&entry, record))) {
             if (sizing_wants(entry.shard, key))
@@ -143,7 +192,7 @@ NOINLINE FLATTEN enum apply_result store_apply(struct store *store, const struct
         }
         result = APPLY_NO_ROOM;
         relaxed_add(&entry.shard->pools.refill_drops, record->kind == RECORD_FILL);
-        pools_report_loss(&store->pools, key->vnode, key->data, key->size);
+        pools_report_loss(&store->pools, key);
     }
     if (sizing_wants(entry.shard, key)) sizing_note_write(entry.shard, key, NULL, !is_item);
     entry_remove(&entry);
@@ -158,32 +207,4 @@ bool store_apply_touch_notice(struct store *store, const struct key *key, uint64
     if (entry_visible(&entry)) entry_use(&entry);
     entry_count_miss(&entry);
     return entry.item != NULL;
-}
-
-struct record_scan {
-    struct shard *shard;
-    void (*each)(void *context, const struct record *record);
-    void *context;
-};
-
-static void describe_scanned_item(void *context, const struct item *item, uint16_t meta) {
-    const struct record_scan *scan = context;
-    struct shard *shard = scan->shard;
-    if (item->deadline <= shard->tick) return;
-    char key[KEY_MAX_BYTES];
-    struct record record = {.key = item_key(shard->slab.prefixes, item, key),
-                            .value = unpack_if_packed(shard, item, NULL, false),
-                            .idle_s = item_idle_s(shard, item),
-                            .kind = RECORD_FILL};
-    describe_item(shard, item, meta, &record);
-    record.traits |= policy_weight(&shard->store->pools.policies[meta_pool(meta)], meta_freq(meta))
-                     << TRAIT_WEIGHT_SHIFT;
-    scan->each(scan->context, &record);
-}
-
-uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64_t now_ms,
-                    void (*each)(void *context, const struct record *record), void *context) {
-    struct record_scan scan = {shard_enter(store, vnode, now_ms), each, context};
-    if (!index_count_items(&store->index, vnode)) return 0;
-    return index_scan(&store->index, vnode, cursor, describe_scanned_item, &scan);
 }

@@ -26,9 +26,9 @@ void repack_from_batch(struct shard *shard, const struct pack_batch *batch,
     struct store_entry entry;
     entry_find(&entry, shard, &key);
     struct value value = pack_batch_value(batch, planned);
-    if (!entry.item || !(planned->dictionary || entry.item->packed) ||
+    if (!entry.item || item_is_stub(entry.item) || !(planned->dictionary || entry.item->packed) ||
         item_value_size(entry.item) != value.size ||
-        !value_equals(entry_value(&entry), value.data, value.size))
+        !value_equals(entry_value(&entry, false), value.data, value.size))
         return;
     borrowed_value_release(&shard->borrowed);
     if (planned->dictionary)
@@ -46,7 +46,7 @@ COLD void repack_by_force(struct shard *shard, const struct key *key) {
         return;
     uint32_t size = item_value_size(entry.item);
     char *bytes = must_realloc(NULL, 2 * (size_t)size + PACKING_SLACK_BYTES, 1);
-    char *end = value_copy(entry_value(&entry), bytes);
+    char *end = value_copy(entry_value(&entry, false), bytes);
     borrowed_value_release(&shard->borrowed);
 
     const struct dictionary *dictionary = shard->store->catalog.dictionaries[FORCED_DICTIONARY];

@@ -4,6 +4,7 @@
 #include "store/load.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 enum { KEY_MAX_BYTES = 250 };
 
@@ -20,6 +21,13 @@ struct key {
     uint8_t size;
     struct slot_guess guess;
 };
+
+static inline bool key_equals(const struct key *key, const char *data, size_t size) {
+    return key->size == size && !memcmp(key->data, data, size);
+}
+
+/* The bits of its key's hash by which the index knows an item that is on disk. */
+#define STUB_HASH_MASK UINT64_C(0xffffffff03ffffff)
 
 enum op {
     OP_NONE,    /* needs no store (an error, `version`); it only keeps its place among replies */
@@ -84,6 +92,7 @@ enum status {
     STATUS_NEEDS_WRITE, /* only from store_read; never reaches a client */
     STATUS_COUNT,       /* of those that may travel to a peer */
     STATUS_PARKED,      /* see load.h; never reaches a client or a peer */
+    STATUS_UNREADABLE,  /* likewise; only from store_read, for an item whose disk fails or hangs */
 };
 
 enum result_mark {

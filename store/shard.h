@@ -54,6 +54,8 @@ struct shard {
     ZSTD_DCtx *unpack_context; /* NULL until unpack_open */
     char *unpacked;            /* the last small value that was unpacked */
 
+    struct borrowed_value spilled; /* see spill.c */
+
     struct trail requests; /* those sampled for `hot_keys`; see survey.h */
     uint64_t surveyed_ms;
     struct miniatures miniatures;
@@ -84,6 +86,8 @@ struct store {
     struct pools pools;
     struct pack_mark *pack_marks; /* by vnode */
     struct packer *packer;        /* or NULL */
+    struct disk *disk;            /* or NULL */
+    struct cleaner *cleaner;      /* likewise */
     struct catalog catalog;
 
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t flushes; /* of any vnode, ever */

@@ -1,5 +1,6 @@
 /* Adding up the shards' statistics. The numbers are read without locks, as base/relaxed.h allows;
  * the hot keys and the oldest item are not. */
+#include "store/disk/health.h"
 #include "store/shard.h"
 
 enum { AGES_SAMPLED = 2048 };
@@ -60,34 +61,28 @@ void store_read_stats(const struct store *store, uint64_t now_ms, struct store_s
         last_eviction = MAX_OF(last_eviction, eviction);
     }
     stats->eviction_age_s = (uint32_t)last_eviction;
+    if (store->disk) disk_read_stats(store->disk, &stats->disk);
     uint64_t pages = store->arena.capacity - arena_count_free(&store->arena);
     stats->allocated_bytes = pages << store->arena.page_shift;
 }
 
-struct age_sample {
-    uint32_t second, items, oldest_s;
-};
-
-static void sample_age(void *context, const struct item *item, uint16_t meta) {
-    (void)meta;
-    struct age_sample *sample = context;
-    uint32_t idle_s = item_idle_at(item, sample->second);
-    sample->oldest_s = MAX_OF(sample->oldest_s, idle_s);
-    sample->items++;
-}
-
 uint32_t store_sample_oldest_s(struct store *store, uint64_t now_ms) {
-    struct age_sample sample = {0};
-    for (uint32_t vnode = 0; vnode < store->config.vnodes && sample.items < AGES_SAMPLED; vnode++) {
+    uint32_t oldest_s = 0;
+    for (uint32_t vnode = 0, met = 0; vnode < store->config.vnodes && met < AGES_SAMPLED; vnode++) {
         store_lock(store, vnode);
-        sample.second = shard_enter(store, vnode, now_ms)->second;
+        uint32_t second = shard_enter(store, vnode, now_ms)->second;
         uint64_t cursor = 0;
         bool has_more = index_count_items(&store->index, vnode);
-        for (; has_more && sample.items < AGES_SAMPLED; has_more = cursor)
-            cursor = index_scan(&store->index, vnode, cursor, sample_age, &sample);
+        for (struct index_finds finds; has_more && met < AGES_SAMPLED; has_more = cursor) {
+            cursor = index_scan(&store->index, vnode, cursor, 1, &finds);
+            met += finds.count;
+            for (uint32_t i = 0; i < finds.count; i++)
+                if (!meta_is_stub(finds.metas[i]))
+                    oldest_s = MAX_OF(oldest_s, item_idle_at(finds.items[i], second));
+        }
         store_unlock(store, vnode);
     }
-    return sample.oldest_s;
+    return oldest_s;
 }
 
 size_t store_read_hot_keys(struct store *store, struct hot_key *keys, size_t capacity) {

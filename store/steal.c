@@ -1,6 +1,7 @@
 #include "store/steal.h"
 
 #include "store/eviction/reclaim.h"
+#include "store/spill.h"
 
 enum { PAGES_BETWEEN_COMPARISONS = 2, MAX_RECLAIM_WORK = 4096 /* items, in one other shard */ };
 
@@ -85,7 +86,7 @@ static bool evict_a_page(struct shard *donor, struct victim_filter filter) {
     bool progress = false;
     while (pages_given == donor->slab.pages_given &&
            over_share == pools_over_share(&donor->pools) &&
-           (reclaim_step(&donor->pools, donor->tick) || evict_some(&donor->pools, filter)))
+           (reclaim_step(&donor->pools, donor->tick) || spill_or_evict(donor, filter)))
         progress = true;
     return progress;
 }

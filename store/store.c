@@ -1,5 +1,6 @@
 /* Creating a store, and the small calls that are not about one item. */
 #include "base/hash.h"
+#include "store/cleaner.h"
 #include "store/packer.h"
 #include "store/survey.h"
 #include "store/unpack.h"
@@ -12,7 +13,9 @@ enum {
     SHARDS_PER_THREAD = 4,
     MIN_SHARD_BYTES = 16 << 20, /* so that partly filled pages stay a small part of it */
     RESERVE_PERCENT = 4,
-    MIN_PAGES = 512, /* a smaller store has smaller pages */
+    STUBS_PERCENT = 90,    /* of the memory, at most */
+    STUB_INDEX_BYTES = 11, /* a slot, and its share of those that are free */
+    MIN_PAGES = 512,       /* a smaller store has smaller pages */
 };
 
 static uint32_t choose_shard_count(const struct store_config *config) {
@@ -69,6 +72,21 @@ static void create_shards(struct store *store) {
     }
 }
 
+/* The miniatures model one tier, so they sample nothing beside a disk. */
+static void create_disk(struct store *store) {
+    const struct store_config *config = &store->config;
+    CHECK(!config->refuse_when_full);
+    uint64_t stub_bytes = slab_stub_bytes(&store->classes) + STUB_INDEX_BYTES;
+    store->disk = disk_create(&config->disk, config->memory_bytes,
+                              config->memory_bytes / stub_bytes * STUBS_PERCENT / 100, config->seed,
+                              config->logger);
+    store->cleaner = cleaner_create(store);
+    for (uint32_t i = 0; i < store->shard_count; i++) {
+        store->shards[i].slab.disk = store->disk;
+        store->shards[i].miniatures.sample_mask = UINT64_MAX;
+    }
+}
+
 struct store *store_create(const struct store_config *config, uint64_t now_ms) {
     CHECK(config->threads && config->vnodes <= MAX_VNODES);
     CHECK(__builtin_popcount(config->vnodes) == 1);
@@ -88,6 +106,7 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms) {
     store->pools.evicted_context = config->evicted_context;
     create_vnodes(store);
     create_shards(store);
+    if (config->disk.file_count) create_disk(store);
     catalog_init(&store->catalog, config->memory_bytes);
     if (config->compression == COMPRESSION_FORCED) catalog_add_forced(&store->catalog);
     store->packer = packer_create(store);
@@ -96,10 +115,13 @@ struct store *store_create(const struct store_config *config, uint64_t now_ms) {
 
 void store_destroy(struct store *store) {
     packer_destroy(store->packer);
+    cleaner_destroy(store->cleaner);
+    disk_destroy(store->disk);
     catalog_destroy(&store->catalog);
     for (uint32_t i = 0; i < store->shard_count; i++) {
         borrowed_value_release(&store->shards[i].borrowed);
         free(store->shards[i].borrowed.scratch);
+        free(store->shards[i].spilled.scratch);
         unpack_close(&store->shards[i]);
         survey_stop(&store->shards[i]);
         miniatures_destroy(&store->shards[i].miniatures);

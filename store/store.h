@@ -1,4 +1,4 @@
-/* Items in memory, and the meaning of each command.
+/* Items in memory and on disk, and the meaning of each command.
  *
  * Keys live in vnodes (fixed parts of the key space), and vnodes in shards, which have one lock
  * each. Any thread may use any vnode between store_lock and store_unlock, holding one lock at a
@@ -13,8 +13,11 @@
  * Time is milliseconds on a monotonic clock. Threads may pass times slightly out of order. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/log.h"
-#include "store/index/pool.h"
+#include "store/disk_io.h"
+#include "store/disk_stats.h"
+#include "store/pool.h"
 #include "store/request.h"
 
 enum compression {
@@ -36,6 +39,7 @@ struct store_config {
     uint64_t seed;         /* secret: keys the index hash */
     uint64_t first_token;  /* of every vnode: the wall clock in microseconds */
     struct logger logger;
+    struct disk_config disk; /* none with `refuse_when_full` */
 
     /* store_maintain calls `start_job` on thread 0, with no lock. The host then calls store_run_job
      * on some other thread, and then store_finish_job and store_maintain on thread 0. If it is
@@ -43,9 +47,10 @@ struct store_config {
     void (*start_job)(void *context);
     void *job_context;
 
-    /* If set, it hears of each item that is evicted, or declined by store_apply, for lack of
-     * memory. It is called under a lock, and must not call the store. */
-    void (*evicted)(void *context, uint16_t vnode, const char *key, size_t size);
+    /* If set, it hears of each item that is evicted or declined here, or that another copy loses
+     * since this one cannot read it. For an item on disk, the key may have only its vnode and
+     * STUB_HASH_MASK of its hash. It is called under a lock, and must not call the store. */
+    void (*evicted)(void *context, const struct key *key);
     void *evicted_context;
 };
 
@@ -58,7 +63,7 @@ struct store;
 /* NULL if `memory_bytes` is outside those limits, or the address space cannot be reserved. */
 struct store *store_create(const struct store_config *config, uint64_t now_ms);
 
-/* Every blob from the store must have been dropped, and no job may be running. */
+/* Every blob from the store must have been dropped, and no job, read or write may be running. */
 void store_destroy(struct store *store);
 
 uint32_t store_count_vnodes(const struct store *store);
@@ -71,9 +76,9 @@ void store_set_max_value_bytes(struct store *store, uint32_t bytes);
  * percent of its memory, for the records of writes that other copies have already accepted. */
 bool store_is_full(const struct store *store);
 
-/* Any thread, with no lock. Whether RECORD_FILLs are arriving faster than they can be packed, and
- * memory is short. More would push out items that will soon fit. It passes as store_maintain
- * catches up. */
+/* Any thread, with no lock. Whether RECORD_FILLs are arriving faster than they can be written to
+ * disk, or packed while memory is short. More would push out items that will soon fit. It passes as
+ * store_maintain catches up. */
 bool store_is_behind(const struct store *store);
 
 void store_lock(struct store *store, uint32_t vnode);
@@ -85,15 +90,20 @@ void store_unlock(struct store *store, uint32_t vnode);
 void store_read(struct store *store, const struct request *request, uint64_t now_ms,
                 struct result *result);
 
+/* Locked. The size of the key's value, or 0. For an item on disk it is a few percent more. It does
+ * not count as a use, and never parks. */
+uint32_t store_peek_size(struct store *store, const struct key *key, uint64_t now_ms);
+
 /* What one copy tells another about a key. */
 enum record_kind {
-    RECORD_DROP,    /* there is no such item */
-    RECORD_PUT,     /* the whole item */
-    RECORD_FILL,    /* the whole item, from a scan: with its hits and age, and may be declined */
-    RECORD_AMEND,   /* the item with `base_token` keeps its value and gets these other fields */
-    RECORD_APPEND,  /* likewise, with `value` added at the end */
-    RECORD_PREPEND, /* likewise, at the start */
-    RECORD_KIND_COUNT,
+    RECORD_DROP,       /* there is no such item */
+    RECORD_PUT,        /* the whole item */
+    RECORD_FILL,       /* the whole item, from a scan: with its hits and age, and may be declined */
+    RECORD_AMEND,      /* the item with `base_token` keeps its value and gets these other fields */
+    RECORD_APPEND,     /* likewise, with `value` added at the end */
+    RECORD_PREPEND,    /* likewise, at the start */
+    RECORD_KIND_COUNT, /* of those that may travel to a peer */
+    RECORD_STUB, /* an item on disk, for a save: its key and value are the store's own bytes */
 };
 
 /* Fields that the kind does not use are zero. */
@@ -111,7 +121,8 @@ struct record {
 /* Locked. Decides any request but OP_NONE and OP_FLUSH, and issues at most one token.
  *
  * Unless `record` is NULL, it is always filled, also when the request failed or changed nothing,
- * with what makes another copy agree about the key. Only large items use the kinds with a base.
+ * with what makes another copy agree about the key. Only large items, and those on disk, use the
+ * kinds with a base.
  *
  * With a record, a store that never evicts keeps its reserve: a write that needs more memory fails
  * once store_is_full holds, and leaves the old item. */
@@ -130,19 +141,41 @@ enum apply_result {
  * that never evicts, it may take half of the reserve. */
 enum apply_result store_apply(struct store *store, const struct record *record, uint64_t now_ms);
 
-/* Locked. The key's present state, as RECORD_PUT or RECORD_DROP. */
+/* Locked. The key's present state, as RECORD_PUT or RECORD_DROP. It cannot wait for the disk,
+ * so an item there is given as RECORD_DROP; store_scan_key can. */
 void store_export(struct store *store, const struct key *key, uint64_t now_ms,
                   struct record *record);
 
 /* Locked. Counts a use that another copy served. Returns whether the item is here. */
 bool store_apply_touch_notice(struct store *store, const struct key *key, uint64_t now_ms);
 
-/* Locked. Passes a few of the vnode's items to `each`, as RECORD_FILL, with no `key.hash`. Start
- * with cursor 0 and pass each returned cursor back until it is 0 again. An item that is there for
- * the whole scan is passed at least once, whatever happens between calls. `each` must not call the
- * store, and the record lasts only until it returns. */
-uint64_t store_scan(struct store *store, uint32_t vnode, uint64_t cursor, uint64_t now_ms,
-                    void (*each)(void *context, const struct record *record), void *context);
+enum scan_depth {
+    SCAN_VALUES,
+    SCAN_KEYS,   /* values have only a size */
+    SCAN_MEMORY, /* items on disk are passed as RECORD_STUB, so it never parks */
+};
+
+/* Set the first three, and zero the rest. `each` must not call the store, and the record lasts only
+ * until it returns. */
+struct scan {
+    void (*each)(void *context, const struct record *record);
+    void *context;
+    enum scan_depth depth;
+    uint64_t cursor; /* 0 at the start and the end; it means the same to any scan of the vnode */
+
+    /* If a call leaves this set, the scan is parked (load.h) and has passed nothing. Call again
+     * once the load is ready, or else drop it. */
+    struct load *load;
+};
+
+/* Locked. Passes a few of the vnode's items, as RECORD_FILL with no `key.hash`, and returns whether
+ * to call again. An item that is there for the whole scan is passed at least once, whatever happens
+ * between calls, unless its disk fails. */
+bool store_scan(struct store *store, uint32_t vnode, struct scan *scan, uint64_t now_ms);
+
+/* Locked. Passes the key's present state, as RECORD_PUT or RECORD_DROP, unless it parks and returns
+ * true. */
+bool store_scan_key(struct store *store, const struct key *key, struct scan *scan, uint64_t now_ms);
 
 /* Whether a record is an item that clients can see, rather than a delete's tombstone. */
 bool store_record_is_visible(const struct record *record);
@@ -195,6 +228,23 @@ void store_await_packing(struct store *store, uint64_t now_ms);
 bool store_run_job(struct store *store);
 void store_finish_job(struct store *store);
 
+/* Keeping the disk tier through a restart, while no other thread uses the store.
+ *
+ * To save: call store_flush_disk until it returns true, which it does once all writes have
+ * finished. Keep store_describe_disk's bytes, if it gives any, and scan with SCAN_MEMORY.
+ *
+ * To load, before any item: store_resume_disk, with those bytes, which may hold anything, and the
+ * store_disk_label that was kept in the files. It returns NULL, or why the files are of no use, and
+ * changes what store_hash gives. Then store_apply_stub (locked) for each RECORD_STUB, which is
+ * false if that is refused, and at last store_end_resuming. */
+bool store_flush_disk(struct store *store);
+void store_describe_disk(const struct store *store, uint64_t now_ms, struct buffer *out);
+uint64_t store_disk_label(const struct store *store); /* never 0 */
+const char *store_resume_disk(struct store *store, struct value description, uint64_t label,
+                              uint64_t elapsed_ms);
+bool store_apply_stub(struct store *store, const struct record *record, uint64_t now_ms);
+void store_end_resuming(struct store *store);
+
 struct pool_stats {
     uint64_t items, bytes, hits, evictions, expiries;
 };
@@ -218,9 +268,11 @@ struct store_stats {
     /* The packed items, and their keys' and values' bytes: as clients stored them, and in memory.
      */
     uint64_t packed_items, packed_client_bytes, packed_bytes;
+
+    struct disk_stats disk; /* zero without a disk tier */
 };
 
-/* Any thread, at any time: it takes no lock and never waits. The numbers are exact unless a call is
+/* Any thread, at any time: it takes no shard's lock. The numbers are exact unless a call is
  * changing them meanwhile, and counters never go back. */
 void store_read_stats(const struct store *store, uint64_t now_ms, struct store_stats *stats);
 

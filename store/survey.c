@@ -80,12 +80,11 @@ static void pass_events(const struct survey *survey, struct shard *shard) {
     shard_unlock(shard);
 }
 
-static void pass_item(void *context, const struct item *item, uint16_t meta) {
-    (void)meta;
-    struct survey *survey = context;
+/* An item on disk has no key here. */
+static void pass_item(struct survey *survey, const struct item *item) {
     if (survey->items == survey->most_items) return;
     survey->items++;
-    if (survey->item_weight <= 0 || item->tombstone) return;
+    if (survey->item_weight <= 0 || item->tombstone || item_is_stub(item)) return;
     const struct slab *slab = &shard_of(survey->store, item->vnode)->slab;
     char buffer[KEY_MAX_BYTES];
     survey->each(survey->context,
@@ -106,8 +105,11 @@ static uint64_t pass_items(struct survey *survey) {
         survey->most_items = MIN_OF(survey->items + ITEMS_OF_VNODE, (uint64_t)MOST_ITEMS);
         uint64_t cursor = 0;
         for (bool has_more = count; has_more && survey->items < survey->most_items;
-             has_more = cursor)
-            cursor = index_scan(&store->index, vnode, cursor, pass_item, survey);
+             has_more = cursor) {
+            struct index_finds finds;
+            cursor = index_scan(&store->index, vnode, cursor, 1, &finds);
+            for (uint32_t i = 0; i < finds.count; i++) pass_item(survey, finds.items[i]);
+        }
         shard_unlock(shard_of(store, vnode));
         total += count;
     }

@@ -13,6 +13,10 @@ enum {
     PACKER_ALERT_MS = 50,  /* at most, between them while memory is scarce: a burst may come */
     PACKER_TIDY_MS = 1000, /* between its searches for dictionaries that nothing needs */
 
+    CLEANER_BUSY_MS = 5,   /* between the cleaner's looks at a disk that is being written */
+    CLEANER_ALERT_MS = 50, /* otherwise, while a burst could soon fill the disk */
+    CLEANER_IDLE_MS = 250,
+
     HOT_KEY_HALF_LIFE_MS = 10000,
 
     SURVEY_WINDOW_MS = 5000, /* a survey's rates are over this long, at most */

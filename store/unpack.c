@@ -53,7 +53,7 @@ static void release_load(struct load *load) {
 
 static bool is_load_of(struct load *load, const struct dictionary *dictionary, struct value packed,
                        uint32_t size) {
-    if (!load || !load->release) return false;
+    if (!load || load->release != release_load) return false;
     const struct packed_load *self = CONTAINER_OF(load, struct packed_load, load);
     return self->value && self->value_size == size && self->dictionary == dictionary &&
            value_equals(packed, self->packed, self->packed_size);
@@ -71,7 +71,7 @@ struct load *unpack_park(struct shard *shard, const struct item *item, struct lo
     if (is_load_of(*load, dictionary, packed, size)) return NULL;
 
     struct packed_load *self = must_realloc(NULL, 1, sizeof *self + packed.size);
-    *self = (struct packed_load){.load.release = release_load,
+    *self = (struct packed_load){.load = {.bytes = size, .release = release_load},
                                  .dictionary = dictionary_hold(dictionary),
                                  .value_size = size,
                                  .packed_size = packed.size};
@@ -80,9 +80,8 @@ struct load *unpack_park(struct shard *shard, const struct item *item, struct lo
 }
 
 /* A context of its own costs little beside a large value, and then nothing needs a lock. */
-void load_unpack(struct load *load, struct store *store, uint32_t thread) {
-    CHECK(thread < store->config.threads);
-    if (!load->release) return;
+void unpack_load(struct load *load) {
+    if (load->release != release_load) return;
     struct packed_load *self = CONTAINER_OF(load, struct packed_load, load);
     CHECK(!self->value);
     char *bytes;
@@ -94,9 +93,10 @@ void load_unpack(struct load *load, struct store *store, uint32_t thread) {
     ZSTD_freeDCtx(context);
 }
 
-static void decompress(struct shard *shard, const struct item *item, char *to) {
+static void decompress(struct shard *shard, const struct item *item,
+                       struct borrowed_value *borrowed, char *to) {
     dictionary_unpack(dictionary_of(shard, item), shard->unpack_context,
-                      item_stored_value(&shard->slab, item, &shard->borrowed), to,
+                      item_stored_value(&shard->slab, item, borrowed), to,
                       item_packing(item).value_size);
 }
 
@@ -109,7 +109,7 @@ static struct blob *borrow_blob(struct shard *shard, const struct item *item,
     } else {
         char *bytes;
         blob = blob_create(item_packing(item).value_size, &bytes);
-        decompress(shard, item, bytes);
+        decompress(shard, item, &shard->borrowed, bytes);
     }
     borrowed_value_release(&shard->borrowed);
     return shard->borrowed.blob = blob;
@@ -123,7 +123,7 @@ NOINLINE struct value unpack_value(struct shard *shard, const struct item *item,
     if (!blob) {
         bool offers = is_use && size && !random_below(&shard->random, OFFER_ONE_IN);
         if (!offers && size < UNPACK_LOCKED_BYTES) {
-            decompress(shard, item, shard->unpacked);
+            decompress(shard, item, &shard->borrowed, shard->unpacked);
             return (struct value){.data = shard->unpacked, .size = size};
         }
         blob = borrow_blob(shard, item, load);
@@ -136,4 +136,16 @@ NOINLINE struct value unpack_value(struct shard *shard, const struct item *item,
     if (size < UNPACK_LOCKED_BYTES)
         return (struct value){.data = blob->pieces[0].iov_base, .size = size};
     return (struct value){.blob = blob, .size = size};
+}
+
+struct value unpack_aside(struct shard *shard, const struct item *item,
+                          struct borrowed_value *borrowed) {
+    if (!item->packed) return item_stored_value(&shard->slab, item, borrowed);
+    uint32_t size = item_packing(item).value_size;
+    if (!size) return (struct value){.data = ""};
+    char *bytes;
+    struct blob *blob = blob_create(size, &bytes);
+    decompress(shard, item, borrowed, bytes);
+    borrowed_value_release(borrowed);
+    return (struct value){.blob = borrowed->blob = blob, .size = size};
 }

@@ -27,7 +27,15 @@ struct load *unpack_park(struct shard *shard, const struct item *item, struct lo
 struct value unpack_value(struct shard *shard, const struct item *item, const struct load *load,
                           bool is_use);
 
-/* The client's value, of any item. */
+/* With no lock. Makes the load ready, if unpack_park made it. */
+void unpack_load(struct load *load);
+
+/* The client's value, of any item in memory, which `borrowed` backs. It leaves alone whatever value
+ * the shard has lent out. */
+struct value unpack_aside(struct shard *shard, const struct item *item,
+                          struct borrowed_value *borrowed);
+
+/* The client's value, of any item in memory. */
 static inline struct value unpack_if_packed(struct shard *shard, const struct item *item,
                                             const struct load *load, bool is_use) {
     if (UNLIKELY(item->packed)) return unpack_value(shard, item, load, is_use);

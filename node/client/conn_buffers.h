@@ -15,7 +15,7 @@ enum {
 };
 
 /*   IDLE -> RUNNING <-> WAITING
- *    ^         | `----> DUMPING or ASKING, if the batch ends with such a command
+ *    ^         | `----> DUMPING <-> ASKING, if the batch ends with such a command
  *    `---------+-----------'
  *
  * Input must not move except in IDLE, since the batch points into it. */
@@ -24,7 +24,7 @@ enum serve_phase {
     PHASE_RUNNING, /* the batch goes on as soon as there is room for output */
     PHASE_WAITING, /* for other workers or nodes */
     PHASE_DUMPING, /* listing keys, a step at a time */
-    PHASE_ASKING,  /* for the other nodes' stats */
+    PHASE_ASKING,  /* for the other nodes' stats, or for a listing's keys from the disk */
 };
 
 struct conn_buffers {
@@ -91,8 +91,8 @@ static inline void conn_buffers_move_to(struct conn_buffers *buffers, enum serve
            reply. */
         [PHASE_RUNNING] = STATE(PHASE_RUNNING) | STATE(PHASE_WAITING) | STATE(PHASE_IDLE),
         [PHASE_WAITING] = STATE(PHASE_RUNNING),
-        [PHASE_DUMPING] = STATE(PHASE_IDLE),
-        [PHASE_ASKING] = STATE(PHASE_IDLE),
+        [PHASE_DUMPING] = STATE(PHASE_IDLE) | STATE(PHASE_ASKING),
+        [PHASE_ASKING] = STATE(PHASE_IDLE) | STATE(PHASE_DUMPING),
     };
     STATE_MOVE(moves, buffers->phase, phase);
 }

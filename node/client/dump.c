@@ -50,15 +50,21 @@ NOINLINE bool dump_step(struct dump *dump, struct store *store, uint64_t now_ms,
                         struct buffer *out) {
     size_t most_bytes = buffer_size(out) + BYTES_PER_STEP;
     struct listing listing = {dump, out, time(NULL)};
+    dump->scan.each = print_item;
+    dump->scan.context = &listing;
+    dump->scan.depth = SCAN_KEYS;
     for (int scan = 0; scan < SCANS_PER_STEP && buffer_size(out) < most_bytes; scan++) {
         if (!dump->keys_left || dump->vnode == store_count_vnodes(store)) {
             buffer_printf(out, dump->style == DUMP_MG ? "EN\r\n" : "END\r\n");
+            load_drop(dump->scan.load);
+            dump->scan.load = NULL;
             return true;
         }
         store_lock(store, dump->vnode);
-        dump->cursor = store_scan(store, dump->vnode, dump->cursor, now_ms, print_item, &listing);
+        bool has_more = store_scan(store, dump->vnode, &dump->scan, now_ms);
         store_unlock(store, dump->vnode);
-        if (!dump->cursor) dump->vnode++;
+        if (dump->scan.load) break;
+        dump->vnode += !has_more;
     }
     return false;
 }

@@ -16,8 +16,9 @@ struct dump {
     enum dump_style style;
     uint64_t keys_left; /* zero it to end the listing early */
     uint32_t vnode;
-    uint64_t cursor;
+    struct scan scan;
 };
 
-/* Appends a few more keys. Returns true once it has appended the listing's last line. */
+/* Appends a few more keys. Returns true once it has appended the listing's last line. If it
+ * leaves `scan.load` set, make that ready before the next call. */
 bool dump_step(struct dump *dump, struct store *store, uint64_t now_ms, struct buffer *out);

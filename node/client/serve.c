@@ -167,12 +167,23 @@ COLD static void run_command(struct connection *connection, const struct reply_f
                               &connection->buffers->output.bytes, end_asking, connection);
 }
 
+static void resume_dump(struct load *load) {
+    struct connection *connection = load->waiter;
+    conn_buffers_move_to(connection->buffers, PHASE_DUMPING);
+    serve_connection(connection);
+}
+
 COLD static void continue_dump(struct connection *connection, uint64_t now_ms) {
     struct conn_buffers *buffers = connection->buffers;
+    const struct request_loop *loop = request_loop_of(connection);
     if (connection->gone) buffers->dump.keys_left = 0;
-    if (dump_step(&buffers->dump, request_loop_of(connection)->context->store, now_ms,
-                  &buffers->output.bytes))
+    if (dump_step(&buffers->dump, loop->context->store, now_ms, &buffers->output.bytes))
         conn_buffers_move_to(buffers, PHASE_IDLE);
+    struct load *load = buffers->dump.scan.load;
+    if (!load || worker_load(loop->thread, load)) return;
+    load->waiter = connection;
+    load->on_ready = resume_dump;
+    conn_buffers_move_to(buffers, PHASE_ASKING);
 }
 
 static void run_batch(struct connection *connection, uint64_t now_ns) {

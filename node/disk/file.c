@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 64 << 10 };
@@ -38,4 +41,16 @@ bool file_write(int fd, const void *data, size_t size) {
 
 bool file_fill(int fd, const void *data, size_t size) {
     return fd >= 0 && file_close(fd, file_write(fd, data, size) && fsync(fd) == 0);
+}
+
+const char *file_claim(const char *path, int *opened) {
+    enum { OWNER_ONLY = 0600 };
+    int fd = *opened = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, OWNER_ONLY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status)) return strerror(errno);
+    if (!S_ISREG(status.st_mode)) return "it is not a regular file";
+    if (status.st_uid != geteuid()) return "it belongs to another user";
+    if (flock(fd, LOCK_EX | LOCK_NB))
+        return errno == EWOULDBLOCK ? "another process is using it" : strerror(errno);
+    return fchmod(fd, OWNER_ONLY) ? strerror(errno) : NULL;
 }

@@ -1,4 +1,4 @@
-/* Whole small files, read and written with blocking calls. False leaves the cause in errno. */
+/* Files, read and written with blocking calls. False leaves the cause in errno. */
 #pragma once
 
 #include "base/buffer.h"
@@ -15,3 +15,7 @@ bool file_fill(int fd, const void *data, size_t size);
 
 /* Closes `fd` after work on it that went as `ok` says, keeping the first failure's errno. */
 bool file_close(int fd, bool ok);
+
+/* Opens a file for cached data, and creates it if need be. It is locked, and made its owner's alone.
+ * Returns NULL, or why it cannot be used. The caller closes `*opened`, unless that is -1. */
+const char *file_claim(const char *path, int *opened);

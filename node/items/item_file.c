@@ -56,9 +56,10 @@ void item_writer_add_vnode(struct item_writer *writer, const struct vnode_head *
 }
 
 void item_writer_add(struct item_writer *writer, const struct record *item, uint64_t at_ms) {
-    if (writer->open_kind != BLOCK_ITEMS || writer->items_ms != at_ms ||
+    enum block_kind kind = item->kind == RECORD_STUB ? BLOCK_STUBS : BLOCK_ITEMS;
+    if (writer->open_kind != kind || writer->items_ms != at_ms ||
         buffer_size(&writer->pending) >= CHUNK_BYTES) {
-        wire_put_uint(open_block(writer, BLOCK_ITEMS), at_ms);
+        wire_put_uint(open_block(writer, kind), at_ms);
         writer->items_ms = at_ms;
     }
     item_put(&writer->pending, item);

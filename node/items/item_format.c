@@ -6,7 +6,7 @@
 #define MAX_NEXT_TOKEN (UINT64_C(1) << 53)
 #define MAX_LIFETIME_MS (UINT64_C(1000) * UINT32_MAX)
 
-enum { KEY_PURPOSE = 0, KEY_WRITTEN = 1, KEY_VNODES = 2, KEY_FILE_STATE = 3 };
+enum { KEY_PURPOSE = 0, KEY_WRITTEN = 1, KEY_VNODES = 2, KEY_FILE_STATE = 3, KEY_DISK = 4 };
 enum {
     KEY_NUMBER = 0,
     KEY_NEXT_TOKEN = 1,
@@ -32,6 +32,7 @@ void file_head_put(struct buffer *out, const struct file_head *head) {
     map_put_uint(&map, KEY_WRITTEN, head->written_ms);
     map_put_uint(&map, KEY_VNODES, head->vnodes);
     map_put_bytes(&map, KEY_FILE_STATE, head->state.data, head->state.size);
+    map_put_bytes(&map, KEY_DISK, head->disk.data, head->disk.size);
     map_end(&map);
 }
 
@@ -42,6 +43,7 @@ bool file_head_read(const struct block *block, struct file_head *head) {
     head->written_ms = map_u64(map, KEY_WRITTEN);
     head->vnodes = map_u32(map, KEY_VNODES);
     head->state = map_value(map, KEY_FILE_STATE, BLOCK_MAX_BYTES);
+    head->disk = map_value(map, KEY_DISK, BLOCK_MAX_BYTES);
     return document_close(&document) && block->kind == BLOCK_HEAD;
 }
 

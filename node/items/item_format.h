@@ -27,6 +27,7 @@ enum block_kind {
     BLOCK_VNODE = 2, /* in a memory file: a struct vnode_head, for the items that follow */
     BLOCK_ITEMS = 3, /* a time, and then items whose lifetimes count from it */
     BLOCK_END = 4,   /* last, and empty */
+    BLOCK_STUBS = 5, /* in a memory file: as BLOCK_ITEMS, for RECORD_STUBs */
 };
 
 struct block {
@@ -47,6 +48,7 @@ struct file_head {
     uint64_t written_ms;
     uint32_t vnodes;    /* of a memory file's store */
     struct value state; /* the writer's own */
+    struct value disk;  /* from store_describe_disk */
 };
 
 struct vnode_head {

@@ -1,16 +1,14 @@
 #include "node/items/memory_file.h"
 
+#include "node/disk/file.h"
 #include "node/system/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum { OWNER_ONLY = 0600 };
 
 struct memory_file {
     const char *path;
@@ -19,27 +17,11 @@ struct memory_file {
     bool is_spent;
 };
 
-static const char *claim(int fd) {
-    struct stat status;
-    if (fstat(fd, &status)) return strerror(errno);
-    if (!S_ISREG(status.st_mode)) return "it is not a regular file";
-    if (status.st_uid != geteuid()) return "it belongs to another user";
-    if (flock(fd, LOCK_EX | LOCK_NB))
-        return errno == EWOULDBLOCK ? "another process is using it" : strerror(errno);
-    return fchmod(fd, OWNER_ONLY) ? strerror(errno) : NULL;
-}
-
-/* Returns NULL, or why the file cannot be used. */
-static const char *open_and_claim(struct memory_file *file) {
-    file->fd = open(file->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, OWNER_ONLY);
-    return file->fd < 0 ? strerror(errno) : claim(file->fd);
-}
-
 struct memory_file *memory_file_open(const char *path, struct logger logger,
                                      struct failure *failure) {
     struct memory_file *file = must_calloc(1, sizeof *file);
     *file = (struct memory_file){.path = path, .logger = logger};
-    const char *problem = open_and_claim(file);
+    const char *problem = file_claim(file->path, &file->fd);
     if (!problem || (file->fd < 0 && (errno == ENOSPC || errno == EDQUOT))) return file;
     failure_set(failure, "-e: cannot use %s: %s", path, problem);
     memory_file_close(file);
@@ -70,6 +52,9 @@ static void spoil_signature(int fd) {
 
 static void log_load(const struct memory_file *file, const struct snapshot_counts *counts,
                      struct instant start) {
+    if (counts->disk_objection)
+        log_line(&file->logger, LOG_LEVEL_WARNING,
+                 "the items that were on disk are lost, since %s", counts->disk_objection);
     log_line(&file->logger, counts->unfit ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
              "loaded %" PRIu64 " items from %s in %.2f s; %" PRIu64 " had expired%s, and %" PRIu64
              " did not fit",
@@ -117,11 +102,19 @@ enum memory_file_outcome memory_file_load(struct memory_file *file, const struct
     return outcome;
 }
 
+/* Items whose write has not finished by then are left out. */
+static void await_disk(struct store *store) {
+    enum { DISK_WAIT_MS = 5000, POLL_US = 1000 };
+    uint64_t until_ms = clock_now_ms() + DISK_WAIT_MS;
+    while (!store_flush_disk(store) && clock_now_ms() < until_ms) usleep(POLL_US);
+}
+
 /* Returns NULL, or what went wrong. The file is opened again, in case it was removed meanwhile. */
 static const char *write_items(struct memory_file *file, const struct snapshot_store *from) {
+    await_disk(from->store);
     struct instant start = read_clocks();
     if (file->fd >= 0) close(file->fd);
-    const char *problem = open_and_claim(file);
+    const char *problem = file_claim(file->path, &file->fd);
     if (problem) return problem;
     if (ftruncate(file->fd, 0)) return strerror(errno);
     struct item_writer writer = {.fd = file->fd};

@@ -33,9 +33,8 @@ static void save_vnode(struct saving *saving, struct store *store, uint32_t vnod
                               .state = state,
                               .item_count = store_count_items(store, vnode)};
     item_writer_add_vnode(saving->writer, &head);
-    uint64_t cursor = 0;
-    do cursor = store_scan(store, vnode, cursor, now_ms, save_item, saving);
-    while (cursor && !saving->writer->error);
+    struct scan scan = {.each = save_item, .context = saving, .depth = SCAN_MEMORY};
+    while (store_scan(store, vnode, &scan, now_ms) && !saving->writer->error) continue;
     store_unlock(store, vnode);
 }
 
@@ -45,8 +44,11 @@ bool snapshot_save(const struct snapshot_store *from, struct item_writer *writer
     uint32_t vnodes = store_count_vnodes(from->store);
     struct buffer state = {0};
     if (host) host->save_node(host->context, &state);
-    item_writer_begin(writer,
-                      &(struct file_head){FILE_MEMORY, at.wall_ms, vnodes, buffer_value(&state)});
+    struct buffer disk = {0};
+    store_describe_disk(from->store, at.now_ms, &disk);
+    item_writer_begin(writer, &(struct file_head){FILE_MEMORY, at.wall_ms, vnodes,
+                                                  buffer_value(&state), buffer_value(&disk)});
+    buffer_free(&disk);
     struct saving saving = {.writer = writer, .at = at};
     for (uint32_t vnode = 0; vnode < vnodes && !writer->error; vnode++) {
         buffer_clear(&state);
@@ -66,6 +68,7 @@ struct loading {
     uint64_t now_ms, elapsed_ms;
     uint16_t vnode; /* of the items that come next */
     enum vnode_fate fate;
+    bool has_stubs; /* the present block */
     struct prefetcher ahead;
 };
 
@@ -98,7 +101,9 @@ static void load_item(const struct loading *loading, struct record *item) {
         return;
     }
     if (store_is_full(to->store)) item->kind = RECORD_PUT;
-    if (item->value.size <= to->max_value_bytes) store_apply(to->store, item, loading->now_ms);
+    if (loading->has_stubs)
+        store_apply_stub(to->store, item, loading->now_ms);
+    else if (item->value.size <= to->max_value_bytes) store_apply(to->store, item, loading->now_ms);
     loading->counts->unfit++; /* until the survivors are counted */
 }
 
@@ -116,7 +121,9 @@ FLATTEN static uint32_t read_ahead(struct loading *loading, struct wire_reader *
 }
 
 static bool load_items(struct loading *loading, const struct block *block) {
-    if (loading->fate == VNODE_SKIPPED) return true;
+    loading->has_stubs = block->kind == BLOCK_STUBS;
+    if (loading->fate == VNODE_SKIPPED || (loading->has_stubs && loading->counts->disk_objection))
+        return true;
     struct wire_reader reader = wire_read(block->body, block->size);
     wire_get_uint(&reader, UINT64_MAX); /* the head's time again */
     struct store *store = loading->to->store;
@@ -141,7 +148,7 @@ static bool load_blocks(struct loading *loading, struct item_reader *reader) {
     for (struct block block; item_reader_next(reader, &block);) {
         if (block.kind == BLOCK_END) return true;
         if ((block.kind == BLOCK_VNODE && !load_vnode(loading, &block)) ||
-            (block.kind == BLOCK_ITEMS && !load_items(loading, &block)))
+            ((block.kind == BLOCK_ITEMS || block.kind == BLOCK_STUBS) && !load_items(loading, &block)))
             return item_reader_reject(reader);
     }
     return false;
@@ -166,7 +173,11 @@ bool snapshot_load(const struct snapshot_store *to, struct item_reader *reader,
         .counts = counts,
         .now_ms = at.now_ms,
         .elapsed_ms = counts->clock_went_back ? UINT64_MAX : at.wall_ms - head->written_ms};
+    if (head->disk.size)
+        counts->disk_objection =
+            store_resume_disk(to->store, head->disk, to->disk_label, loading.elapsed_ms);
     bool ok = load_blocks(&loading, reader);
+    store_end_resuming(to->store);
     for (uint32_t vnode = 0; vnode < store_count_vnodes(to->store); vnode++) {
         store_lock(to->store, vnode);
         if (!ok) store_flush(to->store, vnode, at.now_ms, at.now_ms);

@@ -1,5 +1,6 @@
 /* A store's items as a memory file, and back again: with their tokens, pools and eviction standing,
- * and each vnode's token counter and delayed flush.
+ * and each vnode's token counter and delayed flush. Items on disk stay there, and only their stubs
+ * are saved.
  *
  * No other thread may be using the store. A key must have the same vnode in both stores. */
 #pragma once
@@ -31,6 +32,7 @@ struct snapshot_store {
     struct store *store;
     uint32_t max_value_bytes; /* a larger value is not loaded */
     const struct snapshot_host *host;
+    uint64_t disk_label; /* that the files of its disk tier have, or 0 */
 };
 
 struct snapshot_counts {
@@ -41,6 +43,8 @@ struct snapshot_counts {
     /* The clock is now before the time of the save. How long ago that was is then unknown, so all
      * lifetimes count as over. */
     bool clock_went_back;
+
+    const char *disk_objection; /* why the items that were on disk are left out; or NULL */
 };
 
 /* Ends the writer. False if that has an error. */

@@ -1,5 +1,6 @@
 /* Finds each option on the command line and in the environment, then checks them together. */
 #include "node/net/socket.h"
+#include "node/options/disk.h"
 #include "node/options/listen.h"
 #include "node/options/table.h"
 #include "node/system/cpus.h"
@@ -215,7 +216,7 @@ static void fill_in(struct options *options, char *const *environment) {
         options->threads =
             MIN_OF(cpus, options->gateway ? MOST_DEFAULT_GATEWAY_THREADS : MOST_DEFAULT_THREADS);
     }
-    if (options->weight == WEIGHT_NOT_GIVEN) options->weight = options->memory_bytes >> 20;
+    if (options->weight == WEIGHT_NOT_GIVEN) options->weight = (options->memory_bytes + disk_config_count_bytes(&options->disk)) >> 20;
     if (options->sasl && !options->auth_file)
         options->auth_file = options_copy_variable(environment, "MEMCACHED_SASL_PWDB");
 }
@@ -321,6 +322,7 @@ static bool read_all(struct reader *reader, int count, char *const *arguments,
     if (!read_trimmed_arguments(reader, count, arguments)) return false;
     if (reader->outcome != OPTIONS_RUN) return true;
     if (reader->options->gateway && !keep_gateway_options(reader)) return false;
+    if (!disk_options_read(reader->options, &reader->ignored, &reader->failure)) return false;
     fill_in(reader->options, environment);
     if (!listen_take_prefixes(reader->options, &reader->failure) ||
         !check(reader->options, &reader->failure))

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "ring/placement/settings.h"
+#include "store/disk_io.h"
 
 enum { DEFAULT_PEER_PORT = 11212 };
 
@@ -60,6 +61,11 @@ struct options {
     char *memory_file;
     uint32_t persistent_share, persistent_ttl_s, ttl_jitter;
 
+    /* The disk tier. */
+    struct text_list disk_files;
+    struct disk_config disk; /* with no host */
+    uint32_t disk_threads;
+
     /* The process. */
     uint32_t threads;
     uint32_t verbosity;
@@ -76,7 +82,7 @@ struct options {
     char *published_host;    /* it fits a node_profile */
     uint32_t published_port; /* 0: not given */
     char *name, *zone;       /* they fit a node_profile */
-    uint64_t weight;         /* as given, or else -m in MiB */
+    uint64_t weight;         /* as given, or else -m and the disk tier in MiB */
     char *data_dir;
     char *key_file;
     uint32_t copies;

@@ -103,7 +103,7 @@ const struct option_row option_rows[] = {
      FIELD(zone), .most = ZONE_NAME_BYTES - 1},
     {"weight", 0, OPTION_NUMBER, "N", NULL,
      "this node's share of the items; with 0 it votes and forwards, and holds nothing",
-     FIELD(weight), .is_node_only = true, RANGE(0, UINT32_MAX), .computed = "-m in megabytes"},
+     FIELD(weight), .is_node_only = true, RANGE(0, UINT32_MAX), .computed = "-m and ext_path in megabytes"},
     {"data-dir", 0, OPTION_TEXT, "DIR", NULL, "keeps the node's identity and votes, never items",
      FIELD(data_dir), .is_node_only = true, .computed = "by port, in the user's state directory"},
     {"key-file", 0, OPTION_TEXT, "FILE", NULL,
@@ -166,6 +166,14 @@ const struct option_row option_rows[] = {
     {"force_compression", 0, OPTION_SWITCH, NULL, NULL,
      "for tests: while there is room, compress every item that a request finds; this is slow",
      FIELD(force_compression), .is_node_only = true, .is_extended = true},
+    {"ext_path", 0, OPTION_REPEATED, "FILE:SIZE", NULL,
+     "move items to this file instead of evicting them; it may be given several times",
+     FIELD(disk_files), .is_node_only = true, .is_extended = true},
+    {"ext_item_size", 0, OPTION_BYTES, "SIZE", "0",
+     "evict an item whose key and value are smaller, instead of moving it to disk",
+     FIELD(disk.min_item_bytes), RANGE(0, MIB(128)), .is_node_only = true, .is_extended = true},
+    {"ext_threads", 0, OPTION_NUMBER, "N", "2", "threads that read from each file",
+     FIELD(disk_threads), RANGE(1, 64), .is_node_only = true, .is_extended = true},
 
     HEADING("Accepted from memcached, with no effect"),
     {"slab-growth-factor", 'f', OPTION_IGNORED, "FACTOR", .help = "size classes are fixed"},
@@ -180,8 +188,6 @@ const struct option_row option_rows[] = {
     HEADING("Refused"),
     {"udp-port", 'U', OPTION_ONLY_OFF, "PORT", .help = "clients cannot use UDP, so only 0 is accepted",
      .setting = "udpport", .constant = "0"},
-    {"ext_path", 0, OPTION_REFUSED, "FILE", .is_extended = true,
-     .help = "items are never kept on disk; raise -m or add nodes"},
     {"proxy_config", 0, OPTION_REFUSED, "FILE", .is_extended = true,
      .help = "there is no proxy; in a cluster (--join), every node serves every key"},
     {"drop_privileges", 0, OPTION_REFUSED, .is_extended = true,
@@ -198,8 +204,8 @@ bool option_is_node_only(const struct option_row *row) {
 }
 
 const char option_ignored_extras[] =
-    "ext_compact_under ext_drop_under ext_drop_unread ext_io_depth ext_item_age ext_item_size "
-    "ext_low_ttl ext_max_frag ext_max_sleep ext_page_size ext_recache_rate ext_threads "
+    "ext_compact_under ext_drop_under ext_drop_unread ext_io_depth ext_item_age "
+    "ext_low_ttl ext_max_frag ext_max_sleep ext_page_size ext_recache_rate "
     "ext_wbuf_size hash_algorithm hashpower hot_lru_pct hot_max_factor inline_ascii_resp "
     "lru_crawler lru_crawler_sleep lru_crawler_tocrawl lru_maintainer maxconns_fast modern "
     "no_chunked_items no_drop_privileges no_hashexpand no_inline_ascii_resp no_lru_crawler "

@@ -23,6 +23,7 @@ enum option_type {
     OPTION_MILLISECONDS, /* with ms, s or m; a bare number is seconds, up to 60 */
     OPTION_TEXT,         /* `most`, if set, limits its bytes */
     OPTION_LIST,
+    OPTION_REPEATED, /* a list to which each use adds its whole text */
     OPTION_DIALECT,
     OPTION_HASH_TAG,
     OPTION_EXTENDED, /* -o: a list of the rows marked `is_extended` */
@@ -71,3 +72,6 @@ void options_list_settings(const struct options *options,
 
 /* A copy on the heap, without surrounding white space. */
 char *text_copy_trimmed(const char *text, size_t size);
+
+/* A size with k, m, g or t; a bare number is bytes. */
+bool text_read_bytes(const char *text, uint64_t *bytes);

@@ -12,12 +12,14 @@
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
+#define TIB (UINT64_C(1) << 40)
 
 /* clang-format off */
 #define SIZE_UNITS                                                                                 \
     {"kib", KIB}, {"ki", KIB}, {"kb", KIB}, {"k", KIB},                                            \
     {"mib", MIB}, {"mi", MIB}, {"mb", MIB}, {"m", MIB},                                            \
-    {"gib", GIB}, {"gi", GIB}, {"gb", GIB}, {"g", GIB}
+    {"gib", GIB}, {"gi", GIB}, {"gb", GIB}, {"g", GIB},                                            \
+    {"tib", TIB}, {"ti", TIB}, {"tb", TIB}, {"t", TIB}
 /* clang-format on */
 
 /* More seconds than this, with no unit, were probably meant as milliseconds. */
@@ -31,7 +33,7 @@ struct unit {
 /* The first unit is that of a bare number. The rest rise. */
 static const struct quantity {
     const char *noun;
-    struct unit units[14];
+    struct unit units[18];
 } quantities[] = {
     [OPTION_COUNTED] = {"a number", {{"", 1}}},
     [OPTION_NUMBER] = {"a number", {{"", 1}}},
@@ -97,6 +99,10 @@ static bool read_quantity(const struct option_row *row, const char *text, uint64
     return false;
 }
 
+bool text_read_bytes(const char *text, uint64_t *bytes) {
+    return read_quantity(&(struct option_row){.type = OPTION_BYTES}, text, bytes);
+}
+
 struct quantity_text {
     char text[32];
 };
@@ -153,13 +159,18 @@ static bool set_text(char **field, const struct option_row *row, const char *tex
     return true;
 }
 
+static char **grow_list(struct text_list *list) {
+    list->items = must_realloc(list->items, list->count + 1, sizeof *list->items);
+    list->items[list->count] = NULL;
+    return &list->items[list->count++];
+}
+
 static bool add_to_list(struct text_list *list, const char *text, struct failure *failure) {
     static const char separators[] = ",; \t\r\n";
     size_t before = list->count;
     while (*(text += strspn(text, separators))) {
         size_t size = strcspn(text, separators);
-        list->items = must_realloc(list->items, list->count + 1, sizeof *list->items);
-        list->items[list->count++] = text_copy_trimmed(text, size);
+        *grow_list(list) = text_copy_trimmed(text, size);
         text += size;
     }
     return list->count > before || failure_set(failure, "needs an address");
@@ -197,6 +208,8 @@ bool option_set(struct options *options, const struct option_row *row, const cha
         return set_text(field, row, text, failure);
     case OPTION_LIST:
         return add_to_list(field, text, failure);
+    case OPTION_REPEATED:
+        return set_text(grow_list(field), row, text, failure);
     case OPTION_DIALECT:
         return set_dialect(field, text, failure);
     case OPTION_HASH_TAG:
@@ -213,7 +226,7 @@ bool option_set(struct options *options, const struct option_row *row, const cha
 void option_clear(struct options *options, const struct option_row *row) {
     void *field = field_of(options, row);
     if (row->type == OPTION_TEXT) free(*(char **)field);
-    if (row->type == OPTION_LIST) {
+    if (row->type == OPTION_LIST || row->type == OPTION_REPEATED) {
         struct text_list *list = field;
         for (size_t i = 0; i < list->count; i++) free(list->items[i]);
         free(list->items);
@@ -241,6 +254,7 @@ static void format_setting(const struct options *options, const struct option_ro
         buffer_printf(out, "%s", *(char *const *)field ? *(char *const *)field : "NULL");
         break;
     case OPTION_LIST:
+    case OPTION_REPEATED:
         buffer_printf(out, "%s", list->count ? list->items[0] : "NULL");
         for (size_t i = 1; i < list->count; i++) buffer_printf(out, ",%s", list->items[i]);
         break;

@@ -18,7 +18,7 @@ struct transfer_service {
     bool may_list;
     atomic_uint call_count;
     struct parcels parcels;
-    LIST_HEAD(, transfer_call) writing;
+    LIST_HEAD(, transfer_call) waiting; /* for the cluster, or for the disk */
     struct worker_task stop;
 };
 
@@ -30,6 +30,8 @@ struct transfer_call {
     struct transfer_request request; /* points into `message` */
     struct buffer items;             /* going either way */
     struct bulk_write write;
+    struct scan scan;
+    uint32_t scan_steps;
     LIST_ENTRY(transfer_call) entry;
 };
 
@@ -43,6 +45,7 @@ static void answer(struct cluster_call *call, const struct transfer_reply *reply
 static void finish(struct transfer_call *call, const struct transfer_reply *reply) {
     call->service->call_count--;
     answer(call->call, reply);
+    load_drop(call->scan.load);
     buffer_free(&call->message);
     buffer_free(&call->items);
     free(call);
@@ -119,23 +122,45 @@ static bool has_wanted_copy(const struct transfer_call *call) {
                                      request->boot_id, request->replica_epoch, clock_now_ms());
 }
 
+static void fill_page(struct transfer_call *call);
+
+static void resume_page(struct load *load) {
+    struct transfer_call *call = load->waiter;
+    LIST_REMOVE(call, entry);
+    fill_page(call);
+}
+
 /* The copy is checked again afterwards, since another worker may have emptied it meanwhile. */
-static void serve_scan(struct transfer_call *call) {
-    struct store *store = call->service->worker->store;
+static void fill_page(struct transfer_call *call) {
+    struct worker *worker = call->service->worker;
     uint32_t vnode = call->request.vnode;
-    uint64_t cursor = call->request.cursor;
     uint64_t now_ms = clock_now_ms();
     bool is_here = has_wanted_copy(call);
-    for (int i = 0; is_here && i < PAGE_SCANS && buffer_size(&call->items) < PAGE_BYTES; i++) {
-        store_lock(store, vnode);
-        cursor = store_scan(store, vnode, cursor, now_ms, add_to_page, call);
-        store_unlock(store, vnode);
-        if (!cursor) break;
+    for (bool has_more = is_here;
+         has_more && call->scan_steps < PAGE_SCANS && buffer_size(&call->items) < PAGE_BYTES;) {
+        store_lock(worker->store, vnode);
+        has_more = store_scan(worker->store, vnode, &call->scan, now_ms);
+        store_unlock(worker->store, vnode);
+        struct load *load = call->scan.load;
+        call->scan_steps += !load;
+        if (!load || worker_load(worker, load)) continue;
+        load->waiter = call;
+        load->on_ready = resume_page;
+        LIST_INSERT_HEAD(&call->service->waiting, call, entry);
+        return;
     }
     if (is_here && has_wanted_copy(call))
-        finish_with_items(call, cursor);
+        finish_with_items(call, call->scan.cursor);
     else
         finish_with(call, TRANSFER_AGAIN);
+}
+
+static void serve_scan(struct transfer_call *call) {
+    call->scan = (struct scan){.each = add_to_page,
+                               .context = call,
+                               .depth = call->request.keys_only ? SCAN_KEYS : SCAN_VALUES,
+                               .cursor = call->request.cursor};
+    fill_page(call);
 }
 
 /* Only a vnode's primary reports its items, so that each counts once. */
@@ -185,7 +210,7 @@ static void serve_write(struct transfer_call *call) {
         items = buffer_value(&call->items);
     }
     if (call->request.kind == TRANSFER_IMPORT_STEP) items.size = 0;
-    LIST_INSERT_HEAD(&call->service->writing, call, entry);
+    LIST_INSERT_HEAD(&call->service->waiting, call, entry);
     call->write = (struct bulk_write){.worker = call->service->worker,
                                       .request = &call->request,
                                       .items = wire_read(items.data, items.size),
@@ -250,7 +275,7 @@ void transfer_service_stop(struct transfer_service *service) {
 }
 
 void transfer_service_destroy(struct transfer_service *service) {
-    for (struct transfer_call *call = LIST_FIRST(&service->writing), *next; call; call = next) {
+    for (struct transfer_call *call = LIST_FIRST(&service->waiting), *next; call; call = next) {
         next = LIST_NEXT(call, entry);
         finish_with(call, TRANSFER_AGAIN);
     }

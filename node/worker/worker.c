@@ -35,9 +35,15 @@ void worker_wake(void *worker) {
 }
 
 bool worker_load(void *worker, struct load *load) {
-    const struct worker *own = worker;
-    load_unpack(load, own->store, own->index);
-    return true;
+    struct worker *own = worker;
+    if (load_start(load, own->store, own->index)) return true;
+    pending_loads_add(&own->loads, load, clock_now_ms());
+    return false;
+}
+
+void worker_note_reads(struct worker *worker) {
+    worker->loads.has_news = true;
+    worker_wake(worker);
 }
 
 /* Waking the loop is all that it is for. */
@@ -113,6 +119,8 @@ static void on_before_wait(uv_prepare_t *before_wait) {
     struct worker *worker = CONTAINER_OF(before_wait, struct worker, before_wait);
     uint64_t now_ms = 0;
     uint64_t turn_ms = 0;
+    if (UNLIKELY(pending_loads_due_ms(&worker->loads) != UINT64_MAX))
+        pending_loads_finish(&worker->loads, worker->data_worker, clock_now_ms());
     do {
         run_deferred(worker);
         now_ms = clock_now_ms();
@@ -120,6 +128,7 @@ static void on_before_wait(uv_prepare_t *before_wait) {
     } while (!task_chain_is_empty(&worker->deferred));
     send_at_lull(worker);
     if (UNLIKELY(now_ms >= worker->maintain_ms)) maintain(worker, now_ms);
+    turn_ms = MIN_OF(turn_ms, pending_loads_due_ms(&worker->loads));
     set_alarm(worker, MIN_OF(turn_ms, worker->maintain_ms), now_ms);
 }
 
@@ -169,6 +178,7 @@ void worker_stop(struct worker *worker) {
 }
 
 void worker_destroy(struct worker *worker) {
+    pending_loads_free(&worker->loads);
     uv_close((uv_handle_t *)&worker->wakeup, NULL);
     run_loop(worker);
     CHECK(uv_loop_close(&worker->loop) == 0);

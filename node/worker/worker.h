@@ -8,6 +8,7 @@
 #include "base/task_queue.h"
 #include "node/system/clock.h"
 #include "node/worker/job_thread.h"
+#include "node/worker/pending_loads.h"
 #include "replication/dataplane.h"
 
 #include <pthread.h>
@@ -42,6 +43,7 @@ struct worker {
     struct task_chain deferred;
     uint64_t send_by_ns; /* 0 unless the worker's output is being held */
     uv_idle_t no_wait;
+    struct pending_loads loads;
     struct job_thread jobs;
     struct worker_task job_done, stop;
 };
@@ -66,8 +68,12 @@ void worker_wake(void *worker);
 /* For a store_config's `start_job`: runs the job on a thread of its own. */
 void worker_start_store_job(struct worker *worker);
 
-/* A dataplane_worker_host's `load`, given the worker. */
+/* A dataplane_worker_host's `load`, given the worker. A load's `on_ready` is called outside any
+ * data plane function, and never after worker_stop. */
 bool worker_load(void *worker, struct load *load);
+
+/* Any thread, until worker_destroy. Some of the worker's reads from the disk tier have finished. */
+void worker_note_reads(struct worker *worker);
 
 /* Runs the tasks posted so far, stops the data plane's turns, and returns once the thread has
  * ended. The thread ends when every handle on the loop is closed, so post the tasks that close

@@ -15,4 +15,5 @@ void copy_link_put_keys(struct link *link, enum message_kind kind, uint16_t vnod
 void copy_link_free(struct copy_link *link) {
     array_free(&link->sender.unacked);
     key_list_free(&link->refill.keys);
+    load_drop(link->refill.scan.load);
 }

@@ -42,7 +42,7 @@ struct refill_pass {
     bool is_running;
     bool is_catching_up; /* the present vnode gets `keys`, and not a scan */
     uint32_t vnode;
-    uint64_t cursor;
+    struct scan scan;
     struct key_list keys;
 };
 

@@ -63,14 +63,19 @@ void key_list_compact(struct key_list *list) {
     *list = distinct;
 }
 
-struct key key_list_take(struct key_list *list, const struct store *store, uint16_t vnode) {
+struct key key_list_first(const struct key_list *list, const struct store *store, uint16_t vnode) {
     CHECK(list->count);
     const char *entry = list->bytes.memory + list->bytes.start;
-    buffer_consume(&list->bytes, entry_bytes(entry));
-    list->count--;
     uint8_t size = (uint8_t)*entry;
     return (struct key){.data = entry + 1,
                         .hash = store_hash(store, entry + 1, size),
                         .vnode = vnode,
                         .size = size};
+}
+
+struct key key_list_take(struct key_list *list, const struct store *store, uint16_t vnode) {
+    struct key key = key_list_first(list, store, vnode);
+    buffer_consume(&list->bytes, 1U + key.size);
+    list->count--;
+    return key;
 }

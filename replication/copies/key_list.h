@@ -23,5 +23,7 @@ void key_list_trim(struct key_list *list, uint32_t count);
 /* Removes repeats, and leaves the keys in another order. */
 void key_list_compact(struct key_list *list);
 
-/* Removes the first key, which must exist, and hashes it. Its bytes last until the next add. */
+/* The first key, which must exist, with its hash. Its bytes last until the next add, even if it is
+ * taken off the list. */
+struct key key_list_first(const struct key_list *list, const struct store *store, uint16_t vnode);
 struct key key_list_take(struct key_list *list, const struct store *store, uint16_t vnode);

@@ -39,10 +39,8 @@ COLD void lifetime_backdate(struct store *store, const struct request *request,
     store_apply(store, &amendment, now_ms);
 
     /* The record of a change to a large item has no pointer into the store, and stays small. */
-    struct record whole;
-    store_export(store, &request->key, now_ms, &whole);
-    if (record->kind == RECORD_PUT || whole.kind == RECORD_DROP)
-        *record = whole;
+    if (record->kind == RECORD_PUT || amendment.kind == RECORD_DROP)
+        store_export(store, &request->key, now_ms, record);
     else
-        record->ttl_ms = whole.ttl_ms;
+        record->ttl_ms = amendment.ttl_ms;
 }

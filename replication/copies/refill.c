@@ -42,11 +42,21 @@ void refill_start(struct refill *refill, struct link *link, struct vnode *vnode,
     if (!refill->pass_count++) throttle_restart(&refill->throttle);
 }
 
+static void restart_scan(struct refill_pass *pass) {
+    load_drop(pass->scan.load);
+    pass->scan = (struct scan){.depth = SCAN_VALUES};
+}
+
+static bool waits_for_disk(const struct refill_pass *pass) {
+    return pass->scan.load && pass->scan.load->is_pending;
+}
+
 void refill_stop(struct refill *refill, struct link *link) {
     struct refill_pass *pass = &copy_link_of(link)->refill;
     if (!pass->is_running) return;
     pass->is_running = false;
     key_list_free(&pass->keys);
+    restart_scan(pass);
     CHECK(refill->pass_count);
     refill->pass_count--;
     copies_reconcile_soon(refill->copies); /* which leaves a link's copies to its running pass */
@@ -60,7 +70,7 @@ static void begin_fill(struct refill *refill, struct link *link, struct vnode *v
     const struct sibling *kept = find_kept_copy(refill, vnode, replica);
     if (kept && replica->phase == REPLICA_IDLE) return;
     pass->is_catching_up = kept != NULL;
-    pass->cursor = 0;
+    restart_scan(pass);
     key_list_clear(&pass->keys);
     if (!kept) {
         stream_open(
@@ -103,18 +113,23 @@ static void send_item(void *context, const struct record *record) {
 /* Sends a few items, and returns whether more remain. */
 static bool send_some(struct worker_core *core, struct refill_pass *pass, struct fill_step *step) {
     uint16_t number = step->vnode->number;
+    struct scan *scan = &pass->scan;
+    scan->each = send_item;
+    scan->context = step;
+    bool has_more = false;
     store_lock(core->store, number);
     if (!pass->is_catching_up) {
-        pass->cursor = store_scan(core->store, number, pass->cursor, core->now_ms, send_item, step);
+        has_more = store_scan(core->store, number, scan, core->now_ms);
     } else if (pass->keys.count) {
-        struct key key = key_list_take(&pass->keys, core->store, number);
-        struct record record;
-        store_export(core->store, &key, core->now_ms, &record);
-        send_item(step, &record);
+        struct key key = key_list_first(&pass->keys, core->store, number);
+        if (!store_scan_key(core->store, &key, scan, core->now_ms))
+            key_list_trim(&pass->keys, pass->keys.count - 1);
+        has_more = pass->keys.count;
     }
     store_unlock(core->store, number);
+    if (scan->load) core->host.load(core->host.context, scan->load);
     core_count(core, COUNTER_REFILL_BYTES_SENT, step->bytes);
-    return pass->cursor || pass->keys.count;
+    return has_more;
 }
 
 /* Writes wait for the copy from here on. So once it has all that came before, it cannot fall behind
@@ -170,11 +185,11 @@ uint64_t refill_step(struct refill *refill) {
          link = LIST_NEXT(link, entry)) {
         const struct refill_pass *pass = &copy_link_of(link)->refill;
         const struct stream_sender *sender = sender_of(link);
-        if (!pass->is_running || sender->holds_off_fills ||
+        if (!pass->is_running || sender->holds_off_fills || waits_for_disk(pass) ||
             sender_unacked_bytes(sender) >= WINDOW_BYTES)
             continue;
         size_t bytes = 0;
-        while (pass->is_running && bytes < share_bytes) bytes += advance(refill, link);
+        while (pass->is_running && !waits_for_disk(pass) && bytes < share_bytes) bytes += advance(refill, link);
         sent_bytes += bytes;
         link_send_soon(link);
     }

@@ -20,7 +20,9 @@ struct dataplane_config {
     struct hash_tag hash_tag;
     uint32_t request_timeout_ms;
     bool clustered; /* if not, this node holds the only copy of every vnode, and gets no ring */
-    bool has_lasting_vnodes; /* outside a cluster too, a key has the same vnode in any process */
+
+    /* Outside a cluster too, a key has the same vnode in any process, whatever its store_hash. */
+    bool has_lasting_vnodes;
 
     /* Unless 0, this is a gateway, and the number is random. A gateway is in no ring and stores
      * nothing. Its ring is a hint, and its lease only says until when waiting is worthwhile. */
@@ -60,7 +62,7 @@ struct dataplane_worker_host {
     /* The link is gone. The host closes the connection and never names the link again. */
     void (*hang_up)(void *context, void *connection);
 
-    /* Makes a parked request's load ready; see store/load.h. It returns true if it has, and
+    /* Starts a load; see store/load.h. It returns true if that is ready at once, and
      * otherwise calls dataplane_worker_loaded later. No lock is held. */
     bool (*load)(void *context, struct load *load);
 

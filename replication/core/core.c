@@ -14,11 +14,19 @@ void core_follow_ring(struct worker_core *core) {
 }
 
 NOINLINE uint32_t core_peek_size(const struct worker_core *core, const struct key *key) {
-    struct result result;
     store_lock(core->store, key->vnode);
-    store_read(core->store, &(struct request){.key = *key, .op = OP_INSPECT}, core->now_ms,
-               &result);
+    uint32_t size = store_peek_size(core->store, key, core->now_ms);
     store_unlock(core->store, key->vnode);
-    CHECK(result.status != STATUS_PARKED);
-    return result.value.size;
+    return size;
+}
+
+COLD bool core_sends_elsewhere(const struct worker_core *core, uint32_t vnode,
+                               struct result *result) {
+    if (result->status != STATUS_UNREADABLE) return false;
+    const struct placement *placement = core->ring ? &core->ring->current[vnode] : NULL;
+    for (uint32_t i = 0; placement && i < placement->count; i++)
+        if (placement->copies[i].in_sync && placement->copies[i].member != core->ring->self)
+            return true;
+    result->status = STATUS_MISS;
+    return false;
 }

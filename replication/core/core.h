@@ -113,5 +113,9 @@ static inline void core_count(struct worker_core *core, enum dataplane_counter c
 /* Brings `readable` and `hash_tag` up to date with a new `ring`. */
 void core_follow_ring(struct worker_core *core);
 
-/* The size of the key's value in this node's store, or 0. It does not count as a use. */
+/* As store_peek_size, with no lock. */
 uint32_t core_peek_size(const struct worker_core *core, const struct key *key);
+
+/* Whether store_read could not read the item from its disk, and another copy may serve it. If there
+ * is none, the result becomes a miss. */
+bool core_sends_elsewhere(const struct worker_core *core, uint32_t vnode, struct result *result);

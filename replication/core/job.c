@@ -70,32 +70,25 @@ void job_free_request(struct worker_core *core, struct job *job) {
     job->peer.copied = NULL;
 }
 
+static void note_loaded(struct load *load) {
+    struct job *job = load->waiter;
+    CHECK(job->is_parked && job->request.load == load);
+    job->is_parked = false;
+}
+
 NOINLINE bool job_load(struct worker_core *core, struct job *job, struct load *load) {
     CHECK(!job->is_parked);
     load_drop(job->request.load);
     job->request.load = load;
     load->waiter = job;
+    load->on_ready = note_loaded;
     job->is_parked = !core->host.load(core->host.context, load);
     return !job->is_parked;
 }
 
-void jobs_note_loaded(struct load *load) {
-    struct job *job = load->waiter;
-    if (!job) {
-        load_drop(load);
-        return;
-    }
-    CHECK(job->is_parked && job->request.load == load);
-    job->is_parked = false;
-}
-
-/* The host still works on a load that is not ready, so that is dropped when it comes back. */
 NOINLINE void job_drop_load(struct job *job) {
     CHECK(job->request.load);
-    if (job->is_parked)
-        job->request.load->waiter = NULL;
-    else
-        load_drop(job->request.load);
+    load_drop(job->request.load);
     job->request.load = NULL;
     job->is_parked = false;
 }

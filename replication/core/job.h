@@ -24,6 +24,7 @@ struct batch;
 struct job {
     struct request request;
     bool needs_write; /* a read that turned out to change its item */
+    bool is_unreadable; /* a read whose item this node has, on a disk that fails or hangs */
     bool is_parked;   /* `request.load` is not ready yet */
     bool returning;   /* between workers: on its way back */
     uint8_t credit;   /* the kind that a write waits for: the same for all of one batch */
@@ -140,9 +141,8 @@ bool job_keep_request(struct worker_core *core, struct job *job, enum budget_lev
 void job_free_request(struct worker_core *core, struct job *job);
 
 /* Gives the job the load that the store has asked for. Returns true if it can run again at once.
- * Otherwise it is parked until jobs_note_loaded. */
+ * Otherwise it is parked until the load finishes. */
 bool job_load(struct worker_core *core, struct job *job, struct load *load);
-void jobs_note_loaded(struct load *load);
 
 /* Lets go of the job's load, ready or not. It must have one. */
 void job_drop_load(struct job *job);

@@ -57,7 +57,7 @@ void batch_add(struct batch *batch, struct request *request) {
     struct worker_core *core = batch->core;
     struct job *job = CONTAINER_OF(request, struct job, request);
     batch->count++;
-    job->needs_write = job->is_parked = false;
+    job->needs_write = job->is_unreadable = job->is_parked = false;
     job->client.state = JOB_READY;
     job->client.retries = 0;
     job->room_bytes = 0;
@@ -97,7 +97,7 @@ COLD static void place_keys_again(struct batch *batch) {
 /* Whether this worker may run the request against its store, with no word to anyone else. */
 static inline bool is_local(const struct worker_core *core, const struct job *job) {
     if (core->is_alone) return job->request.op != OP_FLUSH || job->request.key.data;
-    return !job_is_write(job) && core_may_read(core, job->request.key.vnode);
+    return !job_is_write(job) && !job->is_unreadable && core_may_read(core, job->request.key.vnode);
 }
 
 static inline void ask_store(const struct worker_core *core, const struct request *request,
@@ -115,7 +115,7 @@ static inline void ask_store(const struct worker_core *core, const struct reques
 }
 
 /* Runs a local request, and answers or stages it. Returns false if it is parked, or has turned out
- * to need the primary. */
+ * to need the primary or another copy. */
 static inline bool run_here(struct batch *batch, struct job *job, bool is_next) {
     struct worker_core *core = batch->core;
     const struct key *key = &job->request.key;
@@ -124,9 +124,11 @@ static inline bool run_here(struct batch *batch, struct job *job, bool is_next) 
         store_lock(core->store, key->vnode);
         ask_store(core, &job->request, &result);
         if (LIKELY(result.status < STATUS_NEEDS_WRITE)) break;
+        job->is_unreadable = core_sends_elsewhere(core, key->vnode, &result);
+        if (result.status == STATUS_MISS) break;
         store_unlock(core->store, key->vnode);
         job->needs_write |= result.status == STATUS_NEEDS_WRITE;
-        if (result.status == STATUS_NEEDS_WRITE || !job_load(core, job, result.load)) return false;
+        if (result.status != STATUS_PARKED || !job_load(core, job, result.load)) return false;
     }
     if (is_next)
         batch_tell_host(batch, job, &result);
@@ -205,9 +207,11 @@ static void launch(struct batch *batch, struct issue_group *group, struct job *j
 /* Returns whether later requests may be issued meanwhile. A local write could overtake another. */
 COLD static bool park(struct batch *batch, struct issue_group *group, struct job *job) {
     if (!job->deadline_ms) job->deadline_ms = choose_deadline(batch);
+    job->room_bytes = MAX_OF(job->room_bytes, job->request.load->bytes);
     launch(batch, group, job);
     job_queue_push(&batch->pool->parked, job);
     core_want_tick(batch->core);
+    if (batch->stage.reserved_bytes >= STAGE_FULL_BYTES) return false;
     return !job_is_write(job) && !(job->request.options & ~(unsigned)PLAIN_READ_OPTIONS);
 }
 
@@ -251,7 +255,7 @@ static bool issue(struct batch *batch, struct issue_group *group, struct job *jo
             return true;
         }
         if (job->is_parked) return park(batch, group, job);
-        if (batch->in_flight) return false;
+        if (batch->in_flight && job->needs_write) return false;
     }
     if (UNLIKELY(batch->frugal || job->room_bytes || job_fetches(job)) &&
         (batch->in_flight >= (batch->frugal ? FRUGAL_JOBS : BATCH_MAX_REQUESTS) ||

@@ -83,7 +83,11 @@ static inline struct load *read_and_reply(const struct request_server *server, s
     store_lock(core->store, request->key.vnode);
     store_read(core->store, request, core->now_ms, &result);
     bool is_parked = result.status == STATUS_PARKED;
-    if (LIKELY(!is_parked)) message_put_reply(&link->out, id, JOB_ANSWERED, &result);
+    if (UNLIKELY(result.status == STATUS_UNREADABLE) &&
+        core_sends_elsewhere(core, request->key.vnode, &result))
+        message_put_reply(&link->out, id, JOB_RETRY, NULL);
+    else if (LIKELY(!is_parked))
+        message_put_reply(&link->out, id, JOB_ANSWERED, &result);
     store_unlock(core->store, request->key.vnode);
     if (UNLIKELY(is_parked)) return result.load;
     if (result.marks & RESULT_BYTES) receiver_of(link)->frame_reply_bytes += result.value.size;
@@ -111,6 +115,7 @@ COLD static void go_on_reading(struct job *job, struct load *load) {
         send_back(job);
         return;
     }
+    receiver_of(link)->frame_reply_bytes += load->bytes;
     job_queue_push(&server->parked, job);
     core_want_tick(link->core);
 }

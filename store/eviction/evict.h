@@ -15,7 +15,19 @@ struct victim_filter {
     enum pool pool;
     uint32_t above_score;
     bool for_refill;
+    bool spills; /* they go to the disk tier; see store/spill.h */
 };
 
 /* Evicts one item, or a few small ones. False if it finds none. */
 bool evict_some(struct pools_shard *shard, struct victim_filter filter);
+
+/* Evicts the item or stub in this place. */
+void evict_item(struct pools_shard *shard, const struct index_place *place);
+
+/* Evicts any one of the pool's stubs, which the functions above never choose. False if it finds
+ * none. */
+bool evict_stub(struct pools_shard *shard, enum pool pool);
+
+/* A victim from a small sample, since it will not be lost and stubs may fill most slots. False if
+ * there is none. */
+bool evict_choose_for_disk(struct pools_shard *shard, enum pool pool, struct index_place *place);

@@ -25,6 +25,8 @@ enum {
 
     /* Other copies hear of an item in steady use this often, and so keep it too. */
     TOUCH_NOTICE_TICKS = POLICY_TICKS_PER_FILL / 4,
+
+    RECALL_TICKS = POLICY_TICKS_PER_FILL / 16,
 };
 
 _Static_assert(ADAPT_TICKS < POLICY_TICKS_PER_FILL, "weights change within an item's stay");
@@ -81,4 +83,20 @@ static inline uint16_t policy_meta_after_hit(uint16_t meta, uint32_t tick) {
     uint32_t freq = meta_freq(meta);
     uint32_t renewed = freq ? meta ^ ((meta ^ tick) & META_TICK_MASK) : meta;
     return (uint16_t)(renewed + ((uint32_t)(freq < FREQ_LEVELS - 1) << META_FREQ_SHIFT));
+}
+
+/* A stub's hits count only while each comes within RECALL_TICKS of the last. */
+static inline uint32_t policy_count_stub_hits(uint16_t meta, uint32_t tick) {
+    return (meta_age(meta, tick) & (META_STUB - 1)) <= RECALL_TICKS ? meta_freq(meta) : 0;
+}
+
+static inline uint16_t policy_stub_meta_after_hit(uint16_t meta, uint32_t tick) {
+    uint32_t hits = policy_count_stub_hits(meta, tick);
+    return meta_of_stub(meta_pool(meta), MIN_OF(hits + 1, FREQ_LEVELS - 1), tick);
+}
+
+/* Whether one more hit makes the item hot enough to return to memory. It will have to be written
+ * again, so reads that are spread over the whole disk must seldom cause that. */
+static inline bool policy_recalls(uint16_t meta, uint32_t tick) {
+    return policy_count_stub_hits(meta, tick) == FREQ_LEVELS - 1;
 }

@@ -33,10 +33,16 @@ static void add_usage(struct pools_shard *shard, uint32_t vnode, enum pool pool,
     own->unshared_bytes = 0;
 }
 
+static void add_stubs(struct pools_shard *shard, uint32_t vnode, enum pool pool, int64_t count) {
+    shard->index->index->vnodes[vnode].stubs[pool] += (uint32_t)count;
+    shard->own[pool].stubs += (uint64_t)count;
+}
+
 NOINLINE uint64_t pools_count_in(struct pools_shard *shard, const struct item *item,
                                  enum pool pool) {
     uint64_t bytes = item_footprint(shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, 1, (int64_t)bytes);
+    if (item_is_stub(item)) add_stubs(shard, item->vnode, pool, 1);
     return bytes;
 }
 
@@ -63,6 +69,7 @@ void pools_count_entry(struct pools_shard *shard, enum pool pool, uint64_t bytes
 NOINLINE void pools_count_out(struct pools_shard *shard, const struct item *item, enum pool pool) {
     uint64_t bytes = item_footprint(shard->slab, item) + SLOT_BYTES;
     add_usage(shard, item->vnode, pool, -1, -(int64_t)bytes);
+    if (item_is_stub(item)) add_stubs(shard, item->vnode, pool, -1);
 }
 
 void pools_remove_item(struct pools_shard *shard, struct item *item,
@@ -86,6 +93,7 @@ void pools_flush_vnode(struct pools_shard *shard, uint32_t vnode) {
         CHECK(usage.items <= shard->own[pool].usage.items);
         CHECK(usage.bytes <= shard->own[pool].usage.bytes);
         add_usage(shard, vnode, pool, -(int64_t)usage.items, -(int64_t)usage.bytes);
+        add_stubs(shard, vnode, pool, -(int64_t)shard->index->index->vnodes[vnode].stubs[pool]);
     }
     index_flush(shard->index, vnode);
 }

@@ -15,7 +15,7 @@ enum { SLOT_BYTES = sizeof(struct bucket) / BUCKET_SLOTS };
 /* What all shards share. */
 struct pools {
     uint64_t persistent_share_bytes;
-    void (*evicted)(void *context, uint16_t vnode, const char *key, size_t size); /* or NULL */
+    void (*evicted)(void *context, const struct key *key); /* or NULL */
     void *evicted_context;
     struct eviction_policy policies[POOL_COUNT];
     _Alignas(CACHE_LINE_BYTES) _Atomic int64_t bytes[POOL_COUNT];
@@ -24,6 +24,7 @@ struct pools {
 /* One pool within one shard. */
 struct shard_pool {
     struct pool_usage usage;
+    uint64_t stubs;                     /* among those items */
     uint64_t hits, evictions, expiries; /* any thread may read these with relaxed_load */
     int64_t unshared_bytes;             /* not yet in the shared total */
     uint64_t entered_bytes;             /* not yet told to the policy */
@@ -78,9 +79,8 @@ uint64_t pools_persistent_bytes(const struct pools_shard *shard);
 enum pool pools_over_share(const struct pools_shard *shard);
 
 /* Tells whoever asked that an item was lost for lack of memory. */
-static inline void pools_report_loss(const struct pools *pools, uint16_t vnode, const char *key,
-                                     size_t size) {
-    if (UNLIKELY(pools->evicted)) pools->evicted(pools->evicted_context, vnode, key, size);
+static inline void pools_report_loss(const struct pools *pools, const struct key *key) {
+    if (UNLIKELY(pools->evicted)) pools->evicted(pools->evicted_context, key);
 }
 
 /* The time on a pool's logical clock. */

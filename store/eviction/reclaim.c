@@ -32,7 +32,8 @@ static void move_item(struct pools_shard *shard, struct item *item, struct index
     const struct item *copy = copy_chunk(shard->slab, item);
     *slot_ref(place.slot) = arena_ref(shard->slab->arena, copy);
     item_adopt_parts(shard->slab, copy);
-    if (item->packed) value_cache_forget(&shard->slab->cache, arena_ref(shard->slab->arena, item));
+    if (item->packed && !item_is_stub(item))
+        value_cache_forget(&shard->slab->cache, arena_ref(shard->slab->arena, item));
     expiry_heap_note(&shard->slab->expiry, copy, copy->deadline);
 }
 
@@ -75,7 +76,7 @@ static uint32_t expire(struct pools_shard *shard, uint64_t tick) {
     size_t zone_bytes = slab->arena->page_bytes / PAGE_ZONES;
     size_t first = (zone * zone_bytes + bytes - 1) / bytes;
     size_t end = MIN_OF(((zone + 1) * zone_bytes + bytes - 1) / bytes, page->carved);
-    void *expired[SLAB_MAX_PAGE_CHUNKS / PAGE_ZONES];
+    void *expired[SLAB_MAX_PAGE_CHUNKS / PAGE_ZONES + 1];
     uint32_t count = 0;
     uint64_t soonest = DEADLINE_NEVER;
     for (size_t i = first; i < end; i++) {

@@ -5,9 +5,10 @@ static uint64_t mask_empty(const struct cuckoo_matches *pair) {
                              cuckoo_load_vector(pair->buckets[1]->tags), 0);
 }
 
-static uint64_t mask_not_live(const struct cuckoo_matches *pair) {
-    return cuckoo_mask_equal(cuckoo_load_vector(pair->buckets[0]->metas) & META_LIVE,
-                             cuckoo_load_vector(pair->buckets[1]->metas) & META_LIVE, 0);
+static uint64_t mask_vacant(const struct cuckoo_matches *pair) {
+    return cuckoo_mask_equal(cuckoo_load_vector(pair->buckets[0]->metas) & (META_LIVE | META_STUB),
+                             cuckoo_load_vector(pair->buckets[1]->metas) & (META_LIVE | META_STUB),
+                             0);
 }
 
 /* Buckets fill from offset 0, so the lowest empty offset tends to be in the emptier bucket. Among
@@ -16,7 +17,7 @@ static struct slot find_vacancy(struct bucket *buckets, uint32_t count, uint16_t
     struct cuckoo_matches pair = cuckoo_buckets_for(buckets, count, tag);
     pair.mask = mask_empty(&pair);
     if (!pair.mask) {
-        uint64_t ghosts = mask_not_live(&pair);
+        uint64_t ghosts = mask_vacant(&pair);
         uint64_t later = ghosts & (UINT64_MAX << (tag % BUCKET_SLOTS * 8));
         pair.mask = later ? later : ghosts;
     }

@@ -2,8 +2,8 @@
  *
  * A slot holds 16 bits of the key's hash (its tag), the item's eviction metadata and the item's ref
  * in the arena. As in partial-key cuckoo hashing, the tag alone gives the slot's two buckets, so a
- * table is resized without touching any item. A slot that is not live is empty, with tag 0, or the
- * ghost of an evicted item; either has ref 0. A bucket's slots are compared at once, as a vector.
+ * table is resized without touching any item. A slot with ref 0 is empty, with tag 0, or the
+ * ghost of an evicted item. A bucket's slots are compared at once, as a vector.
  */
 #pragma once
 
@@ -93,6 +93,10 @@ static inline struct cuckoo_matches cuckoo_match(struct bucket *buckets, uint32_
     matches.mask = cuckoo_mask_equal(cuckoo_load_vector(matches.buckets[0]->tags),
                                      cuckoo_load_vector(matches.buckets[1]->tags), tag);
     return matches;
+}
+
+static inline bool bucket_has_live_slot(const struct bucket *bucket) {
+    return (uint64_t)__builtin_convertvector(cuckoo_load_vector(bucket->metas) >> 15, vector8);
 }
 
 /* Takes one of the matches. There must be one left. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    SMALL_ITEM_BYTES = 48, /* with its slot */
+    SMALL_ITEM_BYTES = 38, /* with its slot */
     WALK_AHEAD_SLOTS = 16,
 };
 
@@ -65,6 +65,7 @@ void index_prefetch(const struct index *index, const struct key *key) {
 }
 
 struct key index_key_of(const struct index *index, const struct item *item) {
+    if (item_is_stub(item)) return (struct key){.hash = stub_hash(item), .vnode = item->vnode};
     char buffer[KEY_MAX_BYTES];
     struct key key = item_key(index->prefixes, item, buffer);
     return (struct key){.hash = index_hash(index, key.data, key.size), .vnode = key.vnode};
@@ -81,6 +82,23 @@ struct index_place index_locate(const struct index *index, const struct key *key
         if (*slot_ref(slot) == arena_ref(index->arena, item))
             return (struct index_place){slot, table, key->vnode};
     }
+}
+
+struct index_place index_find_hash(const struct index *index, const struct key *key,
+                                   const struct item *except) {
+    struct index_place place = {.table = index_table_for(index, key->vnode, key->hash),
+                                .vnode = key->vnode};
+    if (!index_table_is_live(index, key->vnode, place.table)) return place;
+    struct cuckoo_matches matches = cuckoo_match(index_buckets_of(index, place.table),
+                                                 place.table->buckets, cuckoo_tag(key->hash));
+    while (matches.mask && !place.slot.bucket) {
+        struct slot slot = cuckoo_next_match(&matches);
+        const struct item *item = arena_at(index->arena, *slot_ref(slot));
+        if (*slot_ref(slot) && item != except &&
+            !((index_key_of(index, item).hash ^ key->hash) & STUB_HASH_MASK))
+            place.slot = slot;
+    }
+    return place;
 }
 
 /* The size of the class that holds at least `buckets`. */

@@ -36,6 +36,7 @@ struct index_vnode {
     uint32_t spill_capacity;
     uint32_t unswept_tables;          /* those below this number may hold flushed items */
     uint32_t hand_table, hand_bucket; /* see index_advance_hand */
+    uint32_t stubs[POOL_COUNT];       /* among the items in `usage` */
 };
 
 _Static_assert(sizeof(struct index_vnode) == CACHE_LINE_BYTES, "a write touches one line of it");
@@ -179,12 +180,17 @@ static inline struct item *index_find(const struct index *index, const struct ke
 /* Prefetches the key's two buckets. */
 void index_prefetch(const struct index *index, const struct key *key);
 
-/* The vnode and hash of an item's key, without its bytes. */
+/* The vnode and hash of an item's key, without its bytes. A stub gives STUB_HASH_MASK of it. */
 struct key index_key_of(const struct index *index, const struct item *item);
 
 /* The place of an item that is in the index, though perhaps flushed. */
 struct index_place index_locate(const struct index *index, const struct key *key,
                                 const struct item *item);
+
+/* The place of an item, other than `except`, whose key a stub could not tell from this one. Only
+ * the key's vnode and hash count. If there is none, the slot has no bucket. */
+struct index_place index_find_hash(const struct index *index, const struct key *key,
+                                   const struct item *except);
 
 /* Gives a vnode that has no table yet the tables for this many items, as far as memory allows. */
 void index_reserve(struct index_shard *shard, uint32_t vnode, uint32_t items);
@@ -218,9 +224,14 @@ bool index_advance_hand(const struct index_shard *shard, struct index_place *pla
 /* For a walk through the shard's tables: prefetches the one that follows this. */
 void index_prefetch_next_table(const struct index_shard *shard, uint32_t vnode, uint32_t number);
 
-/* Calls `each` on a few of the vnode's items. Start with cursor 0, and pass each returned cursor
- * back until it is 0 again. An item that is there for the whole scan is met at least once, whatever
- * happens between calls. */
-uint64_t index_scan(const struct index *index, uint32_t vnode, uint64_t cursor,
-                    void (*each)(void *context, const struct item *item, uint16_t meta),
-                    void *context);
+struct index_finds {
+    uint32_t count;
+    struct item *items[CUCKOO_MAX_BUCKETS * BUCKET_SLOTS];
+    uint16_t metas[CUCKOO_MAX_BUCKETS * BUCKET_SLOTS];
+};
+
+/* Lists some of the vnode's items: about as many as `buckets` hold, from one table. Start with
+ * cursor 0, and pass each returned cursor back until it is 0 again. An item that is there for the
+ * whole scan is met at least once, whatever happens between calls. */
+uint64_t index_scan(const struct index *index, uint32_t vnode, uint64_t cursor, uint32_t buckets,
+                    struct index_finds *finds);

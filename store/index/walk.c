@@ -1,7 +1,7 @@
 /* Going through a vnode's slots a few at a time: eviction's hand, and the resumable scan. */
 #include "store/index/index.h"
 
-enum { SMALL_ITEM_MOST_BYTES = 256, SMALL_ITEMS_STEP_BUCKETS = 4, TAG_LIMIT = 1 << 16 };
+enum { TAG_LIMIT = 1 << 16 };
 
 /* Only this shard's tables may be read, but the next vnode is nearly always one of its own. */
 void index_prefetch_next_table(const struct index_shard *shard, uint32_t vnode, uint32_t number) {
@@ -47,8 +47,8 @@ static uint32_t next_position(uint32_t position, uint32_t mask) {
 
 /* Lists the live slots with tags from `low` to before `low + width`, and prefetches their items. It
  * first lists the buckets that have any, without a branch, which would be unpredictable. */
-static uint32_t find_tags(const struct index *index, const union cuckoo_table *table, uint32_t low,
-                          uint32_t width, struct slot *found) {
+static void find_tags(const struct index *index, const union cuckoo_table *table, uint32_t low,
+                          uint32_t width, struct index_finds *finds) {
     if (!low) low++, width--; /* tag 0 is an empty slot's */
     struct bucket *buckets = index_buckets_of(index, table);
     struct cuckoo_matches matches[CUCKOO_MAX_BUCKETS];
@@ -57,34 +57,25 @@ static uint32_t find_tags(const struct index *index, const union cuckoo_table *t
         *end = cuckoo_match_range(&buckets[i], (uint16_t)low, (uint16_t)width);
         end += end->mask != 0;
     }
-    uint32_t count = 0;
     for (struct cuckoo_matches *some = matches; some < end; some++)
         while (some->mask) {
             struct slot slot = cuckoo_next_match(some);
             if (!*slot_ref(slot)) continue;
-            const char *item = arena_at(index->arena, *slot_ref(slot));
+            char *item = arena_at(index->arena, *slot_ref(slot));
             prefetch(item);
             prefetch(item + CACHE_LINE_BYTES);
-            found[count++] = slot;
+            finds->items[finds->count] = (struct item *)(void *)item;
+            finds->metas[finds->count++] = *slot_meta(slot);
         }
-    return count;
-}
-
-/* Small items go more at a time, so that more of their cache misses overlap. */
-static uint32_t count_step_buckets(const struct index *index, uint32_t vnode) {
-    const struct pool_usage *usage = index->vnodes[vnode].usage;
-    uint64_t bytes = usage[POOL_EXPIRING].bytes + usage[POOL_PERSISTENT].bytes;
-    bool are_small = bytes <= index_count_items(index, vnode) * SMALL_ITEM_MOST_BYTES;
-    return are_small ? SMALL_ITEMS_STEP_BUCKETS : 1;
 }
 
 /* The cursor is a position among hashes, counted with the bits reversed, as in Redis's SCAN. In
  * that order each table is one range, which a split cuts in two and a merge joins again, so nothing
  * can move from ahead of the cursor to behind it. Within a table the scan goes by tag, which no
  * resize changes; it starts the table again if its range has changed. */
-uint64_t index_scan(const struct index *index, uint32_t vnode, uint64_t cursor,
-                    void (*each)(void *context, const struct item *item, uint16_t meta),
-                    void *context) {
+uint64_t index_scan(const struct index *index, uint32_t vnode, uint64_t cursor, uint32_t buckets,
+                    struct index_finds *finds) {
+    finds->count = 0;
     uint32_t position = (uint32_t)cursor;
     struct index_root root = index->roots[vnode];
     uint32_t number = index_table_number(root, position);
@@ -95,12 +86,8 @@ uint64_t index_scan(const struct index *index, uint32_t vnode, uint64_t cursor,
     const union cuckoo_table *table = index_table(index, vnode, number);
     if (!index_table_is_live(index, vnode, table)) return next_position(position, mask);
     uint32_t low = cursor >> 48 == depth ? (uint16_t)(cursor >> 32) : 0;
-    uint32_t width = count_step_buckets(index, vnode) * TAG_LIMIT / table->buckets + 1U;
-
-    struct slot found[CUCKOO_MAX_BUCKETS * BUCKET_SLOTS];
-    uint32_t count = find_tags(index, table, low, MIN_OF(width, TAG_LIMIT - low), found);
-    for (uint32_t i = 0; i < count; i++)
-        each(context, arena_at(index->arena, *slot_ref(found[i])), *slot_meta(found[i]));
+    uint32_t width = buckets * TAG_LIMIT / table->buckets + 1U;
+    find_tags(index, table, low, MIN_OF(width, TAG_LIMIT - low), finds);
     if (low + width >= TAG_LIMIT) return next_position(position, mask);
     return depth << 48 | (uint64_t)(low + width) << 32 | position;
 }

@@ -8,6 +8,9 @@
 
 enum { PART_HEADER_BYTES = sizeof(uint32_t) };
 
+_Static_assert((int)STUB_BYTES == SLAB_MIN_CHUNK_BYTES, "a stub wastes nothing");
+_Static_assert(STUB_MARK > (1 << SLAB_MAX_PAGE_SHIFT) / 8, "no other item has a stub's mark");
+
 static uint32_t max_inline_bytes(const struct arena *arena) {
     return arena->page_bytes / 8;
 }
@@ -156,6 +159,10 @@ void item_mark_packed(struct slab *slab, struct item *item) {
 }
 
 NOINLINE static void forget_packed(struct slab *slab, const struct item *item) {
+    if (item_is_stub(item)) {
+        disk_count_live(slab->disk, stub_address(slab->disk, item), stub_size_code(item), -1);
+        return;
+    }
     count_packed(slab, item, -1);
     value_cache_forget(&slab->cache, arena_ref(slab->arena, item));
 }
@@ -189,6 +196,7 @@ void item_relink_part(const struct slab *slab, uint32_t part_class, const void *
 }
 
 uint64_t item_footprint(const struct slab *slab, const struct item *item) {
+    if (item_is_stub(item)) return slab_stub_bytes(slab->classes);
     uint64_t bytes = slab->classes->all[item_class(slab, item)].bytes;
     if (LIKELY(!item->chained)) return bytes;
     struct item_chain chain = item_chain(item);
@@ -205,7 +213,7 @@ uint64_t item_layout_footprint(const struct slab *slab, const struct item_layout
 }
 
 bool item_is_large(const struct slab *slab, const struct item *item) {
-    return item_value_size(item) > max_inline_bytes(slab->arena);
+    return item_is_stub(item) || item_value_size(item) > max_inline_bytes(slab->arena);
 }
 
 NOINLINE uint8_t item_unpack_key(const struct prefix_tables *prefixes, const struct item *item,
@@ -217,12 +225,13 @@ NOINLINE uint8_t item_unpack_key(const struct prefix_tables *prefixes, const str
 }
 
 NOINLINE bool item_has_packed_key(const struct prefix_tables *prefixes, const struct item *item,
-                                  const char *key, size_t size) {
+                                  const struct key *key) {
+    if (item_is_stub(item)) return stub_hash(item) == (key->hash & STUB_HASH_MASK);
     const struct key_prefix *prefix = packing_prefix(prefixes, item_packing(item));
     size_t rest = item->key_size - sizeof(struct packing);
-    return prefix->size + rest == size &&
-           !memcmp(item->bytes + sizeof(struct packing), key + prefix->size, rest) &&
-           !memcmp(prefix->bytes, key, prefix->size);
+    return prefix->size + rest == key->size &&
+           !memcmp(item->bytes + sizeof(struct packing), key->data + prefix->size, rest) &&
+           !memcmp(prefix->bytes, key->data, prefix->size);
 }
 
 /* Copies all of the value that follows the extent, which is less than a page. */

@@ -11,34 +11,14 @@
  * it after its item is gone, for as long as a socket needs it.
  *
  * A packed item (packing.h) lies in just the same way, but its "stored" key and value are not the
- * client's. */
+ * client's. An item on disk leaves only a stub (stub.h), which has no key, flags or value to ask
+ * for. */
 #pragma once
 
 #include "store/memory/slab.h"
-#include "store/request.h"
+#include "store/memory/stub.h"
 
 #include <string.h>
-
-enum { ITEM_USED_BITS = 22, ITEM_USED_MASK = (1 << ITEM_USED_BITS) - 1 };
-
-/* An item's last use may seem this far ahead, to a thread that read the clock earlier. */
-enum { MAX_THREAD_SKEW_S = 60 };
-
-struct __attribute__((packed, aligned(4))) item {
-    uint64_t token;                    /* for compare-and-swap */
-    uint64_t deadline : DEADLINE_BITS; /* DEADLINE_NEVER in a free chunk */
-    uint64_t vnode : 12;
-    uint64_t inline_bytes : 12; /* of the stored value */
-    bool has_flags : 1, chained : 1;
-    bool stale : 1, claimed : 1;      /* meta commands: invalidated; a client has won its recache */
-    bool tombstone : 1;               /* left by `delete KEY SECONDS`; clients see no item */
-    uint8_t key_size;                 /* of the stored key */
-    uint32_t used_s : ITEM_USED_BITS; /* when it was last stored or read; wraps after 48 days */
-    bool fetched : 1, packed : 1;
-    char bytes[];
-};
-
-_Static_assert(sizeof(struct item) == 20, "the header is packed");
 
 _Static_assert(sizeof(struct packing) + KEY_MAX_BYTES <= UINT8_MAX, "a packed key's size fits");
 
@@ -101,9 +81,9 @@ struct value item_borrow_chained(const struct slab *slab, const struct item *ite
 
 uint8_t item_unpack_key(const struct prefix_tables *prefixes, const struct item *item, char *to);
 bool item_has_packed_key(const struct prefix_tables *prefixes, const struct item *item,
-                         const char *key, size_t size);
+                         const struct key *key);
 
-/* Whether the client's value is one that would be chained, were it not packed. */
+/* Whether it is a stub, or the client's value is one that would be chained, were it not packed. */
 bool item_is_large(const struct slab *slab, const struct item *item);
 
 /* Enough for most items; the CPU follows a longer one by itself. */
@@ -144,10 +124,12 @@ static inline uint32_t item_stored_size(const struct item *item) {
     return UNLIKELY(item->chained) ? item_chain(item).value_size : (uint32_t)item->inline_bytes;
 }
 
-/* Of the client's value. */
+/* Of the client's value. A stub knows only a bound, some percent higher. */
 static inline uint32_t item_value_size(const struct item *item) {
-    return UNLIKELY(item->packed) ? (uint32_t)item_packing(item).value_size
-                                  : item_stored_size(item);
+    if (LIKELY(!item->packed)) return item_stored_size(item);
+    if (item_is_stub(item))
+        return (uint32_t)disk_size_of_code(stub_size_code(item)) - DISK_RECORD_HEAD_BYTES;
+    return item_packing(item).value_size;
 }
 
 /* The client's key, with no hash. It is in `buffer` if the item is packed. */
@@ -163,8 +145,12 @@ static inline struct key item_key(const struct prefix_tables *prefixes, const st
 
 static inline bool item_has_key(const struct prefix_tables *prefixes, const struct item *item,
                                 const struct key *key) {
-    if (UNLIKELY(item->packed)) return item_has_packed_key(prefixes, item, key->data, key->size);
-    return item->key_size == key->size && !memcmp(item->bytes, key->data, key->size);
+    if (UNLIKELY(item->packed)) return item_has_packed_key(prefixes, item, key);
+    return key_equals(key, item->bytes, item->key_size);
+}
+
+static inline uint32_t slab_stub_bytes(const struct slab_classes *classes) {
+    return classes->all[slab_item_class(classes, STUB_BYTES)].bytes;
 }
 
 static inline uint32_t item_class(const struct slab *slab, const struct item *item) {

@@ -15,7 +15,7 @@ enum chunk_kind { CHUNK_ITEM, CHUNK_PART, CHUNK_TABLE };
 enum {
     SLAB_MIN_PAGE_SHIFT = 11,
     SLAB_MAX_PAGE_SHIFT = 14,
-    SLAB_MIN_CHUNK_BYTES = 32,
+    SLAB_MIN_CHUNK_BYTES = 28,
     SLAB_MAX_PAGE_CHUNKS = (1 << SLAB_MAX_PAGE_SHIFT) / SLAB_MIN_CHUNK_BYTES,
     SLAB_MAX_ITEM_BYTES = 2400,
     SLAB_MAX_TABLE_LINES = 51,
@@ -36,6 +36,8 @@ struct slab_classes {
     uint32_t count, max_table_lines;
 };
 
+struct disk;
+
 struct slab {
     struct arena *arena;
     const struct slab_classes *classes;
@@ -43,6 +45,7 @@ struct slab {
     atomic_uint fragmented_classes; /* may be read without the shard's lock */
     uint64_t pages_given;           /* back to the arena, ever */
     const struct prefix_tables *prefixes;
+    struct disk *disk; /* where its stubs lead; or NULL */
     struct value_cache cache;
     struct packed_usage packed;
     struct slab_free_list {

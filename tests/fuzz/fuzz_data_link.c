@@ -82,7 +82,7 @@ static void publish_next_ring(struct node *node) {
     ring->max_value_bytes = VALUE_BYTES;
     ring->self = node->index;
     for (uint16_t i = 0; i < 2; i++)
-        ring->members[i] = (struct ring_member){1 + i, 11 + i, {.port = 1}, 1, 0, 1, false};
+        ring->members[i] = (struct ring_member){1 + i, 11 + i, {.port = 1}, 1, 0, 1, false, 0};
     for (uint16_t vnode = 0; vnode < (uint8_t)VNODES; vnode++) {
         ring->previous[vnode] = placement_at(ring->epoch - 1, vnode % 2);
         ring->current[vnode] = placement_at(ring->epoch, vnode % 2);

@@ -11,12 +11,12 @@ enum { VNODES = 4, NOW_MS = 1000, WALL_MS = 5000 };
 static struct snapshot_store create_store(void) {
     struct store_config config = {
         .memory_bytes = STORE_MIN_BYTES, .max_value_bytes = 2000, .vnodes = VNODES, .threads = 1};
-    return (struct snapshot_store){store_create(&config, NOW_MS), config.max_value_bytes, NULL};
+    return (struct snapshot_store){store_create(&config, NOW_MS), config.max_value_bytes, NULL, 0};
 }
 
 static void add_seed(enum file_purpose purpose) {
     struct item_writer writer = {.fd = memfd_create("seed", 0)};
-    item_writer_begin(&writer, &(struct file_head){purpose, WALL_MS - 1, VNODES, {0}});
+    item_writer_begin(&writer, &(struct file_head){purpose, WALL_MS - 1, VNODES, {0}, {0}});
     if (purpose == FILE_MEMORY)
         item_writer_add_vnode(&writer, &(struct vnode_head){1, 9, 300, {0}, 100});
     struct record item = {

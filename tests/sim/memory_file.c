@@ -62,9 +62,8 @@ struct memory_file *memory_file_save(struct process *process) {
         file->vnodes[i] =
             (struct saved_vnode){keep_state(world, &state), store_next_token(store, i),
                                  flush_ms == STORE_NEVER ? 0 : flush_ms - now_ms, NULL};
-        uint64_t cursor = 0;
-        do cursor = store_scan(store, i, cursor, now_ms, save_item, file);
-        while (cursor);
+        struct scan scan = {.each = save_item, .context = file, .depth = SCAN_MEMORY};
+        while (store_scan(store, i, &scan, now_ms)) continue;
         store_unlock(store, i);
     }
     return file;

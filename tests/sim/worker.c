@@ -84,7 +84,6 @@ static void finish_load(void *subject) {
     struct slow_load *slow = subject;
     if (!slow->load || !thread_enter(slow->thread, finish_load, slow)) return;
     struct worker *worker = worker_of(slow->thread);
-    load_unpack(slow->load, slow->thread->process->store, worker->index);
     dataplane_worker_loaded(worker->data_worker, slow->load);
     slow->load = NULL;
     thread_wake(slow->thread);
@@ -96,10 +95,9 @@ static bool start_load(void *context, struct load *load) {
     struct thread *thread = context;
     struct process *process = thread->process;
     struct world *world = process->world;
-    if (!world->config.parks || is_memory_tight(world) || world_chance(world, 30)) {
-        load_unpack(load, process->store, worker_of(thread)->index);
-        return true;
-    }
+    CHECK(load_start(load, process->store, worker_of(thread)->index));
+    if (!world->config.parks || is_memory_tight(world) || world_chance(world, 30)) return true;
+    load->is_pending = true;
     struct slow_load *slow = world_alloc(world, 1, sizeof *slow);
     *slow = (struct slow_load){thread, load, process->slow_loads};
     process->slow_loads = slow;
@@ -108,10 +106,9 @@ static bool start_load(void *context, struct load *load) {
     return false;
 }
 
-static void note_eviction(void *context, uint16_t vnode, const char *key, size_t size) {
+static void note_eviction(void *context, const struct key *key) {
     const struct process *process = context;
-    struct key evicted = {.data = key, .size = (uint8_t)size, .vnode = vnode};
-    history_note_eviction(process->world->history, history_key_number(&evicted));
+    history_note_eviction(process->world->history, history_key_number(key));
 }
 
 static void note_report(void *context) {
@@ -200,7 +197,7 @@ void workers_start(struct process *process) {
 void workers_stop(struct process *process) {
     dataplane_destroy(process->dataplane);
     for (struct slow_load *slow = process->slow_loads; slow; slow = slow->next) {
-        load_drop(slow->load);
+        if (slow->load) load_finish(slow->load);
         slow->load = NULL;
     }
     store_destroy(process->store);

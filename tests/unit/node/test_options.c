@@ -166,7 +166,11 @@ TEST(a_mistake_gets_one_line_that_names_it) {
 
 TEST(what_would_change_behaviour_is_refused_with_the_reason) {
     expect_error("-U|11211", "", "UDP");
-    expect_error("-o|modern,ext_path=/data/file:5G", "", "never kept on disk");
+    expect_error("-o|modern,ext_path=/data/file", "", "takes FILE:SIZE");
+    expect_error("-o|ext_path=/data/file:500", "", "with its unit, not '500'");
+    expect_error("-o|ext_path=/data/file:1p", "", "from 1m to 16t");
+    expect_error("-o|ext_path=/a:1t,ext_path=/b:64m", "", "/b is too small beside");
+    expect_error("-M|-o|ext_path=/data/file:5G", "", "-M cannot be used with");
     expect_error("-S", "", "user:password");
     expect_error("-Z", "", "ssl_chain_cert");
     expect_error("-o|ssl_chain_cert=chain.pem", "", "needs -Z");

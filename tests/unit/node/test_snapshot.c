@@ -45,7 +45,7 @@ static struct buffer save(const struct snapshot_host *host) {
     store_flush(store, 'a' % VNODES, NOW_MS + 20000, NOW_MS);
     struct item_writer writer = {.fd = memfd_create("items", 0)};
     struct snapshot_counts counts;
-    assert_true(snapshot_save(&(struct snapshot_store){store, 1000, host}, &writer,
+    assert_true(snapshot_save(&(struct snapshot_store){store, 1000, host, 0}, &writer,
                               (struct instant){NOW_MS, SAVED_MS}, &counts));
     struct buffer bytes = {0};
     char *at = buffer_reserve(&bytes, writer.bytes);
@@ -70,7 +70,7 @@ static struct loaded load(const char *data, size_t size, int64_t down_ms,
     struct file_head head;
     loaded.ok =
         item_reader_begin(&reader, &head) &&
-        snapshot_load(&(struct snapshot_store){loaded.store, 1000, host}, &reader, &head,
+        snapshot_load(&(struct snapshot_store){loaded.store, 1000, host, 0}, &reader, &head,
                       (struct instant){NOW_MS, (uint64_t)(SAVED_MS + down_ms)}, &loaded.counts);
     loaded.failure = reader.failure;
     item_reader_free(&reader);

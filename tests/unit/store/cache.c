@@ -101,7 +101,7 @@ bool cache_run_locked(struct cache *cache, struct request *request, struct resul
         cache->parkings++;
         load_drop(request->load);
         request->load = result->load;
-        load_unpack(request->load, cache->store, 0);
+        load_start(request->load, cache->store, 0);
         store_lock(cache->store, request->key.vnode);
     }
 }
@@ -202,12 +202,12 @@ static void apply_scanned(void *context, const struct record *record) {
 
 void cache_refill(struct cache *from, struct cache *to) {
     for (uint32_t vnode = 0; vnode < from->config.vnodes; vnode++) {
-        uint64_t cursor = 0;
+        struct scan scan = {.each = apply_scanned, .context = to};
         do {
             store_lock(from->store, vnode);
-            cursor = store_scan(from->store, vnode, cursor, from->now_ms, apply_scanned, to);
+            store_scan(from->store, vnode, &scan, from->now_ms);
             store_unlock(from->store, vnode);
-        } while (cursor);
+        } while (scan.cursor);
     }
 }
 

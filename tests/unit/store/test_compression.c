@@ -265,7 +265,7 @@ TEST(a_load_serves_only_the_item_that_it_was_made_from) {
     store_write(cache->store, &append, cache->now_ms, &result, NULL);
     assert_int_equal(result.status, STATUS_PARKED);
     append.load = result.load;
-    load_unpack(append.load, cache->store, 0);
+    load_start(append.load, cache->store, 0);
 
     value[0] = 'b';
     cache_run(cache, "k", set_page);
@@ -276,7 +276,7 @@ TEST(a_load_serves_only_the_item_that_it_was_made_from) {
     assert_int_equal(cache->value[0], 'b');
 
     struct load *empty = load_create_empty();
-    load_unpack(empty, cache->store, 0);
+    load_start(empty, cache->store, 0);
     assert_int_equal(RUN(cache, "k", .op = OP_GET, .options = REQUEST_VALUE, .load = empty).status,
                      STATUS_OK);
     cache_close(cache);
@@ -327,14 +327,14 @@ TEST(a_refill_that_waits_for_packing_loses_little) {
     uint32_t next[VALUE_RANDOM + 1] = {0};
     write_kinds(from, KIND(VALUE_ORDER), MEMORY_BYTES * 4, next);
     for (uint32_t vnode = 0; vnode < from->config.vnodes; vnode++) {
-        uint64_t cursor = 0;
+        struct scan scan = {.each = apply_scanned, .context = to};
         do {
-            cursor = store_scan(from->store, vnode, cursor, from->now_ms, apply_scanned, to);
+            store_scan(from->store, vnode, &scan, from->now_ms);
             for (int waits = 0; store_is_behind(to->store); waits++) {
                 assert_true(waits < 10);
                 cache_wait(to, 0);
             }
-        } while (cursor);
+        } while (scan.cursor);
     }
     uint32_t found = 0;
     for (uint32_t number = 0; number < next[VALUE_ORDER]; number++)

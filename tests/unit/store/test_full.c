@@ -13,8 +13,8 @@ struct losses {
     uint64_t items, log_lines;
 };
 
-static void count_loss(void *context, uint16_t vnode, const char *key, size_t size) {
-    assert_true(vnode < 64 && size == 20 && key[1] == '0');
+static void count_loss(void *context, const struct key *key) {
+    assert_true(key->vnode < 64 && key->size == 20 && key->data[1] == '0');
     ((struct losses *)context)->items++;
 }
 

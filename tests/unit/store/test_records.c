@@ -152,16 +152,16 @@ TEST(a_scan_sees_every_item_that_stays) {
         struct random random = {seed};
         struct scan_counts counts = {0};
         cache_fill(cache, (struct key_range){'l', 0, LASTING_KEYS, 1, TTL_FOREVER});
-        uint64_t cursor = 0;
+        struct scan scan = {.each = count_visit, .context = &counts};
         do {
             counts.in_step = 0;
-            cursor = store_scan(cache->store, 0, cursor, cache->now_ms, count_visit, &counts);
+            store_scan(cache->store, 0, &scan, cache->now_ms);
             assert_true(counts.in_step <= 48);
             if (seed && !random_below(&random, 40))
                 cache_fill(cache, (struct key_range){'p', 0, random_below(&random, 8000), 1, 1});
             else if (!random_below(&random, 10))
                 cache_wait(cache, 2000);
-        } while (cursor);
+        } while (scan.cursor);
         for (int i = 0; i < LASTING_KEYS; i++) assert_in_range(counts.visits[i], 1, seed ? 99 : 1);
         cache_close(cache);
     }
@@ -177,13 +177,13 @@ TEST(a_scan_tells_of_uses_and_holds) {
     RUN(cache, "k", .op = OP_SET, .ttl_s = 100);
     cache_get(cache, "k");
     cache->now_ms += 7000;
-    store_scan(cache->store, 0, 0, cache->now_ms, keep_record, &record);
+    store_scan(cache->store, 0, &(struct scan){.each = keep_record, .context = &record}, cache->now_ms);
     assert_int_equal(record.idle_s, 7);
     assert_in_range(record.ttl_ms, 93000 - 64, 93000);
     assert_true(store_record_was_fetched(&record) && store_record_is_visible(&record));
 
     RUN(cache, "k", .op = OP_DELETE, .options = REQUEST_TOMBSTONE, .ttl_s = 5);
-    store_scan(cache->store, 0, 0, cache->now_ms, keep_record, &record);
+    store_scan(cache->store, 0, &(struct scan){.each = keep_record, .context = &record}, cache->now_ms);
     assert_false(store_record_is_visible(&record));
     cache_close(cache);
 }
