@@ -83,11 +83,17 @@ TEST(link_buffers_that_a_large_value_stretched_are_freed) {
     config.max_value_bytes = VALUE_BYTES;
     struct world *world = scene_create(&config);
     cluster_found(world, 3);
-    struct request set = {.op = OP_SET, .value_size = VALUE_BYTES};
-    const struct call *call = scene_send(scene_stranger_to(world, KEY), KEY, set);
+    /* Only values too small to go by reference stretch an outbox. */
+    enum { SMALL_BYTES = 2000, SMALL_SETS = VALUE_BYTES / SMALL_BYTES };
+    struct pipeline *pipeline = pipeline_open(scene_stranger_to(world, KEY), SMALL_SETS + 1);
+    for (uint32_t i = 0; i < SMALL_SETS; i++)
+        pipeline_add(pipeline, KEY, (struct request){.op = OP_SET, .value_size = SMALL_BYTES});
+    const struct call *call =
+        pipeline_add(pipeline, KEY, (struct request){.op = OP_SET, .value_size = VALUE_BYTES});
+    pipeline_send(pipeline);
     SCENE_CATCH(world, largest_buffer(world, false) >= VALUE_BYTES, SECONDS(1));
     SCENE_CATCH(world, largest_buffer(world, true) >= VALUE_BYTES, SECONDS(1));
-    pipeline_await(call->pipeline);
+    pipeline_await(pipeline);
     assert_int_equal(call->result.status, STATUS_OK);
     SCENE_AWAIT(world, largest_buffer(world, false) <= KEPT_BUFFER_BYTES, SECONDS(5));
     SCENE_AWAIT(world, largest_buffer(world, true) <= KEPT_BUFFER_BYTES, SECONDS(5));

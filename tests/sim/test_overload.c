@@ -1,12 +1,14 @@
 /* Many clients with large values: who waits, and how much memory they take. */
+#include "replication/link/credit.h"
 #include "tests/sim/one_key.h"
 
 enum { LARGE_BYTES = 100000, WRITERS = 400, READERS = 100, MEMORY_BYTES = 8 << 20 };
+enum { LINK_BYTES_PER_MS = 30000 };
 
 static const struct request large_set = {.op = OP_SET, .value_size = LARGE_BYTES};
 static const struct request get = {.op = OP_GET, .options = REQUEST_VALUE};
 
-/* Keeps every writer busy for a while, over links that carry about 30 MB a second. */
+/* Keeps every writer busy for a while, over links that carry about LINK_BYTES_PER_MS. */
 static void write_steadily(uint32_t copies) {
     struct world_config config = world_defaults(1);
     config.nodes = 4;
@@ -14,6 +16,7 @@ static void write_steadily(uint32_t copies) {
     config.latency_ns = MS(2);
     config.window_bytes = 64 << 10;
     struct world *world = scene_create(&config);
+    FOR_EACH_NODE (node, world) node->worker_count = 1; /* so that writers outnumber credit */
     cluster_found(world, 4);
     const struct call *calls[WRITERS] = {0};
     const struct call *small = NULL;
@@ -30,7 +33,9 @@ static void write_steadily(uint32_t copies) {
     scene_heal(world);
     struct client_stats stats = clients_take_stats(world->clients);
     assert_int_equal(stats.failed_writes, 0);
-    assert_in_range(longest_small_ns, 1, stats.longest_write_ns / 3);
+    /* On each of its four hops, a small write is behind one credit's worth at most. */
+    assert_in_range(longest_small_ns, 1, 4 * MS((CREDIT_BYTES + LARGE_BYTES) / LINK_BYTES_PER_MS));
+    assert_true(stats.longest_write_ns > longest_small_ns);
 }
 
 TEST(large_writes_take_turns_and_small_ones_pass_them) {
