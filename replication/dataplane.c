@@ -22,6 +22,7 @@ static struct dataplane_worker *create_worker(struct dataplane *dataplane, uint3
     core->now_ms = core->leased_to_ms = now_ms;
     core->awake_ms = TICK_MS;
     core->readable = must_calloc(config->vnodes, sizeof *core->readable);
+    core->routes = must_calloc(config->vnodes, sizeof *core->routes);
     core->hash_tag = config->hash_tag;
     core->share.budget = &dataplane->budget;
     core->credit_bytes = CREDIT_BYTES;
@@ -45,6 +46,7 @@ static void destroy_worker(struct dataplane_worker *worker) {
     link_upkeep_free_all(worker);
     ring_drop(worker->core.ring);
     free(worker->core.readable);
+    free(worker->core.routes);
     free(worker);
 }
 

@@ -4,7 +4,22 @@
 #include "replication/copies/copy_link.h"
 #include "replication/copies/resync.h"
 
-enum { PREFETCH_AHEAD = 4 };
+enum { PREFETCH_AHEAD = 6 };
+
+/* Of the `count` that are still to be taken: one's vnode, and a nearer one's write. */
+static inline void prefetch_ahead(const struct copy_set *copies, const struct stream_sender *sender,
+                                  uint32_t count) {
+    if (count >= PREFETCH_AHEAD) {
+        const struct vnode *later =
+            &copies->vnodes[array_at(&sender->unacked, PREFETCH_AHEAD - 1)->vnode];
+        prefetch(&later->replica_count);
+        prefetch(later->replicas);
+    }
+    if (count < PREFETCH_AHEAD / 2) return;
+    const struct vnode *sooner =
+        &copies->vnodes[array_at(&sender->unacked, PREFETCH_AHEAD / 2 - 1)->vnode];
+    if (sooner->waiting.first) job_prefetch(job_queue_first(&sooner->waiting));
+}
 
 static void take_opened(struct copy_set *copies, struct vnode *vnode, struct replica *replica) {
     replica->has_refused = sender_of(replica->link)->is_refusing = false;
@@ -39,12 +54,7 @@ bool acks_take(struct copy_set *copies, struct link *link, uint32_t count, bool 
     while (count--) {
         struct unacked sent = array_pop_front(&sender->unacked);
         sender->credit.used_bytes[credit_kind_of_write(sent.bytes)] -= sent.bytes;
-        if (count >= PREFETCH_AHEAD) {
-            const struct vnode *later =
-                &copies->vnodes[array_at(&sender->unacked, PREFETCH_AHEAD - 1)->vnode];
-            prefetch(&later->replica_count);
-            prefetch(later->replicas);
-        }
+        prefetch_ahead(copies, sender, count);
         if (were_applied && sent.action == ACK_NOTHING) continue;
         struct vnode *vnode = &copies->vnodes[sent.vnode];
         struct replica *replica = vnode_replica_on(vnode, link);

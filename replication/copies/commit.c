@@ -61,7 +61,10 @@ void commit_break_stream(struct copy_set *copies, struct vnode *vnode, struct re
 static void sweep_vnode(struct copy_set *copies, struct vnode *vnode) {
     if (vnode->waiting.first) fail_waiting(copies, vnode, copies->core->now_ms);
     bool is_dirty = vnode->role == ROLE_OPEN && vnode->dirty_keys.count;
-    if (is_dirty && !stream_count_uncommitted(vnode)) {
+    /* While writes keep coming, each of them trims the lists. */
+    bool is_idle = vnode->swept_seq == vnode->seq;
+    vnode->swept_seq = vnode->seq;
+    if (is_dirty && is_idle && !stream_count_uncommitted(vnode)) {
         key_list_clear(&vnode->dirty_keys);
         stream_send_committed(vnode);
     } else if (is_dirty || vnode->waiting.first) {

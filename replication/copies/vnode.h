@@ -70,6 +70,7 @@ struct vnode {
     uint32_t primary_term; /* 0: not the primary */
     uint32_t seq;          /* counts the stream's changes, and wraps */
     uint32_t commit_seq;   /* the last that all required replicas have */
+    uint32_t swept_seq;    /* `seq`, at the last sweep */
     uint8_t role;
     uint8_t replica_count;
     bool holds[CREDIT_KINDS]; /* it has such jobs among the worker's held ones */

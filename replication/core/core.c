@@ -1,5 +1,16 @@
 #include "replication/core/core.h"
 
+static struct vnode_route find_route(const struct placement *placement) {
+    struct vnode_route route = {placement->count ? placement->copies[0].member : RING_NOBODY,
+                                RING_NOBODY};
+    for (uint32_t i = 1; i < placement->count; i++) {
+        if (!placement->copies[i].in_sync) continue;
+        if (route.backup != RING_NOBODY) return (struct vnode_route){route.primary, RING_NOBODY};
+        route.backup = placement->copies[i].member;
+    }
+    return route;
+}
+
 void core_follow_ring(struct worker_core *core) {
     const struct ring *ring = core->ring;
     CHECK(ring->vnodes == core->config->vnodes);
@@ -8,6 +19,7 @@ void core_follow_ring(struct worker_core *core) {
         const struct ring_copy *copy = placement_find(&ring->previous[vnode], ring->self);
         core->readable[vnode] =
             copy && copy->in_sync && placement_keeps(&ring->current[vnode], copy);
+        core->routes[vnode] = find_route(&ring->current[vnode]);
     }
     core->hash_tag = ring->hash_tag;
     core->may_unblock = true;

@@ -19,6 +19,12 @@ enum dataplane_counter {
     COUNTER_COUNT,
 };
 
+/* What most requests need of a vnode's placement, small enough to stay in the CPU's cache. */
+struct vnode_route {
+    uint16_t primary; /* RING_NOBODY if it has no copy */
+    uint16_t backup;  /* RING_NOBODY unless exactly one is in sync */
+};
+
 struct worker_core {
     const struct dataplane_config *config;
     struct store *store;
@@ -35,9 +41,10 @@ struct worker_core {
     uint64_t awake_ms;     /* counts ticks, so it stands still while the process does */
     bool wants_tick;
 
-    struct ring *ring; /* NULL until the first */
-    uint64_t wall_us;  /* when the ring was published */
-    bool *readable;    /* by vnode: both epochs have an in-sync copy here */
+    struct ring *ring;          /* NULL until the first */
+    uint64_t wall_us;           /* when the ring was published */
+    bool *readable;             /* by vnode: both epochs have an in-sync copy here */
+    struct vnode_route *routes; /* by vnode, in the current epoch */
     struct hash_tag hash_tag;
     bool may_unblock;     /* a request that could not be sent anywhere may now find a way */
     bool holds_off_fills; /* it has asked some peer to */
@@ -100,9 +107,8 @@ static inline bool core_may_read(const struct worker_core *core, uint32_t vnode)
 
 /* Whether this node is the vnode's primary, or will be once the epoch settles. */
 static inline bool core_is_named_primary(const struct worker_core *core, uint32_t vnode) {
-    const struct ring *ring = core->ring;
-    return ring && ring->current[vnode].count &&
-           ring->current[vnode].copies[0].member == ring->self;
+    uint16_t primary = core->routes[vnode].primary;
+    return core->ring && primary != RING_NOBODY && primary == core->ring->self;
 }
 
 static inline void core_count(struct worker_core *core, enum dataplane_counter counter,
@@ -110,7 +116,7 @@ static inline void core_count(struct worker_core *core, enum dataplane_counter c
     relaxed_add(&core->counters[counter], (int64_t)amount);
 }
 
-/* Brings `readable` and `hash_tag` up to date with a new `ring`. */
+/* Brings `readable`, `routes` and `hash_tag` up to date with a new `ring`. */
 void core_follow_ring(struct worker_core *core);
 
 /* As store_peek_size, with no lock. */

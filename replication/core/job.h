@@ -23,12 +23,12 @@ struct batch;
 
 struct job {
     struct request request;
-    bool needs_write; /* a read that turned out to change its item */
+    bool needs_write;   /* a read that turned out to change its item */
     bool is_unreadable; /* a read whose item this node has, on a disk that fails or hangs */
-    bool is_parked;   /* `request.load` is not ready yet */
-    bool returning;   /* between workers: on its way back */
-    uint8_t credit;   /* the kind that a write waits for: the same for all of one batch */
-    uint8_t origin;   /* the worker's index */
+    bool is_parked;     /* `request.load` is not ready yet */
+    bool returning;     /* between workers: on its way back */
+    uint8_t credit;     /* the kind that a write waits for: the same for all of one batch */
+    uint8_t origin;     /* the worker's index */
     uint8_t outcome;
     struct hash_tag hash_tag; /* by which its vnode was found */
     uint32_t room_bytes;      /* set aside for its result's value; 0: none, or no size is known */
@@ -84,6 +84,10 @@ static inline void job_keep_result(struct job *job) {
         result->value = value_keep(result->value);
     else
         result->value.blob = NULL;
+}
+
+static inline void job_prefetch(const struct job *job) {
+    for (size_t at = 0; at < sizeof *job; at += 64) prefetch((const char *)job + at);
 }
 
 static inline struct job *job_of_task(struct task *task) {

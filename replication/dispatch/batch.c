@@ -47,9 +47,10 @@ static void prefetch_in_cluster(const struct batch *batch, const struct job *job
     const struct key *key = &job->request.key;
     bool is_here = core->readable[key->vnode];
     if (is_here) prefetch_add(&core->prefetcher, core->store, key);
-    if (!core->ring || (is_here && !job_is_write(job))) return;
-    prefetch(&core->ring->current[key->vnode].count);
-    if (is_here && core->index < core->owner_count)
+    prefetch(issue_marks_find(&batch->pool->marks, key));
+    if (is_here && !job_is_write(job)) return;
+    prefetch(&core->routes[key->vnode]);
+    if (is_here && core_owner_of(core, key->vnode) == core->index)
         copies_prefetch(batch->pool->primary->copies, key->vnode);
 }
 

@@ -4,6 +4,8 @@
 #include "replication/dispatch/loan.h"
 #include "replication/dispatch/request_link.h"
 
+enum { REPLIES_AHEAD = 2 };
+
 static struct link *if_readable(struct link *link) {
     return link && !link->is_slow &&
                    forwarder_of(link)->credit.used_bytes[CREDIT_READS] < link->core->credit_bytes
@@ -12,9 +14,9 @@ static struct link *if_readable(struct link *link) {
 }
 
 static struct link *link_to_primary(const struct link_set *links, uint32_t vnode) {
-    const struct ring *ring = links->core->ring;
-    if (!ring || !ring->current[vnode].count) return NULL;
-    return links_for_vnode(links, ring->current[vnode].copies[0].member, vnode);
+    uint16_t primary = links->core->routes[vnode].primary;
+    if (!links->core->ring || primary == RING_NOBODY) return NULL;
+    return links_for_vnode(links, primary, vnode);
 }
 
 struct link *forward_pick_primary(const struct link_set *links, uint32_t vnode) {
@@ -29,18 +31,31 @@ static uint32_t rank_reader(const struct link *link) {
            link->is_unsent;
 }
 
+static inline uint32_t add_reader(const struct link_set *links, uint16_t member,
+                                  struct link **readers, uint32_t count) {
+    readers[count] = if_readable(links_for_reads(links, member));
+    return count + (readers[count] != NULL);
+}
+
+static inline uint32_t list_readers(const struct link_set *links, uint32_t vnode,
+                                    struct link **readers) {
+    struct vnode_route route = links->core->routes[vnode];
+    if (LIKELY(route.backup != RING_NOBODY))
+        return add_reader(links, route.backup, readers,
+                          add_reader(links, route.primary, readers, 0));
+    const struct placement *placement = &links->core->ring->current[vnode];
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < placement->count; i++)
+        if (placement->copies[i].in_sync)
+            count = add_reader(links, placement->copies[i].member, readers, count);
+    return count;
+}
+
 struct link *forward_pick_reader(const struct link_set *links, uint32_t vnode, uint32_t retries) {
     const struct worker_core *core = links->core;
     if (!core->ring) return NULL;
-    const struct placement *placement = &core->ring->current[vnode];
     struct link *readers[RING_COPY_SLOTS];
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < placement->count; i++) {
-        const struct ring_copy *copy = &placement->copies[i];
-        struct link *link =
-            copy->in_sync ? if_readable(links_for_reads(links, copy->member)) : NULL;
-        if (link) readers[count++] = link;
-    }
+    uint32_t count = list_readers(links, vnode, readers);
     if (count <= 1) return count ? readers[0] : NULL;
     if (UNLIKELY(retries)) return readers[retries % count];
 
@@ -164,6 +179,12 @@ static struct forwarded *find_forwarded(const struct forwarder *forwarder, uint6
     return index < array_count(&forwarder->sent) ? array_at(&forwarder->sent, index) : NULL;
 }
 
+/* Replies mostly come in order, and by then their jobs have left the CPU's cache. */
+static inline void prefetch_after(const struct forwarder *forwarder, uint64_t id) {
+    const struct forwarded *later = find_forwarded(forwarder, id + REPLIES_AHEAD);
+    if (later && later->job) job_prefetch(later->job);
+}
+
 static void end_loan(struct forwarded *place) {
     loan_end(place->loan);
     place->loan = NULL;
@@ -203,7 +224,9 @@ bool forward_take_reply(struct link *link, const struct peer_reply *reply) {
     if (UNLIKELY(*used_bytes >= core->credit_bytes) && answered.credit == CREDIT_READS)
         core->may_unblock |= *used_bytes - answered.bytes < core->credit_bytes;
     *used_bytes -= answered.bytes;
-    if (answered.job) end_job(core, answered.job, reply);
+    if (!answered.job) return true;
+    prefetch_after(forwarder, reply->id);
+    end_job(core, answered.job, reply);
     return true;
 }
 
@@ -212,6 +235,7 @@ void forward_take_tail_reply(struct link *link, const struct peer_reply *reply) 
     struct job *job = place ? place->job : NULL;
     if (!job || !job_is_write(job) || !fits(job, reply)) return;
     part_with_job(place);
+    prefetch_after(forwarder_of(link), reply->id);
     end_job(link->core, job, reply);
 }
 

@@ -34,10 +34,6 @@ static uint16_t shared_stream(const struct job *job) {
     return shares ? job->request.key.vnode : NO_VNODE;
 }
 
-static uint32_t *mark_of(const struct issue_group *group, const struct job *job) {
-    return &group->marks->groups[job->request.key.hash % COUNT_OF(group->marks->groups)];
-}
-
 /* A write that returns a value may be put off for its size, and nothing may then overtake it. */
 COLD static bool fetches_key_of(const struct issue_group *group, const struct job *job) {
     for (const struct job *other = group->first; other < job; other++)
@@ -56,7 +52,7 @@ bool issue_group_admits(const struct issue_group *group, const struct job *job,
     if (group->vnode != NO_VNODE && group->vnode == shared_stream(job)) return true;
     if (group->kind == KIND_ALONE || group->kind != kind_of(job)) return false;
     if (group->has_writes && is_last_write) return false;
-    uint32_t mark = *mark_of(group, job);
+    uint32_t mark = *issue_marks_find(group->marks, &job->request.key);
     if (LIKELY(mark - group->number > 1)) return true;
     if (mark != group->number + job_is_write(job)) return false;
     return !group->has_fetches || !fetches_key_of(group, job);
@@ -73,7 +69,7 @@ void issue_group_add(struct issue_group *group, const struct job *job, bool is_f
                                       .vnode = stream};
     if (group->vnode != stream) group->vnode = NO_VNODE;
     if (group->kind != kind) group->kind = KIND_ALONE;
-    *mark_of(group, job) = group->number + job_is_write(job);
+    *issue_marks_find(group->marks, &job->request.key) = group->number + job_is_write(job);
     if (!job_is_write(job)) return;
     group->has_writes = true;
     group->value_bytes += job->request.value_size;

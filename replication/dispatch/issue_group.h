@@ -11,6 +11,10 @@ struct issue_marks {
     uint32_t groups[1 << 11];
 };
 
+static inline uint32_t *issue_marks_find(struct issue_marks *marks, const struct key *key) {
+    return &marks->groups[key->hash % COUNT_OF(marks->groups)];
+}
+
 /* Set `marks` and `number`, which is odd. The first request to be added sets up the rest, which is
  * what those in flight have in common. */
 struct issue_group {

@@ -21,6 +21,7 @@ static struct job *take_job(struct request_server *server, struct link *link, ui
         job->origin = (uint8_t)core->index;
         array_push(&server->all_jobs, job);
     }
+    if (server->spare_jobs.first) job_prefetch(job_queue_first(&server->spare_jobs));
     job->request = *request;
     job->link = link;
     job->done = done;

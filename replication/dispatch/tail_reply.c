@@ -7,19 +7,9 @@ static struct link *if_usable(struct link *link) {
     return link && !link->is_slow && !link_is_backed_up(link) ? link : NULL;
 }
 
-static uint16_t only_backup(const struct placement *placement) {
-    uint16_t backup = RING_NOBODY;
-    for (uint32_t i = 1; i < placement->count; i++) {
-        if (!placement->copies[i].in_sync) continue;
-        if (backup != RING_NOBODY) return RING_NOBODY;
-        backup = placement->copies[i].member;
-    }
-    return backup;
-}
-
 bool tail_reply_is_possible(const struct link_set *links, uint32_t number) {
     const struct ring *ring = links->core->ring;
-    uint16_t backup = only_backup(&ring->current[number]);
+    uint16_t backup = links->core->routes[number].backup;
     return backup != RING_NOBODY &&
            (backup == ring->self || if_usable(links_for_vnode(links, backup, number)));
 }
