@@ -4,8 +4,9 @@
 
 enum { LATE_MS = 100, DELAY_MS = 700, STORE_TICK_MS = 64 };
 
-/* Two stores round down. Each of two links loses a tenth of the age of its last clock reading. */
-enum { EARLY_MS = 2 * STORE_TICK_MS + (2 * CLOCK_EVERY_MS + DELAY_MS) / 10 };
+/* Two stores round down, and the primary does so again when it backdates a late write. Each of two
+ * links loses a tenth of the age of its last clock reading. */
+enum { EARLY_MS = 3 * STORE_TICK_MS + (2 * CLOCK_EVERY_MS + DELAY_MS) / 10 };
 
 static const struct request lock = {.op = OP_ADD, .value_size = 4, .ttl_s = 2};
 
@@ -80,7 +81,7 @@ TEST(a_record_that_arrives_after_a_delayed_flush_does_not_outlive_it) {
     fault_wedge_workers(backup, MS(500));
     scene_send(holder(world, 0), KEY, (struct request){.op = OP_APPEND, .value_size = 1});
     world_run(world, MS(100));
-    process_end(holder(world, 0), END_EXITED);
+    fault_wedge_workers(holder(world, 0), MS(600)); /* so no flush follows in the stream */
     world_run(world, MS(410));
     assert_int_equal(cluster_peek(backup, KEY).presence, ITEM_ABSENT);
 }

@@ -71,15 +71,21 @@ TEST(a_gat_of_a_value_larger_than_expected_keeps_its_place) {
     }
 }
 
+/* The timeout is short, so that the write's link outlasts it. */
 TEST(a_write_that_timed_out_is_not_applied_later) {
-    struct world *world = scene_found(5, 3, 1);
+    struct world_config config = world_defaults(5);
+    config.copies = 1;
+    config.request_timeout_ms = 200;
+    struct world *world = scene_create(&config);
+    cluster_found(world, 3);
     struct node *primary = holder(world, 0);
     uint32_t old = scene_set(primary, KEY, 10, TTL_FOREVER);
     world->service = SERVICE_DATA;
-    fault_wedge_workers(primary, MS(REQUEST_TIMEOUT_MS + 300));
+    fault_wedge_workers(primary, MS(config.request_timeout_ms + 300));
     assert_int_equal(scene_call(scene_other_than(primary), KEY, small_set)->status,
                      STATUS_UNAVAILABLE);
     scene_heal(world);
+    world_run(world, MS(100)); /* the primary has only just woken */
     assert_int_equal(scene_get(primary, KEY), old);
 }
 
