@@ -3,8 +3,8 @@
 #include "node/admin/answers.h"
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
-#include "node/http/library.h"
 #include "node/disk/tier_files.h"
+#include "node/http/library.h"
 #include "node/http/site.h"
 #include "node/items/cluster_state.h"
 #include "node/items/memory_file.h"
@@ -152,7 +152,7 @@ static bool create_store(struct server *server) {
                                   .first_token = clock_wall_us(),
                                   .logger = server->logger,
                                   .disk = options->disk,
-.compression = choose_compression(options),
+                                  .compression = choose_compression(options),
                                   .start_job = start_store_job,
                                   .job_context = server};
     if (options->gateway) { /* it stays empty, and only hashes keys */
@@ -199,23 +199,23 @@ static void ignore_report(void *context) {
 
 static bool create_workers(struct server *server) {
     const struct options *options = server->options;
-    struct dataplane_config config = {.store = server->store,
-                                      .memory_bytes = options->memory_bytes,
-                                      .never_evicts = options->refuse_when_full,
-                                      .zone_id = ring_zone_id(options->zone ? options->zone : ""),
-                                      .count = options->threads,
-                                      .stated_count = owners_state_workers(options->threads),
-                                      .vnodes = store_count_vnodes(server->store),
-                                      .max_value_bytes = options->max_value_bytes,
-                                      .request_timeout_ms = options->request_timeout_ms,
-                                      .hash_tag = options->hash_tag,
-                                      .has_lasting_vnodes = options->memory_file || options->disk.file_count,
-                                      .clustered = options_is_clustered(options),
-                                      .gateway_id = server->gateway ? entropy_draw() | 1 : 0,
-                                      .logger = server->logger,
-                                      .report_ready =
-                                          server->cluster ? cluster_report_ready : ignore_report,
-                                      .context = server->cluster};
+    struct dataplane_config config = {
+        .store = server->store,
+        .memory_bytes = options->memory_bytes,
+        .never_evicts = options->refuse_when_full,
+        .zone_id = ring_zone_id(options->zone ? options->zone : ""),
+        .count = options->threads,
+        .stated_count = owners_state_workers(options->threads),
+        .vnodes = store_count_vnodes(server->store),
+        .max_value_bytes = options->max_value_bytes,
+        .request_timeout_ms = options->request_timeout_ms,
+        .hash_tag = options->hash_tag,
+        .has_lasting_vnodes = options->memory_file || options->disk.file_count,
+        .clustered = options_is_clustered(options),
+        .gateway_id = server->gateway ? entropy_draw() | 1 : 0,
+        .logger = server->logger,
+        .report_ready = server->cluster ? cluster_report_ready : ignore_report,
+        .context = server->cluster};
     server->dataplane = dataplane_create(&config, clock_now_ms());
     server->workers = must_calloc(options->threads, sizeof *server->workers);
     for (uint32_t i = 0; i < options->threads; i++) {

@@ -76,6 +76,7 @@ static void judge(struct cleaner *cleaner, struct shard *shard, struct item *stu
     if (stub->deadline <= shard->tick) {
         pools_remove_expired(&shard->pools, stub, place);
     } else if (disk_hangs_at(disk, address) || !is_kept(cleaner, stub, *slot_meta(place.slot))) {
+        disk_count(disk, DISK_RECORDS_SKIPPED, 1);
         relaxed_add(&shard->pools.persistent_overflows,
                     meta_pool(*slot_meta(place.slot)) == POOL_PERSISTENT);
         evict_item(&shard->pools, &place);

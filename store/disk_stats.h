@@ -10,8 +10,9 @@ enum disk_counter {
     DISK_BYTES_READ,
     DISK_RECORDS_EVICTED,
     DISK_BYTES_EVICTED,
-    DISK_RECORDS_MOVED, /* out of a segment that was to be used again */
-    DISK_RECORDS_LOST,  /* that should have been moved */
+    DISK_RECORDS_MOVED,   /* out of a segment that was to be used again */
+    DISK_RECORDS_LOST,    /* that should have been moved */
+    DISK_RECORDS_SKIPPED, /* evicted with their segment */
     DISK_RECORDS_RECALLED,
     DISK_BAD_RECORDS,
     DISK_UNREADABLE, /* times that a record was wanted from a disk that had failed or hung */

@@ -7,7 +7,8 @@ bool store_flush_disk(struct store *store) {
 }
 
 void store_describe_disk(const struct store *store, uint64_t now_ms, struct buffer *out) {
-    if (store->disk && store->disk->records) saved_disk_put(store->disk, store_time(store, now_ms), out);
+    if (store->disk && store->disk->records)
+        saved_disk_put(store->disk, store_time(store, now_ms), out);
 }
 
 /* Stubs have hashes, so the index must have the seed that made them. */

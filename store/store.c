@@ -77,9 +77,9 @@ static void create_disk(struct store *store) {
     const struct store_config *config = &store->config;
     CHECK(!config->refuse_when_full);
     uint64_t stub_bytes = slab_stub_bytes(&store->classes) + STUB_INDEX_BYTES;
-    store->disk = disk_create(&config->disk, config->memory_bytes,
-                              config->memory_bytes / stub_bytes * STUBS_PERCENT / 100, config->seed,
-                              config->logger);
+    store->disk =
+        disk_create(&config->disk, config->memory_bytes / stub_bytes * STUBS_PERCENT / 100,
+                    config->seed, config->logger);
     store->cleaner = cleaner_create(store);
     for (uint32_t i = 0; i < store->shard_count; i++) {
         store->shards[i].slab.disk = store->disk;

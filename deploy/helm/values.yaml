@@ -26,6 +26,7 @@ podAnnotations: {}
 # A volume for each node, which outlives its pod. A node that stops saves its items there.
 volume:
   enabled: false
+  diskTier: "" # a size, such as 100Gi: items move to this much of the volume instead of being evicted
   size: "" # as much as the other values need if empty
   storageClass: "" # the cluster's default if empty
 

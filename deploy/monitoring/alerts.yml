@@ -49,6 +49,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot save its state, and so cannot vote."
+      - alert: WarmringDiskTierFailing
+        expr: warmring_extstore_files_failing > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A disk of {{ $labels.instance }} fails or hangs, so it goes on from memory."
       - alert: WarmringPeerMismatch
         expr: max by (job, cause) (warmring_cluster_obstacle) == 1
         for: 2m

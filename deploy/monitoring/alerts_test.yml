@@ -27,6 +27,8 @@ tests:
       - {series: 'warmring_cluster_nodes{job="warmring",instance="a",state="benched"}', values: 0x14 1 0x5}
       - {series: 'warmring_disk_failing{job="warmring",instance="a"}', values: 1x20}
       - {series: 'warmring_disk_failing{job="warmring",instance="b"}', values: 0x20}
+      - {series: 'warmring_extstore_files_failing{job="warmring",instance="a"}', values: 1x20}
+      - {series: 'warmring_extstore_files_failing{job="warmring",instance="b"}', values: 0x20}
       - {series: 'warmring_cluster_obstacle{job="warmring",instance="a",cause="key"}', values: 1x20}
       - {series: 'warmring_cluster_obstacle{job="warmring",instance="a",cause="udp"}', values: 0x20}
       - {series: 'warmring_cluster_vnodes_short{job="warmring",instance="a"}', values: 12x20}
@@ -46,6 +48,7 @@ tests:
           - {labels: '{alertname="WarmringNodeDown"}', value: 1}
           - {labels: '{alertname="WarmringNodeBenched"}', value: 1}
           - {labels: '{alertname="WarmringDiskFailing"}', value: 1}
+          - {labels: '{alertname="WarmringDiskTierFailing"}', value: 1}
           - {labels: '{alertname="WarmringPeerMismatch"}', value: 1}
           - {labels: '{alertname="WarmringCopiesMissing"}', value: 1}
           - {labels: '{alertname="WarmringRequestsFailing"}', value: 1}

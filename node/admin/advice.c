@@ -12,7 +12,7 @@ struct group {
 
 struct node_groups {
     struct group by_state[NODE_BENCHED + 1];
-    struct group lost_voters, without_stats, failing_disks, awaited;
+    struct group lost_voters, without_stats, failing_disks, failing_tiers, awaited;
     struct group obstructed; /* by the obstacle that the status names */
     uint32_t voters, live, holders;
 };
@@ -30,8 +30,10 @@ static struct node_groups group_nodes(const struct cluster_snapshot *snapshot) {
         add(&groups.by_state[node->state], node);
         if (node->is_voter && (doubtful || node->state == NODE_JOINING))
             add(&groups.lost_voters, node);
-        if (snapshot->node_stats_count && !doubtful && !snapshot_node_stats(snapshot, node))
-            add(&groups.without_stats, node);
+        const struct node_stats *known = snapshot_node_stats(snapshot, node);
+        if (snapshot->node_stats_count && !doubtful && !known) add(&groups.without_stats, node);
+        if (known && known->stats.values[STAT_EXTSTORE_FILES_FAILING])
+            add(&groups.failing_tiers, node);
         if (node->disk_failing && node->state != NODE_DOWN) add(&groups.failing_disks, node);
         if (node->obstacle && node->obstacle == snapshot->status->obstacle)
             add(&groups.obstructed, node);
@@ -82,6 +84,12 @@ static bool advise_on_disks(struct buffer *line, const struct node_groups *group
     return advise_on(line, &groups->failing_disks,
                      "unable to save to disk, and so to vote. Check the data directory; the log "
                      "there has the cause.");
+}
+
+static bool advise_on_tiers(struct buffer *line, const struct node_groups *groups) {
+    return advise_on(line, &groups->failing_tiers,
+                     "going on from memory, since a disk of ext_path fails or hangs. The log there "
+                     "has the cause.");
 }
 
 static void advise_on_quorum(struct buffer *line, const struct node_groups *groups) {
@@ -148,6 +156,7 @@ static bool advise_on_nodes(struct buffer *line, const struct cluster_snapshot *
                                "other node until the state is ok."
                              : "down. Start what should run, and `warmring remove` what is gone "
                                "for good.") ||
+           advise_on_tiers(line, groups) ||
            advise_on(line, &in[NODE_SUSPECT], "slow to answer. Check load and the network.") ||
            advise_on(line, &in[NODE_JOINING],
                      "not in the ring yet. If that lasts, the log there says why.") ||
@@ -159,7 +168,10 @@ static bool advise_on_nodes(struct buffer *line, const struct cluster_snapshot *
 void advice_put(struct buffer *line, const struct cluster_snapshot *snapshot) {
     const struct cluster_status *status = snapshot->status;
     struct node_groups groups = group_nodes(snapshot);
-    if (status->state == CLUSTER_STANDALONE) return;
+    if (status->state == CLUSTER_STANDALONE) {
+        advise_on_tiers(line, &groups);
+        return;
+    }
     if (status->state == CLUSTER_FORMING && !status->obstacle && advise_on_disks(line, &groups))
         return;
     if (status->obstacle)

@@ -52,8 +52,9 @@ static void plan_without(const struct cluster_status *status, const struct node_
 }
 
 static double used_bytes(const uint64_t *values) {
-    return (double)cluster_used_bytes(values[STAT_BYTES], values[STAT_HASH_BYTES],
-                                      values[STAT_TOTAL_MALLOCED]);
+    return (double)(cluster_used_bytes(values[STAT_BYTES], values[STAT_HASH_BYTES],
+                                       values[STAT_TOTAL_MALLOCED]) +
+                    values[STAT_EXTSTORE_BYTES_USED]);
 }
 
 /* Over the nodes that hold copies and gave their stats. */
@@ -91,7 +92,8 @@ struct forecast forecast_command(const struct cluster_snapshot *snapshot,
         if (!known || all.bytes <= 0) continue;
         const uint64_t *values = known->stats.values;
         double added = (planned[node->member] - count_held(node)) * all.bytes / all.vnodes;
-        double excess = used_bytes(values) + added - (double)values[STAT_LIMIT_MAXBYTES];
+        double excess = used_bytes(values) + added -
+                        (double)(values[STAT_LIMIT_MAXBYTES] + values[STAT_EXTSTORE_USABLE_BYTES]);
         if (excess <= 0) continue;
         forecast.excess_bytes += (uint64_t)excess;
         forecast.excess_items += (uint64_t)(excess * all.items / all.bytes);

@@ -73,6 +73,10 @@ static void add_node_stats(json_t *object, const struct node_stats *node_stats) 
         STAT_EVICTED_TIME,
         STAT_COMPRESSION_SAVED_BYTES,
         STAT_REFILL_BYTES_RECEIVED,
+        STAT_EXTSTORE_LIMIT_MAXBYTES,
+        STAT_EXTSTORE_BYTES_USED,
+        STAT_EXTSTORE_OBJECTS_USED,
+        STAT_EXTSTORE_FILES_FAILING,
     };
     const uint64_t *values = node_stats ? node_stats->stats.values : NULL;
     set(object, "memory_bytes", values ? integer(values[STAT_BYTES]) : json_null());

@@ -25,7 +25,9 @@ json_t *sizing_report(const struct cluster_snapshot *snapshot) {
                  {1, STAT_FORECAST_MISSES_SAME},
                  {2, STAT_FORECAST_MISSES_2X},
                  {4, STAT_FORECAST_MISSES_4X}};
-    if (sum_of(snapshot, STAT_CMD_GET) < LEAST_GETS) return json_null();
+    if (sum_of(snapshot, STAT_CMD_GET) < LEAST_GETS ||
+        sum_of(snapshot, STAT_EXTSTORE_LIMIT_MAXBYTES) > 0)
+        return json_null();
     json_t *curve = json_array();
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         json_array_append_new(curve, json_pack("{sf sf}", "memory_factor", sizes[i].factor,

@@ -26,12 +26,14 @@ static void add_percent(struct table *table, double fraction) {
         table_add(table, "%.1f%%", MIN_OF(100 * fraction, 99.9));
 }
 
-static void add_memory(struct table *table, const json_t *node) {
-    double used = field_number(node, "memory_bytes");
-    double limit = field_number(json_object_get(node, "stats"), "limit_maxbytes");
+static double stat_of(const json_t *node, const char *name) {
+    return field_number(json_object_get(node, "stats"), name);
+}
+
+static void add_usage(struct table *table, double used, double limit) {
     bool large = limit >= 1 << 30;
     double unit = large ? 1 << 30 : 1 << 20;
-    if (isnan(used))
+    if (isnan(used) || limit <= 0)
         table_add(table, "-");
     else
         table_add(table, "%.1f/%.*f %s", used / unit, large, limit / unit, large ? "GiB" : "MiB");
@@ -58,6 +60,8 @@ static void add_state(struct table *table, const json_t *node) {
         table_add(table, "%s (%s)", state, field_text(node, "obstacle"));
     else if (json_is_true(json_object_get(node, "awaited")))
         table_add(table, "%s (awaited)", state);
+    else if (stat_of(node, "extstore_files_failing") > 0)
+        table_add(table, "%s (disk tier)", state);
     else
         table_add(table, "%s%s", state,
                   json_is_true(json_object_get(node, "disk_failing")) ? " (disk)" : "");
@@ -92,10 +96,22 @@ static void print_sizing(const json_t *curve) {
 }
 
 static void print_status(const json_t *status, const json_t *earlier) {
-    static const char *const headings[] = {"NAME",   "ADDRESS", "STATE",  "ZONE",
-                                           "ROLE",   "SHARE",   "MEMORY", "HITS",
-                                           "REFILL", "VERSION", NULL};
     const json_t *nodes = json_object_get(status, "nodes");
+    bool has_disks = false;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        has_disks |= stat_of(json_array_get(nodes, i), "extstore_limit_maxbytes") > 0;
+    const char *headings[] = {"NAME",
+                              "ADDRESS",
+                              "STATE",
+                              "ZONE",
+                              "ROLE",
+                              "SHARE",
+                              "MEMORY",
+                              "HITS",
+                              "REFILL",
+                              "VERSION",
+                              has_disks ? "DISK" : NULL,
+                              NULL};
     print_summary(status);
     putchar('\n');
 
@@ -109,10 +125,13 @@ static void print_status(const json_t *status, const json_t *earlier) {
         table_add(&table, "%s", field_text(node, "zone"));
         table_add(&table, "%s", field_text(node, "role"));
         add_percent(&table, field_number(node, "share"));
-        add_memory(&table, node);
+        add_usage(&table, field_number(node, "memory_bytes"), stat_of(node, "limit_maxbytes"));
         add_percent(&table, hit_ratio(node, earlier));
         add_percent(&table, field_number(node, "refill"));
         table_add(&table, "%s", field_text(node, "version"));
+        if (has_disks)
+            add_usage(&table, stat_of(node, "extstore_bytes_used"),
+                      stat_of(node, "extstore_limit_maxbytes"));
     }
     table_finish(&table, stdout);
     print_sizing(json_object_get(status, "sizing"));

@@ -78,7 +78,7 @@ static void run_general(const struct stats_reply *reply) {
     struct stats stats;
     stats_read_since_reset(reply->context->stats, &stats);
     for (size_t id = 0; id < STAT_COUNT; id++)
-        put_number(reply, stat_rows[id].name, stats.values[id]);
+        if (stats_apply(stats.values, id)) put_number(reply, stat_rows[id].name, stats.values[id]);
     put_number(reply, "connection_structures", stats.values[STAT_CURR_CONNECTIONS]);
     put_number(reply, "primary_items",
                dataplane_worker_count_primary_items(reply->thread->data_worker));
@@ -273,7 +273,7 @@ static void put_totals(const struct stats_reply *reply, const struct cluster_sna
     put(reply, "hit_ratio", "%.4f",
         (double)totals[STAT_GET_HITS] / (double)MAX_OF(totals[STAT_CMD_GET], 1));
     for (size_t id = 0; id < STAT_COUNT; id++)
-        if (id != STAT_UPTIME && id != STAT_EVICTED_TIME)
+        if (id != STAT_UPTIME && id != STAT_EVICTED_TIME && stats_apply(totals, id))
             put_number(reply, stat_rows[id].name, totals[id]);
     finish(reply, true, "END");
 }

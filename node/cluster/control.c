@@ -221,10 +221,10 @@ static uint64_t report_memory(struct cluster *cluster, uint64_t now_ms) {
     uint64_t item_bytes = 0;
     for (size_t i = 0; i < POOL_COUNT; i++) item_bytes += stats.pools[i].bytes;
     uint64_t used_bytes = cluster_used_bytes(item_bytes, stats.index_bytes, stats.allocated_bytes);
-    uint64_t limit_bytes =
-        options->memory_bytes + MAX_OF(stats.disk.usable_bytes, stats.disk.live_bytes);
-    agent_report_memory(cluster->agent, (struct memory_use){used_bytes + stats.disk.live_bytes, limit_bytes,
-                                                            options->refuse_when_full});
+    uint64_t limit_bytes = options->memory_bytes + stats.disk.usable_bytes;
+    agent_report_memory(cluster->agent,
+                        (struct memory_use){used_bytes + stats.disk.live_bytes, limit_bytes,
+                                            options->refuse_when_full});
     return cluster->next_memory_report_ms = now_ms + MEMORY_REPORT_MS;
 }
 

@@ -16,6 +16,6 @@ bool file_fill(int fd, const void *data, size_t size);
 /* Closes `fd` after work on it that went as `ok` says, keeping the first failure's errno. */
 bool file_close(int fd, bool ok);
 
-/* Opens a file for cached data, and creates it if need be. It is locked, and made its owner's alone.
- * Returns NULL, or why it cannot be used. The caller closes `*opened`, unless that is -1. */
+/* Opens a file for cached data, and creates it if need be. It is locked, and made its owner's
+ * alone. Returns NULL, or why it cannot be used. The caller closes `*opened`, unless that is -1. */
 const char *file_claim(const char *path, int *opened);

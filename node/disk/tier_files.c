@@ -121,7 +121,8 @@ static int relabel(struct tier_file *file) {
     if (!memcmp(&label, &file->label, sizeof label)) return 0;
     if (ftruncate(file->fd, 0) || ftruncate(file->fd, (off_t)file->bytes)) return errno;
     int error = transfer(
-        file->fd, &(struct disk_io){.bytes = (char *)&label, .size = sizeof label, .is_write = true});
+        file->fd,
+        &(struct disk_io){.bytes = (char *)&label, .size = sizeof label, .is_write = true});
     if (!error) file->label = label;
     return error;
 }
@@ -179,11 +180,13 @@ struct tier_files *tier_files_open(struct disk_config *config, uint32_t reader_c
                                    struct tier_files_host host, struct failure *failure) {
     struct tier_files *files = must_calloc(1, sizeof *files);
     files->host = host;
-    files->threads = must_calloc((size_t)config->file_count * (reader_count + 1), sizeof(pthread_t));
+    files->threads =
+        must_calloc((size_t)config->file_count * (reader_count + 1), sizeof(pthread_t));
     config->start = start;
     config->context = files;
     for (uint32_t i = 0; i < config->file_count; i++)
-        if (!open_file(files, config->file_names[i], config->file_bytes[i], reader_count, failure)) {
+        if (!open_file(files, config->file_names[i], config->file_bytes[i], reader_count,
+                       failure)) {
             tier_files_close(files);
             return NULL;
         }

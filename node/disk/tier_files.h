@@ -1,8 +1,8 @@
 /* The files of a disk tier, and the threads that read and write them for the store.
  *
  * They go through the kernel's page cache. A read that it can serve is done at once, and any other
- * is left to the file's reader threads. Each file also has one writer, so no caller ever waits for a
- * disk, and one that hangs holds up no other.
+ * is left to the file's reader threads. Each file also has one writer, so no caller ever waits for
+ * a disk, and one that hangs holds up no other.
  *
  * A file begins with a label: signature (8) | version (4) | its number (4) | the store's label (8),
  * little-endian. A file that has another store's label is emptied before the first write. */

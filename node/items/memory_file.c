@@ -53,8 +53,8 @@ static void spoil_signature(int fd) {
 static void log_load(const struct memory_file *file, const struct snapshot_counts *counts,
                      struct instant start) {
     if (counts->disk_objection)
-        log_line(&file->logger, LOG_LEVEL_WARNING,
-                 "the items that were on disk are lost, since %s", counts->disk_objection);
+        log_line(&file->logger, LOG_LEVEL_WARNING, "the items that were on disk are lost, since %s",
+                 counts->disk_objection);
     log_line(&file->logger, counts->unfit ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
              "loaded %" PRIu64 " items from %s in %.2f s; %" PRIu64 " had expired%s, and %" PRIu64
              " did not fit",

@@ -103,7 +103,8 @@ static void load_item(const struct loading *loading, struct record *item) {
     if (store_is_full(to->store)) item->kind = RECORD_PUT;
     if (loading->has_stubs)
         store_apply_stub(to->store, item, loading->now_ms);
-    else if (item->value.size <= to->max_value_bytes) store_apply(to->store, item, loading->now_ms);
+    else if (item->value.size <= to->max_value_bytes)
+        store_apply(to->store, item, loading->now_ms);
     loading->counts->unfit++; /* until the survivors are counted */
 }
 
@@ -148,7 +149,8 @@ static bool load_blocks(struct loading *loading, struct item_reader *reader) {
     for (struct block block; item_reader_next(reader, &block);) {
         if (block.kind == BLOCK_END) return true;
         if ((block.kind == BLOCK_VNODE && !load_vnode(loading, &block)) ||
-            ((block.kind == BLOCK_ITEMS || block.kind == BLOCK_STUBS) && !load_items(loading, &block)))
+            ((block.kind == BLOCK_ITEMS || block.kind == BLOCK_STUBS) &&
+             !load_items(loading, &block)))
             return item_reader_reject(reader);
     }
     return false;

@@ -21,12 +21,12 @@ static void cut_bucket(char *text, struct buffer *ignored) {
 static bool cut_size(char *text, uint64_t *bytes, struct failure *failure) {
     char *colon = strrchr(text, ':');
     if (!colon || colon == text)
-        return failure_set(failure, "-o ext_path takes FILE:SIZE, such as /data/cache:100g, not '%s'",
-                           text);
+        return failure_set(failure,
+                           "-o ext_path takes FILE:SIZE, such as /data/cache:100g, not '%s'", text);
     const char *size = colon + 1 + strspn(colon + 1, " ");
     if (!text_read_bytes(size, bytes) || *bytes < LEAST_FILE_BYTES || *bytes > DISK_MAX_FILE_BYTES)
-        return failure_set(failure,
-                           "-o ext_path takes a size from 1m to 16t, with its unit, not '%s'", size);
+        return failure_set(
+            failure, "-o ext_path takes a size from 1m to 16t, with its unit, not '%s'", size);
     *colon = '\0';
     return true;
 }

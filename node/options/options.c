@@ -216,7 +216,8 @@ static void fill_in(struct options *options, char *const *environment) {
         options->threads =
             MIN_OF(cpus, options->gateway ? MOST_DEFAULT_GATEWAY_THREADS : MOST_DEFAULT_THREADS);
     }
-    if (options->weight == WEIGHT_NOT_GIVEN) options->weight = (options->memory_bytes + disk_config_count_bytes(&options->disk)) >> 20;
+    if (options->weight == WEIGHT_NOT_GIVEN)
+        options->weight = (options->memory_bytes + disk_config_count_bytes(&options->disk)) >> 20;
     if (options->sasl && !options->auth_file)
         options->auth_file = options_copy_variable(environment, "MEMCACHED_SASL_PWDB");
 }

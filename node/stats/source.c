@@ -51,6 +51,21 @@ static void add_compression(const struct store_stats *store, uint64_t *values) {
     values[STAT_COMPRESSION_RATIO_PERCENT] = bytes ? (bytes + saved) * 100 / bytes : 100;
 }
 
+static void add_disk(const struct disk_stats *disk, uint64_t *values) {
+    _Static_assert(STAT_EXTSTORE_OBJECTS_WRITTEN + DISK_COUNTERS == STAT_COUNT, "one for each");
+    uint64_t taken_bytes = disk->used_segments * disk->segment_bytes;
+    values[STAT_EXTSTORE_LIMIT_MAXBYTES] = disk->capacity_bytes;
+    values[STAT_EXTSTORE_USABLE_BYTES] = disk->usable_bytes;
+    values[STAT_EXTSTORE_BYTES_USED] = disk->live_bytes;
+    values[STAT_EXTSTORE_BYTES_FRAGMENTED] = taken_bytes - MIN_OF(disk->live_bytes, taken_bytes);
+    values[STAT_EXTSTORE_OBJECTS_USED] = disk->records;
+    values[STAT_EXTSTORE_PAGES_USED] = disk->used_segments;
+    values[STAT_EXTSTORE_PAGES_FREE] = disk->free_segments;
+    values[STAT_EXTSTORE_IO_QUEUE] = disk->queued_writes;
+    values[STAT_EXTSTORE_FILES_FAILING] = disk->troubled_files;
+    memcpy(values + STAT_EXTSTORE_OBJECTS_WRITTEN, disk->counters, sizeof disk->counters);
+}
+
 void stats_read(const struct stats_source *source, struct stats *stats) {
     *stats = (struct stats){0};
     uint64_t *values = stats->values;
@@ -78,6 +93,7 @@ void stats_read(const struct stats_source *source, struct stats *stats) {
     values[STAT_EVICTED_TIME] = store.eviction_age_s;
     memcpy(values + STAT_FORECAST_MISSES_HALF, store.forecast_misses, sizeof store.forecast_misses);
     add_compression(&store, values);
+    add_disk(&store.disk, values);
 
     struct dataplane_stats dataplane;
     dataplane_read_stats(source->dataplane, &dataplane);

@@ -89,7 +89,44 @@
     X(CROSS_ZONE_BYTES, cross_zone_bytes, COUNTER, "Bytes sent to and received from other zones")  \
     X(CATCH_UPS, catch_ups, COUNTER, "Returning copies that were sent only the keys they missed")  \
     X(REFILL_BYTES_SENT, refill_bytes_sent, COUNTER, "Bytes sent to fill other nodes' copies")     \
-    X(REFILL_BYTES_RECEIVED, refill_bytes_received, COUNTER, "Bytes received to fill own copies")
+    X(REFILL_BYTES_RECEIVED, refill_bytes_received, COUNTER, "Bytes received to fill own copies")  \
+    DISK_STAT_TABLE(X)
+
+/* These have the names of memcached's extstore. The counters are in the order of disk_counter. */
+#define DISK_STAT_TABLE(X)                                                                         \
+    X(EXTSTORE_LIMIT_MAXBYTES, extstore_limit_maxbytes, GAUGE,                                     \
+      "Bytes in the files of the disk tier")                                                       \
+    X(EXTSTORE_USABLE_BYTES, extstore_usable_bytes, GAUGE,                                         \
+      "Bytes of items that it can hold, given -m")                                                 \
+    X(EXTSTORE_BYTES_USED, extstore_bytes_used, GAUGE, "Bytes in items on disk")                   \
+    X(EXTSTORE_BYTES_FRAGMENTED, extstore_bytes_fragmented, GAUGE,                                 \
+      "Other bytes in the segments in use")                                                        \
+    X(EXTSTORE_OBJECTS_USED, extstore_objects_used, GAUGE, "Items on disk")                        \
+    X(EXTSTORE_PAGES_USED, extstore_pages_used, GAUGE, "Segments in use")                          \
+    X(EXTSTORE_PAGES_FREE, extstore_pages_free, GAUGE, "Free segments")                            \
+    X(EXTSTORE_IO_QUEUE, extstore_io_queue, GAUGE, "Writes that wait for the disk")                \
+    X(EXTSTORE_FILES_FAILING, extstore_files_failing, GAUGE,                                       \
+      "Files that hang, or have just failed")                                                      \
+    X(EXTSTORE_OBJECTS_WRITTEN, extstore_objects_written, COUNTER, "Items written to disk")        \
+    X(EXTSTORE_BYTES_WRITTEN, extstore_bytes_written, COUNTER, "Bytes written to disk")            \
+    X(EXTSTORE_OBJECTS_READ, extstore_objects_read, COUNTER, "Reads of the disk")                  \
+    X(EXTSTORE_BYTES_READ, extstore_bytes_read, COUNTER, "Bytes read from disk")                   \
+    X(EXTSTORE_OBJECTS_EVICTED, extstore_objects_evicted, COUNTER, "Items evicted from disk")      \
+    X(EXTSTORE_BYTES_EVICTED, extstore_bytes_evicted, COUNTER, "Bytes in those")                   \
+    X(EXTSTORE_COMPACT_RESCUES, extstore_compact_rescues, COUNTER,                                 \
+      "Items written again to empty a segment")                                                    \
+    X(EXTSTORE_COMPACT_LOST, extstore_compact_lost, COUNTER, "Items for which that failed")        \
+    X(EXTSTORE_COMPACT_SKIPPED, extstore_compact_skipped, COUNTER,                                 \
+      "Items evicted with their segment")                                                          \
+    X(RECACHE_FROM_EXTSTORE, recache_from_extstore, COUNTER, "Hot items brought back to memory")   \
+    X(BADCRC_FROM_EXTSTORE, badcrc_from_extstore, COUNTER,                                         \
+      "Records on disk that failed their checksum")                                                \
+    X(MISS_FROM_EXTSTORE, miss_from_extstore, COUNTER,                                             \
+      "Items wanted from a disk that failed or hung")                                              \
+    X(EXTSTORE_IO_ERRORS, extstore_io_errors, COUNTER, "Reads and writes of the disk that failed") \
+    X(EXTSTORE_PAGE_ALLOCS, extstore_page_allocs, COUNTER, "Segments opened")                      \
+    X(EXTSTORE_PAGE_EVICTIONS, extstore_page_evictions, COUNTER, "Segments evicted")               \
+    X(EXTSTORE_PAGE_RECLAIMS, extstore_page_reclaims, COUNTER, "Segments freed")
 
 enum stat_id {
 #define STAT_ID(id, name, kind, help) STAT_##id,
@@ -108,6 +145,11 @@ extern const struct stat_row {
 struct stats {
     uint64_t values[STAT_COUNT];
 };
+
+/* Tools take the disk tier's stats as a sign that there is one. */
+static inline bool stats_apply(const uint64_t values[STAT_COUNT], size_t id) {
+    return id < STAT_EXTSTORE_LIMIT_MAXBYTES || values[STAT_EXTSTORE_LIMIT_MAXBYTES];
+}
 
 /* Counts what gateways have reported as if their clients were this node's. */
 void stats_include_gateways(struct stats *stats);

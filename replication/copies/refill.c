@@ -189,7 +189,8 @@ uint64_t refill_step(struct refill *refill) {
             sender_unacked_bytes(sender) >= WINDOW_BYTES)
             continue;
         size_t bytes = 0;
-        while (pass->is_running && !waits_for_disk(pass) && bytes < share_bytes) bytes += advance(refill, link);
+        while (pass->is_running && !waits_for_disk(pass) && bytes < share_bytes)
+            bytes += advance(refill, link);
         sent_bytes += bytes;
         link_send_soon(link);
     }

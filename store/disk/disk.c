@@ -12,7 +12,7 @@ enum {
     MAX_SEGMENT_BYTES = 1 << 30,
     BLOCK_BYTES = 4096, /* the kernel must read a page before it can write a part of it */
     BUFFER_BYTES = 1 << 20,
-    QUEUED_SHARE = 4, /* of the store's memory, which write buffers may take besides */
+    QUEUED_SHARE = 16, /* of the files, that may wait in write buffers */
     MAX_QUEUED_BYTES = 64 << 20,
 };
 
@@ -45,11 +45,12 @@ static void create_segments(struct disk *disk) {
     }
 }
 
-struct disk *disk_create(const struct disk_config *config, uint64_t memory_bytes,
-                         uint64_t max_records, uint64_t seed, struct logger logger) {
+struct disk *disk_create(const struct disk_config *config, uint64_t max_records, uint64_t seed,
+                         struct logger logger) {
     uint64_t segment_bytes = disk_config_least_file_bytes(config);
     uint64_t queued_bytes =
-        MIN_OF(memory_bytes / QUEUED_SHARE, (uint64_t)MAX_QUEUED_BYTES) / config->file_count;
+        MIN_OF(disk_config_count_bytes(config) / QUEUED_SHARE, (uint64_t)MAX_QUEUED_BYTES) /
+        config->file_count;
     uint32_t address_bits = log2_floor(disk_config_count_bytes(config) - 1) + 1;
     struct disk *disk = must_calloc_aligned(1, sizeof *disk);
     disk->config = *config;

@@ -99,9 +99,8 @@ struct disk {
     atomic_bool is_behind;      /* a hint: the write buffers are half full */
 };
 
-/* `memory_bytes` is the store's. */
-struct disk *disk_create(const struct disk_config *config, uint64_t memory_bytes,
-                         uint64_t max_records, uint64_t seed, struct logger logger);
+struct disk *disk_create(const struct disk_config *config, uint64_t max_records, uint64_t seed,
+                         struct logger logger);
 
 /* The host must have finished every write. */
 void disk_destroy(struct disk *disk);

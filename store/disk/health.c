@@ -87,9 +87,8 @@ void disk_read_stats(struct disk *disk, struct disk_stats *stats) {
     }
     pthread_mutex_unlock(&disk->mutex);
     stats->free_segments = disk->segment_count - stats->used_segments;
-    stats->usable_bytes = stats->capacity_bytes;
+    uint64_t most_bytes = stats->troubled_files ? 0 : stats->capacity_bytes;
     if (stats->records)
-        stats->usable_bytes =
-            MIN_OF(stats->usable_bytes, stats->live_bytes / stats->records * disk->max_records);
-    stats->usable_bytes = stats->troubled_files ? 0 : stats->usable_bytes / 100 * USABLE_PERCENT;
+        most_bytes = MIN_OF(most_bytes, stats->live_bytes / stats->records * disk->max_records);
+    stats->usable_bytes = MAX_OF(most_bytes / 100 * USABLE_PERCENT, stats->live_bytes);
 }

@@ -48,7 +48,7 @@ static uint32_t next_position(uint32_t position, uint32_t mask) {
 /* Lists the live slots with tags from `low` to before `low + width`, and prefetches their items. It
  * first lists the buckets that have any, without a branch, which would be unpredictable. */
 static void find_tags(const struct index *index, const union cuckoo_table *table, uint32_t low,
-                          uint32_t width, struct index_finds *finds) {
+                      uint32_t width, struct index_finds *finds) {
     if (!low) low++, width--; /* tag 0 is an empty slot's */
     struct bucket *buckets = index_buckets_of(index, table);
     struct cuckoo_matches matches[CUCKOO_MAX_BUCKETS];

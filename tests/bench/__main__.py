@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import encryption, failover, gateways, memory, restarts, soak, speed, threads
+from bench import disk, encryption, failover, gateways, memory, restarts, soak, speed, threads
 from bench.context import Context
 from rig import MEMCACHED
 
@@ -29,6 +29,7 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "stalls": memory.stalls,
     "failover": failover.failover,
     "restarts": restarts.restarts,
+    "disk": disk.disk,
     "soak": soak.soak,
 }
 
@@ -61,7 +62,7 @@ def parse_arguments() -> argparse.Namespace:
         "--megabytes",
         type=int,
         default=1000,
-        help="for failover: a node's items in the refill rows (default: %(default)s)",
+        help="a node's items in failover's refill rows, and in disk's rows (default: %(default)s)",
     )
     add("--chart", type=Path, metavar="SVG", help="for failover: where hit-ratio-full draws")
     arguments = parser.parse_intermixed_args()

@@ -7,6 +7,7 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from rig import keys_named, wait_for
+from tiers import push_to_disk, tier
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromedriver"), reason="Chromium is missing")
 
@@ -68,6 +69,16 @@ def test_it_shows_evictions(rig, browser):
             return texts(browser, "#pools li:last-child")[0].startswith("evicting ")
 
         wait_for("the rate of evictions is shown", shows_evicting)
+    browser.get("about:blank")
+
+
+def test_it_shows_the_disk_tier(rig, browser):
+    port = rig.port()
+    push_to_disk([rig.standalone(*tier(rig), "--http-port", port)])
+    browser.get(f"http://127.0.0.1:{port}/")
+    wait_to_show(browser, "#pools small", ["disk 0 B of 128 MiB"])
+    wait_to_show(browser, "#sizing-note", ["no forecast with a disk tier"])
+    assert "disk 0 B of 128 MiB" in texts(browser, "#nodes small")
     browser.get("about:blank")
 
 

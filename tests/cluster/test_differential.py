@@ -15,6 +15,7 @@ import pytest
 
 import binary
 from rig import MEMCACHED
+from tiers import push_to_disk, tier
 
 SEEDS = int(os.environ.get("DIFFERENTIAL_SEEDS", 4))
 BURSTS = 120
@@ -247,7 +248,7 @@ class Side:
         while (reply := binary.reply(self.binary)).opaque:
             yield reply._replace(token=self.number(reply.token))
 
-    def burst(self):
+    def burst(self, prepare=lambda: None):
         """Returns what was sent and what came back."""
         requests = self.requests
         for key in KEYS:
@@ -255,6 +256,7 @@ class Side:
             if found := re.fullmatch(rb"VALUE .* (\d+) (\d+)", self.text.line()):
                 self.text.read(int(found[1]) + len(b"\r\nEND\r\n"))
                 requests.tokens[key] = int(found[2])
+        prepare()
         count = requests.pick([1, 3, 12])
         if requests.sometimes(0.35):
             sent = counters_first([requests.binary() for _ in range(count)])
@@ -281,13 +283,13 @@ def compressing_entry(request, module_rig):
     return module_rig.cluster(3, *flags)[0]
 
 
-def compare_replies(entry, memcached, seed):
+def compare_replies(entry, memcached, seed, prepare=lambda: None):
     release = tuple(map(int, re.findall(r"\d+", memcached.stats()["version"])[:3]))
     now = int(time.time())
     theirs, ours = (Side(server, Requests(seed, release, now)) for server in (memcached, entry))
     for burst in range(BURSTS):
         sent, expected = theirs.burst()
-        assert ours.burst()[1] == expected, f"burst {burst}: {[each[:330] for each in sent]}"
+        assert ours.burst(prepare)[1] == expected, f"burst {burst}: {[each[:330] for each in sent]}"
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -298,3 +300,11 @@ def test_replies_match_memcached_s(entry, memcached, seed):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_replies_match_with_items_compressed(compressing_entry, memcached, seed):
     compare_replies(compressing_entry, memcached, seed)
+
+
+@pytest.mark.parametrize("size", [0, 2], ids=["standalone", "cluster"])
+def test_replies_match_with_items_on_disk(rig, memcached, size):
+    flags = [[*tier(rig), "-m", 2] for _ in range(max(size, 1))]
+    nodes = rig.cluster(size, each=flags).nodes if size else [rig.standalone(*flags[0])]
+    compare_replies(nodes[0], memcached, size, lambda: push_to_disk(nodes[:1], 6))
+    assert nodes[0].stat("extstore_objects_read") > BURSTS // 4

@@ -40,6 +40,7 @@ EVERYTHING = [
     "priorityClassName=urgent",
     "podAnnotations.team=web",
     "volume.enabled=true",
+    "volume.diskTier=100Gi",
     "volume.storageClass=fast",
     "networkPolicy.http[0].ipBlock.cidr=192.0.2.0/24",
 ]
@@ -87,6 +88,8 @@ def test_the_pod_s_limit_follows_the_memory(size, megabytes):
         ("replicas=5", "replicas"),
         ("args={-m,4g}", "use memory"),
         ("args={--buffer-memory=1g}", "bufferMemory"),
+        ("volume.diskTier=1Gi", "needs volume.enabled"),
+        ("volume.enabled=true,volume.diskTier=1Gi,volume.size=1Gi", "must be larger"),
         ("monitoring.alerts=true", "needs monitoring.serviceMonitor"),
     ],
 )
@@ -124,8 +127,9 @@ def start_nodes(pods):
 
 
 def test_with_volumes_a_full_stop_keeps_the_items(rig, network):
-    pods = pods_with(rig, network, "volume.enabled=true")
+    pods = pods_with(rig, network, "volume.enabled=true", "volume.diskTier=64Mi")
     nodes = start_nodes(pods)
+    assert nodes[0].stat("extstore_limit_maxbytes") == 64 << 20
     items = fill(nodes[0])
     for node in reversed(nodes):
         assert node.stop() == 0

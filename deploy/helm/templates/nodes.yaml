@@ -3,15 +3,22 @@
 {{- $memory := include "warmring.megabytes" (list "memory" .Values.memory) }}
 {{- $buffers := include "warmring.megabytes" (list "bufferMemory" .Values.bufferMemory) }}
 {{- $limit := add $memory $buffers (max 256 (add 128 (div $memory 50))) }}
+{{- $tier := 0 }}
+{{- with .Values.volume.diskTier }}
+{{- if not $.Values.volume.enabled }}{{ fail "volume.diskTier needs volume.enabled" }}{{ end }}
+{{- $tier = include "warmring.megabytes" (list "volume.diskTier" .) | int }}
+{{- $limit = add $limit 320 }}{{/* for its write buffers, and some page cache */}}
+{{- end }}
 {{- range .Values.args }}
 {{- if regexMatch "^(-m|--memory-limit|--buffer-memory)" (toString .) }}
 {{- fail (printf "args has %v: use memory and bufferMemory, which the pod's limit follows" .) }}
 {{- end }}
 {{- end }}
 {{- /* Items are saved uncompressed, and memory may hold five times its size of them. */}}
-{{- $disk := add 1024 (mul 5 $memory) }}
+{{- $disk := add 1024 (mul 5 $memory) $tier (div $tier 16) }}
 {{- with .Values.volume.size }}
 {{- $disk = include "warmring.megabytes" (list "volume.size" .) }}
+{{- if le (int $disk) $tier }}{{ fail "volume.size must be larger than volume.diskTier" }}{{ end }}
 {{- end }}
 {{- $count := int .Values.nodes -}}
 # How many new nodes must meet to found the cluster. It is here so that a change restarts no pod.
@@ -106,6 +113,9 @@ spec:
             - { name: WARMRING_THREADS, value: {{ quote .Values.threads }} }
             {{- if .Values.volume.enabled }}
             - { name: WARMRING_MEMORY_FILE, value: /var/lib/warmring/items }
+            {{- end }}
+            {{- if $tier }}
+            - { name: WARMRING_EXTENDED, value: "ext_path=/var/lib/warmring/tier:{{ $tier }}m" }
             {{- end }}
             - name: WARMRING_EXPECT
               valueFrom:

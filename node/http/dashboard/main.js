@@ -77,6 +77,14 @@ function poolsBar(nodes) {
   return bar(...POOLS.map((pool) => [pool, total(nodes, "stats", `${pool}_bytes`) / limit]));
 }
 
+const hasDisk = (nodes) => total(nodes, "stats", "extstore_limit_maxbytes") > 0;
+
+// A bar and its text, or nothing without a disk tier.
+function diskUse(nodes) {
+  const [used, limit] = ["bytes_used", "limit_maxbytes"].map((name) => total(nodes, "stats", `extstore_${name}`));
+  return limit ? [bar(["disk", used / limit]), html("small", "", `disk ${bytes(used)} of ${bytes(limit)}`)] : [];
+}
+
 // Nodes count backups too, so their sum is divided by the copies that they hold of each vnode.
 function countOnce({ nodes, vnodes }, part, ...names) {
   const held = sum(nodes, (node) => (node.stats ? node.in_sync + node.filling : 0));
@@ -101,13 +109,14 @@ function showMemory(status) {
   const saved = of("compression_saved_bytes");
   if (saved && used) entries.push(["good", `compressed ${((used + saved) / used).toFixed(1)}×, saving ${bytes(saved)}`]);
   entries.push(describeEvictions(status));
-  byId("pools").replaceChildren(poolsBar(nodes), legend(...entries));
+  byId("pools").replaceChildren(poolsBar(nodes), legend(...entries), ...diskUse(nodes));
 }
 
-function showSizing(curve) {
+function showSizing({ sizing: curve, nodes }) {
   const doubled = curve?.find((point) => point.memory_factor === 2);
   const points = curve?.map((point) => `${point.memory_factor}×\u00a0${percent(point.hit_ratio, 0)}`);
-  setTile("sizing", percent(doubled?.hit_ratio), points ? `hits: ${points.join(", ")}` : "too few reads yet");
+  const excuse = hasDisk(nodes) ? "no forecast with a disk tier" : "too few reads yet";
+  setTile("sizing", percent(doubled?.hit_ratio), points ? `hits: ${points.join(", ")}` : excuse);
   drawChart(byId("sizing-chart"), curve?.map((point) => point.hit_ratio) ?? [], 1);
 }
 
@@ -131,9 +140,10 @@ function refillCell({ refill, rates }) {
   return [bar([refill < 1 ? "warn" : "good", refill]), html("small", "", percent(refill, 0) + speed)];
 }
 
-function stateCell({ state, obstacle, disk_failing, awaited, wait_left_seconds }) {
+function stateCell({ state, obstacle, disk_failing, awaited, wait_left_seconds, stats }) {
   const wait = wait_left_seconds ? `awaited for ${wait_left_seconds} s more` : "awaited";
-  const fault = OBSTACLES[obstacle] ?? (disk_failing ? "disk failing" : awaited ? wait : null);
+  const disk = disk_failing ? "disk failing" : stats?.extstore_files_failing ? "disk tier failing" : null;
+  const fault = OBSTACLES[obstacle] ?? disk ?? (awaited ? wait : null);
   return [html("span", `pill ${toneOf(state)}`, state), ...(fault ? [html("small", "fault", fault)] : [])];
 }
 
@@ -151,7 +161,7 @@ function nodeRow(node) {
     html("td", "", ...stateCell(node)),
     html("td", "", node.role ?? "–"),
     html("td", "number", percent(node.share)),
-    html("td", "", ...memory),
+    html("td", "", ...memory, ...diskUse([node])),
     html("td", "number", percent(node.rates && hitRatioOf(node.rates))),
     html("td", "number", count(node.rates && keysOf(node.rates))),
     html("td", "", ...refillCell(node)),
@@ -189,7 +199,7 @@ async function poll() {
   showHeader(status);
   showTraffic(status.nodes);
   showMemory(status);
-  showSizing(status.sizing);
+  showSizing(status);
   showCopies(status);
   byId("nodes").replaceChildren(...status.nodes.map(nodeRow));
   drawRing(byId("ring"), status);

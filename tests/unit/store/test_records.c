@@ -177,13 +177,15 @@ TEST(a_scan_tells_of_uses_and_holds) {
     RUN(cache, "k", .op = OP_SET, .ttl_s = 100);
     cache_get(cache, "k");
     cache->now_ms += 7000;
-    store_scan(cache->store, 0, &(struct scan){.each = keep_record, .context = &record}, cache->now_ms);
+    store_scan(cache->store, 0, &(struct scan){.each = keep_record, .context = &record},
+               cache->now_ms);
     assert_int_equal(record.idle_s, 7);
     assert_in_range(record.ttl_ms, 93000 - 64, 93000);
     assert_true(store_record_was_fetched(&record) && store_record_is_visible(&record));
 
     RUN(cache, "k", .op = OP_DELETE, .options = REQUEST_TOMBSTONE, .ttl_s = 5);
-    store_scan(cache->store, 0, &(struct scan){.each = keep_record, .context = &record}, cache->now_ms);
+    store_scan(cache->store, 0, &(struct scan){.each = keep_record, .context = &record},
+               cache->now_ms);
     assert_false(store_record_is_visible(&record));
     cache_close(cache);
 }
