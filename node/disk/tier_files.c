@@ -138,10 +138,26 @@ static void *serve_writes(void *context) {
     return NULL;
 }
 
+/* On newer kernels even a read with RWF_NOWAIT starts the disk, and may wait for its queue. Those
+ * all have cachestat(2), for which the C library has no name yet. */
+static bool lacks_pages(int fd, const struct disk_io *io) {
+    enum { CACHESTAT_CALL = 451 };
+    uint64_t page_bytes = (uint64_t)getpagesize();
+    uint64_t range[] = {io->offset, io->size};
+    uint64_t counts[5] = {0}; /* of which the first is the pages in the cache */
+    return syscall(CACHESTAT_CALL, fd, range, counts, 0) == 0 &&
+           counts[0] <= (io->offset + io->size - 1) / page_bytes - io->offset / page_bytes;
+}
+
+static bool read_from_cache(int fd, const struct disk_io *io) {
+    struct iovec piece = {io->bytes, io->size};
+    return !lacks_pages(fd, io) &&
+           preadv2(fd, &piece, 1, (off_t)io->offset, RWF_NOWAIT) == io->size;
+}
+
 static void start(void *context, struct disk_io *io) {
     struct tier_file *file = &((struct tier_files *)context)->all[io->file];
-    if (!io->is_write && preadv2(file->fd, &(struct iovec){io->bytes, io->size}, 1,
-                                 (off_t)io->offset, RWF_NOWAIT) == io->size)
+    if (!io->is_write && read_from_cache(file->fd, io))
         io->finish(io, 0);
     else
         push(io->is_write ? &file->writes : &file->reads, io);
@@ -151,7 +167,11 @@ static bool start_thread(struct tier_files *files, void *(*serve)(void *), struc
                          struct failure *failure) {
     int error = pthread_create(&files->threads[files->thread_count], NULL, serve, queue);
     if (error) return failure_set(failure, "cannot start a disk thread: %s", strerror(error));
-    pthread_setname_np(files->threads[files->thread_count++], "disk");
+    pthread_t thread = files->threads[files->thread_count++];
+    pthread_setname_np(thread, "disk");
+
+    /* Its waking then preempts no worker, so that more work gathers for it. */
+    (void)pthread_setschedparam(thread, SCHED_BATCH, &(struct sched_param){0});
     return true;
 }
 
