@@ -160,7 +160,7 @@ static void take_in(struct dataplane_worker *worker, struct intake *intake,
     prefetch_add(&core->prefetcher, core->store, &message->key);
     if (is_read(message) || core_owner_of(core, message->vnode) != core->index) return;
     intake->changing |= bit;
-    copies_prefetch(&worker->copies, message->vnode);
+    copies_prefetch(&worker->copies, message->vnode, message->kind == MESSAGE_REQUEST);
 }
 
 static void empty_intake(const struct dataplane_worker *worker, struct intake *intake) {

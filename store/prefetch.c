@@ -1,7 +1,8 @@
-/* A key needs its table's descriptor, then two buckets, then its item, and each is likely to miss
- * the cache and the TLB. A prefetch that misses the TLB holds the processor up, so those go out in
- * a burst for a group of keys, where they overlap. But a processor drops prefetches beyond about
- * two dozen in flight, so groups are small, and the rest of each item follows a key at a time. */
+/* A key needs its vnode's root, its table's descriptor, two buckets and then its item, and each is
+ * likely to miss the cache and the TLB. A prefetch that misses the TLB holds the processor up, so
+ * those go out in a burst for a group of keys, where they overlap. But a processor drops prefetches
+ * beyond about two dozen in flight, so groups are small, and the rest of each item follows a key at
+ * a time. */
 #include "store/prefetch.h"
 
 #include "store/shard.h"
@@ -11,6 +12,7 @@
  * can be reallocated, so their keys are not prefetched. */
 #define UNLOCKED_READS __attribute__((no_sanitize("thread")))
 
+enum { ROOT_LEAD_KEYS = 4 }; /* between asking for a root and reading it */
 enum { ITEM_LEAD_KEYS = 5 }; /* between asking for the rest of an item and using it */
 
 _Static_assert(2 * PREFETCH_GROUP + ITEM_LEAD_KEYS < PREFETCH_LOOKUPS,
@@ -20,17 +22,23 @@ static struct key_lookup *lookup_at(struct prefetcher *ahead, uint32_t turn) {
     return &ahead->lookups[turn % PREFETCH_LOOKUPS];
 }
 
+UNLOCKED_READS static inline void find_next_table(struct prefetcher *ahead,
+                                                  const struct store *store) {
+    struct queued_key *queued = &ahead->queue[ahead->rooted++ % PREFETCH_QUEUE];
+    const volatile struct index_root *shared = &store->index.roots[queued->vnode];
+    struct index_root root = {.last_table = shared->last_table, .depth = shared->depth};
+    uint32_t number = index_table_number(root, queued->low_hash);
+    queued->table = index_table_position(&store->index, queued->vnode,
+                                         number < store->index.table_rows ? number : 0);
+    prefetch(&store->index.tables[queued->table]);
+}
+
 UNLOCKED_READS void prefetch_add(struct prefetcher *ahead, const struct store *store,
                                  const struct key *key) {
-    const volatile struct index_root *shared = &store->index.roots[key->vnode];
-    struct index_root root = {.last_table = shared->last_table, .depth = shared->depth};
-    uint32_t number = index_table_number(root, key->hash);
-    uint32_t table = index_table_position(&store->index, key->vnode,
-                                          number < store->index.table_rows ? number : 0);
-    prefetch(&store->index.tables[table]);
-    ahead->queue[ahead->added % PREFETCH_QUEUE] =
-        (struct queued_key){table, cuckoo_tag(key->hash), key->vnode};
-    ahead->added++;
+    prefetch(&store->index.roots[key->vnode]);
+    ahead->queue[ahead->added++ % PREFETCH_QUEUE] = (struct queued_key){
+        .low_hash = (uint32_t)key->hash, .tag = cuckoo_tag(key->hash), .vnode = key->vnode};
+    if (ahead->added - ahead->rooted > ROOT_LEAD_KEYS) find_next_table(ahead, store);
 }
 
 UNLOCKED_READS static const void *find_buckets(const struct store *store,
@@ -90,6 +98,7 @@ static void prefetch_whole_item(const struct key_lookup *lookup) {
 
 NOINLINE UNLOCKED_READS static void catch_up(struct prefetcher *ahead, const struct store *store,
                                              uint32_t turn) {
+    while (ahead->rooted != ahead->added) find_next_table(ahead, store);
     bool has_skipped = turn - ahead->indexed - 1 < ahead->added - ahead->indexed;
     if (has_skipped) ahead->fetched = ahead->indexed = turn;
     uint32_t late = ahead->fetched;

@@ -22,6 +22,7 @@ enum {
 /* A key's turn is its number among all that were added, and wraps. */
 struct prefetcher {
     uint32_t added;
+    uint32_t rooted;           /* the first turn whose table is not known */
     uint32_t indexed, fetched; /* the first turn whose buckets, or whose item, is not on its way */
     struct key_lookup {
         struct bucket *buckets[2];
@@ -29,7 +30,10 @@ struct prefetcher {
         struct slot_guess guess;
     } lookups[PREFETCH_LOOKUPS];
     struct queued_key {
-        uint32_t table;
+        union {
+            uint32_t low_hash;
+            uint32_t table; /* before `rooted` */
+        };
         uint16_t tag, vnode;
     } queue[PREFETCH_QUEUE];
 };

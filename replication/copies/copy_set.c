@@ -9,7 +9,7 @@ enum { MISSED_KEY_PARTS = 32 };
 enum { NOTES_PARTS = 16, NOTES_LEAST_BYTES = 16 << 20, NOTES_MOST_BYTES = 256 << 20 };
 
 struct vnode *copies_create_vnodes(uint32_t count) {
-    struct vnode *vnodes = must_calloc(count, sizeof *vnodes);
+    struct vnode *vnodes = must_calloc_aligned(count, sizeof *vnodes);
     for (uint32_t i = 0; i < count; i++) {
         vnodes[i].number = (uint16_t)i;
         vnodes[i].flush_ms = STORE_NEVER;

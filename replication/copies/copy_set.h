@@ -35,11 +35,12 @@ static inline struct vnode *copies_find(const struct copy_set *copies, uint32_t 
     return &copies->vnodes[number];
 }
 
-static inline void copies_prefetch(const struct copy_set *copies, uint32_t number) {
+static inline void copies_prefetch(const struct copy_set *copies, uint32_t number,
+                                   bool is_primary) {
     const char *at = (const char *)&copies->vnodes[number];
     prefetch(at);
-    prefetch(at + 64);
-    prefetch(at + 128);
+    prefetch(at + CACHE_LINE_BYTES);
+    if (is_primary) prefetch(copies->vnodes[number].replicas);
     store_prefetch_token(copies->core->store, number);
 }
 

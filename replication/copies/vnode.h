@@ -56,7 +56,7 @@ struct vnode {
     /* The keys of the latest writes, which some copy may not have, as in Ceph's missing set.
      * Whoever is primary after a failure resends the keys on all copies' lists, and the copies then
      * agree. A list may hold more than it needs to. */
-    struct key_list dirty_keys;
+    _Alignas(CACHE_LINE_BYTES) struct key_list dirty_keys;
     uint64_t flush_ms; /* of a delayed flush, or STORE_NEVER */
     uint32_t flush_count;
     uint32_t replica_epoch; /* of the copy held here; 0: none */

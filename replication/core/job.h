@@ -87,7 +87,7 @@ static inline void job_keep_result(struct job *job) {
 }
 
 static inline void job_prefetch(const struct job *job) {
-    for (size_t at = 0; at < sizeof *job; at += 64) prefetch((const char *)job + at);
+    for (size_t at = 0; at < sizeof *job; at += CACHE_LINE_BYTES) prefetch((const char *)job + at);
 }
 
 static inline struct job *job_of_task(struct task *task) {

@@ -45,13 +45,17 @@ static inline void place_key(const struct worker_core *core, struct job *job) {
 static void prefetch_in_cluster(const struct batch *batch, const struct job *job) {
     struct worker_core *core = batch->core;
     const struct key *key = &job->request.key;
-    bool is_here = core->readable[key->vnode];
-    if (is_here) prefetch_add(&core->prefetcher, core->store, key);
     prefetch(issue_marks_find(&batch->pool->marks, key));
-    if (is_here && !job_is_write(job)) return;
-    prefetch(&core->routes[key->vnode]);
-    if (is_here && core_owner_of(core, key->vnode) == core->index)
-        copies_prefetch(batch->pool->primary->copies, key->vnode);
+    if (request_is_read(&job->request)) {
+        if (core->readable[key->vnode])
+            prefetch_add(&core->prefetcher, core->store, key);
+        else
+            prefetch(&core->routes[key->vnode]);
+    } else if (core_owner_of(core, key->vnode) == core->index &&
+               core_is_named_primary(core, key->vnode)) {
+        prefetch_add(&core->prefetcher, core->store, key);
+        copies_prefetch(batch->pool->primary->copies, key->vnode, true);
+    }
 }
 
 void batch_add(struct batch *batch, struct request *request) {

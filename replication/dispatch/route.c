@@ -41,8 +41,9 @@ void route_posted_jobs(struct primary *primary) {
         if (job->returning) continue;
         if (job->issued_ms > core->now_ms) core_observe(core, job->issued_ms);
         core->served_ms = core->now_ms;
+        if (!core_is_named_primary(core, job->request.key.vnode)) continue;
         prefetch_add(&core->prefetcher, core->store, &job->request.key);
-        copies_prefetch(primary->copies, job->request.key.vnode);
+        copies_prefetch(primary->copies, job->request.key.vnode, true);
     }
     core_begin_group(core);
     for (struct job *job; (job = job_queue_pop(&posted));) {
@@ -50,7 +51,8 @@ void route_posted_jobs(struct primary *primary) {
             CHECK(job->origin == core->index);
             job->done(job);
         } else {
-            core_reach(core, turn++, &job->request.key);
+            if (core_is_named_primary(core, job->request.key.vnode))
+                core_reach(core, turn++, &job->request.key);
             run_or_forward(primary, job);
         }
     }
