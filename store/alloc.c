@@ -31,6 +31,7 @@ bool alloc_free_some(struct shard *shard, struct alloc_request need) {
     if (reclaim_step(&shard->pools, shard->tick) || steal_by_reclaiming(shard)) return true;
     if (shard->store->config.refuse_when_full) return false;
     if (spill_is_possible(shard->store) && spill_anywhere(shard)) return true;
+    if (need.only_spills) return false;
     enum pool pool = pools_over_share(&shard->pools);
     if (evict_anywhere(shard, need, pool)) return true;
     if (need.refill_score && pool == need.pool) return false;

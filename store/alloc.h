@@ -13,6 +13,7 @@ struct alloc_request {
     uint32_t refill_score; /* if it comes by refill; in its own pool, only higher scores give way */
     uint32_t spare_pages;  /* that it must leave free */
     bool needs_free_page;  /* beyond those, even if a chunk is free */
+    bool only_spills;      /* it fails rather than evict */
 };
 
 /* Takes one step towards more free memory. False if nothing more can be done. */

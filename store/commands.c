@@ -59,7 +59,7 @@ static bool needs_record(const struct request *request) {
  * cannot read. */
 NOINLINE static bool parks_for_disk(struct store_entry *entry, const struct request *request,
                                     bool is_read, struct result *result) {
-    if (!needs_record(request)) return false;
+    if (!needs_record(request) || (is_read && entry->item->tombstone)) return false;
     struct shard *shard = entry->shard;
     const struct item *stub = entry->item;
     bool reads = request->op == OP_GET && has(request, REQUEST_VALUE);
@@ -176,6 +176,12 @@ uint32_t store_peek_size(struct store *store, const struct key *key, uint64_t no
     struct store_entry entry;
     entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
     return entry_visible(&entry) ? item_value_size(entry.item) : 0;
+}
+
+bool store_is_on_disk(struct store *store, const struct key *key, uint64_t now_ms) {
+    struct store_entry entry;
+    entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
+    return entry.item && item_is_stub(entry.item);
 }
 
 static uint64_t issue_token(const struct write_command *command) {
@@ -449,10 +455,8 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     entry->growth = record && store->reserve_pages ? GROWTH_OUTSIDE_RESERVE : GROWTH_ANY;
     if (UNLIKELY(has(request, REQUEST_NO_GROWTH))) entry->growth = GROWTH_NONE;
     *result = (struct result){0};
-    if (entry_visible(entry)) {
-        command.change.base_token = entry->item->token;
-        result->prior_ttl_s = seconds_left(entry);
-    }
+    if (entry->item) command.change.base_token = entry->item->token;
+    if (entry_visible(entry)) result->prior_ttl_s = seconds_left(entry);
 
     enum status status = run(&command);
     if (status != STATUS_OK)

@@ -158,6 +158,8 @@ NOINLINE static bool limit_growth(struct store_entry *entry,
                                   const struct item_layout *layout, struct alloc_request *need) {
     struct shard *shard = entry->shard;
     const struct store *store = shard->store;
+    need->only_spills = entry->growth == GROWTH_BY_SPILLING;
+    if (need->only_spills) return true;
     if (entry->item &&
         item_layout_footprint(&shard->slab, layout) <= item_footprint(&shard->slab, entry->item))
         return true;
@@ -185,7 +187,7 @@ NOINLINE static bool put_in_new_memory(struct store_entry *entry, const struct i
     if (!draft->halves[1].data && !draft->halves[1].blob) {
         borrowed_value_release(&shard->borrowed); /* an earlier call's would keep its pages */
         if (layout.chained && !shard->store->config.refuse_when_full &&
-            entry->growth != GROWTH_NONE)
+            entry->growth != GROWTH_NONE && !need.only_spills)
             entry_remove(entry);
     }
 
@@ -281,14 +283,10 @@ NOINLINE void entry_recall(struct store_entry *entry) {
                                .flags = entry_flags(entry)};
     draft.attributes.freq = FREQ_LEVELS - 1;
     uint32_t used_s = shard->second - entry_idle_s(entry);
-    entry->growth = GROWTH_ANY;
-    if (put_in_new_memory(entry, &draft)) {
-        entry->item->used_s = used_s & ITEM_USED_MASK;
-        disk_count(shard->store->disk, DISK_RECORDS_RECALLED, 1);
-    } else if (!entry->item) {
-        relaxed_add(&shard->pools.own[draft.attributes.pool].evictions, 1);
-        pools_report_loss(&shard->store->pools, entry->key);
-    }
+    entry->growth = GROWTH_BY_SPILLING;
+    if (!put_in_new_memory(entry, &draft)) return;
+    entry->item->used_s = used_s & ITEM_USED_MASK;
+    disk_count(shard->store->disk, DISK_RECORDS_RECALLED, 1);
 }
 
 bool entry_put_stub(struct store_entry *entry, struct stub stub,

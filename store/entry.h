@@ -11,6 +11,7 @@ enum growth {
     GROWTH_ANY,
     GROWTH_REFILL,          /* the item is not new to the cache; see store_apply */
     GROWTH_OUTSIDE_RESERVE, /* see store_is_full */
+    GROWTH_BY_SPILLING,     /* what moving other items to disk frees */
     GROWTH_NONE,
 };
 
@@ -135,7 +136,7 @@ void entry_remove(struct store_entry *entry);
 /* The same, as an eviction. There must be an item. */
 void entry_evict(struct store_entry *entry);
 
-/* Brings a stub's item back to memory, from its `read`. If that fails, the item may be gone. */
+/* Brings a stub's item back to memory, from its `read`, unless that would evict another. */
 void entry_recall(struct store_entry *entry);
 
 /* Adds a stub for a key that has no item. False if there is no memory. */

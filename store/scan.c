@@ -43,13 +43,18 @@ static void describe_for_fill(const struct shard *shard, const struct item *item
     records_add_weight(shard->store, meta, record);
 }
 
-/* False if its record cannot be read. Whoever was to get the item has then lost it. */
+/* Whoever was to get the item has lost it. */
+static void report_left_out(struct shard *shard, const struct item *stub) {
+    struct key key = index_key_of(&shard->store->index, stub);
+    pools_report_loss(&shard->store->pools, &key);
+}
+
+/* False if its record cannot be read. */
 static bool describe_stub(struct shard *shard, const struct item *stub, uint16_t meta,
                           const struct scan *scan, struct record *record) {
     const struct disk_read *read;
     if (fetch_find(shard, stub, scan->load, &read) != FETCH_GOOD) {
-        struct key key = index_key_of(&shard->store->index, stub);
-        pools_report_loss(&shard->store->pools, &key);
+        report_left_out(shard, stub);
         return false;
     }
     uint32_t tick = pools_tick(&shard->store->pools, meta_pool(meta));
@@ -74,7 +79,10 @@ static void pass_item(struct shard *shard, const struct item *item, uint16_t met
         record.idle_s = item_idle_at(item, shard->second);
         describe_for_fill(shard, item, meta, &record);
     } else if (scan->depth == SCAN_MEMORY) {
-        if (!records_describe_stub(shard, item, meta, bytes, &record)) return;
+        if (!records_describe_stub(shard, item, meta, bytes, &record)) {
+            report_left_out(shard, item);
+            return;
+        }
     } else if (!describe_stub(shard, item, meta, scan, &record)) {
         return;
     }

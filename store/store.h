@@ -94,6 +94,9 @@ void store_read(struct store *store, const struct request *request, uint64_t now
  * not count as a use, and never parks. */
 uint32_t store_peek_size(struct store *store, const struct key *key, uint64_t now_ms);
 
+/* Locked. Whether the key has an item, and that is on disk. */
+bool store_is_on_disk(struct store *store, const struct key *key, uint64_t now_ms);
+
 /* What one copy tells another about a key. */
 enum record_kind {
     RECORD_DROP,       /* there is no such item */

@@ -1,5 +1,5 @@
 /* A lifetime counts from when the client's node took up the request. The store counts it from the
- * write, so the primary corrects that of a write which was held up on its way. */
+ * write, so whoever decides a write that was held up corrects it. */
 #pragma once
 
 #include "store/store.h"

@@ -186,9 +186,15 @@ void primary_release_held(struct primary *primary) {
     }
 }
 
+/* An item on disk would be sent as absent, and every other copy would lose it too. */
 void primary_take_resend_request(struct copy_set *copies, const struct key *key) {
     struct vnode *vnode = copies_find(copies, key->vnode);
     if (vnode->role != ROLE_OPEN || !has_credit(copies->core, vnode, CREDIT_LARGE)) return;
+    const struct worker_core *core = copies->core;
+    store_lock(core->store, key->vnode);
+    bool is_on_disk = store_is_on_disk(core->store, key, core->now_ms);
+    store_unlock(core->store, key->vnode);
+    if (is_on_disk) return;
     stream_send_key(copies, vnode, key, stream_count_uncommitted(vnode), ACK_ADVANCES);
     commit_advance(copies, vnode);
 }

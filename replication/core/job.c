@@ -70,6 +70,32 @@ void job_free_request(struct worker_core *core, struct job *job) {
     job->peer.copied = NULL;
 }
 
+_Static_assert(RING_COPY_SLOTS <= 8, "each copy has a bit");
+
+static void forget_other_epoch(const struct worker_core *core, struct job *job) {
+    if (!job->client.unreadable_copies || job->client.unreadable_epoch == core->ring->epoch) return;
+    job->client.unreadable_copies = 0;
+    job->is_unreadable = false;
+}
+
+COLD void job_note_unreadable(const struct worker_core *core, struct job *job, uint16_t member) {
+    forget_other_epoch(core, job);
+    const struct placement *placement = &core->ring->current[job->request.key.vnode];
+    const struct ring_copy *copy = placement_find(placement, member);
+    if (!copy) return;
+    job->client.unreadable_copies |= (uint8_t)(1U << (copy - placement->copies));
+    job->client.unreadable_epoch = core->ring->epoch;
+    job->is_unreadable |= member == core->ring->self;
+}
+
+COLD bool job_may_be_readable(const struct worker_core *core, struct job *job) {
+    forget_other_epoch(core, job);
+    const struct placement *placement = &core->ring->current[job->request.key.vnode];
+    for (uint32_t i = 0; i < placement->count; i++)
+        if (placement->copies[i].in_sync && !(job->client.unreadable_copies >> i & 1)) return true;
+    return !job->client.unreadable_copies;
+}
+
 static void note_loaded(struct load *load) {
     struct job *job = load->waiter;
     CHECK(job->is_parked && job->request.load == load);

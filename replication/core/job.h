@@ -38,9 +38,11 @@ struct job {
     union {
         struct {
             uint8_t state;
-            uint8_t retries;     /* picks the next copy to read */
-            bool may_tail_reply; /* the worker that forwards it sets this */
-            uint32_t turn;       /* in the prefetcher */
+            uint8_t retries;           /* picks the next copy to read */
+            bool may_tail_reply;       /* the worker that forwards it sets this */
+            uint8_t unreadable_copies; /* a bit for each whose disk has failed this read */
+            uint32_t unreadable_epoch; /* of the ring that numbers them so */
+            uint32_t turn;             /* in the prefetcher */
             struct batch *batch;
             union {
                 size_t staged_at;    /* where the batch keeps the result's bytes */
@@ -143,6 +145,12 @@ struct job_queue jobs_take_posted(struct worker_core *core);
 /* Makes a peer's key and value last as long as the job. False if memory is short. */
 bool job_keep_request(struct worker_core *core, struct job *job, enum budget_level level);
 void job_free_request(struct worker_core *core, struct job *job);
+
+/* A client's read has found its item on this member's disk, which fails or hangs. */
+void job_note_unreadable(const struct worker_core *core, struct job *job, uint16_t member);
+
+/* After that. Whether some copy that is in sync has yet to fail so. */
+bool job_may_be_readable(const struct worker_core *core, struct job *job);
 
 /* Gives the job the load that the store has asked for. Returns true if it can run again at once.
  * Otherwise it is parked until the load finishes. */

@@ -4,6 +4,7 @@
  *
  * A request that this worker can serve is never in flight unless the store parks it. Outside a
  * cluster that is every request. */
+#include "replication/copies/lifetime.h"
 #include "replication/dispatch/batch_flush.h"
 #include "replication/dispatch/batch_pool.h"
 #include "replication/dispatch/batch_results.h"
@@ -64,7 +65,7 @@ void batch_add(struct batch *batch, struct request *request) {
     batch->count++;
     job->needs_write = job->is_unreadable = job->is_parked = false;
     job->client.state = JOB_READY;
-    job->client.retries = 0;
+    job->client.retries = job->client.unreadable_copies = 0;
     job->room_bytes = 0;
     job->deadline_ms = 0;
     job->client.turn = core->prefetcher.added;
@@ -105,18 +106,24 @@ static inline bool is_local(const struct worker_core *core, const struct job *jo
     return !job_is_write(job) && !job->is_unreadable && core_may_read(core, job->request.key.vnode);
 }
 
-static inline void ask_store(const struct worker_core *core, const struct request *request,
-                             struct result *result) {
+/* Returns whether it was a write that has waited, as for a disk, and has filled `late`. A store
+ * that never evicts has no disk, and would keep its reserve from a write with a record. */
+static inline bool ask_store(const struct batch *batch, const struct request *request,
+                             struct result *result, struct record *late) {
+    const struct worker_core *core = batch->core;
     if (request_is_read(request)) {
         store_read(core->store, request, core->now_ms, result);
-        if (LIKELY(result->status != STATUS_NEEDS_WRITE) || !core->is_alone) return;
+        if (LIKELY(result->status != STATUS_NEEDS_WRITE) || !core->is_alone) return false;
     } else if (UNLIKELY(request->op == OP_FLUSH)) {
         uint64_t at_ms = core->now_ms + (uint64_t)MAX_OF(request->ttl_s, 0) * 1000;
         store_flush(core->store, request->key.vnode, at_ms, core->now_ms);
         *result = (struct result){.status = STATUS_OK};
-        return;
+        return false;
     }
-    store_write(core->store, request, core->now_ms, result, NULL);
+    bool is_late = UNLIKELY(core->now_ms - batch->started_ms > LIFETIME_SLACK_MS) &&
+                   !core->config->never_evicts;
+    store_write(core->store, request, core->now_ms, result, is_late ? late : NULL);
+    return is_late;
 }
 
 /* Runs a local request, and answers or stages it. Returns false if it is parked, or has turned out
@@ -125,11 +132,14 @@ static inline bool run_here(struct batch *batch, struct job *job, bool is_next) 
     struct worker_core *core = batch->core;
     const struct key *key = &job->request.key;
     struct result result;
+    struct record record;
+    bool is_late;
     for (;;) {
         store_lock(core->store, key->vnode);
-        ask_store(core, &job->request, &result);
+        is_late = ask_store(batch, &job->request, &result, &record);
         if (LIKELY(result.status < STATUS_NEEDS_WRITE)) break;
-        job->is_unreadable = core_sends_elsewhere(core, key->vnode, &result);
+        if (core_sends_elsewhere(core, key->vnode, &result))
+            job_note_unreadable(core, job, core->ring->self);
         if (result.status == STATUS_MISS) break;
         store_unlock(core->store, key->vnode);
         job->needs_write |= result.status == STATUS_NEEDS_WRITE;
@@ -139,6 +149,9 @@ static inline bool run_here(struct batch *batch, struct job *job, bool is_next) 
         batch_tell_host(batch, job, &result);
     else
         batch_stage(batch, job, &result);
+    if (UNLIKELY(is_late))
+        lifetime_backdate(core->store, &job->request, &result, core->now_ms - batch->started_ms,
+                          core->now_ms, &record);
     store_unlock(core->store, key->vnode);
     if (UNLIKELY(job->request.load)) job_drop_load(job);
     if (UNLIKELY(result.marks & RESULT_TOUCH_NOTICE)) forward_touch_notice(batch->pool->links, key);
@@ -232,6 +245,8 @@ static void send_away(struct batch *batch, struct issue_group *group, struct job
             batch_spread_flush(job);
         else
             route_write(batch->pool->primary, job);
+    } else if (UNLIKELY(job->client.unreadable_copies) && !job_may_be_readable(batch->core, job)) {
+        batch_stage(batch, job, &(struct result){.status = STATUS_MISS});
     } else {
         struct link *link =
             forward_pick_reader(batch->pool->links, job->request.key.vnode, job->client.retries);

@@ -226,6 +226,8 @@ bool forward_take_reply(struct link *link, const struct peer_reply *reply) {
     *used_bytes -= answered.bytes;
     if (!answered.job) return true;
     prefetch_after(forwarder, reply->id);
+    if (UNLIKELY(reply->is_unreadable) && !job_is_write(answered.job))
+        job_note_unreadable(core, answered.job, link->member);
     end_job(core, answered.job, reply);
     return true;
 }

@@ -86,7 +86,7 @@ static inline struct load *read_and_reply(const struct request_server *server, s
     bool is_parked = result.status == STATUS_PARKED;
     if (UNLIKELY(result.status == STATUS_UNREADABLE) &&
         core_sends_elsewhere(core, request->key.vnode, &result))
-        message_put_reply(&link->out, id, JOB_RETRY, NULL);
+        message_put_unreadable(&link->out, id);
     else if (LIKELY(!is_parked))
         message_put_reply(&link->out, id, JOB_ANSWERED, &result);
     store_unlock(core->store, request->key.vnode);

@@ -127,6 +127,7 @@ struct peer_reply {
     uint64_t id;
     struct result result;
     uint8_t outcome;
+    bool is_unreadable; /* see message_put_unreadable */
 };
 
 /* A tail request names the origin and its boot, or RING_NOBODY and a gateway's id. A tail reply
@@ -207,6 +208,8 @@ void message_put_away_copy(struct frame_writer *out, uint16_t vnode, const struc
 void message_put_notes(struct frame_writer *out, uint16_t vnode, const struct notes_update *update);
 void message_put_reply(struct frame_writer *out, uint64_t id, enum job_outcome outcome,
                        const struct result *result);
+/* A JOB_RETRY for a read, which adds that the sender's disk fails or hangs. */
+void message_put_unreadable(struct frame_writer *out, uint64_t id);
 void message_put_tail(struct frame_writer *out, enum message_kind kind, uint16_t vnode,
                       struct tail_route route, uint64_t id, const struct result *result);
 void message_put_count(struct frame_writer *out, enum message_kind kind, uint32_t count);

@@ -121,6 +121,7 @@ static void read_reply(struct wire_reader *reader, struct peer_reply *reply) {
     *result = (struct result){0};
     reply->id = get_uint64(reader);
     reply->outcome = JOB_ANSWERED;
+    reply->is_unreadable = false;
     uint64_t status = get_uint64(reader);
     if (status < COUNT_OF(statuses)) {
         result->status = statuses[status];
@@ -239,6 +240,9 @@ static inline void read_message(struct wire_reader *reader, uint32_t vnodes,
 
     if (message_has_vnode(message)) message->vnode = (uint16_t)wire_get_uint(reader, vnodes - 1);
     read_head(reader, message);
+    if (message->kind == MESSAGE_REPLY && UNLIKELY(message->reply.outcome == JOB_RETRY) &&
+        reader->at < head_end)
+        message->reply.is_unreadable = get_flag(reader);
     if (UNLIKELY(reader->failed || reader->at > head_end)) {
         wire_fail(reader);
         return;

@@ -222,6 +222,14 @@ FLATTEN void message_put_reply(struct frame_writer *out, uint64_t id, enum job_o
     end(&pen);
 }
 
+void message_put_unreadable(struct frame_writer *out, uint64_t id) {
+    struct pen pen = begin(out, MESSAGE_REPLY);
+    put(&pen, id);
+    put(&pen, WIRE_RETRY);
+    put(&pen, true);
+    end(&pen);
+}
+
 FLATTEN void message_put_tail(struct frame_writer *out, enum message_kind kind, uint16_t vnode,
                               struct tail_route route, uint64_t id, const struct result *result) {
     struct pen pen = begin_with_vnode(out, kind, vnode);

@@ -107,6 +107,7 @@ static void finish_write(struct disk_io *io, int error) {
     disk_count(disk, error ? DISK_ERRORS : DISK_BYTES_WRITTEN, error ? 1 : io->size);
     pthread_mutex_lock(&disk->mutex);
     if (error) {
+        segment->has_gap = true;
         file->last_error = error;
         file->rests_until_ms = disk->now_ms + DISK_REST_MS;
     } else if (segment->written_bytes == disk_offset_in_segment(disk, buffer->address)) {
@@ -183,16 +184,17 @@ static void open_segment(struct disk *disk, enum pool pool) {
     segment->opened_s = (uint32_t)(disk->now_ms / 1000);
     segment->pool = (uint8_t)pool;
     segment->state = SEGMENT_OPEN;
+    segment->has_gap = false;
+    segment->full_bytes = 0;
     disk->heads[pool] =
         (struct log_head){.segment = segment,
                           .address = ((uint64_t)number << disk->segment_shift) + disk->block_bytes};
     disk_count(disk, DISK_SEGMENTS_OPENED, 1);
 }
 
-/* A segment also ends at its share of the records, so that emptying one never costs too many. */
 static bool takes_more(const struct disk *disk, const struct log_head *head, uint64_t bytes) {
-    return head->segment && !disk->files[head->segment->file].rests_until_ms &&
-           head->records <= disk->max_records / WANTED_SEGMENTS &&
+    return head->segment && !head->segment->has_gap &&
+           !disk->files[head->segment->file].rests_until_ms && !head->segment->full_bytes &&
            disk_segment_at(disk, round_up(head->address, disk->block_bytes) + bytes - 1) ==
                head->segment;
 }
@@ -230,7 +232,9 @@ enum append_result disk_append(struct disk *disk, enum pool pool, struct disk_re
         memset(to + size, 0, bytes - size);
         head->buffer->used += bytes;
         head->address += bytes;
-        head->records++;
+        /* A segment ends at twice its share of the records, so that emptying one costs few. */
+        if (++head->records > 2 * disk->max_records / disk->segment_count)
+            head->segment->full_bytes = disk_offset_in_segment(disk, head->address - 1) + 1;
         disk_count_live(disk, *address, disk_size_code(size), 1);
         disk_count(disk, DISK_RECORDS_WRITTEN, 1);
     } else if (!is_moved) {

@@ -33,11 +33,13 @@ struct segment {
     _Atomic uint64_t written_bytes; /* from its start, all of them without an error */
 
     /* These do not change while it has a live record. */
-    uint64_t serial; /* counts the openings of all segments */
+    uint64_t serial; /* grows with each opening of any segment */
     uint32_t opened_s;
     uint8_t file;
 
+    uint64_t full_bytes; /* unless 0, it took all the records that one may, and they came to this */
     uint8_t pool, state;
+    bool has_gap; /* a write has failed, so nothing after it can be read */
     uint32_t buffer_count;
 };
 

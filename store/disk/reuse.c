@@ -13,6 +13,7 @@ enum {
 
 struct candidate {
     uint64_t live_bytes, serial;
+    uint64_t permille; /* of a new segment, that its live records would take */
     struct segment *segment;
 };
 
@@ -57,9 +58,10 @@ static uint32_t take_survey(const struct disk *disk, struct survey *survey) {
         survey->live_bytes[segment->pool] += live_bytes;
         if (disk->files[segment->file].rests_until_ms) continue;
         doomed += segment->state == SEGMENT_DOOMED;
+        uint64_t full_bytes = segment->full_bytes ? segment->full_bytes : disk_segment_bytes(disk);
         if (segment->state == SEGMENT_SEALED)
-            survey->candidates[survey->count++] =
-                (struct candidate){live_bytes, segment->serial, segment};
+            survey->candidates[survey->count++] = (struct candidate){
+                live_bytes, segment->serial, live_bytes * 1000 / full_bytes, segment};
     }
     return doomed;
 }
@@ -70,7 +72,7 @@ static struct candidate *find_best(const struct survey *survey, enum pool pool, 
     for (struct candidate *next = survey->candidates; next < survey->candidates + survey->count;
          next++)
         if ((pool == POOL_COUNT || next->segment->pool == pool) &&
-            (!best || (by_age ? next->serial < best->serial : next->live_bytes < best->live_bytes)))
+            (!best || (by_age ? next->serial < best->serial : next->permille < best->permille)))
             best = next;
     return best;
 }
@@ -86,12 +88,11 @@ static enum pool find_pool_over_share(const struct disk *disk, const struct surv
 
 static struct candidate *choose(const struct disk *disk, const struct survey *survey,
                                 uint32_t persistent_share, enum segment_fate *fate) {
-    uint64_t percent_bytes = disk_segment_bytes(disk) / 100;
     struct candidate *sparsest = is_crowded(disk) ? NULL : find_best(survey, POOL_COUNT, false);
     struct candidate *oldest =
         find_best(survey, find_pool_over_share(disk, survey, persistent_share), true);
-    bool compacts = sparsest && sparsest->live_bytes <=
-                                    percent_bytes * (oldest ? KEPT_PERCENT : LAST_RESORT_PERCENT);
+    bool compacts = sparsest && sparsest->permille <=
+                                    UINT64_C(10) * (oldest ? KEPT_PERCENT : LAST_RESORT_PERCENT);
     *fate = compacts ? FATE_COMPACTED : FATE_EVICTED;
     if (compacts) return sparsest;
     return oldest ? oldest : find_best(survey, POOL_COUNT, true);
@@ -101,7 +102,7 @@ static void doom_some(struct disk *disk, struct survey *survey, uint32_t persist
                       struct reuse_plan *plan) {
     memset(plan->fates, FATE_STAYS, disk->segment_count);
     plan->kept_bytes = 0;
-    uint64_t compacted_bytes = 0;
+    uint64_t compacted_permille = 0;
     for (uint32_t left = count_round_segments(survey->count + count_wanted_free(disk) + POOL_COUNT);
          left && survey->count; left--) {
         enum segment_fate fate;
@@ -109,7 +110,7 @@ static void doom_some(struct disk *disk, struct survey *survey, uint32_t persist
         chosen->segment->state = SEGMENT_DOOMED;
         plan->fates[chosen->segment - disk->segments] = (uint8_t)fate;
         if (fate == FATE_COMPACTED) {
-            compacted_bytes += chosen->live_bytes;
+            compacted_permille += chosen->permille;
         } else {
             plan->kept_bytes += chosen->live_bytes / 100 * KEPT_PERCENT;
             survey->live_bytes[chosen->segment->pool] -= chosen->live_bytes;
@@ -117,7 +118,7 @@ static void doom_some(struct disk *disk, struct survey *survey, uint32_t persist
         }
         *chosen = survey->candidates[--survey->count];
     }
-    disk->reserved_segments = (uint32_t)(compacted_bytes >> disk->segment_shift) + 1;
+    disk->reserved_segments = (uint32_t)(compacted_permille / 1000) + 1;
 }
 
 bool reuse_plan(struct disk *disk, uint32_t persistent_share, struct reuse_plan *plan) {

@@ -65,7 +65,8 @@ static void read_segments(struct disk *disk, struct field map, uint64_t elapsed_
         segment->state = SEGMENT_SEALED;
         disk->files[segment->file].free_count--;
     }
-    if (keeps) disk->last_serial = last_serial;
+    /* The same description may be loaded twice, and the two runs must not share a serial. */
+    if (keeps) disk->last_serial = last_serial + (hash_bytes("serial", 6, disk->seed) >> 32);
 }
 
 static const char *find_objection(struct disk *disk, struct field map, uint64_t wanted_label) {

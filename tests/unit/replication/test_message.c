@@ -169,6 +169,9 @@ TEST(golden_replies_and_the_rest) {
     expect_golden(BYTES("\x90\7\0\1\0\x20\2\3\xff\4\xc4\1v"));
     message_put_reply(&out, 1, JOB_RETRY, NULL);
     assert_int_equal(expect_golden(BYTES("\x10\2\0\1\x10")).reply.outcome, JOB_RETRY);
+    message_put_unreadable(&out, 1);
+    struct peer_reply unreadable = expect_golden(BYTES("\x10\3\0\1\x10\1")).reply;
+    assert_true(unreadable.outcome == JOB_RETRY && unreadable.is_unreadable);
     message_put_reply(&out, 1, JOB_DEFERRED, &result);
     assert_int_equal(expect_golden(BYTES("\x10\3\0\1\x11\1")).reply.result.value.size, 1);
     result = (struct result){.number = 8, .idle_s = 9, .value.size = 2};
