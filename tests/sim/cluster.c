@@ -2,6 +2,7 @@
 
 #include "tests/sim/host.h"
 #include "tests/sim/rings.h"
+#include "tests/sim/tier.h"
 
 #define POLL_NS MS(100)
 #define ROOM_PATIENCE_NS SECONDS(45)
@@ -45,7 +46,7 @@ struct item_state cluster_peek(const struct node *node, uint32_t number) {
     key.hash = store_hash(store, key.data, key.size);
     struct record record;
     store_lock(store, key.vnode);
-    store_export(store, &key, process_now_ms(node->process), &record);
+    tier_export(node->process, &key, process_now_ms(node->process), &record);
     struct item_state state = item_state_of(&record);
     store_unlock(store, key.vnode);
     return state;
@@ -176,6 +177,8 @@ void cluster_heal(struct world *world) {
         await_answers(world);
     } while (!cluster_is_ok(world));
     TRACE(world, "THE CLUSTER IS WHOLE");
+    FOR_EACH_NODE (node, world)
+        if (node->process) tier_judge(node->process);
     FOR_EACH_NODE (node, world) node->trusted = node->process != NULL;
     world->service = SERVICE_FULL;
 }

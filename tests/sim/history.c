@@ -1,6 +1,7 @@
 #include "tests/sim/history.h"
 
 #include "replication/copies/lifetime.h"
+#include "tests/sim/rings.h"
 #include "tests/sim/timeline.h"
 
 #include <inttypes.h>
@@ -151,6 +152,41 @@ void history_judge_miss(struct history *history, uint32_t key) {
     sighting.by_read = true;
     judge(history, timeline, &sighting, "serving a read,",
           history->world->running->process->node->index);
+}
+
+/* Since when every copy that this process takes to be in sync has failed to read the item; or 0. */
+static uint64_t find_unreadable_ns(const struct process *viewer, const struct timeline *timeline) {
+    const struct ring *ring = viewer->ring;
+    if (!timeline->unreadable_ns) return 0;
+    if (!ring) return viewer->node->is_gateway ? 0 : timeline->unreadable_ns[viewer->node->index];
+    const struct placement *placement = &ring->current[timeline->key.vnode];
+    uint64_t since_ns = NEVER;
+    for (const struct ring_copy *copy = placement->copies;
+         copy < placement->copies + placement->count; copy++) {
+        const struct node *node =
+            rings_find_node(viewer->world->rings, &ring->members[copy->member]);
+        if (copy->in_sync)
+            since_ns = MIN_OF(since_ns, node ? timeline->unreadable_ns[node->index] : 0);
+    }
+    return since_ns == NEVER ? 0 : since_ns;
+}
+
+void history_note_unreadable(struct history *history, uint32_t key) {
+    struct world *world = history->world;
+    const struct process *process = world->running->process;
+    struct timeline *timeline = &history->timelines[key];
+    TRACE(world, "n%u cannot read k%u", process->node->index, key);
+    if (!timeline->unreadable_ns)
+        timeline->unreadable_ns = world_alloc(world, world->config.nodes, sizeof(uint64_t));
+    timeline->unreadable_ns[process->node->index] = world_stamp(world);
+    timeline->all_unreadable_ns =
+        MAX_OF(timeline->all_unreadable_ns, find_unreadable_ns(process, timeline));
+}
+
+static bool was_unreadable(const struct timeline *timeline, const struct call *read) {
+    return MAX_OF(timeline->all_unreadable_ns,
+                  find_unreadable_ns(read->pipeline->worker->thread.process, timeline)) >
+           read->pipeline->sent_ns;
 }
 
 static bool is_same_request(const struct request *sent, const struct request *decided) {
@@ -370,7 +406,8 @@ static void judge_read(struct history *history, const struct call *call) {
             .ttl_ms = result->ttl_s < 0 ? TTL_FOREVER : MAX_OF(result->ttl_s * 1000LL, 1),
             .flags = result->flags,
             .size = result->value.size};
-    else if (!is_owed(history, call,
+    else if (was_unreadable(timeline, call) ||
+             !is_owed(history, call,
                       is_plain(call) && !(call->request.options & REQUEST_CLAIM) ? SERVICE_READS
                                                                                  : SERVICE_FULL))
         return;

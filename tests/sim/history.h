@@ -59,6 +59,10 @@ void history_judge_decision(struct history *history, const struct request *reque
 /* The running worker served a read and found nothing. */
 void history_judge_miss(struct history *history, uint32_t key);
 
+/* The running worker could not read the key's item from its disk. A read may miss for that reason
+ * only once every copy that is in sync has failed so. */
+void history_note_unreadable(struct history *history, uint32_t key);
+
 void history_judge_answer(struct history *history, const struct call *call);
 
 /* What a node that is in sync holds now. */

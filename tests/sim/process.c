@@ -62,8 +62,11 @@ void process_start(struct node *node) {
         gateway_start_watching(process);
     else if (!world->config.standalone)
         host_start(process);
-    if (node->memory_file && process->agent)
-        agent_resume(process->agent, memory_file_load(process, node->memory_file));
+    if (node->memory_file) {
+        process->has_old_memory_file = node->memory_file == node->used_memory_file;
+        uint64_t boot_id = memory_file_load(process, node->memory_file);
+        if (process->agent) agent_resume(process->agent, boot_id);
+    }
     if (node->memory_file) node->used_memory_file = node->memory_file;
     node->memory_file = NULL;
 }

@@ -1,6 +1,7 @@
 /* One run of the program on one machine: its clock, its threads, and the real code they drive. */
 #pragma once
 
+#include "node/worker/pending_loads.h"
 #include "tests/sim/world.h"
 
 /* Threads take turns an event at a time. One that is frozen gets its events when it thaws. */
@@ -19,7 +20,8 @@ struct worker {
     uint32_t index;
     struct dataplane_worker *data_worker;
     uint64_t maintain_at_ms;
-    uint64_t cluster_id; /* with `epoch`: the worker has this ring or a later one */
+    struct pending_loads loads; /* from the disk tier */
+    uint64_t cluster_id;        /* with `epoch`: the worker has this ring or a later one */
     uint32_t epoch;
 };
 
@@ -43,6 +45,7 @@ struct process {
     struct store *store;
     struct dataplane *dataplane;
     struct slow_load *slow_loads;
+    bool has_old_memory_file; /* an earlier process loaded it too */
     uint32_t worker_count;
     struct worker workers[WORLD_MAX_WORKERS];
 };

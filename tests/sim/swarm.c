@@ -2,6 +2,7 @@
 
 #include "tests/sim/cluster.h"
 #include "tests/sim/gateway.h"
+#include "tests/sim/tier.h"
 #include "tests/sim/trouble.h"
 
 enum { CROWDED_KEYS = 500 };
@@ -9,7 +10,7 @@ enum { CROWDED_KEYS = 500 };
 #define PICK(random, ...)                                                                          \
     ((const uint32_t[]){__VA_ARGS__}[random_below(random, COUNT_OF(((uint32_t[]){__VA_ARGS__})))])
 
-static struct world_config draw_config(uint64_t seed) {
+static struct world_config draw_config(uint64_t seed, bool *has_tiers) {
     struct random random = {~seed};
     struct world_config config = world_defaults(seed);
     config.nodes = PICK(&random, 1, 2, 3, 3, 3, 3, 3, 4, 4, 4, 4, 5, 5, 5, 6, 7, 8, 9);
@@ -35,6 +36,12 @@ static struct world_config draw_config(uint64_t seed) {
     config.rebuild_delay_ms = PICK(&random, 0, 3000, 20000);
     if (config.evicts) config.memory_bytes = 256 << 10;
     if (config.evicts) config.max_value_bytes = 20000;
+    *has_tiers = !config.never_evicts && config.keys != CROWDED_KEYS && PICK(&random, 0, 0, 0, 1);
+    if (*has_tiers) {
+        config.evicts = config.spares_some_io = true;
+        config.memory_bytes = PICK(&random, 64, 64, 128) << 10;
+        config.max_value_bytes = PICK(&random, 2000, 8000);
+    }
     return config;
 }
 
@@ -52,6 +59,19 @@ static void draw_nodes(struct world *world) {
         if (uneven) node->weight = PICK(&world->random, 0, 16, 64, 64, 200);
     }
     world->nodes[0].weight = MAX_OF(world->nodes[0].weight, 1);
+}
+
+/* A tier may hold all of its node's keys, or so few that it is cleaned all the time. */
+static void draw_tiers(struct workload *workload) {
+    struct world *world = workload->world;
+    uint32_t faulty_percent = PICK(&world->random, 0, 40, 100);
+    workload->hot_keys = PICK(&world->random, 6, 50, 150);
+    FOR_EACH_NODE (node, world) {
+        if (world_chance(world, 10)) continue;
+        tier_install(node, 1 + world_below(world, TIER_MOST_FILES),
+                     PICK(&world->random, 64, 128, 512) << 10);
+        if (world_chance(world, faulty_percent)) tier_churn(node);
+    }
 }
 
 static struct workload *draw_workload(struct world *world) {
@@ -103,22 +123,24 @@ static void play_round(struct trouble *trouble) {
 }
 
 struct outcome swarm_run(uint64_t seed, FILE *trace) {
-    struct world_config config = draw_config(seed);
+    bool has_tiers = false;
+    struct world_config config = draw_config(seed, &has_tiers);
     config.trace = trace;
     struct world *world = world_create(&config);
-    TRACE(world, "SEED %llu: %u vnodes, %u copies, latency %u us, hiccups %u ms, window %u%s%s",
+    TRACE(world, "SEED %llu: %u vnodes, %u copies, latency %u us, hiccups %u ms, window %u%s%s%s",
           (unsigned long long)seed, config.vnodes, config.copies,
           (unsigned)(config.latency_ns / US(1)), (unsigned)(config.hiccup_ns / MS(1)),
-          config.window_bytes, config.evicts ? ", evicting" : "",
+          config.window_bytes, config.evicts ? ", evicting" : "", has_tiers ? ", disk tiers" : "",
           config.splits ? ", split reads" : "");
     draw_nodes(world);
     struct trouble trouble = {.world = world, .workload = draw_workload(world)};
+    if (has_tiers) draw_tiers(trouble.workload);
     trouble.kinds = (uint32_t)random_next(&world->random);
     trouble.moves = world_chance(world, 40);
     trouble_plan_backups(&trouble);
     gateways_churn(world);
     found(world);
-    if (config.keys == CROWDED_KEYS) workload_preload(trouble.workload, world->nodes);
+    if (config.keys == CROWDED_KEYS || has_tiers) workload_preload(trouble.workload, world->nodes);
     for (uint32_t left = 1 + world_below(world, 3); left; left--) play_round(&trouble);
     world_run(world, MS(300));
     struct outcome outcome = {.fingerprint = world->fingerprint,

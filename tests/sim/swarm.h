@@ -1,7 +1,8 @@
 /* One seed's story: a random cluster under random traffic meets a few rounds of trouble.
  *
  * Each seed allows only some kinds of fault, so that no kind is drowned by the others. After each
- * round the cluster must heal. A round is one of:
+ * round the cluster must heal. Some seeds have little memory and disk tiers, whose faults come at
+ * any time and excuse no failed request. A round is one of:
  *
  * - planned: joins, leaves, rolling restarts, drains and copy changes. No request may fail.
  * - bounded: faults on fewer nodes than there are copies, or on one zone, sparing most voters.

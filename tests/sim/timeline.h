@@ -20,7 +20,9 @@ struct timeline {
     char name[16];
     struct key key;
     struct buffer decisions;
-    uint64_t evicted_ns; /* last, on any node */
+    uint64_t evicted_ns;     /* last, on any node */
+    uint64_t *unreadable_ns; /* NULL, or by node: when it last could not read the item's record */
+    uint64_t all_unreadable_ns; /* the latest time since which all copies in sync have failed so */
 };
 
 static inline struct decision *timeline_at(const struct timeline *timeline, uint32_t index) {

@@ -3,6 +3,7 @@
 #include "tests/sim/history.h"
 #include "tests/sim/later_release.h"
 #include "tests/sim/tcp.h"
+#include "tests/sim/tier.h"
 
 /* In some worlds, large values in flight make memory short. */
 enum { TIGHT_EVERY_SEEDS = 4, TIGHT_MEMORY_BYTES = 1 << 20 };
@@ -89,13 +90,16 @@ static void finish_load(void *subject) {
     thread_wake(slow->thread);
 }
 
-/* Some loads are ready at once, as a packed item's is. The others take as long as a disk might,
+/* Some loads are ready at once, as a packed item's is. Others are made to take a while,
  * but not where memory is tight: a write with none to wait in is sent again, with all behind it. */
 static bool start_load(void *context, struct load *load) {
     struct thread *thread = context;
     struct process *process = thread->process;
     struct world *world = process->world;
-    CHECK(load_start(load, process->store, worker_of(thread)->index));
+    if (!load_start(load, process->store, worker_of(thread)->index)) {
+        pending_loads_add(&worker_of(thread)->loads, load, process_now_ms(process));
+        return false;
+    }
     if (!world->config.parks || is_memory_tight(world) || world_chance(world, 30)) return true;
     load->is_pending = true;
     struct slow_load *slow = world_alloc(world, 1, sizeof *slow);
@@ -106,9 +110,19 @@ static bool start_load(void *context, struct load *load) {
     return false;
 }
 
+uint32_t worker_key_number(const struct process *process, const struct key *key) {
+    if (key->size) return history_key_number(key);
+    for (uint32_t number = 0;; number++) {
+        struct key known = history_key(process->world->history, number);
+        if (known.vnode == key->vnode &&
+            !((store_hash(process->store, known.data, known.size) ^ key->hash) & STUB_HASH_MASK))
+            return number;
+    }
+}
+
 static void note_eviction(void *context, const struct key *key) {
     const struct process *process = context;
-    history_note_eviction(process->world->history, history_key_number(key));
+    history_note_eviction(process->world->history, worker_key_number(process, key));
 }
 
 static void note_report(void *context) {
@@ -123,12 +137,14 @@ static void take_turn(struct thread *thread) {
     uint64_t now_ms = process_now_ms(process);
     if (worker->maintain_at_ms <= now_ms)
         worker->maintain_at_ms = store_maintain(process->store, worker->index, now_ms);
+    pending_loads_finish(&worker->loads, worker->data_worker, now_ms);
     uint64_t next_ms = dataplane_worker_turn(worker->data_worker, now_ms);
     dataplane_worker_send(worker->data_worker, UINT32_MAX);
     if (process->ring) {
         worker->cluster_id = process->ring->cluster_id;
         worker->epoch = process->ring->epoch;
     }
+    next_ms = MIN_OF(next_ms, pending_loads_due_ms(&worker->loads));
     thread_wake_at(thread, MIN_OF(next_ms, worker->maintain_at_ms));
 }
 
@@ -144,6 +160,7 @@ static struct store *create_store(struct process *process) {
                                   .compression =
                                       world_config->packs ? COMPRESSION_FORCED : COMPRESSION_OFF,
                                   .refuse_when_full = world_config->never_evicts,
+                                  .disk = tier_open(process),
                                   .evicted = note_eviction,
                                   .evicted_context = process,
                                   .seed = random_next(&process->world->random),
@@ -171,6 +188,7 @@ void workers_start(struct process *process) {
         .max_value_bytes = process->world->config.max_value_bytes,
         .request_timeout_ms = process->world->config.request_timeout_ms,
         .clustered = !process->world->config.standalone,
+        .has_lasting_vnodes = process->node->saves_items,
         .gateway_id = process->node->is_gateway ? random_next(&process->world->random) | 1 : 0,
         .zone_id = ring_zone_id(node_zone(process->node).text),
         .logger = process_logger(process),
@@ -200,5 +218,8 @@ void workers_stop(struct process *process) {
         if (slow->load) load_finish(slow->load);
         slow->load = NULL;
     }
+    for (uint32_t i = 0; i < process->worker_count; i++)
+        pending_loads_free(&process->workers[i].loads);
+    tier_close(process);
     store_destroy(process->store);
 }

@@ -131,16 +131,21 @@ void workload_move_on(struct workload *workload) {
     workload->first_hot_key += workload->hot_keys;
 }
 
+/* A small store gets them a few at a time, so that its disk tier keeps up. */
 void workload_preload(struct workload *workload, struct node *via) {
     struct world *world = workload->world;
-    struct pipeline *pipeline = pipeline_open(via, world->config.keys);
-    for (uint32_t key = 0; key < world->config.keys; key++)
-        pipeline_add(pipeline, key,
-                     (struct request){.op = OP_SET,
-                                      .value_size = world_below(world, 6000),
-                                      .ttl_s = pick_ttl(workload)});
-    pipeline_send(pipeline);
-    pipeline_await(pipeline);
+    uint32_t keys = world->config.keys;
+    uint32_t most_bytes = MIN_OF(world->config.max_value_bytes, 6000);
+    for (uint32_t key = 0; key < keys && via->process;) {
+        struct pipeline *pipeline = pipeline_open(via, world->config.evicts ? 3 : keys);
+        while (pipeline->count < pipeline->capacity && key < keys)
+            pipeline_add(pipeline, key++,
+                         (struct request){.op = OP_SET,
+                                          .value_size = world_below(world, most_bytes),
+                                          .ttl_s = pick_ttl(workload)});
+        pipeline_send(pipeline);
+        pipeline_await(pipeline);
+    }
 }
 
 static void arrive(void *subject) {

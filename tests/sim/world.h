@@ -39,6 +39,7 @@ struct world_config {
     bool never_evicts;     /* -M */
     bool parks;            /* the stores park requests at random */
     bool packs;            /* the stores compress all that they can */
+    bool spares_some_io;   /* a disk tier's fault misses some reads and writes; see tier.h */
     bool standalone;       /* one node, with no agent */
     bool splits;           /* connections deliver bytes in arbitrary pieces */
     bool drifts;           /* clocks differ in rate, and wall clocks in setting */
@@ -61,6 +62,7 @@ struct node {
     bool saves_items;                     /* -e */
     struct memory_file *memory_file;      /* what it holds, or NULL */
     struct memory_file *used_memory_file; /* the last that a process loaded */
+    struct tier *tier;                    /* or NULL */
     bool powered;
     bool deployed;           /* it is meant to run */
     bool trusted;            /* the world's `service` is owed to its clients */
