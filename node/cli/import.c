@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_SERVERS = 512, PARTS_PER_SERVER = 1000 };
+enum { MOST_SERVERS = 512 };
 
 /* `found` may be NULL. */
 static enum outcome take_step(struct remote *remote, enum import_step step, bool *found) {
@@ -67,10 +67,7 @@ static bool copy_item(void *context, const struct record *item, uint64_t age_ms)
         copying->sender.fates[FATE_TOO_LARGE]++;
     else
         copying->outcome = item_sender_add(&copying->sender, *item, age_ms);
-    progress_show(&copying->progress, copying->sender.count,
-                  cache->server * PARTS_PER_SERVER +
-                      cache->keys_done * PARTS_PER_SERVER / cache->keys_listed,
-                  cache->count * PARTS_PER_SERVER);
+    progress_show(&copying->progress, copying->sender.count, cache->keys_done, cache->keys_listed);
     return copying->outcome == OUTCOME_OK;
 }
 

@@ -1,6 +1,8 @@
 #include "node/import/old_cache.h"
 
+#include "base/hash.h"
 #include "node/import/old_reply.h"
+#include "node/import/repeats.h"
 #include "node/system/clock.h"
 
 #include <errno.h>
@@ -11,7 +13,8 @@
 #include <unistd.h>
 
 /* Two rounds of requests fit the sockets' buffers, so sending never waits for our own reading. */
-enum { ROUND_KEYS = 1024, ROUND_BYTES = 16 << 10, BUSY_TRIES = 600, BUSY_PAUSE_US = 100000 };
+enum { ROUND_KEYS = 1024, ROUND_BYTES = 24 << 10, REQUEST_OVERHEAD_BYTES = 18 };
+enum { BUSY_TRIES = 600, BUSY_PAUSE_US = 100000 };
 
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -69,36 +72,104 @@ bool old_cache_check(struct old_cache *cache) {
     return ok;
 }
 
+/* Every server's keys, one server after another. */
+struct key_list {
+    FILE *file;
+    uint64_t *counts; /* by server */
+    bool may_lack_keys;
+    struct repeats repeats;
+};
+
 /* Returns the listing's first line. Going by hash misses no item that is used meanwhile, but not
  * every release can. Only one listing or crawl can run at a time. */
-static const char *begin_listing(struct old_link *link) {
+static const char *begin_listing(struct old_link *link, struct key_list *list) {
     const char *command = "lru_crawler metadump hash";
     for (int tries = 0;; tries++) {
         const char *line = old_link_ask(link, command);
         if (!line || tries == BUSY_TRIES) return line;
-        if (starts_with(line, "BUSY") || starts_with(line, "ERROR locked"))
+        if (starts_with(line, "BUSY") || starts_with(line, "ERROR locked")) {
             usleep(BUSY_PAUSE_US);
-        else if (strstr(command, "hash") && (starts_with(line, "BAD") || strstr(line, "ERROR")))
+        } else if (strstr(command, "hash") && (starts_with(line, "BAD") || strstr(line, "ERROR"))) {
             command = "lru_crawler metadump all";
-        else
+            list->may_lack_keys = true;
+        } else {
             return line;
+        }
     }
 }
 
-static bool list_keys(struct old_cache *cache, struct old_link *link, FILE *list) {
-    const char *line = begin_listing(link);
+static bool list_keys(struct old_cache *cache, size_t server, struct key_list *list) {
+    struct old_link *link = &cache->servers[server];
+    const char *line = begin_listing(link, list);
     size_t size = line ? strlen(line) : 0;
     for (; line && strcmp(line, "END") != 0; line = old_link_read_line(link, &size)) {
         struct old_key key;
         if (strcmp(line, "OK") == 0) continue;
         if (!old_reply_read_key(line, size, &key))
             return old_link_fail(link, "it does not list its keys, but says '%s'", line);
-        if (!fwrite(&key, 1U + key.size, 1, list)) break;
+        if (!fwrite_unlocked(&key, 1U + key.size, 1, list->file)) break;
+        list->counts[server]++;
         cache->keys_listed++;
     }
-    return line && ((!ferror(list) && fflush(list) == 0 && fseek(list, 0, SEEK_SET) == 0) ||
+    return line && ((!ferror(list->file) && fflush(list->file) == 0) ||
                     failure_set(cache->failure, "cannot keep a list of keys in $TMPDIR: %s",
                                 strerror(errno)));
+}
+
+static bool fail_to_read_list(struct old_cache *cache) {
+    return failure_set(cache->failure, "cannot read the list of keys back");
+}
+
+static bool rewind_list(struct old_cache *cache, struct key_list *list) {
+    return fseek(list->file, 0, SEEK_SET) == 0 || fail_to_read_list(cache);
+}
+
+/* Some keys of the list. */
+struct round {
+    struct old_key keys[ROUND_KEYS];
+    uint64_t hashes[ROUND_KEYS];
+    size_t count;
+
+    size_t server; /* which listed them */
+    bool asks_all[ROUND_KEYS];
+    uint64_t sent_ms;
+};
+
+/* Takes the next keys, of which `*left` may be taken. */
+static bool read_round(struct old_cache *cache, struct key_list *list, uint64_t *left,
+                       struct round *round) {
+    round->count = 0;
+    for (size_t bytes = 0; *left && round->count < ROUND_KEYS && bytes < ROUND_BYTES; --*left) {
+        struct old_key *key = &round->keys[round->count];
+        key->size = (uint8_t)getc_unlocked(list->file);
+        if (key->size > KEY_MAX_BYTES || !fread_unlocked(key->data, key->size, 1, list->file))
+            return fail_to_read_list(cache);
+        round->hashes[round->count++] = hash_bytes(key->data, key->size, 0);
+        bytes += key->size * 4U / 3 + REQUEST_OVERHEAD_BYTES;
+    }
+    return true;
+}
+
+static bool find_repeats(struct old_cache *cache, struct key_list *list) {
+    repeats_init(&list->repeats, cache->keys_listed);
+    struct round *round = must_calloc(1, sizeof *round);
+    bool ok = true;
+    for (uint64_t left = cache->keys_listed; ok && left;) {
+        ok = read_round(cache, list, &left, round);
+        for (size_t i = 0; i < round->count; i++) repeats_add(&list->repeats, round->hashes[i]);
+    }
+    free(round);
+    return ok;
+}
+
+/* Leaves the list at its start. */
+static bool make_list(struct old_cache *cache, struct key_list *list) {
+    for (size_t i = 0; i < cache->count; i++) {
+        bool ok = old_link_open(&cache->servers[i], cache->access) && list_keys(cache, i, list);
+        old_link_close(&cache->servers[i]);
+        if (!ok) return false;
+    }
+    return rewind_list(cache, list) && find_repeats(cache, list) && rewind_list(cache, list);
 }
 
 static void put_request(struct buffer *out, const struct old_key *key) {
@@ -117,25 +188,25 @@ static void put_request(struct buffer *out, const struct old_key *key) {
     buffer_append(out, flags, strlen(flags));
 }
 
-struct round {
-    struct old_key keys[ROUND_KEYS];
-    size_t count;
-    uint64_t sent_ms;
-};
-
-static bool send_round(struct old_cache *cache, FILE *list, struct round *round) {
-    struct buffer requests = {0};
-    for (round->count = 0; round->count < ROUND_KEYS && buffer_size(&requests) < ROUND_BYTES;) {
-        struct old_key *key = &round->keys[round->count];
-        if (!fread(&key->size, 1, 1, list) || !fread(key->data, key->size, 1, list)) break;
-        put_request(&requests, key);
-        round->count++;
+static bool send_round(struct old_cache *cache, struct key_list *list, struct round *round) {
+    if (!read_round(cache, list, &list->counts[round->server], round)) return false;
+    for (size_t i = 0; i < round->count; i++)
+        round->asks_all[i] =
+            list->may_lack_keys || repeats_may_have(&list->repeats, round->hashes[i]);
+    struct buffer to_lister = {0};
+    struct buffer to_others = {0};
+    for (size_t i = 0; i < round->count; i++) {
+        put_request(&to_lister, &round->keys[i]);
+        if (round->asks_all[i]) put_request(&to_others, &round->keys[i]);
     }
+    bool ok = true;
     round->sent_ms = clock_now_ms();
-    bool ok = !ferror(list) || failure_set(cache->failure, "cannot read the list of keys back");
-    for (size_t i = 0; ok && i < cache->count; i++)
-        ok = old_link_send(&cache->servers[i], buffer_data(&requests), buffer_size(&requests));
-    buffer_free(&requests);
+    for (size_t i = 0; ok && i < cache->count; i++) {
+        const struct buffer *requests = i == round->server ? &to_lister : &to_others;
+        ok = old_link_send(&cache->servers[i], buffer_data(requests), buffer_size(requests));
+    }
+    buffer_free(&to_lister);
+    buffer_free(&to_others);
     return ok;
 }
 
@@ -157,9 +228,11 @@ static void compare(struct finding *finding, const struct old_item *item, const 
 }
 
 /* memcached lists keys that it then cannot be asked for, such as a long one that needs base64. */
-static bool read_answers(struct old_cache *cache, struct finding *finding) {
+static bool read_answers(struct old_cache *cache, const struct round *round, size_t index,
+                         struct finding *finding) {
     *finding = (struct finding){0};
-    for (size_t i = 0; i < cache->count; i++) {
+    size_t end = round->asks_all[index] ? cache->count : round->server + 1;
+    for (size_t i = round->asks_all[index] ? 0 : round->server; i < end; i++) {
         struct old_link *link = &cache->servers[i];
         size_t size = 0;
         const char *line = old_link_read_line(link, &size);
@@ -182,12 +255,13 @@ static bool read_answers(struct old_cache *cache, struct finding *finding) {
 /* A server's clock counts whole seconds, so a lifetime may be a second less than it says. */
 static bool take_round(struct old_cache *cache, const struct round *round, old_item_fn *each,
                        void *context) {
-    for (const struct old_key *key = round->keys; key < round->keys + round->count; key++) {
+    for (size_t i = 0; i < round->count; i++) {
+        const struct old_key *key = &round->keys[i];
         struct finding found;
-        if (!read_answers(cache, &found)) return false;
+        if (!read_answers(cache, round, i, &found)) return false;
         cache->keys_done++;
         if (found.is_disputed) {
-            cache->disputed += found.first_holder == cache->server;
+            cache->disputed += found.first_holder == round->server;
             continue;
         }
         if (!found.value || !found.item.is_plain || !found.item.ttl_s) {
@@ -206,8 +280,10 @@ static bool take_round(struct old_cache *cache, const struct round *round, old_i
 }
 
 /* The servers work on one round while the other is passed on. */
-static bool read_listed(struct old_cache *cache, FILE *list, old_item_fn *each, void *context) {
+static bool read_listed(struct old_cache *cache, struct key_list *list, size_t server,
+                        old_item_fn *each, void *context) {
     struct round *rounds = must_calloc(2, sizeof *rounds);
+    rounds[0].server = rounds[1].server = server;
     bool ok = open_all(cache) && send_round(cache, list, &rounds[0]);
     for (size_t i = 0; ok && rounds[i].count; i ^= 1)
         ok =
@@ -218,15 +294,14 @@ static bool read_listed(struct old_cache *cache, FILE *list, old_item_fn *each, 
 }
 
 bool old_cache_read(struct old_cache *cache, old_item_fn *each, void *context) {
-    bool ok = true;
-    for (cache->server = 0; ok && cache->server < cache->count; cache->server++) {
-        struct old_link *link = &cache->servers[cache->server];
-        cache->keys_done = cache->keys_listed = 0;
-        FILE *list = create_list(cache->failure);
-        ok = list && old_link_open(link, cache->access) && list_keys(cache, link, list);
-        old_link_close(link);
-        ok = ok && read_listed(cache, list, each, context);
-        if (list) (void)fclose(list);
-    }
+    struct key_list list = {.file = create_list(cache->failure)};
+    if (!list.file) return false;
+    list.counts = must_calloc(cache->count, sizeof *list.counts);
+    bool ok = make_list(cache, &list);
+    for (size_t i = 0; ok && i < cache->count; i++)
+        ok = read_listed(cache, &list, i, each, context);
+    repeats_free(&list.repeats);
+    free(list.counts);
+    (void)fclose(list.file);
     return ok;
 }

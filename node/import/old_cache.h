@@ -2,8 +2,8 @@
  * changes no value there, and counts as no use. Calls block.
  *
  * Each server in turn lists its keys. The list waits in a temporary file that has no name, since
- * memcached may hold locks while a listing is not being read. Each key is then asked of every
- * server, as clients that failed over may have left it on several. */
+ * memcached may hold locks while a listing is not being read. Clients that failed over may
+ * have left a key on several servers, so one that is listed twice is then asked of them all. */
 #pragma once
 
 #include "node/import/old_link.h"
@@ -19,8 +19,7 @@ struct old_cache {
     uint64_t disputed; /* keys with different values or flags on two servers */
     uint64_t gone;     /* listed, but then missing, stale or only a lease */
 
-    /* How far it is: a server, and a part of that server's keys. */
-    size_t server;
+    /* How far it is. */
     uint64_t keys_done, keys_listed;
 };
 

@@ -71,6 +71,13 @@ def test_items_come_with_flags_and_lifetimes_and_newer_ones_stay(rig, cluster):
     assert "now notes" in again.stdout and "already holds items" in again.stderr
 
 
+def test_a_server_is_asked_for_few_keys_that_it_did_not_list(rig, cluster):
+    full, empty = memcached(rig, items=ITEMS), memcached(rig)
+    assert run_import(rig, [full, empty], cluster[0], "--yes").returncode == 0
+    assert full.stat("cmd_get") == len(ITEMS)
+    assert empty.stat("cmd_get") < len(ITEMS) / 50
+
+
 def test_it_goes_on_after_an_interruption_and_a_failover(rig, cluster):
     old = [memcached(rig, items=ITEMS)]
     done = run_import(rig, old, cluster[0])
