@@ -21,7 +21,7 @@ struct admin_client {
     enum admin_client_outcome outcome;
     struct buffer *reply;
     const char *problem; /* why the last wait ended badly */
-    bool waiting;
+    bool has_asked, waiting;
 };
 
 static void stop_waiting(struct admin_client *client, const char *problem) {
@@ -111,16 +111,26 @@ enum admin_client_outcome admin_client_open(struct admin_client **client, const 
     return outcome;
 }
 
-bool admin_client_call(struct admin_client *client, const void *request, size_t size,
-                       struct buffer *reply, struct failure *failure) {
+bool admin_client_send(struct admin_client *client, const void *request, size_t size) {
+    struct control_frame question = {.type = FRAME_QUESTION, .body = request, .size = size};
+    client->has_asked = client->link && frame_link_send(client->link, &question);
+    return client->has_asked && !frame_link_has_unsent(client->link);
+}
+
+bool admin_client_receive(struct admin_client *client, struct buffer *reply,
+                          struct failure *failure) {
     buffer_clear(reply);
     client->reply = reply;
     client->problem = "it closed the link";
-    struct control_frame question = {.type = FRAME_QUESTION, .body = request, .size = size};
-    if (client->link && frame_link_send(client->link, &question) && wait_for_peer(client))
-        return true;
+    if (client->has_asked && wait_for_peer(client)) return true;
     return failure_set(failure, "asking %s failed: %s", address_format(&client->peer).text,
                        client->problem);
+}
+
+bool admin_client_call(struct admin_client *client, const void *request, size_t size,
+                       struct buffer *reply, struct failure *failure) {
+    admin_client_send(client, request, size);
+    return admin_client_receive(client, reply, failure);
 }
 
 void admin_client_close(struct admin_client *client) {

@@ -24,4 +24,10 @@ enum admin_client_outcome admin_client_open(struct admin_client **client, const 
 bool admin_client_call(struct admin_client *client, const void *request, size_t size,
                        struct buffer *reply, struct failure *failure);
 
+/* A call in two halves, so that the node works meanwhile. The second reports any failure. Unless
+ * the first returns true, some of the request has to wait for the second. */
+bool admin_client_send(struct admin_client *client, const void *request, size_t size);
+bool admin_client_receive(struct admin_client *client, struct buffer *reply,
+                          struct failure *failure);
+
 void admin_client_close(struct admin_client *client); /* NULL is allowed */

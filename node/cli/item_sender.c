@@ -7,12 +7,27 @@
 
 enum { MOST_ITEM_OVERHEAD_BYTES = 320 };
 
-static enum outcome send_items(struct item_sender *sender) {
-    if (!buffer_size(&sender->items)) return OUTCOME_OK;
-    struct transfer_request request = {.kind = sender->kind, .items = buffer_value(&sender->items)};
-    enum outcome outcome = remote_write(sender->remote, request, sender->since_ms, sender->fates);
-    buffer_clear(&sender->items);
+static struct transfer_request request_for_sent(const struct item_sender *sender) {
+    return (struct transfer_request){.kind = sender->kind,
+                                     .items = buffer_value(&sender->sent.items)};
+}
+
+static enum outcome finish_sent(struct item_sender *sender) {
+    if (!buffer_size(&sender->sent.items)) return OUTCOME_OK;
+    enum outcome outcome = remote_write(sender->remote, request_for_sent(sender),
+                                        sender->sent.since_ms, sender->fates);
+    buffer_clear(&sender->sent.items);
     return outcome;
+}
+
+static enum outcome send_items(struct item_sender *sender) {
+    enum outcome outcome = finish_sent(sender);
+    if (outcome != OUTCOME_OK || !buffer_size(&sender->gathered.items)) return outcome;
+    struct item_run empty = sender->sent;
+    sender->sent = sender->gathered;
+    sender->gathered = empty;
+    remote_write_early(sender->remote, request_for_sent(sender), sender->sent.since_ms);
+    return OUTCOME_OK;
 }
 
 enum outcome item_sender_add(struct item_sender *sender, struct record item, uint64_t age_ms) {
@@ -21,16 +36,16 @@ enum outcome item_sender_add(struct item_sender *sender, struct record item, uin
         sender->fates[FATE_EXPIRED]++;
         return OUTCOME_OK;
     }
+    struct item_run *run = &sender->gathered;
     uint64_t now_ms = clock_now_ms();
     enum outcome outcome = OUTCOME_OK;
-    if (buffer_size(&sender->items) + item.value.size + MOST_ITEM_OVERHEAD_BYTES >
-        UPLOAD_PIECE_BYTES)
+    if (buffer_size(&run->items) + item.value.size + MOST_ITEM_OVERHEAD_BYTES > UPLOAD_PIECE_BYTES)
         outcome = send_items(sender);
-    if (!buffer_size(&sender->items)) sender->since_ms = now_ms;
+    if (!buffer_size(&run->items)) run->since_ms = now_ms;
     if (item.ttl_ms != TTL_FOREVER)
         item.ttl_ms =
-            MIN_OF(item.ttl_ms, INT32_MAX * INT64_C(1000)) + (int64_t)(now_ms - sender->since_ms);
-    item_put(&sender->items,
+            MIN_OF(item.ttl_ms, INT32_MAX * INT64_C(1000)) + (int64_t)(now_ms - run->since_ms);
+    item_put(&run->items,
              &(struct record){
                  .key = item.key, .value = item.value, .ttl_ms = item.ttl_ms, .flags = item.flags});
     return outcome;
@@ -38,7 +53,12 @@ enum outcome item_sender_add(struct item_sender *sender, struct record item, uin
 
 enum outcome item_sender_end(struct item_sender *sender, enum outcome outcome) {
     if (outcome == OUTCOME_OK) outcome = send_items(sender);
-    buffer_free(&sender->items);
+    if (outcome == OUTCOME_OK)
+        outcome = finish_sent(sender);
+    else
+        remote_end_early_write(sender->remote, sender->fates);
+    buffer_free(&sender->gathered.items);
+    buffer_free(&sender->sent.items);
     return outcome;
 }
 

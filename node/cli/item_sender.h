@@ -1,4 +1,5 @@
-/* Gathers items into writes to the cluster, and sums up what became of them. */
+/* Gathers items into writes to the cluster, and sums up what became of them. One write is under way
+ * while the next is gathered. */
 #pragma once
 
 #include "node/cli/remote.h"
@@ -11,8 +12,10 @@ struct item_sender {
 
     uint64_t count; /* of the items given */
     uint64_t fates[FATE_COUNT];
-    struct buffer items;
-    uint64_t since_ms; /* from when their lifetimes count */
+    struct item_run {
+        struct buffer items;
+        uint64_t since_ms; /* from when their lifetimes count */
+    } gathered, sent;
 };
 
 /* The item's lifetime counts from `age_ms` ago. */

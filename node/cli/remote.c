@@ -10,20 +10,23 @@
 /* A call outlasts the default --request-timeout. */
 enum { CALL_TIMEOUT_MS = 5000, AVOID_MS = 2000, PAUSE_MS = 100, PATIENCE_MS = 30000 };
 
-static enum transfer_verdict call(struct remote *remote, struct admin_client **client,
-                                  const struct transfer_request *request,
-                                  struct transfer_reply *reply) {
+/* Returns whether all of it is on its way. */
+static bool send_request(struct admin_client *client, const struct transfer_request *request) {
     struct buffer body = {0};
     struct buffer question = {0};
     transfer_request_put(&body, request);
     admin_request_put(&question, &(struct admin_request){.kind = ADMIN_TRANSFER,
                                                          .body = buffer_data(&body),
                                                          .body_size = buffer_size(&body)});
-    bool ok = admin_client_call(*client, buffer_data(&question), buffer_size(&question),
-                                &remote->answer, &remote->last_failure);
+    bool is_sent = admin_client_send(client, buffer_data(&question), buffer_size(&question));
     buffer_free(&body);
     buffer_free(&question);
-    if (!ok) {
+    return is_sent;
+}
+
+static enum transfer_verdict receive_reply(struct remote *remote, struct admin_client **client,
+                                           struct transfer_reply *reply) {
+    if (!admin_client_receive(*client, &remote->answer, &remote->last_failure)) {
         admin_client_close(*client);
         *client = NULL;
         return TRANSFER_AGAIN;
@@ -33,6 +36,23 @@ static enum transfer_verdict call(struct remote *remote, struct admin_client **c
     if (reply->verdict == TRANSFER_INVALID)
         failure_set(&remote->last_failure, "a node does not understand this release's requests");
     return reply->verdict;
+}
+
+static enum transfer_verdict call(struct remote *remote, struct admin_client **client,
+                                  const struct transfer_request *request,
+                                  struct transfer_reply *reply) {
+    send_request(*client, request);
+    return receive_reply(remote, client, reply);
+}
+
+/* Takes the answer to a write that was sent ahead, which frees its link for other calls. */
+static void collect_early_write(struct remote *remote) {
+    struct early_write *early = &remote->early;
+    struct remote_link *link = early->link;
+    if (!link) return;
+    early->link = NULL;
+    early->is_answered = receive_reply(remote, &link->client, &early->reply) == TRANSFER_DONE;
+    if (!link->client) link->avoid_until_ms = clock_now_ms() + AVOID_MS;
 }
 
 static enum transfer_verdict fetch_rest(struct remote *remote, struct admin_client **client,
@@ -74,6 +94,7 @@ static enum transfer_verdict exchange(struct remote *remote, struct admin_client
 }
 
 static struct remote_link *link_to(struct remote *remote, uint32_t member) {
+    collect_early_write(remote);
     struct remote_link *link = &remote->links[member % REMOTE_LINKS];
     uint64_t boot_id = remote->ring->members[member].boot_id;
     if (link->boot_id == boot_id) return link;
@@ -195,13 +216,38 @@ static void count_fates(const struct transfer_reply *reply, uint32_t done_earlie
     fates[FATE_DONE] += count;
 }
 
+static struct transfer_request dated(struct transfer_request request, uint64_t since_ms) {
+    request.elapsed_ms = (uint32_t)MIN_OF(clock_now_ms() - since_ms, INT32_MAX);
+    return request;
+}
+
+/* A request that stayed here while the caller worked would make its items live longer. */
+void remote_write_early(struct remote *remote, struct transfer_request request, uint64_t since_ms) {
+    if (request.items.size > UPLOAD_PIECE_BYTES || !remote_can_ask(remote, remote->contact)) return;
+    struct remote_link *link = link_to(remote, remote->contact);
+    if (!link->client) return;
+    remote->early = (struct early_write){.link = link};
+    request = dated(request, since_ms);
+    if (!send_request(link->client, &request)) collect_early_write(remote);
+}
+
+static bool try_write(struct remote *remote, struct transfer_request request, uint64_t since_ms,
+                      struct transfer_reply *reply) {
+    collect_early_write(remote);
+    if (remote->early.is_answered) {
+        remote->early.is_answered = false;
+        *reply = remote->early.reply;
+        return true;
+    }
+    return remote_can_ask(remote, remote->contact) &&
+           remote_ask(remote, remote->contact, dated(request, since_ms), reply) == TRANSFER_DONE;
+}
+
 enum outcome remote_write(struct remote *remote, struct transfer_request request, uint64_t since_ms,
                           uint64_t fates[FATE_COUNT]) {
     for (uint32_t done_earlier = 0;;) {
         struct transfer_reply reply;
-        request.elapsed_ms = (uint32_t)MIN_OF(clock_now_ms() - since_ms, INT32_MAX);
-        if (remote_can_ask(remote, remote->contact) &&
-            remote_ask(remote, remote->contact, request, &reply) == TRANSFER_DONE) {
+        if (try_write(remote, request, since_ms, &reply)) {
             if (!reply.fates[FATE_UNKNOWN]) {
                 count_fates(&reply, done_earlier, fates);
                 remote_note_progress(remote);
@@ -214,4 +260,10 @@ enum outcome remote_write(struct remote *remote, struct transfer_request request
         enum outcome outcome = remote_await_healing(remote);
         if (outcome != OUTCOME_OK) return outcome;
     }
+}
+
+void remote_end_early_write(struct remote *remote, uint64_t fates[FATE_COUNT]) {
+    collect_early_write(remote);
+    if (remote->early.is_answered) count_fates(&remote->early.reply, 0, fates);
+    remote->early.is_answered = false;
 }

@@ -22,6 +22,11 @@ struct remote {
         struct admin_client *client;
         uint64_t avoid_until_ms; /* it failed a moment ago */
     } links[REMOTE_LINKS];       /* by member, which may have to share one */
+    struct early_write {
+        struct remote_link *link; /* while its answer is to come */
+        bool is_answered;
+        struct transfer_reply reply;
+    } early;
 };
 
 enum outcome remote_open(struct remote *remote);
@@ -50,3 +55,10 @@ static inline void remote_note_progress(struct remote *remote) {
  * those to `fates`. Lifetimes count from `since_ms`, on clock_now_ms. */
 enum outcome remote_write(struct remote *remote, struct transfer_request request, uint64_t since_ms,
                           uint64_t fates[FATE_COUNT]);
+
+/* Starts a write, if it can, for the cluster to work on while the caller does. The next
+ * remote_write must be for the same. Other calls may come between. */
+void remote_write_early(struct remote *remote, struct transfer_request request, uint64_t since_ms);
+
+/* Instead of that remote_write, when giving up: counts what the write did, and tries no more. */
+void remote_end_early_write(struct remote *remote, uint64_t fates[FATE_COUNT]);

@@ -85,3 +85,7 @@ bool frame_link_send(struct frame_link *link, const struct control_frame *frame)
     if (link->connected) on_writable(&link->conn);
     return true;
 }
+
+bool frame_link_has_unsent(const struct frame_link *link) {
+    return link->conn.blocked;
+}

@@ -27,3 +27,6 @@ void frame_link_close(struct frame_link *link);
 
 /* False if the queue is full. It never calls back. */
 bool frame_link_send(struct frame_link *link, const struct control_frame *frame);
+
+/* Whether frames are waiting for the socket to take them. */
+bool frame_link_has_unsent(const struct frame_link *link);
