@@ -4,14 +4,16 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench.context import Context
-from bench.traffic import fill
-from rig import Cluster, Rig, Server
+from bench.traffic import ON_FIRST_CORE, ON_LAST_CORE, Load, fill
+from rig import Rig, Server
 
 RESTARTS = {"restart-small": (10_000_000, 32), "restart-1k": (1_000_000, 1000)}
 MOVED_ITEMS = 1_500_000
+CLIENTS = "--keys 1000 --key-bytes 30 --rate 10000"
 PATIENCE_SECONDS = 600
 
 
@@ -71,40 +73,74 @@ def restart(context: Context, row: str, count: int, value_bytes: int) -> None:
             context.report(row, text, speed >= target)
 
 
-def time_command(
-    context: Context, cluster: Cluster, *arguments: object, target: int = 0, output: Path
-) -> None:
-    def cpu_seconds() -> float:
-        return children_cpu_seconds() + sum(node.cpu_seconds() for node in cluster)
-
-    start, cpu = time.monotonic(), cpu_seconds()
-    with output.open("wb") as file:
-        command = [cluster.rig.binary, *map(str, arguments), cluster[0].peer_address]
-        subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
-    speed, cpu_us = MOVED_ITEMS / (time.monotonic() - start), (cpu_seconds() - cpu) * 1e6
-    if sum(node.stat("primary_items") for node in cluster) != MOVED_ITEMS:
-        raise AssertionError(f"items are missing after {command}")
-    text = f"{arguments[0]}: {speed:.0f} items/s, {cpu_us / MOVED_ITEMS:.2f} us of CPU each"
-    context.report("move", text + (f" (at least {target}/s)" if target else ""), speed >= target)
-
-
-def move(context: Context) -> None:
+class Move:
     """Three memcached servers go into three nodes, which are dumped, flushed and restored."""
-    with Rig() as rig:
+
+    def __init__(self, context: Context, rig: Rig, *flags: object, prefix: Sequence[object] = ()):
+        """`prefix` is for the old servers and the commands."""
+        self.cluster, self.prefix = rig.cluster(3, "-m", 300, *flags), prefix
+        rig.prefix = prefix
         old = [rig.standalone("-m", 200, binary=context.memcached) for _ in range(3)]
         for key_bytes, server in enumerate(old, 20):
-            fill(
-                rig, [server], f"--keys {MOVED_ITEMS // 3} --key-bytes {key_bytes} --value-bytes 32"
-            )
-        cluster = rig.cluster(3, "-m", 300)
+            data = f"--keys {MOVED_ITEMS // 3} --key-bytes {key_bytes} --value-bytes 32"
+            fill(rig, [server], data)
         servers = ",".join(f"{server.host}:{server.port}" for server in old)
-        summary, dump = rig.dir / "summary", rig.dir / "dump"
-        arguments = ["import", "--yes", "--from", servers]
-        time_command(context, cluster, *arguments, target=200_000, output=summary)
-        time_command(context, cluster, "dump", output=dump)
-        with cluster[0].client() as client:
-            client.ask(b"flush_all")
-        time_command(context, cluster, "restore", dump, output=summary)
+        self.commands: dict[str, list[object]] = {
+            "import": ["--yes", "--from", servers],
+            "dump": [],
+            "restore": [rig.dir / "dump"],
+        }
+
+    def prepare(self, name: str) -> None:
+        if name == "restore":
+            with self.cluster[0].client() as client:
+                client.ask(b"flush_all")
+
+    def run(self, name: str) -> float:
+        """Returns the items moved in a second."""
+        rig, start = self.cluster.rig, time.monotonic()
+        words = [*self.prefix, rig.binary, name, *self.commands[name], self.cluster[0].peer_address]
+        with (rig.dir / name).open("wb") as file:
+            subprocess.run([*map(str, words)], stdout=file, stderr=subprocess.DEVNULL, check=True)
+        speed = MOVED_ITEMS / (time.monotonic() - start)
+        if sum(node.stat("primary_items") for node in self.cluster) < MOVED_ITEMS:
+            raise AssertionError(f"items are missing after {words}")
+        return speed
+
+
+def move_speed(context: Context) -> None:
+    with Rig() as rig:
+        move = Move(context, rig)
+
+        def cpu_seconds() -> float:
+            return children_cpu_seconds() + sum(node.cpu_seconds() for node in move.cluster)
+
+        for name in move.commands:
+            move.prepare(name)
+            before, speed = cpu_seconds(), move.run(name)
+            cpu_us = (cpu_seconds() - before) * 1e6 / MOVED_ITEMS
+            text = f"{name}: {speed:.0f} items/s, {cpu_us:.2f} us of CPU each"
+            target = 200_000 if name == "import" else 0
+            context.report(
+                "move", f"{text} (at least {target}/s)" if target else text, speed >= target
+            )
+
+
+def move_latency(context: Context) -> None:
+    """The nodes share the first core. The rest stands for other hosts, and yields to the clients."""
+    with Rig(prefix=ON_FIRST_CORE) as rig:
+        move = Move(context, rig, "-t", 1, prefix=[*ON_LAST_CORE, "chrt", "--idle", 0])
+        for name in "nothing", *move.commands:
+            move.prepare(name)
+            clients = Load.in_background(rig, move.cluster.nodes, CLIENTS, ON_LAST_CORE)
+            if name in move.commands:
+                beside = f"{name} of {move.run(name):.0f} items/s"
+            else:
+                time.sleep(2)
+                beside = name
+            seen = clients.stop()
+            text = f"p50 {seen.p50_us}, p99 {seen.p99_us}, p99.9 {seen.p999_us} us"
+            context.report("move-latency", f"beside {beside}: {text}", not seen.errors)
 
 
 def restarts(context: Context) -> None:
@@ -113,4 +149,6 @@ def restarts(context: Context) -> None:
         if context.wants(row):
             restart(context, row, count, value_bytes)
     if context.wants("move"):
-        move(context)
+        move_speed(context)
+    if context.wants("move-latency"):
+        move_latency(context)
