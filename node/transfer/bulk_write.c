@@ -60,9 +60,10 @@ static void fill_batch(struct bulk_write *write) {
     struct record item;
     for (int i = 0; i < BATCH_ITEMS; i++) {
         struct request *request = batch_next(write->batch);
-        if (!request || !item_read(&write->items, &item)) return;
+        if (!request || !item_read(&write->items, &item)) break;
         add_item(write, request, &item, elapsed_ms);
     }
+    batch_waive_last_write(write->batch);
 }
 
 /* After one write has timed out, the tool sends them all again. */

@@ -372,6 +372,10 @@ enum batch_state batch_run(struct batch *batch, uint64_t now_ms) {
     return BATCH_DONE;
 }
 
+void batch_waive_last_write(struct batch *batch) {
+    batch->last_write = 0;
+}
+
 bool batch_has_writes(const struct batch *batch) {
     return batch->last_write;
 }

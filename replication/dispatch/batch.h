@@ -42,6 +42,9 @@ void batch_add(struct batch *batch, struct request *request);
 /* Whether the batch so far changes any key. */
 bool batch_has_writes(const struct batch *batch);
 
+/* Once it is filled, for writes that nothing depends on: the last need not wait for the others. */
+void batch_waive_last_write(struct batch *batch);
+
 enum batch_state {
     BATCH_DONE,    /* all is answered, and the batch is empty again */
     BATCH_WAITING, /* `resume` will be called */
