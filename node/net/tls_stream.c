@@ -8,7 +8,7 @@
 
 enum {
     RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
-    BATCH_BYTES = 4 * RECORD_BYTES, /* of records, in one write */
+    BATCH_BYTES = 4 * RECORD_BYTES,
     RECORD_PIECES = 16,
     RECEIVES_PER_CALL = 16, /* so that records without plaintext cannot hold the thread */
 };
@@ -80,7 +80,7 @@ struct tls_stream *tls_stream_create(SSL *ssl, int fd) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_socket_method);
     struct tls_stream *stream = must_calloc(1, sizeof *stream);
-    *stream = (struct tls_stream){.ssl = ssl, .fd = fd};
+    *stream = (struct tls_stream){.ssl = ssl, .fd = fd, .batch_bytes = BATCH_BYTES};
     BIO *bio = BIO_new(socket_method);
     CHECK(bio);
     BIO_set_data(bio, stream);
@@ -170,7 +170,8 @@ static void seal_record(struct tls_stream *stream, struct outbox *outbox) {
     }
     stream->corked = outbox_size(outbox) > record.iov_len;
     if (stream->corked && !stream->unsent.memory)
-        buffer_reserve(&stream->unsent, MIN_OF(outbox_size(outbox), (size_t)BATCH_BYTES) + 1024);
+        buffer_reserve(&stream->unsent,
+                       MIN_OF(outbox_size(outbox), (size_t)stream->batch_bytes) + 1024);
     size_t written = 0;
     if (SSL_write_ex(stream->ssl, record.iov_base, record.iov_len, &written)) {
         outbox_consume(outbox, written);
@@ -187,7 +188,8 @@ NOINLINE bool tls_stream_send(struct tls_stream *stream, struct outbox *outbox) 
             if (stream->unsent.memory) buffer_free(&stream->unsent);
             return true;
         }
-        while (outbox_size(outbox) && buffer_size(&stream->unsent) < BATCH_BYTES && !stream->error)
+        while (outbox_size(outbox) && buffer_size(&stream->unsent) < stream->batch_bytes &&
+               !stream->error)
             seal_record(stream, outbox);
     }
     return false;

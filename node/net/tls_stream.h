@@ -12,13 +12,14 @@
 
 enum { TLS_REKEY_RECORDS = 1 << 23 }; /* below the AES-GCM limit of RFC 8446, section 5.5 */
 
-/* Others may read `ended`, `error`, `reason` and `first_byte`. */
+/* Others may read `ended`, `error`, `reason` and `first_byte`, and set `batch_bytes`. */
 struct tls_stream {
     SSL *ssl;
     struct buffer unsent; /* records that the kernel has not taken */
     const char *reason;   /* OpenSSL's words for an EPROTO */
     int fd;
-    int error; /* an errno; nothing is sent after one */
+    int error;            /* an errno; nothing is sent after one */
+    uint32_t batch_bytes; /* of records in one write, and so about the most that is `unsent` */
     uint32_t records_since_rekey;
     uint8_t receives_left; /* in the call under way */
     uint8_t first_byte;    /* received: it tells a plain-text peer from a failed handshake */

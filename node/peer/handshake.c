@@ -143,6 +143,8 @@ static void on_failed(struct conn *conn) {
 }
 
 static void succeed(struct handshake *handshake) {
+    struct tls_stream *tls = handshake->conn.socket.tls;
+    if (tls) tls->batch_bytes = LINK_TLS_BATCH_BYTES;
     finish(handshake, (struct handshake_result){.outcome = HANDSHAKE_DONE,
                                                 .socket = conn_detach(&handshake->conn),
                                                 .purpose = handshake->purpose});

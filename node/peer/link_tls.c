@@ -5,8 +5,6 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
-enum { READ_AHEAD_BYTES = 64 << 10 };
-
 static const struct keyring *keyring_of(const SSL *ssl) {
     return SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
 }
@@ -53,7 +51,7 @@ SSL_CTX *link_tls_create(const struct keyring *keyring) {
           SSL_CTX_set_num_tickets(context, 0) && SSL_CTX_set_app_data(context, (void *)keyring));
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_clear_options(context, SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
-    SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD_BYTES);
+    SSL_CTX_set_default_read_buffer_len(context, LINK_TLS_BATCH_BYTES);
     SSL_CTX_set_psk_use_session_callback(context, offer_key);
     SSL_CTX_set_psk_find_session_callback(context, find_key);
     return context;

@@ -7,6 +7,9 @@
 
 #include <openssl/types.h>
 
+/* Of records in one system call. A large value that takes several wakes its receiver for each. */
+enum { LINK_TLS_BATCH_BYTES = 128 << 10 };
+
 /* `keyring` has a key, and outlives the result. Release it with SSL_CTX_free. */
 SSL_CTX *link_tls_create(const struct keyring *keyring);
 
