@@ -12,7 +12,18 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import disk, encryption, failover, gateways, memory, restarts, soak, speed, threads
+from bench import (
+    disk,
+    encryption,
+    failover,
+    gateways,
+    memory,
+    memtier,
+    restarts,
+    soak,
+    speed,
+    threads,
+)
 from bench.context import Context
 from rig import MEMCACHED
 
@@ -22,6 +33,7 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "gateway": gateways.gateway,
     "threads": threads.threads,
     "wide": speed.wide,
+    "memtier": memtier.memtier,
     "encryption": encryption.encryption,
     "density": memory.density,
     "misses": memory.misses,
@@ -48,6 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     add("rows", nargs="*", metavar="ROW", help="only the rows that match, such as 'tls-*'")
     add("--list", action="store_true", help="name the rows instead of running them")
     add("--memcached", default=MEMCACHED, metavar="PATH", help="the peer (default: %(default)s)")
+    add("--memtier", metavar="PATH", help="memtier_benchmark, for the command memtier")
     add("--rounds", type=int, default=5, help="of each race (default: %(default)s)")
     add("--seconds", type=float, default=1, help="of each round (default: %(default)s)")
     add(
@@ -66,8 +79,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--chart", type=Path, metavar="SVG", help="for failover: where hit-ratio-full draws")
     arguments = parser.parse_intermixed_args()
-    if not shutil.which(arguments.memcached):
-        parser.error(f"no program {arguments.memcached}")
+    for program in arguments.memcached, arguments.memtier:
+        if program is not None and not shutil.which(program):
+            parser.error(f"no program {program}")
     if not (arguments.rounds > 0 and arguments.seconds > 0 and arguments.minutes > 0):
         parser.error("--rounds, --seconds and --minutes must be above 0")
     if arguments.megabytes < 16:
@@ -85,6 +99,7 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     context = Context(
         memcached=arguments.memcached,
+        memtier=arguments.memtier,
         patterns=arguments.rows,
         only_lists=arguments.list,
         rounds=arguments.rounds,

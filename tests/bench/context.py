@@ -9,6 +9,7 @@ from pathlib import Path
 @dataclass
 class Context:
     memcached: str
+    memtier: str | None
     patterns: list[str]
     only_lists: bool
     rounds: int

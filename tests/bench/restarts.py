@@ -127,7 +127,7 @@ def move_speed(context: Context) -> None:
 
 
 def move_latency(context: Context) -> None:
-    """The nodes share the first core. The rest stands for other hosts, and yields to the clients."""
+    """The nodes share the first core. The rest stands for other hosts, and yields to clients."""
     with Rig(prefix=ON_FIRST_CORE) as rig:
         move = Move(context, rig, "-t", 1, prefix=[*ON_LAST_CORE, "chrt", "--idle", 0])
         for name in "nothing", *move.commands:
