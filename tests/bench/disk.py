@@ -60,7 +60,7 @@ def count_reads(side: Tiered) -> int:
 
 
 def race_reads(context: Context, row: str, value_bytes: int, target: float) -> None:
-    """A read from memory costs less than one from disk, so a round that has many is not fair."""
+    """Times are for each hit, since extstore loses some items, and a miss costs next to nothing."""
     keys = context.megabytes * 1_000_000 // value_bytes
     with Rig(prefix=ON_FIRST_CORE) as rig:
         memory = 32 + (keys * 150 + 100 * value_bytes) // 1_000_000  # extstore reads into -m
@@ -82,16 +82,16 @@ def race_reads(context: Context, row: str, value_bytes: int, target: float) -> N
                     flags += f" --seconds {context.seconds}"
                     tally = Load(rig, [side.server], flags, [side.server], ON_LAST_CORE).result()
                     rounds[-1].append(tally)
-                    shares[-1].append((count_reads(side) - before) / tally.keys)
+                    shares[-1].append((count_reads(side) - before) / tally.hits)
             name = f"{row}-{'cold' if is_cold else 'cached'}"
-            times = [[tally.cpu_us_per_key for tally in pair] for pair in rounds]
+            times = [[tally.cpu_s * 1e6 / tally.hits for tally in pair] for pair in rounds]
             peer, ours = (statistics.median(side) for side in zip(*times, strict=True))
             ratio = statistics.median(peer / ours for peer, ours in times)
-            context.compare(name, peer, ours, "us CPU/key", target if is_cold else 1, ratio)
-            rates = (statistics.median(t.keys for t in side) for side in zip(*rounds, strict=True))
+            context.compare(name, peer, ours, "us CPU/hit", target if is_cold else 1, ratio)
+            rates = (statistics.median(t.hits for t in side) for side in zip(*rounds, strict=True))
             reads = (statistics.median(side) for side in zip(*shares, strict=True))
             figures = [
-                f"{r / context.seconds:.0f} gets/s, {s:.0%} from disk"
+                f"{r / context.seconds:.0f} hits/s, {s:.0%} from disk"
                 for r, s in zip(rates, reads, strict=True)
             ]
             context.report(name, "peer {}; warmring {}".format(*figures))
