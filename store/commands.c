@@ -4,6 +4,7 @@
 #include "store/records.h"
 #include "store/repack.h"
 #include "store/sizing.h"
+#include "store/spill.h"
 #include "store/survey.h"
 
 enum {
@@ -450,6 +451,12 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     command.result = result;
     command.change = (struct item_change){.kind = RECORD_AMEND};
     struct store_entry *entry = &command.entry;
+    struct load *pause =
+        UNLIKELY(store->disk) && request->value_size ? spill_pause(store, request->load) : NULL;
+    if (UNLIKELY(pause)) {
+        *result = (struct result){.status = STATUS_PARKED, .load = pause};
+        return;
+    }
     start(store, request, now_ms, entry);
     if (parks(entry, request, false, result)) return;
     entry->growth = record && store->reserve_pages ? GROWTH_OUTSIDE_RESERVE : GROWTH_ANY;

@@ -1,4 +1,5 @@
 #include "store/disk/disk_read.h"
+#include "store/timers.h"
 #include "store/unpack.h"
 
 bool load_start(struct load *load, struct store *store, uint32_t thread) {
@@ -12,7 +13,11 @@ bool load_start(struct load *load, struct store *store, uint32_t thread) {
 bool load_is_ready(const struct load *load) {
     for (uint32_t i = load->read_count; i--;)
         if (!disk_read_has_ended(load->reads[i])) return false;
-    return true;
+    return !load->pauses;
+}
+
+uint32_t load_patience_ms(const struct load *load) {
+    return load->pauses ? SPILL_PAUSE_MS : DISK_PATIENCE_MS;
 }
 
 void load_finish(struct load *load) {

@@ -26,6 +26,7 @@ struct load {
     bool is_pending; /* from a load_start that returned false until load_finish */
     bool is_dropped; /* meanwhile */
 
+    uint32_t pauses; /* unless 0, it only lets a busy disk catch up, and is the request's Nth */
     uint32_t read_count;
     struct disk_read **reads;
     void (*release)(struct load *load); /* frees what it holds; NULL if it is empty */
@@ -34,9 +35,10 @@ struct load {
 /* For the host, with no lock. Unpacks the bytes or starts reading them, and returns whether they
  * are ready. `thread` is the caller's, as for store_maintain.
  *
- * Otherwise the host calls load_finish once load_is_ready holds, or after DISK_PATIENCE_MS. */
+ * Otherwise the host calls load_finish once load_is_ready holds, or after load_patience_ms. */
 bool load_start(struct load *load, struct store *store, uint32_t thread);
 bool load_is_ready(const struct load *load);
+uint32_t load_patience_ms(const struct load *load);
 void load_finish(struct load *load);
 
 /* NULL is allowed. A load that is pending is freed when it finishes, and nobody is told. */

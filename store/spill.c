@@ -1,5 +1,6 @@
 #include "store/spill.h"
 
+#include "store/timers.h"
 #include "store/unpack.h"
 
 static uint64_t count_resident_bytes(const struct shard *shard, enum pool pool) {
@@ -13,6 +14,16 @@ enum pool spill_choose_pool(const struct shard *shard) {
     bool is_over =
         persistent * 100 > (persistent + expiring) * shard->store->config.persistent_share;
     return is_over || (persistent && !expiring) ? POOL_PERSISTENT : POOL_EXPIRING;
+}
+
+NOINLINE struct load *spill_pause(const struct store *store, const struct load *last) {
+    uint32_t pauses = last ? last->pauses : 0;
+    if (!store->disk->is_congested || (last && !pauses) ||
+        pauses == SPILL_MOST_PAUSES_MS / SPILL_PAUSE_MS)
+        return NULL;
+    struct load *load = load_create_empty();
+    load->pauses = pauses + 1;
+    return load;
 }
 
 struct item *spill_take_chunk(struct shard *shard) {

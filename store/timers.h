@@ -13,6 +13,9 @@ enum {
     PACKER_ALERT_MS = 50,  /* at most, between them while memory is scarce: a burst may come */
     PACKER_TIDY_MS = 1000, /* between its searches for dictionaries that nothing needs */
 
+    SPILL_PAUSE_MS = 2,        /* of a write, while the disk tier catches up */
+    SPILL_MOST_PAUSES_MS = 50, /* of one write */
+
     CLEANER_BUSY_MS = 5,   /* between the cleaner's looks at a disk that is being written */
     CLEANER_ALERT_MS = 50, /* otherwise, while a burst could soon fill the disk */
     CLEANER_IDLE_MS = 250,

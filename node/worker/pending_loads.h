@@ -11,15 +11,16 @@ struct pending_load {
 };
 
 struct pending_loads {
-    ARRAY_OF(struct pending_load) all; /* oldest first */
-    atomic_bool has_news;              /* set it once a read has finished */
+    ARRAY_OF(struct pending_load) all;
+    uint64_t due_ms;      /* the earliest, if there are any */
+    atomic_bool has_news; /* set it once a read has finished */
 };
 
 void pending_loads_add(struct pending_loads *loads, struct load *load, uint64_t now_ms);
 
-/* When the oldest is due, or UINT64_MAX. */
+/* When the first is due, or UINT64_MAX. */
 static inline uint64_t pending_loads_due_ms(const struct pending_loads *loads) {
-    return LIKELY(array_is_empty(&loads->all)) ? UINT64_MAX : array_at(&loads->all, 0)->due_ms;
+    return LIKELY(array_is_empty(&loads->all)) ? UINT64_MAX : loads->due_ms;
 }
 
 /* Hands the data plane those that are ready or due. Their waiters may add more meanwhile. */

@@ -98,6 +98,25 @@ static uint64_t round_up(uint64_t number, uint64_t unit) {
     return (number + unit - 1) & ~(unit - 1);
 }
 
+/* The last quarter of the buffers is left for other copies' records, which cannot wait. */
+void disk_judge_lag(struct disk *disk) {
+    if (!disk->is_reusing || disk_count_free(disk) > disk->reserved_segments)
+        disk->short_since_ms = 0;
+    else if (!disk->short_since_ms)
+        disk->short_since_ms = MAX_OF(disk->now_ms, 1);
+    bool is_congested = disk->short_since_ms && disk->now_ms < disk->short_since_ms + DISK_LAG_MS;
+    bool is_behind = is_congested;
+    for (const struct disk_file *file = disk->files; file < disk->files + disk->config.file_count;
+         file++) {
+        if (file->rests_until_ms || file->queued_bytes <= disk->max_queued_bytes / 2) continue;
+        is_behind = true;
+        is_congested |= file->queued_bytes > disk->max_queued_bytes / 4 * 3 &&
+                        disk->now_ms < TAILQ_FIRST(&file->queued)->queued_ms + DISK_LAG_MS;
+    }
+    disk->is_behind = is_behind;
+    disk->is_congested = is_congested;
+}
+
 /* A buffer that was made for one large record is not kept. */
 static void finish_write(struct disk_io *io, int error) {
     struct write_buffer *buffer = CONTAINER_OF(io, struct write_buffer, io);
@@ -119,6 +138,7 @@ static void finish_write(struct disk_io *io, int error) {
     bool is_kept = buffer->capacity == disk->buffer_bytes;
     if (is_kept) TAILQ_INSERT_HEAD(&disk->spare_buffers, buffer, entry);
     disk->is_refusing = false;
+    disk_judge_lag(disk);
     pthread_mutex_unlock(&disk->mutex);
     if (!is_kept) free(buffer);
 }
@@ -135,7 +155,7 @@ static void start_write(struct disk *disk, struct log_head *head) {
     struct disk_file *file = &disk->files[buffer->io.file];
     TAILQ_INSERT_TAIL(&file->queued, buffer, entry);
     file->queued_bytes += size;
-    if (file->queued_bytes > disk->max_queued_bytes / 2) disk->is_behind = true;
+    disk_judge_lag(disk);
     head->address = buffer->address + size;
     head->buffer = NULL;
     disk->config.start(disk->config.context, &buffer->io);

@@ -20,6 +20,7 @@
 enum {
     DISK_PLACE_BITS = 36, /* an address, in the disk's units, fits these */
 
+    DISK_LAG_MS = 250,         /* writers wait for a disk that is less far behind than this */
     DISK_WRITE_HUNG_MS = 2000, /* the kernel holds a fast writer back for some hundreds */
     DISK_REST_MS = 5000,       /* after a failed write, a file gets none for this long */
     DISK_GIVE_UP_MS = 10000,   /* from here on, scans no longer wait for a file that hangs */
@@ -94,11 +95,14 @@ struct disk {
     struct log_head heads[POOL_COUNT];
     struct write_buffers spare_buffers;
     uint64_t last_serial, now_ms, appended_ms;
+    uint64_t short_since_ms; /* when the free segments ran out during a plan; or 0 */
+    bool is_reusing;         /* a plan is under way */
     uint32_t next_file;
     uint32_t reserved_segments; /* free ones that only moved records may use */
     bool is_resuming;           /* segments' live records have yet to be counted */
     atomic_bool is_refusing;    /* a hint: the last new record found no room */
     atomic_bool is_behind;      /* a hint: the write buffers are half full */
+    atomic_bool is_congested;   /* a hint: room is running out, and there will soon be more */
 };
 
 struct disk *disk_create(const struct disk_config *config, uint64_t max_records, uint64_t seed,
@@ -166,3 +170,6 @@ void disk_seal(struct disk *disk, enum pool pool);
 
 /* With the mutex. The free segments of the files that take writes. */
 uint32_t disk_count_free(const struct disk *disk);
+
+/* With the mutex. Brings `is_behind` and `is_congested` up to date. */
+void disk_judge_lag(struct disk *disk);

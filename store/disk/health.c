@@ -50,13 +50,8 @@ bool disk_watch(struct disk *disk, uint64_t now_ms) {
     uint32_t file_count = disk->config.file_count;
     pthread_mutex_lock(&disk->mutex);
     disk->now_ms = MAX_OF(disk->now_ms, now_ms);
-    bool is_behind = false;
-    for (uint32_t i = 0; i < file_count; i++) {
-        struct disk_file *file = &disk->files[i];
-        news[i] = watch_file(disk, file);
-        is_behind |= !file->rests_until_ms && file->queued_bytes > disk->max_queued_bytes / 2;
-    }
-    disk->is_behind = is_behind;
+    for (uint32_t i = 0; i < file_count; i++) news[i] = watch_file(disk, &disk->files[i]);
+    disk_judge_lag(disk);
     disk->is_refusing = false;
     bool is_busy = disk->appended_ms && disk->now_ms < disk->appended_ms + BUSY_FOR_MS;
     struct write_buffer *spare = is_busy ? NULL : TAILQ_FIRST(&disk->spare_buffers);

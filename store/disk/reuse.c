@@ -132,6 +132,9 @@ bool reuse_plan(struct disk *disk, uint32_t persistent_share, struct reuse_plan 
         if (is_planned) doom_some(disk, &survey, persistent_share, plan);
         free(survey.candidates);
     }
+    disk->is_reusing = is_planned;
+    disk->is_refusing = false;
+    disk_judge_lag(disk);
     pthread_mutex_unlock(&disk->mutex);
     return is_planned;
 }
