@@ -95,7 +95,7 @@ static void begin_catching_up(struct copy_set *copies, struct vnode *vnode,
                               const struct opening *opening) {
     vnode->catch_up_term = opening->primary_term;
     vnode->flush_count = opening->flush_count;
-    missed_forget(&vnode->missed, &copies->missed_budget);
+    missed_keep_chain(&vnode->missed, &copies->missed_budget, copies->core->ring, vnode->number);
 }
 
 /* A primary whose ring is ahead of ours is refused too, and tries again. Otherwise we might wipe
@@ -194,10 +194,12 @@ void backup_take_record(struct copy_set *copies, struct link *link, struct recor
     if (terms.is_live)
         store_raise_token(core->store, number, store_next_token(core->store, number) + 1);
     store_unlock(core->store, number);
-    if (terms.is_live)
+    if (terms.is_live) {
         copies_note_change(copies, vnode, &record->key, terms.keep);
-    else
+    } else {
+        copies_note_missed(copies, vnode, &record->key);
         count_fill(link, record);
+    }
     if (UNLIKELY(result != APPLY_DONE)) report_failure(copies, link, vnode, &record->key, result);
 }
 

@@ -98,7 +98,7 @@ void missed_begin_empty(struct missed_keys *missed, const struct ring *ring, uin
     CHECK(!missed->sibling_count && !missed->keys.count);
     const struct away_copies *away = &ring->away[vnode];
     for (const struct away_copy *copy = away->copies; copy < away->copies + away->count; copy++) {
-        if (!copy->is_last || copy->member == ring->self) continue;
+        if (!copy->is_last || copy->depth || copy->member == ring->self) continue;
         missed_adopt(missed, (struct sibling){.id = {copy->replica_epoch, copy->member},
                                               .left_in = ring->epoch,
                                               .is_older = true});
@@ -113,6 +113,17 @@ const struct sibling *missed_find_away(const struct missed_keys *missed, const s
     if (!sibling || !sibling->left_in || (sibling->is_older && !copy->is_last)) return NULL;
     CHECK(missed->is_logging);
     return sibling;
+}
+
+void missed_keep_chain(struct missed_keys *missed, struct missed_budget *budget,
+                       const struct ring *ring, uint16_t vnode) {
+    for (uint32_t i = missed->sibling_count; i--;) {
+        uint16_t member = missed->siblings[i].id.member;
+        if (missed_find_away(missed, ring, vnode, member) != &missed->siblings[i] ||
+            !away_copies_find(&ring->away[vnode], member)->depth)
+            remove_sibling(missed, i);
+    }
+    stop_logging_if_idle(missed, budget);
 }
 
 void missed_follow_ring(struct missed_keys *missed, struct missed_budget *budget,

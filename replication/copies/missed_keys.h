@@ -37,12 +37,17 @@ void missed_free(struct missed_keys *missed);
 bool missed_follow_set(struct missed_keys *missed, struct missed_budget *budget,
                        const struct in_sync_set *set, uint16_t self, const struct key_list *dirty);
 
-/* This copy starts the vnode empty, so the ring's last copies miss only what happens from now on.
- */
+/* This copy starts the vnode empty, so the last copies that it stands in for miss only what happens
+ * from now on. */
 void missed_begin_empty(struct missed_keys *missed, const struct ring *ring, uint16_t vnode);
 
 /* Takes over what another copy knew of a sibling. If that is away, its missed keys must follow. */
 void missed_adopt(struct missed_keys *missed, struct sibling sibling);
+
+/* This copy begins to catch up. It forgets all siblings but the last copies that wait behind it,
+ * which also miss each key that it is now sent. */
+void missed_keep_chain(struct missed_keys *missed, struct missed_budget *budget,
+                       const struct ring *ring, uint16_t vnode);
 
 /* Forgets the away copies that the ring has given up, or taken back. */
 void missed_follow_ring(struct missed_keys *missed, struct missed_budget *budget,

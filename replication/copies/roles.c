@@ -112,7 +112,7 @@ static void follow_own_copy(struct copy_set *copies, struct vnode *vnode, bool a
         vnode->catch_up_term = 0;
     }
     bool keeps_items = !afresh && away && away->replica_epoch == vnode->kept_epoch &&
-                       (!starts_vnode || (away->is_last && !vnode->catch_up_term));
+                       (!starts_vnode || (away->is_last && !away->depth && !vnode->catch_up_term));
     if (!keeps_items) copies_wipe(copies, vnode);
     vnode->source = NULL;
     vnode->replica_epoch = replica_epoch;

@@ -130,16 +130,33 @@ static bool may_take_over(const struct draft *draft, const struct member *member
            strcmp(peer->meta.profile.name, member->profile.name) == 0;
 }
 
+static bool has_given_notice(const struct view *view, const struct member *member) {
+    const struct peer *peer = member->up_since ? view_peer(view, member->node_id) : NULL;
+    return peer && peer->gossip->boot_id == member->boot_id && peer->meta.leaving &&
+           !member->leaving;
+}
+
 /* Whether copies fit elsewhere is judged by what the others say of their memory from now on.
  *
  * A cluster whose nodes save their items restarts best from the ring as it is. So the first of them
  * to stop hands nothing over until it is clear that the others stay. */
-static bool should_hand_over(const struct view *view, struct member_watch *watch,
-                             const struct member *member, const struct peer *peer) {
-    if (!peer || peer->gossip->boot_id != member->boot_id || !peer->meta.leaving) return false;
+static bool has_waited(const struct view *view, struct member_watch *watch,
+                       const struct member *member) {
     if (!watch->leaving_ms) watch->leaving_ms = view_now_ms(view);
     uint64_t wait_ms = member->profile.saves_items ? LEAVE_TOGETHER_MS : LEAVE_NOTICE_MS;
     return view_now_ms(view) >= watch->leaving_ms + wait_ms;
+}
+
+/* All that have been told to stop go in one epoch, or some would be given the others' copies. */
+static void review_leavers(struct member_health *health, struct draft *draft) {
+    const struct cluster_map *map = draft->base;
+    bool is_due = false;
+    for (uint16_t i = 0; i < map->member_count; i++)
+        if (has_given_notice(health->view, &map->members[i]))
+            is_due |= has_waited(health->view, &health->watches[i], &map->members[i]);
+    for (uint16_t i = 0; i < map->member_count && is_due; i++)
+        if (has_given_notice(health->view, &map->members[i]))
+            draft_edit(draft)->members[i].leaving = true;
 }
 
 static void review_up(struct member_health *health, struct draft *draft, uint16_t index,
@@ -148,8 +165,6 @@ static void review_up(struct member_health *health, struct draft *draft, uint16_
     const struct member *member = &draft->base->members[index];
     struct member_watch *watch = &health->watches[index];
     const struct peer *peer = view_peer(view, member->node_id);
-    if (!member->leaving && should_hand_over(view, watch, member, peer))
-        draft_edit(draft)->members[index].leaving = true;
     enum member_fault death = find_death(view, member);
     enum member_fault gray_failure = find_gray_failure(view, watch, leader_has_lease);
     if (death == FAULT_RESTARTED && may_take_over(draft, member, peer)) {
@@ -286,6 +301,7 @@ void member_health_review(struct member_health *health, struct draft *draft,
                           bool leader_has_lease) {
     const struct view *view = health->view;
     CHECK(view_leads(view) && health->watch_count == draft->base->member_count);
+    review_leavers(health, draft);
     size_t listed = 0;
     for (uint16_t i = 0; i < draft->base->member_count; i++) {
         const struct member *member = &draft->base->members[i];

@@ -3,6 +3,10 @@
 #include "ring/control/timers.h"
 #include "ring/placement/plan.h"
 
+/* As restarted members return one by one, copies move between the others too, and each is made
+ * before it is dropped. So standing in for them must leave room. */
+enum { RESTART_FILL_PERCENT = 75 };
+
 void rebuild_follow_map(struct rebuild *rebuild) {
     const struct cluster_map *map = view_map(rebuild->view);
     for (uint16_t i = 0; i < map->member_count; i++) {
@@ -30,8 +34,9 @@ static const struct memory_use *memory_of(const struct view *view, const struct 
                : NULL;
 }
 
+/* A copy that is being filled may take no memory yet, so it counts as still to come. */
 static uint32_t count_held(const struct cluster_map *map, uint16_t index) {
-    return index < map->member_count ? map->counts[index].in_sync + map->counts[index].filling : 0;
+    return index < map->member_count ? map->counts[index].in_sync : 0;
 }
 
 /* Keys are hashed, so all vnodes are about the same size. */
@@ -40,7 +45,7 @@ static double bytes_per_copy(const struct view *view, const struct draft *draft)
     double copies = 0;
     for (uint16_t i = 0; i < draft->base->member_count; i++) {
         const struct memory_use *memory = memory_of(view, &draft->base->members[i]);
-        if (!memory || !draft->base->counts[i].in_sync) continue;
+        if (!memory || !count_held(draft->base, i)) continue;
         bytes += (double)memory->used_bytes;
         copies += count_held(draft->base, i);
     }
@@ -49,11 +54,49 @@ static double bytes_per_copy(const struct view *view, const struct draft *draft)
 
 enum outlook { REBUILD_FITS, REBUILD_EVICTS, REBUILD_IS_REFUSED };
 
+static bool has_last_copy(const struct away_copies *away) {
+    for (uint32_t i = 0; i < away->count; i++)
+        if (away->copies[i].is_last) return true;
+    return false;
+}
+
 static bool has_last_copy_away(const struct cluster_map *map) {
-    for (const struct away_copies *away = map->away; away < map->away + map->settings.vnodes;
-         away++)
-        for (uint32_t i = 0; i < away->count; i++)
-            if (away->copies[i].is_last) return true;
+    for (uint32_t vnode = 0; vnode < map->settings.vnodes; vnode++)
+        if (has_last_copy(&map->away[vnode])) return true;
+    return false;
+}
+
+/* Whether the member goes down in this draft, and may return with all that is known of what some
+ * last copy has missed. That copy waits for it only while it is awaited. */
+static bool takes_a_link_away(const struct draft *draft, uint16_t index) {
+    const struct cluster_map *base = draft->base;
+    const struct member *next = draft_newest(draft)->members;
+    if (!base->members[index].up_since || next[index].up_since ||
+        !member_may_catch_up(&next[index]))
+        return false;
+    for (uint32_t vnode = 0; vnode < base->settings.vnodes; vnode++) {
+        const struct away_copies *away = &base->away[vnode];
+        const struct away_copy *own = away_copies_find(away, index);
+        for (uint32_t i = 0; own && own->is_last && i < away->count; i++)
+            if (away->copies[i].depth > own->depth) return true;
+        const struct placement *placement = &base->placements[vnode];
+        const struct ring_copy *held = placement_find(placement, index);
+        bool is_lost = held && held->in_sync && has_last_copy(away);
+        for (uint32_t i = 0; is_lost && i < placement->count; i++)
+            is_lost = !placement->copies[i].in_sync || !next[placement->copies[i].member].up_since;
+        if (is_lost) return true;
+    }
+    return false;
+}
+
+/* Whether an absent member is only being restarted, and has its items in a file: it was told to
+ * stop, or has not run since this node's own start. */
+static bool has_restarting_member(const struct view *view, const struct cluster_map *map) {
+    for (const struct member *member = map->members; member < map->members + map->member_count;
+         member++)
+        if (member->profile.saves_items && member_may_catch_up(member) &&
+            (member->leaving || !view_peer(view, member->node_id)))
+            return true;
     return false;
 }
 
@@ -69,14 +112,19 @@ static enum outlook foresee_rebuild(const struct view *view, const struct draft 
     /* Vnodes that began again empty only seem to have made room: their items will be back. */
     enum outlook outlook =
         draft->base->awaited && has_last_copy_away(draft->base) ? REBUILD_EVICTS : REBUILD_FITS;
+    bool is_restart = has_restarting_member(view, trial);
+    double usable = is_restart ? RESTART_FILL_PERCENT / 100.0 : 1;
     for (uint16_t i = 0; i < trial->member_count; i++) {
         const struct memory_use *memory = memory_of(view, &trial->members[i]);
         uint32_t held = count_held(draft->base, i);
-        if (!memory || planned[i] <= held ||
-            (double)memory->used_bytes + ((planned[i] - held) * copy_bytes) <=
-                (double)memory->limit_bytes)
-            continue;
-        outlook = MAX_OF(outlook, memory->never_evicts ? REBUILD_IS_REFUSED : REBUILD_EVICTS);
+        if (planned[i] <= held) continue;
+        /* One that has yet to tell of its memory may have filled it from its file. */
+        if (!memory && is_restart) outlook = MAX_OF(outlook, REBUILD_EVICTS);
+        if (!memory) continue;
+        double fullness = ((double)memory->used_bytes + ((planned[i] - held) * copy_bytes)) /
+                          (double)memory->limit_bytes;
+        if (fullness > usable) outlook = MAX_OF(outlook, REBUILD_EVICTS);
+        if (fullness > 1 && memory->never_evicts) outlook = REBUILD_IS_REFUSED;
     }
     cluster_map_destroy(trial);
     return outlook;
@@ -91,7 +139,7 @@ static void set_awaited(struct draft *draft, uint16_t index, bool is_awaited) {
 static bool is_undecided(const struct draft *draft, uint16_t index) {
     const struct member *before = &draft->base->members[index];
     return member_is_absent(&draft_newest(draft)->members[index]) &&
-           (before->is_awaited || member_weight(before));
+           (before->is_awaited || member_weight(before) || takes_a_link_away(draft, index));
 }
 
 void rebuild_review(struct rebuild *rebuild, struct draft *draft) {
@@ -104,10 +152,11 @@ void rebuild_review(struct rebuild *rebuild, struct draft *draft) {
     if (!has_undecided || (!draft->next && now_ms < rebuild->next_check_ms)) return;
     rebuild->next_check_ms = now_ms + REBUILD_CHECK_MS;
     enum outlook outlook = foresee_rebuild(rebuild->view, draft);
-    for (uint16_t i = 0; i < draft->base->member_count; i++)
-        if (is_undecided(draft, i))
-            set_awaited(
-                draft, i,
-                outlook == REBUILD_IS_REFUSED ||
-                    (outlook == REBUILD_EVICTS && rebuild_wait_left_ms(rebuild, i, now_ms)));
+    for (uint16_t i = 0; i < draft->base->member_count; i++) {
+        if (!is_undecided(draft, i)) continue;
+        bool would_lose = outlook == REBUILD_EVICTS || takes_a_link_away(draft, i);
+        set_awaited(draft, i,
+                    outlook == REBUILD_IS_REFUSED ||
+                        (would_lose && rebuild_wait_left_ms(rebuild, i, now_ms)));
+    }
 }

@@ -3,7 +3,7 @@
  * In a full cache, making a second copy of one item evicts the only copy of another, and most
  * absent members are back within a minute. So the copies are rebuilt at once only if they fit into
  * free memory, and otherwise after --rebuild-delay. With -M nothing may be evicted, so they wait
- * until they fit. */
+ * until they fit. The same delay is given to a stand-in without which a last copy would be lost. */
 #pragma once
 
 #include "ring/control/draft.h"

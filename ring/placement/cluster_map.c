@@ -109,7 +109,7 @@ static bool away_copies_equal(const struct away_copies *a, const struct away_cop
         const struct away_copy *x = &a->copies[i];
         const struct away_copy *y = &b->copies[i];
         if (x->replica_epoch != y->replica_epoch || x->member != y->member ||
-            x->is_last != y->is_last)
+            x->is_last != y->is_last || x->depth != y->depth)
             return false;
     }
     return true;

@@ -35,6 +35,9 @@ enum {
     VNODE_HOME = 4, /* left out if it is the same as the plan */
     VNODE_AWAY = 5,
     VNODE_HOMELESS = 6, /* the plan has members, and the home has none */
+    /* One for each away copy, unless all are 0. A copy with a depth is not flagged as last, since a
+     * release that skips this key would then let it catch up from the wrong stand-in. */
+    VNODE_AWAY_DEPTHS = 7,
 };
 
 static void put_member(struct buffer *out, uint16_t index, const struct member *member) {
@@ -99,9 +102,34 @@ static struct plan_row get_row(struct field array) {
     return row;
 }
 
+static void put_away(struct map_writer *map, const struct away_copies *away) {
+    struct buffer *out = map_put_array(map, VNODE_AWAY, 2UL * away->count);
+    bool is_chain = false;
+    for (const struct away_copy *copy = away->copies; copy < away->copies + away->count; copy++) {
+        put_copy(out, copy->replica_epoch, copy->member, copy->is_last && !copy->depth);
+        is_chain |= copy->depth;
+    }
+    if (!is_chain) return;
+    map_put_array(map, VNODE_AWAY_DEPTHS, away->count);
+    for (uint32_t i = 0; i < away->count; i++) wire_put_uint(out, away->copies[i].depth);
+}
+
+static struct away_copies get_away(struct field vnode, uint32_t epoch) {
+    struct field copies = map_field(vnode, VNODE_AWAY);
+    struct field depths = map_field(vnode, VNODE_AWAY_DEPTHS);
+    struct away_copies away = {.count = count_copies(copies, RING_MAX_COPIES)};
+    size_t depth_count = field_count(depths, away.count);
+    for (uint32_t i = 0; i < away.count; i++) {
+        struct ring_copy copy = get_copy(copies, i, epoch);
+        uint8_t depth = i < depth_count ? (uint8_t)field_uint(field_at(depths, i), UINT8_MAX) : 0;
+        away.copies[i] =
+            (struct away_copy){copy.replica_epoch, copy.member, copy.in_sync || depth, depth};
+    }
+    return away;
+}
+
 static void put_vnode(struct buffer *out, const struct cluster_map *from, uint32_t vnode) {
     const struct placement *placement = &from->placements[vnode];
-    const struct away_copies *away = &from->away[vnode];
     struct map_writer map = map_begin(out);
     map_put_uint(&map, VNODE_NUMBER, vnode);
     map_put_uint(&map, VNODE_PRIMARY_TERM, placement->primary_term);
@@ -114,9 +142,7 @@ static void put_vnode(struct buffer *out, const struct cluster_map *from, uint32
         put_row(&map, VNODE_HOME, &from->home[vnode]);
         map_put_uint(&map, VNODE_HOMELESS, !from->home[vnode].count);
     }
-    map_put_array(&map, VNODE_AWAY, 2UL * away->count);
-    for (const struct away_copy *copy = away->copies; copy < away->copies + away->count; copy++)
-        put_copy(out, copy->replica_epoch, copy->member, copy->is_last);
+    put_away(&map, &from->away[vnode]);
     map_end(&map);
 }
 
@@ -133,13 +159,7 @@ static void get_vnode(struct field field, struct cluster_map *map) {
     map->home[vnode] = get_row(map_field(field, VNODE_HOME));
     if (!map->home[vnode].count && !map_bool(field, VNODE_HOMELESS))
         map->home[vnode] = map->plan[vnode];
-    copies = map_field(field, VNODE_AWAY);
-    struct away_copies *away = &map->away[vnode];
-    *away = (struct away_copies){.count = count_copies(copies, RING_MAX_COPIES)};
-    for (uint32_t i = 0; i < away->count; i++) {
-        struct ring_copy copy = get_copy(copies, i, map->epoch);
-        away->copies[i] = (struct away_copy){copy.replica_epoch, copy.member, copy.in_sync};
-    }
+    map->away[vnode] = get_away(field, map->epoch);
 }
 
 static bool member_differs(const struct cluster_map *base, const struct cluster_map *map,

@@ -1,5 +1,7 @@
 #include "ring/placement/policy.h"
 
+#include "ring/placement/away_list.h"
+
 void policy_accept_fill(struct cluster_map *next, const struct fill_report *fill,
                         uint16_t reporter) {
     if (fill->vnode >= next->settings.vnodes) return;
@@ -11,23 +13,6 @@ void policy_accept_fill(struct cluster_map *next, const struct fill_report *fill
         if (copy->member == fill->member && copy->replica_epoch == fill->replica_epoch)
             copy->in_sync = true;
     }
-}
-
-/* One vnode on its way from one epoch to the next. */
-struct vnode_move {
-    const struct cluster_map *old_map, *map;
-    const struct placement *old;
-    const struct plan_row *row;
-    struct placement *new;
-    const struct plan_row *home;
-    struct away_copies *away;
-    bool lost_every_copy;
-    bool is_restored; /* from a last copy, in this epoch */
-};
-
-static bool was_in_sync(const struct vnode_move *move, uint16_t member) {
-    const struct ring_copy *copy = placement_find(move->old, member);
-    return copy && copy->in_sync;
 }
 
 static void drop_copy(struct placement *placement, uint32_t at) {
@@ -45,30 +30,22 @@ static void promote(const struct vnode_move *move, uint32_t at) {
     new->copies[0] = chosen;
     new->primary_term = move->map->epoch;
     for (uint32_t i = 1; i < new->count; i++)
-        new->copies[i].in_sync = was_in_sync(move, new->copies[i].member);
+        new->copies[i].in_sync = move_was_in_sync(move, new->copies[i].member);
 }
 
 /* How well a copy would do as the primary; 0 if it cannot be. */
 static uint32_t fitness(const struct vnode_move *move, uint32_t at) {
     uint16_t index = move->new->copies[at].member;
     const struct member *member = &move->map->members[index];
-    if (!member->up_since || !was_in_sync(move, index)) return 0;
+    if (!member->up_since || !move_was_in_sync(move, index)) return 0;
     if (member->benched) return 1;
     if (at == 0) return 5;
-    if (!plan_row_includes(move->row, index)) return 2;
-    return move->row->members[0] == index ? 4 : 3;
-}
-
-/* Whether the member has a copy from before the vnode began again empty, and could bring it now. */
-static bool brings_last_copy(const struct vnode_move *move, uint16_t index) {
-    const struct away_copy *away = away_copies_find(move->away, index);
-    const struct member *member = &move->map->members[index];
-    return away && away->is_last && member_weight(member) &&
-           member_continues(&move->old_map->members[index], member);
+    if (!plan_row_includes(&move->row, index)) return 2;
+    return move->row.members[0] == index ? 4 : 3;
 }
 
 static bool is_wanted(const struct vnode_move *move, uint16_t index) {
-    return plan_row_includes(move->row, index) || brings_last_copy(move, index);
+    return plan_row_includes(&move->row, index) || away_list_brings(move, index);
 }
 
 /* Nodes that will save their items do not hand over a last copy that fits nowhere. They do hand
@@ -82,7 +59,26 @@ static bool leaves_with_its_holders(const struct vnode_move *move) {
             !(member->leaving && member->is_awaited && member->profile.saves_items))
             return false;
     }
-    return move->row->count;
+    return move->row.count;
+}
+
+/* Leaves out the planned members whose last copies must wait. If that is all of them, the vnode
+ * stays where it is or goes to any other member, unless there is none. */
+static void spare_last_copies(struct vnode_move *move) {
+    if (!move->away->count) return;
+    const struct plan_row *planned = &move->map->plan[move->vnode];
+    struct plan_row row = {0};
+    for (uint16_t i = 0; i < planned->count; i++)
+        if (!away_list_holds_back(move, planned->members[i]))
+            row.members[row.count++] = planned->members[i];
+    uint16_t member_count = move->map->member_count;
+    for (uint32_t i = 0; i <= member_count && planned->count && !row.count; i++) {
+        uint16_t index =
+            i ? (uint16_t)((move->vnode + i) % member_count) : move->new->copies[0].member;
+        if (member_weight(&move->map->members[index]) && !away_list_holds_back(move, index))
+            row = (struct plan_row){1, {index}};
+    }
+    move->row = row.count ? row : *planned;
 }
 
 static void fail_over(struct vnode_move *move) {
@@ -93,9 +89,10 @@ static void fail_over(struct vnode_move *move) {
     if (!new->count || !fitness(move, best) || leaves_with_its_holders(move)) {
         move->lost_every_copy = new->count > 0;
         *new = (struct placement){0};
-        if (!move->row->count) return;
+        spare_last_copies(move);
+        if (!move->row.count) return;
         uint32_t epoch = move->map->epoch;
-        *new = (struct placement){epoch, 1, {{epoch, move->row->members[0], true}}};
+        *new = (struct placement){epoch, 1, {{epoch, move->row.members[0], true}}};
         return;
     }
     if (best) promote(move, best);
@@ -117,13 +114,13 @@ static void fail_over(struct vnode_move *move) {
 static void finish_move(const struct vnode_move *move) {
     struct placement *new = move->new;
     for (uint32_t i = 0; i < move->away->count; i++)
-        if (brings_last_copy(move, move->away->copies[i].member)) return;
-    for (uint16_t i = 0; i < move->row->count; i++)
-        if (!was_in_sync(move, move->row->members[i])) return;
-    uint32_t at = (uint32_t)(placement_find(new, move->row->members[0]) - new->copies);
+        if (away_list_brings(move, move->away->copies[i].member)) return;
+    for (uint16_t i = 0; i < move->row.count; i++)
+        if (!move_was_in_sync(move, move->row.members[i])) return;
+    uint32_t at = (uint32_t)(placement_find(new, move->row.members[0]) - new->copies);
     if (at) promote(move, at);
     for (uint32_t i = new->count - 1; i > 0; i--)
-        if (!plan_row_includes(move->row, new->copies[i].member)) drop_copy(new, i);
+        if (!plan_row_includes(&move->row, new->copies[i].member)) drop_copy(new, i);
 }
 
 static void add_copy(const struct vnode_move *move, uint16_t member) {
@@ -133,7 +130,7 @@ static void add_copy(const struct vnode_move *move, uint16_t member) {
     for (uint32_t at = new->count - 1; at > 0 && new->count == RING_COPY_SLOTS; at--) {
         uint32_t in_sync = 0;
         for (uint32_t j = 0; j < new->count; j++) in_sync += new->copies[j].in_sync;
-        if (in_sync <= move->row->count) return;
+        if (in_sync <= move->row.count) return;
         if (!is_wanted(move, new->copies[at].member)) drop_copy(new, at);
     }
     if (new->count < RING_COPY_SLOTS)
@@ -141,70 +138,31 @@ static void add_copy(const struct vnode_move *move, uint16_t member) {
 }
 
 static void add_copies(const struct vnode_move *move) {
-    for (uint32_t i = 0; i < move->away->count && !move->lost_every_copy; i++)
-        if (brings_last_copy(move, move->away->copies[i].member))
+    for (uint32_t i = 0; i < move->away->count; i++)
+        if (away_list_brings(move, move->away->copies[i].member))
             add_copy(move, move->away->copies[i].member);
-    for (uint16_t i = 0; i < move->row->count; i++) add_copy(move, move->row->members[i]);
+    for (uint16_t i = 0; i < move->row.count; i++) add_copy(move, move->row.members[i]);
 }
 
 /* After a vnode began again empty, a copy from before that has caught up has more than the others.
- * It becomes the primary, and they are dropped, to be filled from it. Returns whether that was now.
+ * It becomes the primary, and they are dropped, to be filled from it. Returns it, if that was now.
  */
-static bool restore_from_last_copy(const struct vnode_move *move) {
+static const struct away_copy *restore_from_last_copy(const struct vnode_move *move) {
     struct placement *new = move->new;
     const struct away_copy *last = NULL;
     for (const struct away_copy *copy = move->away->copies;
          copy < move->away->copies + move->away->count; copy++) {
         const struct ring_copy *kept = placement_find(new, copy->member);
-        if (copy->is_last && kept && was_in_sync(move, copy->member) &&
+        if (copy->is_last && kept && move_was_in_sync(move, copy->member) &&
             !move->map->members[copy->member].benched && (!last || kept == new->copies))
             last = copy;
     }
-    if (!last || move->lost_every_copy) return false;
+    if (!last || move->lost_every_copy) return NULL;
     uint32_t at = (uint32_t)(placement_find(new, last->member) - new->copies);
     if (at) promote(move, at);
     for (uint32_t i = new->count - 1; i > 0; i--)
         if (new->copies[i].in_sync) drop_copy(new, i);
-    return true;
-}
-
-/* A last copy is worth fetching even from a member that is not meant to hold the vnode. */
-static bool is_worth_keeping(const struct vnode_move *move, struct away_copy copy) {
-    return copy.is_last || plan_row_includes(move->home, copy.member);
-}
-
-static bool may_still_catch_up(const struct vnode_move *move, struct away_copy copy) {
-    const struct member *member = &move->map->members[copy.member];
-    return is_worth_keeping(move, copy) && !was_in_sync(move, copy.member) &&
-           member_continues(&move->old_map->members[copy.member], member) &&
-           (member_weight(member) || member_may_catch_up(member));
-}
-
-/* What a copy has missed is known only to the copies that stayed, and is lost with them. Once a
- * last copy is restored, those of its stand-in lack far more than that. */
-static void list_away_copies(const struct vnode_move *move) {
-    struct away_copies before = *move->away;
-    struct away_copies *away = move->away;
-    *away = (struct away_copies){0};
-    for (uint32_t i = 0; i < before.count && move->is_restored; i++) {
-        struct away_copy copy = {before.copies[i].replica_epoch, before.copies[i].member, false};
-        if (before.copies[i].is_last && may_still_catch_up(move, copy))
-            away->copies[away->count++] = copy;
-    }
-    if (move->is_restored) return;
-    for (uint32_t i = 0; i < before.count && !move->lost_every_copy; i++)
-        if (may_still_catch_up(move, before.copies[i]))
-            away->copies[away->count++] = before.copies[i];
-    for (const struct ring_copy *copy = move->old->copies;
-         copy < move->old->copies + move->old->count; copy++) {
-        if (!copy->in_sync || placement_find(move->new, copy->member)) continue;
-        const struct away_copy *earlier = away_copies_find(&before, copy->member);
-        struct away_copy gone = {copy->replica_epoch, copy->member,
-                                 move->lost_every_copy || (earlier && earlier->is_last)};
-        if (away->count < RING_MAX_COPIES && is_worth_keeping(move, gone) &&
-            member_may_catch_up(&move->map->members[copy->member]))
-            away->copies[away->count++] = gone;
-    }
+    return last;
 }
 
 bool policy_place(const struct cluster_map *old, struct cluster_map *next) {
@@ -213,17 +171,18 @@ bool policy_place(const struct cluster_map *old, struct cluster_map *next) {
         struct vnode_move move = {.old_map = old,
                                   .map = next,
                                   .old = &old->placements[vnode],
-                                  .row = &next->plan[vnode],
+                                  .vnode = vnode,
+                                  .row = next->plan[vnode],
                                   .new = &next->placements[vnode],
-                                  .home = &next->home[vnode],
                                   .away = &next->away[vnode]};
+        spare_last_copies(&move);
         fail_over(&move);
-        move.is_restored = restore_from_last_copy(&move);
-        if (!move.is_restored && move.row->count) {
+        move.restored = restore_from_last_copy(&move);
+        if (!move.restored && move.row.count) {
             finish_move(&move);
             add_copies(&move);
         }
-        list_away_copies(&move);
+        away_list_update(&move);
         changed |= !cluster_map_same_vnode(old, next, vnode);
     }
     return changed;

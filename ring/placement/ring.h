@@ -61,6 +61,9 @@ struct away_copy {
     /* No copy stayed, so the vnode began again empty. Once this one has caught up it becomes the
      * primary, and the copies that lack its items are filled again. */
     bool is_last;
+    /* Of a last copy: how often the vnode has been lost again since. Only its own stand-ins know
+     * what it missed, so a chain of last copies is restored from the least deep. */
+    uint8_t depth;
 };
 
 struct away_copies {

@@ -18,7 +18,7 @@ static void follow_ring(struct dataplane *dataplane, struct dataplane_worker *wo
     ring->max_value_bytes = 1024;
     ring->members[0] = (struct ring_member){NODE_ID, 12, .up_since = 9, .workers = 1, true};
     ring->current[0] = (struct placement){5, 1, {{5, 0, true}}};
-    ring->away[0] = (struct away_copies){1, {{2, 1, true}}};
+    ring->away[0] = (struct away_copies){1, {{2, 1, true, 0}}};
     dataplane_publish_ring(dataplane, ring, 1);
     ring_drop(ring);
     dataplane_worker_turn(worker, NOW_MS);

@@ -62,3 +62,7 @@ sim_mutant(sim_keeping_no_copy_of_a_loan replication/dispatch/loan.c "if (loan->
   "if (loan->piece.iov_len) return" large_values)
 sim_mutant(sim_omitting_a_refused_value replication/copies/stream.c
   "job->result.status == STATUS_OK &&" "")
+sim_mutant(sim_skipping_a_link_of_the_chain replication/copies/missed_keys.c "copy->depth ||" "false ||"
+  warm_restart)
+sim_mutant(sim_hiding_a_catch_up_from_the_chain replication/copies/backup.c
+  "copies_note_missed(copies, vnode, &record->key)" "(void)0" warm_restart)

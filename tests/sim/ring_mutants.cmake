@@ -32,7 +32,9 @@ sim_mutant(sim_without_disk_probe ring/control/persistence.c
   "now_ms >= persistence->ended_ms + DISK_PROBE_MS" "false" quorum)
 sim_mutant(sim_following_with_a_blank_disk ring/control/persistence.c
   "persistence->has_saved_no_map = persistence->saves_no_map" "(void)0" quorum)
-sim_mutant(sim_rebuilding_a_full_cache ring/control/rebuild.c "outlook == REBUILD_EVICTS &&"
-  "false &&" rebuild)
+sim_mutant(sim_rebuilding_a_full_cache ring/control/rebuild.c "outlook == REBUILD_EVICTS ||"
+  "false ||" rebuild)
+sim_mutant(sim_awaiting_no_stand_in ring/control/rebuild.c "|| takes_a_link_away(draft, i)" "|| false"
+  warm_restart)
 sim_mutant(sim_upgrading_at_once ring/control/upgrade.c "common_since_ms + UPGRADE_WAIT_MS"
   "common_since_ms" upgrade)

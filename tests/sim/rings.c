@@ -156,6 +156,13 @@ static const char *judge_vnode(const struct ring *ring, uint32_t vnode, const st
     return fault;
 }
 
+static void trace_member(struct buffer *line, const struct rings *rings, const struct ring *ring,
+                         uint16_t member) {
+    const struct node *node = rings_find_node(rings, &ring->members[member]);
+    buffer_printf(line, "%c%u", node ? 'n' : 'm', node ? node->index : member);
+}
+
+/* A filling copy has a ~. An away copy follows a /, and has its depth if it is a last one. */
 static void trace_placements(const struct rings *rings, const struct ring *ring,
                              const struct ring *earlier) {
     struct buffer line = {0};
@@ -166,10 +173,15 @@ static void trace_placements(const struct rings *rings, const struct ring *ring,
                       starts_empty(placement) && placement->primary_term == ring->epoch ? "(empty)"
                                                                                         : "");
         for (uint32_t i = 0; i < placement->count; i++) {
-            const struct ring_copy *copy = &placement->copies[i];
-            const struct node *node = rings_find_node(rings, &ring->members[copy->member]);
-            buffer_printf(&line, "%s%c%u%s", i ? "," : "", node ? 'n' : 'm',
-                          node ? node->index : copy->member, copy->in_sync ? "" : "~");
+            if (i) buffer_printf(&line, ",");
+            trace_member(&line, rings, ring, placement->copies[i].member);
+            if (!placement->copies[i].in_sync) buffer_printf(&line, "~");
+        }
+        for (uint32_t i = 0; i < ring->away[vnode].count; i++) {
+            const struct away_copy *copy = &ring->away[vnode].copies[i];
+            buffer_printf(&line, "/");
+            trace_member(&line, rings, ring, copy->member);
+            if (copy->is_last) buffer_printf(&line, "@%u", copy->depth);
         }
     }
     TRACE(rings->world, "EPOCH %u:%.*s", ring->epoch, (int)buffer_size(&line),

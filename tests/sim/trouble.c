@@ -394,14 +394,36 @@ void trouble_wild(struct trouble *trouble) {
     recover_if_needed(world);
 }
 
+static void stop_for_a_while(void *subject) {
+    struct blow *blow = subject;
+    if (blow->node->process && !blow->node->process->leaving) process_leave(blow->node);
+}
+
+/* Each node stops at one of a few moments. Once all have been told to, they start in any order. */
+static void stop_in_stages(struct trouble *trouble) {
+    struct world *world = trouble->world;
+    uint64_t stages_ns[4] = {0};
+    for (size_t i = 1; i < COUNT_OF(stages_ns); i++)
+        stages_ns[i] = stages_ns[i - 1] + pick_duration(world);
+    FOR_EACH_NODE (node, world) {
+        if (!node->process) continue;
+        struct blow *blow = plan_blow(trouble, node, TROUBLE_RESTART);
+        post_fault(world, stages_ns[world_below(world, COUNT_OF(stages_ns))], stop_for_a_while,
+                   blow);
+        post_fault(world, stages_ns[COUNT_OF(stages_ns) - 1] + (2 * pick_duration(world)),
+                   come_back, blow);
+    }
+}
+
 void trouble_disaster(struct trouble *trouble) {
     struct world *world = trouble->world;
-    enum { ALL_RESTART, ALL_STOP, DISKS_LOST, NODES_LOST, DISASTER_COUNT };
+    enum { ALL_RESTART, ALL_STOP, STOP_IN_STAGES, DISKS_LOST, NODES_LOST, DISASTER_COUNT };
     uint32_t disaster = world_below(world, DISASTER_COUNT);
     begin_round(trouble, "disaster");
     world->service = SERVICE_NONE;
+    if (disaster == STOP_IN_STAGES) stop_in_stages(trouble);
     FOR_EACH_NODE (node, world) {
-        if (!node->process) continue;
+        if (!node->process || disaster == STOP_IN_STAGES) continue;
         struct blow *blow = plan_blow(trouble, node, TROUBLE_KILL);
         if (disaster == ALL_STOP) {
             process_leave(node);

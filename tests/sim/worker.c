@@ -122,7 +122,9 @@ uint32_t worker_key_number(const struct process *process, const struct key *key)
 
 static void note_eviction(void *context, const struct key *key) {
     const struct process *process = context;
-    history_note_eviction(process->world->history, worker_key_number(process, key));
+    uint32_t number = worker_key_number(process, key);
+    TRACE(process->world, "n%u evicts k%u", process->node->index, number);
+    history_note_eviction(process->world->history, number);
 }
 
 static void note_report(void *context) {

@@ -4,6 +4,7 @@
 #include "ring/control/leader.h"
 #include "ring/control/leasing.h"
 #include "ring/control/obstacles.h"
+#include "ring/placement/map_codec.h"
 #include "ring/raft/raft_codec.h"
 #include "tests/unit/unit.h"
 
@@ -85,7 +86,7 @@ static struct fsm make_fsm(void) {
     next->placements[1] = (struct placement){4, 1, {{3, 0, true}}};
     next->plan[1] = (struct plan_row){1, {0}};
     next->home[1] = (struct plan_row){2, {1, 0}};
-    next->away[1] = (struct away_copies){1, {{2, 1, true}}};
+    next->away[1] = (struct away_copies){1, {{2, 1, true, 0}}};
     return (struct fsm){next, map, timelines};
 }
 
@@ -114,6 +115,25 @@ TEST(commands_and_snapshots) {
     const uint8_t faults[] = {FAULT_NONE,        FAULT_SILENT,   FAULT_RESTARTED, FAULT_STALLED,
                               FAULT_UNREACHABLE, FAULT_NO_LEASE, FAULT_LEFT};
     assert_memory_equal(faults, "\0\1\2\3\4\5\6", sizeof faults);
+}
+
+/* To a release that skips the depths, the deeper copy is no last one. */
+TEST(a_chain_of_last_copies) {
+    struct fsm fsm = make_fsm();
+    struct cluster_map *next = cluster_map_copy(fsm.current);
+    next->epoch++;
+    next->away[1] = (struct away_copies){2, {{2, 1, true, 3}, {4, 0, true, 0}}};
+    struct buffer out = {0};
+    cluster_map_put(&out, fsm.current, next);
+    struct document document;
+    struct cluster_map *read = cluster_map_get(
+        document_open(&document, buffer_data(&out), buffer_size(&out)), fsm.current);
+    assert_true(document_close(&document) && cluster_map_same_vnode(read, next, 1));
+    buffer_consume(&out, buffer_size(&out) - 10);
+    assert_hex(&out, "05940202040107920300");
+    cluster_map_destroy(read);
+    cluster_map_destroy(next);
+    fsm_free(&fsm);
 }
 
 static struct consensus_log make_log(void) {
@@ -256,6 +276,7 @@ int main(void) {
         cmocka_unit_test(a_profile_with_absent_workers),
         cmocka_unit_test(node_metadata),
         cmocka_unit_test(commands_and_snapshots),
+        cmocka_unit_test(a_chain_of_last_copies),
         cmocka_unit_test(raft_messages),
         cmocka_unit_test(the_state_file),
         cmocka_unit_test(control_messages_and_knocks),
