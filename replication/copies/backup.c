@@ -63,10 +63,6 @@ static bool acknowledge(struct link *link, bool is_accepted) {
     return false;
 }
 
-static void tell_dirty_keys(struct link *link, const struct vnode *vnode) {
-    copy_link_put_keys(link, MESSAGE_DIRTY_KEY, vnode->number, &vnode->dirty_keys);
-}
-
 static void tell_opened(struct link *link, const struct vnode *vnode, bool has_kept_copy) {
     struct flush_state flush = vnode_get_flush(link->core, vnode);
     if (flush.due_in_ms) link_date_message(link);
@@ -87,7 +83,8 @@ static bool can_catch_up(const struct vnode *vnode, const struct opening *openin
 static void answer_probe(struct link *link, const struct vnode *vnode,
                          const struct opening *opening) {
     bool has_kept_copy = can_catch_up(vnode, opening);
-    if (has_kept_copy && !opening->began_empty) tell_dirty_keys(link, vnode);
+    if (has_kept_copy && !opening->began_empty)
+        copy_link_put_keys(link, MESSAGE_DIRTY_KEY, vnode->number, &vnode->dirty_keys);
     tell_opened(link, vnode, has_kept_copy);
 }
 
@@ -119,7 +116,7 @@ void backup_take_open(struct copy_set *copies, struct link *link, uint16_t numbe
         answer_probe(link, vnode, opening);
         return;
     case OPEN_RESYNC:
-        tell_dirty_keys(link, vnode);
+        copy_link_put_keys(link, MESSAGE_DIRTY_KEY, vnode->number, &vnode->dirty_keys);
         tell_opened(link, vnode, false);
         break;
     case OPEN_FILL:
