@@ -95,6 +95,7 @@ class Move:
         if name == "restore":
             with self.cluster[0].client() as client:
                 client.ask(b"flush_all")
+            time.sleep(1)  # for the nodes to free the items
 
     def run(self, name: str) -> float:
         """Returns the items moved in a second."""
