@@ -282,6 +282,17 @@ static void merge_if_sparse(struct index_shard *shard, uint32_t vnode) {
     fit_spill(index, &index->vnodes[vnode], last - 1);
 }
 
+/* Keys that come in the order of their hashes, as from a scan with the same seed, fill one table
+ * long before the vnode is due another. It then gains tables until that one is split. */
+NOINLINE static bool enlarge(struct index_shard *shard, uint32_t vnode, union cuckoo_table *table) {
+    const struct index *index = shard->index;
+    uint32_t buckets = MIN_OF(table->buckets * 9U / 8 + 1, shard->slab->classes->max_table_lines);
+    if (buckets > table->buckets && resize(shard, vnode, table, buckets)) return true;
+    return arena_count_free(index->arena) &&
+           index->roots[vnode].last_table < index->table_rows * index->vnode_count &&
+           split(shard, vnode);
+}
+
 bool index_add(struct index_shard *shard, const struct key *key, const struct item *item,
                uint16_t meta, struct index_place *place) {
     const struct index *index = shard->index;
@@ -290,10 +301,10 @@ bool index_add(struct index_shard *shard, const struct key *key, const struct it
     if (UNLIKELY(index_count_items(index, key->vnode) >= limit) && !split(shard, key->vnode))
         return false;
 
-    union cuckoo_table *table =
-        swept_table(shard, key->vnode, index_table_number(*root, key->hash));
     uint16_t tag = cuckoo_tag(key->hash);
     for (;;) {
+        union cuckoo_table *table =
+            swept_table(shard, key->vnode, index_table_number(*root, key->hash));
         struct slot slot = {0};
         if (table->items * 16U < cuckoo_count_slots(table) * 15 + BUCKET_SLOTS && table->ref)
             slot = cuckoo_claim_slot(index_buckets_of(index, table), table->buckets, tag);
@@ -303,9 +314,7 @@ bool index_add(struct index_shard *shard, const struct key *key, const struct it
             *place = (struct index_place){slot, table, key->vnode};
             return true;
         }
-        uint32_t buckets =
-            MIN_OF(table->buckets * 9U / 8 + 1, shard->slab->classes->max_table_lines);
-        if (buckets == table->buckets || !resize(shard, key->vnode, table, buckets)) return false;
+        if (!enlarge(shard, key->vnode, table)) return false;
     }
 }
 

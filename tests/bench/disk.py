@@ -153,7 +153,7 @@ def full_size(context: Context) -> None:
     with Rig() as rig:
         side = start(rig, context.megabytes, "-m", 256, "-e", rig.dir / "items")
         node = side.server
-        took = Load(rig, [node], f"{data} --fill --connections 4 --depth 8 --rate 2000").result()
+        took = Load(rig, [node], f"{data} --fill --connections 4 --depth 8 --rate 1500").result()
         items, seconds = node.stat("curr_items"), took.ended_s - took.started_s
         early = node.stat("evictions") - node.stat("extstore_compact_skipped")
         full = node.stat("extstore_bytes_used") / node.stat("extstore_limit_maxbytes")

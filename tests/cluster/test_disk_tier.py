@@ -120,6 +120,16 @@ def test_a_restart_keeps_the_file_as_it_is(rig):
     assert hits(node.restart()) == 0, "a crash returns to nothing"
 
 
+def test_a_restart_keeps_every_item_though_stubs_fill_much_of_the_memory(rig):
+    node = rig.standalone(*tier(rig), "-m", 8, "-e", rig.dir / "items")
+    with node.client() as client:
+        for key in keys_named("group", 12):
+            client.set_many(dict.fromkeys(keys_named(key.decode(), 10_000), bytes(100)))
+            await_writes([node])
+    assert node.stop() == 0
+    assert node.restart().stat("curr_items") == 120_000
+
+
 @pytest.mark.parametrize("change", ["removed", "resized", "used"])
 def test_a_file_that_has_changed_since_the_save_is_not_believed(rig, change):
     node = filled(rig, "-e", rig.dir / "items")
