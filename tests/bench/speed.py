@@ -103,7 +103,8 @@ def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
         for race in staged:
             if race is staged[0] or stage.refills:
                 for side in sides:
-                    fill(rig, side.entries, f"{data} --connections 6")
+                    depth = 16 if stage.nodes <= 3 else 512  # more links need larger batches
+                    fill(rig, side.entries, f"{data} --connections 6 --depth {depth}")
                     if stage.values:  # the fill has outrun compression
                         Load(rig, side.entries, f"{data} {SETTLING}").result()
             rounds = [[measure(s, race, seed) for s in sides] for seed in range(context.rounds)]
