@@ -6,12 +6,77 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { VNODES = 4, NOW_MS = 1000, WALL_MS = 5000 };
+enum { VNODES = 4, NOW_MS = 1000, WALL_MS = 5000, TIER_BYTES = 64 << 10, MOST_WRITES = 1024 };
 
-static struct snapshot_store create_store(void) {
+/* A disk tier. It keeps the records of the seed that has stubs, and loses all that come later. */
+static struct {
+    char bytes[TIER_BYTES];
+    uint64_t label;
+    struct disk_io *writes[MOST_WRITES];
+    uint32_t write_count;
+} tier;
+
+static void start_io(void *context, struct disk_io *io) {
+    (void)context;
+    CHECK(!io->file && io->offset + io->size <= TIER_BYTES && tier.write_count < MOST_WRITES);
+    if (io->is_write) {
+        if (!tier.label) memcpy(tier.bytes + io->offset, io->bytes, io->size);
+        tier.writes[tier.write_count++] = io;
+    } else {
+        memcpy(io->bytes, tier.bytes + io->offset, io->size);
+        io->finish(io, 0);
+    }
+}
+
+static void finish_writes(struct store *store) {
+    store_flush_disk(store);
+    for (uint32_t i = 0; i < tier.write_count; i++) tier.writes[i]->finish(tier.writes[i], 0);
+    tier.write_count = 0;
+}
+
+static struct snapshot_store create_store(bool has_disk) {
     struct store_config config = {
-        .memory_bytes = STORE_MIN_BYTES, .max_value_bytes = 2000, .vnodes = VNODES, .threads = 1};
-    return (struct snapshot_store){store_create(&config, NOW_MS), config.max_value_bytes, NULL, 0};
+        .memory_bytes = STORE_MIN_BYTES,
+        .max_value_bytes = 2000,
+        .vnodes = VNODES,
+        .threads = 1,
+        .disk = {.file_count = has_disk, .file_bytes = {TIER_BYTES}, .start = start_io}};
+    return (struct snapshot_store){store_create(&config, NOW_MS), config.max_value_bytes, NULL,
+                                   tier.label};
+}
+
+static void add_file_as_seed(int fd) {
+    char bytes[4096];
+    ssize_t size = pread(fd, bytes, sizeof bytes, 0);
+    CHECK(size > 0 && size < (ssize_t)sizeof bytes);
+    fuzzer_add_seed(bytes, (size_t)size);
+    close(fd);
+}
+
+/* Stores items until a few are on disk, and removes the others. */
+static void add_seed_with_stubs(void) {
+    static const char value[1500];
+    struct snapshot_store from = create_store(true);
+    struct store *store = from.store;
+    for (uint32_t step = 0; step < 2 * 48; step++) {
+        char name = (char)('0' + (step % 48));
+        struct record item = {.key = {&name, store_hash(store, &name, 1), step % VNODES, .size = 1},
+                              .value = {value, NULL, sizeof value},
+                              .token = 1 + step,
+                              .ttl_ms = step % 2 ? 70000 : TTL_FOREVER,
+                              .kind = step < 48 ? RECORD_PUT : RECORD_DROP};
+        store_lock(store, item.key.vnode);
+        if (!store_is_on_disk(store, &item.key, NOW_MS)) store_apply(store, &item, NOW_MS);
+        store_unlock(store, item.key.vnode);
+        finish_writes(store);
+    }
+    struct item_writer writer = {.fd = memfd_create("seed", 0)};
+    struct snapshot_counts counts;
+    CHECK(snapshot_save(&from, &writer, (struct instant){NOW_MS, WALL_MS - 1}, &counts) &&
+          counts.items);
+    add_file_as_seed(writer.fd);
+    tier.label = store_disk_label(store);
+    store_destroy(store);
 }
 
 static void add_seed(enum file_purpose purpose) {
@@ -26,15 +91,14 @@ static void add_seed(enum file_purpose purpose) {
     item.ttl_ms = 70000;
     item_writer_add(&writer, &item, WALL_MS - 1);
     CHECK(item_writer_end(&writer, true));
-    char bytes[512];
-    fuzzer_add_seed(bytes, (size_t)pread(writer.fd, bytes, sizeof bytes, 0));
-    close(writer.fd);
+    add_file_as_seed(writer.fd);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
     add_seed(FILE_MEMORY);
     add_seed(FILE_DUMP);
+    add_seed_with_stubs();
     return 0;
 }
 
@@ -47,12 +111,32 @@ static void read_dump(struct item_reader *reader) {
     }
 }
 
+static void ignore_item(void *context, const struct record *item) {
+    (void)context, (void)item;
+}
+
+/* Reads the record of every stub, and lets the cleaner see their segments. */
+static void use_disk(struct store *store) {
+    for (uint32_t vnode = 0; vnode < VNODES; vnode++) {
+        struct scan scan = {.each = ignore_item};
+        for (bool has_more = true; has_more;) {
+            store_lock(store, vnode);
+            has_more = store_scan(store, vnode, &scan, NOW_MS);
+            store_unlock(store, vnode);
+            CHECK(!scan.load || load_start(scan.load, store, 0));
+        }
+    }
+    for (int step = 0; step < 20; step++) store_maintain(store, 0, NOW_MS);
+    finish_writes(store);
+}
+
 /* What has been loaded can be saved again. */
 static void read_memory_file(struct item_reader *reader, const struct file_head *head) {
-    struct snapshot_store store = create_store();
+    struct snapshot_store store = create_store(head->written_ms % 2); /* as in the seeds */
     struct instant at = {NOW_MS, WALL_MS};
     struct snapshot_counts counts;
     CHECK(snapshot_load(&store, reader, head, at, &counts) || !counts.items);
+    use_disk(store.store);
     CHECK(snapshot_save(&store, &(struct item_writer){.fd = reader->fd}, at, &counts));
     store_destroy(store.store);
 }

@@ -14,6 +14,7 @@ struct cache *cache_open(struct store_config config) {
     if (!config.persistent_ttl_s) config.persistent_ttl_s = 7 * 86400;
     if (!config.first_token) config.first_token = 1000000;
     struct cache *cache = must_calloc(1, sizeof *cache);
+    if (config.disk.file_count) cache->disk = ram_disk_create(&config.disk);
     cache->config = config;
     cache->now_ms = 123456789;
     cache->store = store_create(&config, cache->now_ms);
@@ -33,7 +34,9 @@ static void close_one(struct cache *cache) {
     assert_int_equal(stats.packed_items + stats.packed_client_bytes + stats.packed_bytes, 0);
     assert_int_equal(stats.index_bytes, 0);
     assert_int_equal(stats.allocated_bytes, 0);
+    assert_int_equal(stats.disk.records + stats.disk.live_bytes, 0);
     store_destroy(cache->store);
+    ram_disk_destroy(cache->disk);
     free(cache->value);
     free(cache);
 }
@@ -69,6 +72,7 @@ enum apply_result cache_apply(struct cache *cache, struct record record) {
     store_lock(cache->store, record.key.vnode);
     enum apply_result applied = store_apply(cache->store, &record, cache->now_ms);
     store_unlock(cache->store, record.key.vnode);
+    ram_disk_run(cache->disk);
     return applied;
 }
 
@@ -77,6 +81,7 @@ static void replicate(struct cache *cache, const struct key *key, struct record 
     cache->copy->now_ms = cache->now_ms;
     if (cache_apply(cache->copy, *record) != APPLY_LACKS_BASE) return;
     cache->resends++;
+    if (store_is_on_disk(cache->store, key, cache->now_ms)) return;
     store_export(cache->store, key, cache->now_ms, record);
     assert_int_not_equal(cache_apply(cache->copy, *record), APPLY_LACKS_BASE);
 }
@@ -87,6 +92,11 @@ static void pass_touch_notice(const struct cache *cache, struct key key) {
     store_lock(store, key.vnode);
     store_apply_touch_notice(store, &key, cache->now_ms);
     store_unlock(store, key.vnode);
+}
+
+/* A read that is not ready at once has hung. */
+static void finish_load(const struct cache *cache, struct load *load) {
+    if (!load_start(load, cache->store, 0)) load_finish(load);
 }
 
 bool cache_run_locked(struct cache *cache, struct request *request, struct result *result,
@@ -101,7 +111,7 @@ bool cache_run_locked(struct cache *cache, struct request *request, struct resul
         cache->parkings++;
         load_drop(request->load);
         request->load = result->load;
-        load_start(request->load, cache->store, 0);
+        finish_load(cache, request->load);
         store_lock(cache->store, request->key.vnode);
     }
 }
@@ -126,12 +136,21 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
     if (writes && cache->copy) replicate(cache, &request.key, &record);
     store_unlock(cache->store, request.key.vnode);
     load_drop(request.load);
+    ram_disk_run(cache->disk);
 
     if (result.marks & RESULT_TOUCH_NOTICE) {
         cache->touch_notices++;
         if (cache->copy) pass_touch_notice(cache, request.key);
     }
     return result;
+}
+
+bool cache_is_on_disk(struct cache *cache, const char *key) {
+    struct key placed = cache_key(cache, key);
+    store_lock(cache->store, placed.vnode);
+    bool is_on_disk = store_is_on_disk(cache->store, &placed, cache->now_ms);
+    store_unlock(cache->store, placed.vnode);
+    return is_on_disk;
 }
 
 const char *cache_get(struct cache *cache, const char *key) {
@@ -181,6 +200,7 @@ void cache_wait(struct cache *cache, uint64_t duration_ms) {
         for (uint64_t at_ms = cache->now_ms; at_ms <= end_ms;) {
             uint64_t next_ms = store_maintain(cache->store, thread, at_ms);
             assert_in_range(next_ms, at_ms, at_ms + 1000);
+            ram_disk_run(cache->disk);
             at_ms = next_ms;
         }
     }
@@ -207,7 +227,8 @@ void cache_refill(struct cache *from, struct cache *to) {
             store_lock(from->store, vnode);
             store_scan(from->store, vnode, &scan, from->now_ms);
             store_unlock(from->store, vnode);
-        } while (scan.cursor);
+            if (scan.load) finish_load(from, scan.load);
+        } while (scan.cursor || scan.load);
     }
 }
 

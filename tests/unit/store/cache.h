@@ -4,6 +4,7 @@
 #include "base/check.h"
 #include "base/random.h"
 #include "store/prefetch.h"
+#include "tests/unit/store/ram_disk.h"
 #include "tests/unit/unit.h"
 
 #define KIB(count) ((uint32_t)(count) << 10)
@@ -13,6 +14,7 @@ struct cache {
     struct store *store;
     struct store_config config;
     struct prefetcher ahead;
+    struct ram_disk *disk; /* or NULL; it is served after each call */
     uint64_t now_ms;
     bool one_vnode;     /* as if every key had the same hash tag */
     struct cache *copy; /* is sent every write's record, and every touch notice */
@@ -22,11 +24,12 @@ struct cache {
     char key[KEY_MAX_BYTES + 1];
 };
 
-/* Fields of `config` that are zero get the server's defaults, but 64 vnodes. */
+/* Fields of `config` that are zero get the server's defaults, but 64 vnodes. A disk needs
+ * only the count and sizes of its files. */
 struct cache *cache_open(struct store_config config);
 #define CACHE_OPEN(...) cache_open((struct store_config){__VA_ARGS__})
 
-/* Closes the copy too. It checks that flushing everything frees every page. */
+/* Closes the copy too. It checks that flushing everything frees every page and record. */
 void cache_close(struct cache *cache);
 
 struct key cache_key(const struct cache *cache, const char *text);
@@ -43,6 +46,8 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
  * request was a write. The caller drops `request->load`. */
 bool cache_run_locked(struct cache *cache, struct request *request, struct result *result,
                       struct record *record);
+
+bool cache_is_on_disk(struct cache *cache, const char *key);
 
 /* The value, or "(miss)". */
 const char *cache_get(struct cache *cache, const char *key);

@@ -229,6 +229,11 @@ static void step(struct model *model) {
     struct cache *cache = model->cache;
     struct expected *expected = choose_key(model, below(model, model->scenario->keys));
     compare(model, expected);
+    if (cache->disk && !below(model, 8)) { /* a moment for the cleaners */
+        cache_wait(cache->copy, 5);
+        cache_wait(cache, 5);
+        return;
+    }
     uint32_t choice = below(model, 10000);
     if (choice < 6000)
         step_store(model, expected);
@@ -372,6 +377,23 @@ TEST(packing_in_the_background_changes_nothing) {
     }
 }
 
+TEST(a_full_disk_tier_evicts_and_never_refuses) {
+    for (uint64_t file_bytes = KIB(64); file_bytes <= MIB(1); file_bytes *= 16) {
+        struct model model = play(
+            (struct scenario){{.memory_bytes = KIB(128),
+                               .max_value_bytes = KIB(10),
+                               .vnodes = 16,
+                               .compression = COMPRESSION_FORCED,
+                               .disk = {.file_count = 2, .file_bytes = {file_bytes, file_bytes}}},
+                              6000,
+                              40000,
+                              .large_percent = 10,
+                              .pins = true});
+        assert_true(model.lost > 0);
+        assert_int_equal(model.refused, 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_room_nothing_is_lost),
@@ -380,6 +402,7 @@ int main(void) {
         cmocka_unit_test(a_store_that_never_evicts_refuses_and_loses_nothing),
         cmocka_unit_test(forced_packing_changes_nothing),
         cmocka_unit_test(packing_in_the_background_changes_nothing),
+        cmocka_unit_test(a_full_disk_tier_evicts_and_never_refuses),
         cmocka_unit_test(held_blobs_make_allocations_fail),
         cmocka_unit_test(shards_share_memory_with_large_values),
     };
