@@ -15,6 +15,7 @@ enum {
     RESERVE_PERCENT = 4,
     STUBS_PERCENT = 90,    /* of the memory, at most */
     STUB_INDEX_BYTES = 11, /* a slot, and its share of those that are free */
+    STUB_SPARE_PAGES = 4,  /* for each shard: small items leave many pages before any is empty */
     MIN_PAGES = 512,       /* a smaller store has smaller pages */
 };
 
@@ -81,6 +82,7 @@ static void create_disk(struct store *store) {
         disk_create(&config->disk, config->memory_bytes / stub_bytes * STUBS_PERCENT / 100,
                     config->seed, config->logger);
     store->cleaner = cleaner_create(store);
+    store->spare_pages += MIN_OF(STUB_SPARE_PAGES * store->shard_count, store->arena.capacity / 16);
     for (uint32_t i = 0; i < store->shard_count; i++) {
         store->shards[i].slab.disk = store->disk;
         store->shards[i].miniatures.sample_mask = UINT64_MAX;
