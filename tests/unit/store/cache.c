@@ -96,6 +96,7 @@ static void pass_touch_notice(const struct cache *cache, struct key key) {
 
 /* A read that is not ready at once has hung. */
 static void finish_load(const struct cache *cache, struct load *load) {
+    if (load->pauses) ram_disk_run(cache->disk);
     if (!load_start(load, cache->store, 0)) load_finish(load);
 }
 
@@ -136,7 +137,7 @@ struct result cache_run(struct cache *cache, const char *key, struct request req
     if (writes && cache->copy) replicate(cache, &request.key, &record);
     store_unlock(cache->store, request.key.vnode);
     load_drop(request.load);
-    ram_disk_run(cache->disk);
+    if (!cache->outruns_disk) ram_disk_run(cache->disk);
 
     if (result.marks & RESULT_TOUCH_NOTICE) {
         cache->touch_notices++;

@@ -15,6 +15,7 @@ struct cache {
     struct store_config config;
     struct prefetcher ahead;
     struct ram_disk *disk; /* or NULL; it is served after each call */
+    bool outruns_disk;     /* then it is served only while a write pauses for it */
     uint64_t now_ms;
     bool one_vnode;     /* as if every key had the same hash tag */
     struct cache *copy; /* is sent every write's record, and every touch notice */

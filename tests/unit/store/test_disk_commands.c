@@ -139,7 +139,7 @@ TEST(every_command_means_the_same_for_an_item_on_disk) {
         twins.tiered->copy = cache_open(config);
         for (uint32_t i = 0; i < STEPS; i++) step(&twins);
         for (uint32_t i = 0; i < KEYS; i++) compare_copy(&twins, cache_name(twins.plain, 'k', i));
-        for (uint8_t op = OP_GET; op < OP_FLUSH; op++) assert_true(twins.on_disk[op] > 300);
+        for (int op = OP_GET; op < OP_FLUSH; op++) assert_true(twins.on_disk[op] > 300);
         struct disk_stats disk = cache_stats(twins.tiered).disk;
         assert_true(disk.counters[DISK_RECORDS_MOVED] && disk.counters[DISK_RECORDS_RECALLED]);
         cache_close(twins.plain);

@@ -39,7 +39,8 @@ static void check_value(struct client *client, struct value value, uint32_t flag
 /* Now and then it gives up at once, as on a disk that hangs. */
 static void await_load(struct client *client, struct load *load) {
     if (load_start(load, client->store, client->index)) return;
-    bool is_patient = random_below(&client->random, 200);
+    if (load->pauses) sched_yield();
+    bool is_patient = !load->pauses && random_below(&client->random, 200);
     while (is_patient && !load_is_ready(load)) sched_yield();
     load_finish(load);
 }
@@ -114,9 +115,16 @@ static void scan_or_flush(struct client *client) {
     }
 }
 
+/* How soon that is depends on how often the disk's thread gets a core. */
+static bool has_used_the_disk(const struct client *client) {
+    struct store_stats stats;
+    store_read_stats(client->store, client->shared->now_ms, &stats);
+    return stats.disk.counters[DISK_RECORDS_READ] && stats.disk.counters[DISK_SEGMENTS_EVICTED];
+}
+
 static void *run_client(void *context) {
     struct client *client = context;
-    for (uint32_t step = 1; step <= STEPS; step++) {
+    for (uint32_t step = 1; step <= STEPS || !has_used_the_disk(client); step++) {
         ask(client);
         if (step % 1000 == 0) scan_or_flush(client);
         uint64_t now_ms = client->shared->now_ms += step % 4 == 0;
@@ -152,7 +160,6 @@ TEST(threads_share_a_disk_tier) {
     for (uint32_t i = 0; i < THREADS; i++) assert_true(clients[i].hits && clients[i].scanned);
     cache->now_ms = shared.now_ms;
     struct disk_stats disk = cache_stats(cache).disk;
-    assert_true(disk.counters[DISK_RECORDS_READ] && disk.counters[DISK_SEGMENTS_EVICTED]);
     assert_int_equal(disk.counters[DISK_BAD_RECORDS], 0);
     free(clients);
     cache_close(cache);
