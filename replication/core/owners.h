@@ -16,8 +16,10 @@ static inline uint32_t owners_count(uint32_t stated_workers) {
     return owners;
 }
 
-/* What to state so that as many workers as possible own vnodes. */
+/* What to state so that as many workers as possible own vnodes. Two or three workers keep one
+ * owner: a second would cost them more in smaller batches than it gains. */
 static inline uint32_t owners_state_workers(uint32_t worker_count) {
+    if (worker_count < STATED_PER_OWNER) return worker_count;
     uint32_t stated = worker_count;
     for (uint32_t more = stated; more <= DATAPLANE_MAX_WORKERS; more++)
         if (owners_count(more) > owners_count(stated) && owners_count(more) <= worker_count)

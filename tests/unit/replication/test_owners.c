@@ -9,20 +9,20 @@ TEST(the_rule_for_owners_never_changes) {
         assert_int_equal(owners_count(stated[i]), owners[i]);
 }
 
-TEST(more_than_half_of_the_workers_own_vnodes) {
+TEST(from_four_workers_on_more_than_half_own_vnodes) {
     for (uint32_t workers = 1; workers <= DATAPLANE_MAX_WORKERS; workers++) {
         uint32_t stated = owners_state_workers(workers);
         uint32_t owners = owners_count(stated);
         assert_in_range(stated, workers, DATAPLANE_MAX_WORKERS);
         assert_true(owners <= workers);
-        assert_true(2 * owners > workers || owners == MAX_OWNERS);
+        assert_true(workers < 4 ? owners == 1 : 2 * owners > workers || owners == MAX_OWNERS);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rule_for_owners_never_changes),
-        cmocka_unit_test(more_than_half_of_the_workers_own_vnodes),
+        cmocka_unit_test(from_four_workers_on_more_than_half_own_vnodes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
