@@ -193,3 +193,7 @@ uint64_t store_count_items(const struct store *store, uint32_t vnode) {
 void store_avoid_huge_pages(struct store *store, bool avoid) {
     arena_allow_huge_pages(&store->arena, !avoid);
 }
+
+void store_expect_bytes(const struct store *store, uint64_t bytes) {
+    arena_populate(&store->arena, bytes);
+}

@@ -217,6 +217,11 @@ uint64_t store_count_items(const struct store *store, uint32_t vnode);
  * first touch of a huge page can stop a thread for milliseconds on a virtual machine. */
 void store_avoid_huge_pages(struct store *store, bool avoid);
 
+/* Any thread. Advice that items of about this many bytes are coming to an empty store. It takes as
+ * long as the kernel needs to supply their memory, which the thread that stores them is then
+ * spared. */
+void store_expect_bytes(const struct store *store, uint64_t bytes);
+
 /* Does some tens of microseconds of this thread's share of expiry, compaction and packing. `thread`
  * counts from 0. Returns when to call again: `now_ms` if work remains, and never more than a second
  * ahead. It is the only call that logs, and holds no lock when it does. */

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -63,6 +64,31 @@ static void log_load(const struct memory_file *file, const struct snapshot_count
              counts->unfit);
 }
 
+struct expectation {
+    const struct store *store;
+    uint64_t bytes;
+};
+
+static void *prepare_memory(void *context) {
+    const struct expectation *expected = context;
+    store_expect_bytes(expected->store, expected->bytes);
+    return NULL;
+}
+
+/* The first touch of the store's memory is up to half of the work, so another thread does that. */
+static bool load_with_help(const struct snapshot_store *to, struct item_reader *reader,
+                           const struct file_head *head, struct instant start,
+                           struct snapshot_counts *counts) {
+    struct stat status;
+    struct expectation expected = {to->store,
+                                   fstat(reader->fd, &status) ? 0 : (uint64_t)status.st_size};
+    pthread_t thread;
+    bool has_thread = pthread_create(&thread, NULL, prepare_memory, &expected) == 0;
+    bool ok = snapshot_load(to, reader, head, start, counts);
+    if (has_thread) pthread_join(thread, NULL);
+    return ok;
+}
+
 static enum memory_file_outcome read_items(const struct memory_file *file,
                                            const struct snapshot_store *to,
                                            struct failure *failure) {
@@ -78,7 +104,7 @@ static enum memory_file_outcome read_items(const struct memory_file *file,
         outcome = MEMORY_FILE_FAILED;
     } else if (has_head) {
         spoil_signature(file->fd);
-        if (snapshot_load(to, &reader, &head, start, &counts)) outcome = MEMORY_FILE_LOADED;
+        if (load_with_help(to, &reader, &head, start, &counts)) outcome = MEMORY_FILE_LOADED;
     }
     if (outcome == MEMORY_FILE_LOADED) log_load(file, &counts, start);
     if (outcome == MEMORY_FILE_EMPTY)

@@ -48,6 +48,14 @@ void arena_allow_huge_pages(struct arena *arena, bool allowed) {
     pthread_mutex_unlock(&arena->mutex);
 }
 
+/* In steps, since each holds up the process's other changes to its mappings. */
+void arena_populate(const struct arena *arena, uint64_t bytes) {
+    enum { STEP_BYTES = 2 << 20 };
+    bytes = MIN_OF(bytes, arena->mapped_bytes / 4 * 3);
+    for (uint64_t at = 0; at + STEP_BYTES <= bytes; at += STEP_BYTES)
+        if (madvise(arena->base + at, STEP_BYTES, MADV_POPULATE_WRITE)) return;
+}
+
 void arena_destroy(struct arena *arena) {
     CHECK(munmap(arena->base, arena->mapped_bytes + GUARD_BYTES) == 0);
     pthread_mutex_destroy(&arena->mutex);

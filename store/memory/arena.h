@@ -48,6 +48,9 @@ void arena_destroy(struct arena *arena);
  * never uses them. */
 void arena_allow_huge_pages(struct arena *arena, bool allowed);
 
+/* Has the kernel supply the first `bytes` of memory now, up to three quarters of it. Any thread. */
+void arena_populate(const struct arena *arena, uint64_t bytes);
+
 /* Takes a free page. Returns 0 if that would leave fewer than `spare` free. */
 uint32_t arena_take(struct arena *arena, uint32_t spare);
 
