@@ -54,7 +54,7 @@ def hosted_cluster(rig, network):
 @pytest.fixture(scope="module")
 def shared_cluster(module_rig):
     """Three settled nodes for all of a file's tests, which must leave them running."""
-    return module_rig.cluster(3, "-t", 2)
+    return module_rig.cluster(3, "-t", 4)
 
 
 @pytest.fixture(scope="module", params=["standalone", "cluster"])

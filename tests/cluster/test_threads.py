@@ -34,7 +34,7 @@ def use(node, seed, stop, rounds):
 @pytest.mark.threads
 def test_load_and_questions_through_a_death_a_join_and_a_leave(rig):
     key, http_port = rig.key_file(), rig.port()
-    each = [["-t", 3, "--http-port", http_port], ["-t", 2], ["-t", 2]]
+    each = [["-t", 4, "--http-port", http_port], ["-t", 5], ["-t", 2]]
     cluster = rig.cluster(3, "-m", 8, "--key-file", key, each=each)
     stop, rounds, victim = threading.Event(), [], cluster[2]
 

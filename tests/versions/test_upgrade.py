@@ -18,7 +18,7 @@ ITEMS = int(0.8 * 3 * (MEGABYTES << 20) / 2 / VALUE_BYTES)  # their keys and hea
 @pytest.fixture
 def cluster(rig):
     rig.binary = EARLIER
-    return rig.cluster(3, "-m", MEGABYTES, "-t", 2, "--key-file", rig.key_file())
+    return rig.cluster(3, "-m", MEGABYTES, "-t", 4, "--key-file", rig.key_file())
 
 
 def order(cluster, binary, *arguments):
