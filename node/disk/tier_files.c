@@ -36,11 +36,13 @@ struct tier_file {
     uint64_t bytes;
     struct label label; /* that it now has; only its writer changes it */
     struct io_queue reads, writes;
+    struct disk_io empty_write;
 };
 
 struct tier_files {
     struct tier_files_host host;
     uint64_t found_label;
+    atomic_bool has_written;
     uint32_t count, thread_count;
     pthread_t *threads;
     struct tier_file all[DISK_MAX_FILES];
@@ -155,8 +157,22 @@ static bool read_from_cache(int fd, const struct disk_io *io) {
            preadv2(fd, &piece, 1, (off_t)io->offset, RWF_NOWAIT) == io->size;
 }
 
+static void ignore_outcome(struct disk_io *io, int error) {
+    (void)io, (void)error;
+}
+
+/* A restart needs the label in every file, also in one whose turn has not come. */
+static void relabel_all(struct tier_files *files) {
+    for (struct tier_file *file = files->all; file < files->all + files->count; file++) {
+        file->empty_write = (struct disk_io){.is_write = true, .finish = ignore_outcome};
+        push(&file->writes, &file->empty_write);
+    }
+}
+
 static void start(void *context, struct disk_io *io) {
-    struct tier_file *file = &((struct tier_files *)context)->all[io->file];
+    struct tier_files *files = context;
+    if (io->is_write && !atomic_exchange(&files->has_written, true)) relabel_all(files);
+    struct tier_file *file = &files->all[io->file];
     if (!io->is_write && read_from_cache(file->fd, io))
         io->finish(io, 0);
     else

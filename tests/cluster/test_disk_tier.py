@@ -130,6 +130,15 @@ def test_a_restart_keeps_every_item_though_stubs_fill_much_of_the_memory(rig):
     assert node.restart().stat("curr_items") == 120_000
 
 
+def test_a_restart_keeps_the_items_though_a_file_has_none_yet(rig):
+    more = f"ext_path={rig.dir / 'second'}:9g"
+    node = rig.standalone(*tier(rig, 9000), "-o", more, "-e", rig.dir / "items")
+    store_steadily([node], ITEMS)
+    assert node.stat("extstore_pages_used") == 1
+    assert node.stop() == 0
+    assert hits(node.restart()) == len(ITEMS)
+
+
 @pytest.mark.parametrize("change", ["removed", "resized", "used"])
 def test_a_file_that_has_changed_since_the_save_is_not_believed(rig, change):
     node = filled(rig, "-e", rig.dir / "items")
