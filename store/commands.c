@@ -56,8 +56,8 @@ static bool needs_record(const struct request *request) {
     return request->op != OP_SET && request->op != OP_REPLACE;
 }
 
-/* As `parks`, for an item on disk. A write cannot go to another copy, so it evicts an item that it
- * cannot read. */
+/* As `parks`, for an item on disk. A write cannot go to another copy, so it sits out a stall,
+ * and then evicts an item that it cannot read. */
 NOINLINE static bool parks_for_disk(struct store_entry *entry, const struct request *request,
                                     bool is_read, struct result *result) {
     if (!needs_record(request) || (is_read && entry->item->tombstone)) return false;
@@ -65,7 +65,8 @@ NOINLINE static bool parks_for_disk(struct store_entry *entry, const struct requ
     const struct item *stub = entry->item;
     bool reads = request->op == OP_GET && has(request, REQUEST_VALUE);
     struct fetch_terms terms = {.needs_values = reads || extends(request) ||
-                                                request->op == OP_INCR || request->op == OP_DECR};
+                                                request->op == OP_INCR || request->op == OP_DECR,
+                                .patience_ms = is_read ? 0 : DISK_STALL_MS};
     struct load *load = fetch_park(shard, &stub, 1, request->load, terms);
     if (load) {
         *result = (struct result){.status = STATUS_PARKED, .load = load};

@@ -22,7 +22,7 @@ static bool is_settled(const struct shard *shard, uint64_t address, const struct
                        struct fetch_terms terms) {
     const struct disk *disk = shard->store->disk;
     if (read && disk_read_has_ended(read)) return true;
-    if (terms.is_patient) return disk_is_hopeless_at(disk, address, shard->now_ms);
+    if (terms.patience_ms) return disk_has_hung_at(disk, address, terms.patience_ms, shard->now_ms);
     return read || disk_hangs_at(disk, address);
 }
 

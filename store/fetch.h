@@ -6,8 +6,8 @@
 #include "store/shard.h"
 
 struct fetch_terms {
-    bool needs_values; /* and not only keys, flags and sizes */
-    bool is_patient;   /* it waits for a file that hangs, until that is hopeless */
+    bool needs_values;    /* and not only keys, flags and sizes */
+    uint32_t patience_ms; /* it waits for a file that hangs, until that has lasted so long */
 };
 
 /* A new load, if the records of some of these stubs must be read first; otherwise NULL. `ready` is

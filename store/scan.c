@@ -28,8 +28,9 @@ static uint32_t choose_step_buckets(const struct store *store, uint32_t vnode,
 /* Returns whether the scan is now parked. Otherwise it still has its last load. */
 static bool parks(struct shard *shard, const struct item *const *stubs, uint32_t count,
                   struct scan *scan) {
-    struct load *load = fetch_park(shard, stubs, count, scan->load,
-                                   (struct fetch_terms){scan->depth == SCAN_VALUES, true});
+    struct load *load =
+        fetch_park(shard, stubs, count, scan->load,
+                   (struct fetch_terms){scan->depth == SCAN_VALUES, DISK_GIVE_UP_MS});
     if (!load) return false;
     load_drop(scan->load);
     scan->load = load;

@@ -23,7 +23,8 @@ enum {
     DISK_LAG_MS = 250,         /* writers wait for a disk that is less far behind than this */
     DISK_WRITE_HUNG_MS = 2000, /* the kernel holds a fast writer back for some hundreds */
     DISK_REST_MS = 5000,       /* after a failed write, a file gets none for this long */
-    DISK_GIVE_UP_MS = 10000,   /* from here on, scans no longer wait for a file that hangs */
+    DISK_STALL_MS = 1000,    /* a write waits for a file that hangs for this long, beyond a read */
+    DISK_GIVE_UP_MS = 10000, /* from here on, scans no longer wait for a file that hangs */
 };
 
 /*  FREE -> OPEN -> SEALED -> DOOMED -> FREE;  SEALED -> FREE once it has no live record */

@@ -74,9 +74,9 @@ void disk_read_give_up(struct disk_read *read) {
     if (!atomic_compare_exchange_strong(&read->state, &started, READ_OVERDUE)) (*overdue)--;
 }
 
-bool disk_is_hopeless_at(const struct disk *disk, uint64_t address, uint64_t now_ms) {
+bool disk_has_hung_at(const struct disk *disk, uint64_t address, uint32_t for_ms, uint64_t now_ms) {
     uint64_t since_ms = disk->files[disk_segment_at(disk, address)->file].hung_since_ms;
-    return disk_hangs_at(disk, address) && since_ms && now_ms >= since_ms + DISK_GIVE_UP_MS;
+    return disk_hangs_at(disk, address) && since_ms && now_ms >= since_ms + for_ms;
 }
 
 uint32_t disk_read_idle_s(const struct disk_read *read, uint64_t now_ms) {

@@ -50,8 +50,8 @@ static inline bool disk_hangs_at(const struct disk *disk, uint64_t address) {
            disk_is_written(disk, address);
 }
 
-/* Whether its file has hung for DISK_GIVE_UP_MS. */
-bool disk_is_hopeless_at(const struct disk *disk, uint64_t address, uint64_t now_ms);
+/* Whether its file has hung for so long. */
+bool disk_has_hung_at(const struct disk *disk, uint64_t address, uint32_t for_ms, uint64_t now_ms);
 
 /* Seconds since the item of a good read of a live record was last used in memory. */
 uint32_t disk_read_idle_s(const struct disk_read *read, uint64_t now_ms);

@@ -282,6 +282,26 @@ static void stop(struct node *node) {
     SCENE_AWAIT(node->world, !node->process, SECONDS(10));
 }
 
+TEST(a_write_sits_out_a_stall_of_the_disk_and_never_fails) {
+    for (uint32_t is_brief = 0; is_brief < 2; is_brief++) {
+        struct world *world = found_and_fill(configure(is_brief, 3), 3);
+        FOR_EACH_NODE (node, world)
+            tier_spoil(node, TIER_HANGS, TIER_ALL_FILES, is_brief ? MS(1400) : SECONDS(10));
+        const struct call *calls[KEYS / 4];
+        for (uint32_t key = 0; key < COUNT_OF(calls); key++)
+            calls[key] =
+                scene_send(world->nodes, key, (struct request){.op = OP_ADD, .value_size = 1});
+        world_run(world, SECONDS(4));
+        uint32_t refused = 0;
+        for (uint32_t key = 0; key < COUNT_OF(calls); key++) {
+            refused += calls[key]->result.status == STATUS_NOT_STORED;
+            assert_int_not_equal(calls[key]->result.status, STATUS_UNAVAILABLE);
+        }
+        assert_int_equal(refused == COUNT_OF(calls), is_brief);
+        scene_check(world);
+    }
+}
+
 TEST(a_warm_restart_keeps_the_items_on_disk_and_writes_none_again) {
     for (uint32_t copies = 1; copies <= 2; copies++) {
         struct world_config config = configure(copies, 3);
@@ -473,6 +493,7 @@ int main(int count, char **arguments) {
         SCENE(changes_reach_a_backup_wherever_the_two_copies_have_the_item),
         SCENE(a_copy_that_lacks_an_item_on_disk_does_not_take_it_from_a_third),
         SCENE(a_hold_on_disk_lasts_on_every_copy),
+        SCENE(a_write_sits_out_a_stall_of_the_disk_and_never_fails),
         SCENE(a_warm_restart_keeps_the_items_on_disk_and_writes_none_again),
         SCENE(nothing_comes_back_from_the_file_after_a_crash),
         SCENE(an_old_memory_file_brings_nothing_back_from_a_members_disk),
