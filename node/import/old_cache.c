@@ -142,7 +142,7 @@ static bool read_round(struct old_cache *cache, struct key_list *list, uint64_t 
     for (size_t bytes = 0; *left && round->count < ROUND_KEYS && bytes < ROUND_BYTES; --*left) {
         struct old_key *key = &round->keys[round->count];
         key->size = (uint8_t)getc_unlocked(list->file);
-        if (key->size > KEY_MAX_BYTES || !fread_unlocked(key->data, key->size, 1, list->file))
+        if (key->size > KEY_MAX_BYTES || !fread(key->data, key->size, 1, list->file))
             return fail_to_read_list(cache);
         round->hashes[round->count++] = hash_bytes(key->data, key->size, 0);
         bytes += key->size * 4U / 3 + REQUEST_OVERHEAD_BYTES;

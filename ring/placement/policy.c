@@ -73,8 +73,8 @@ static void spare_last_copies(struct vnode_move *move) {
             row.members[row.count++] = planned->members[i];
     uint16_t member_count = move->map->member_count;
     for (uint32_t i = 0; i <= member_count && planned->count && !row.count; i++) {
-        uint16_t index =
-            i ? (uint16_t)((move->vnode + i) % member_count) : move->new->copies[0].member;
+        uint16_t index = move->new->copies[0].member;
+        if (i) index = (uint16_t)((move->vnode + i) % member_count);
         if (member_weight(&move->map->members[index]) && !away_list_holds_back(move, index))
             row = (struct plan_row){1, {index}};
     }
