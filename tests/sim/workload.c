@@ -132,13 +132,14 @@ void workload_move_on(struct workload *workload) {
 }
 
 /* A small store gets them a few at a time, so that its disk tier keeps up. Any other gets no more
- * than the slowest link carries before a request times out. */
+ * than the slowest link carries before a request times out, or a batch holds while memory is tight.
+ */
 void workload_preload(struct workload *workload, struct node *via) {
     struct world *world = workload->world;
     uint32_t keys = world->config.keys;
     uint32_t most_bytes = MIN_OF(world->config.max_value_bytes, 6000);
     for (uint32_t key = 0; key < keys && via->process;) {
-        struct pipeline *pipeline = pipeline_open(via, world->config.evicts ? 3 : 100);
+        struct pipeline *pipeline = pipeline_open(via, world->config.evicts ? 3 : 64);
         while (pipeline->count < pipeline->capacity && key < keys)
             pipeline_add(pipeline, key++,
                          (struct request){.op = OP_SET,
