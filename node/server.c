@@ -93,19 +93,20 @@ static bool run_interruptibly(bool (*step)(struct server *), struct server *serv
     return ok;
 }
 
-/* Secrets and low ports may be root's alone. */
+/* Secrets and low ports may be root's alone. The clients' ports come last, since scripts take them
+ * as the sign that all are open. */
 static bool open_as_root(struct server *server) {
     const struct options *options = server->options;
     struct failure *failure = &server->failure;
     server->stats.max_connections = process_raise_limits(&server->process);
+    if (options->http_port &&
+        !(http_library_load(failure) &&
+          listen_on_all(options, options->http_port, keep_http_fd, server, failure)))
+        return false;
     server->clients =
         clients_create(options, server->logger, server->stats.max_connections, failure);
-    return server->clients &&
-           (!options->http_port ||
-            (http_library_load(failure) &&
-             listen_on_all(options, options->http_port, keep_http_fd, server, failure))) &&
-           (!options->key_file || !options_is_clustered(options) ||
-            keyring_load(&server->keyring, options->key_file, failure));
+    return server->clients && (!options->key_file || !options_is_clustered(options) ||
+                               keyring_load(&server->keyring, options->key_file, failure));
 }
 
 /* Outside a cluster vnodes only divide the store, and the state of a few stays in the CPU's cache.

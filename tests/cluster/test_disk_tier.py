@@ -132,7 +132,7 @@ def test_a_restart_keeps_every_item_though_stubs_fill_much_of_the_memory(rig):
 
 def test_a_restart_keeps_the_items_though_a_file_has_none_yet(rig):
     more = f"ext_path={rig.dir / 'second'}:9g"
-    node = rig.standalone(*tier(rig, 9000), "-o", more, "-e", rig.dir / "items")
+    node = rig.standalone(*tier(rig, 9000), "-m", 8, "-o", more, "-e", rig.dir / "items")
     store_steadily([node], ITEMS)
     assert node.stat("extstore_pages_used") == 1
     assert node.stop() == 0
