@@ -46,7 +46,7 @@ class Sample:
 
 def kill(cluster: Cluster) -> float:
     cluster[2].kill()
-    cluster.settle()
+    cluster.wait_until_out(cluster[2])
     cluster[2].start()
     return KILL_SECONDS
 
@@ -69,7 +69,7 @@ def pause(index: int) -> Fault:
         """The node's own clients, if it has any, get errors until it is back."""
         node, start = cluster[index], time.monotonic()
         node.pause()
-        cluster.settle(cluster.others(node))
+        cluster.wait_until_out(node)
         node.resume()
         cluster.settle()
         return time.monotonic() - start if index < ENTRIES else SILENCE_SECONDS
