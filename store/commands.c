@@ -233,6 +233,10 @@ static enum status vivify(struct write_command *command, struct item_draft *draf
 static void touch_if_asked(struct write_command *command) {
     if (!has(command->request, REQUEST_TOUCH) || command->result->marks & RESULT_CREATED) return;
     struct item_attributes attributes = entry_attributes(&command->entry);
+    /* In an item's last second, another copy may have let it expire already. */
+    if (attributes.deadline <= entry_deadline(&command->entry, 1000) &&
+        !item_is_stub(command->entry.item))
+        command->change.kind = RECORD_PUT;
     set_lifetime(command, command->request->ttl_s, &attributes);
     entry_amend(&command->entry, &attributes);
 }
@@ -474,5 +478,6 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     if (sizing_wants(entry->shard, &request->key))
         sizing_note_write(entry->shard, &request->key, entry_visible(entry),
                           request->op == OP_DELETE);
+    if (result->marks & RESULT_BYTES) command.change.lent = &result->value;
     if (record) records_describe(entry, &command.change, record);
 }

@@ -123,7 +123,10 @@ void records_describe(const struct store_entry *entry, const struct item_change 
         record->value = change->added;
     } else {
         record->kind = RECORD_PUT;
-        entry_borrow_value(entry, false, &record->value);
+        if (UNLIKELY(change->lent))
+            record->value = *change->lent;
+        else
+            entry_borrow_value(entry, false, &record->value);
     }
 }
 

@@ -8,6 +8,7 @@ struct item_change {
     enum record_kind kind; /* RECORD_PUT for a new value, else one of the kinds with a base */
     uint64_t base_token;
     struct value added;
+    const struct value *lent; /* the item's, if the result has it: borrowing again would end that */
 };
 
 /* The key's state. A large item is described by its change alone, if the change allows that. */

@@ -86,6 +86,21 @@ TEST(a_change_to_a_large_item_does_not_resend_it) {
     cache_close(cache);
 }
 
+TEST(a_touch_in_the_last_second_reaches_a_copy_whose_item_has_expired) {
+    for (uint16_t value = 0; value <= REQUEST_VALUE; value++) {
+        struct cache *cache = open_pair((struct store_config){0});
+        cache_fill(cache, (struct key_range){'k', 0, 1, 100000, 2});
+        const char *key = cache_name(cache, 'k', 0);
+        cache->now_ms += 1900;
+        cache_apply(cache->copy, (struct record){.key = cache_key(cache->copy, key)});
+        RUN(cache, key, .op = OP_GET, .options = REQUEST_TOUCH | value, .ttl_s = 5);
+        assert_int_equal(cache->last_record_kind, RECORD_PUT);
+        assert_int_equal(cache->resends, 0);
+        assert_copies_agree(cache, key);
+        cache_close(cache);
+    }
+}
+
 TEST(a_record_that_makes_no_sense_drops_the_key) {
     struct cache *cache = CACHE_OPEN(0);
     const struct record records[] = {
@@ -194,6 +209,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_write_makes_the_copies_agree),
         cmocka_unit_test(a_change_to_a_large_item_does_not_resend_it),
+        cmocka_unit_test(a_touch_in_the_last_second_reaches_a_copy_whose_item_has_expired),
         cmocka_unit_test(a_record_that_makes_no_sense_drops_the_key),
         cmocka_unit_test(hints_keep_alive_what_the_other_copy_serves),
         cmocka_unit_test(a_scan_sees_every_item_that_stays),
