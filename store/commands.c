@@ -50,6 +50,12 @@ static bool extends(const struct request *request) {
     return request->op == OP_APPEND || request->op == OP_PREPEND;
 }
 
+/* Another copy may then have let the item expire by the time that a touch reaches it. So that copy
+ * is sent the whole item. */
+static bool expires_soon(const struct store_entry *entry) {
+    return entry->item->deadline <= entry_deadline(entry, TOUCH_MARGIN_MS);
+}
+
 /* A request that only replaces or removes the item trusts the stub's hash, and never waits. */
 static bool needs_record(const struct request *request) {
     if (request->op == OP_DELETE) return has(request, REQUEST_INVALIDATE);
@@ -64,9 +70,10 @@ NOINLINE static bool parks_for_disk(struct store_entry *entry, const struct requ
     struct shard *shard = entry->shard;
     const struct item *stub = entry->item;
     bool reads = request->op == OP_GET && has(request, REQUEST_VALUE);
-    struct fetch_terms terms = {.needs_values = reads || extends(request) ||
-                                                request->op == OP_INCR || request->op == OP_DECR,
-                                .patience_ms = is_read ? 0 : DISK_STALL_MS};
+    bool needs_value = reads || extends(request) || request->op == OP_INCR ||
+                       request->op == OP_DECR ||
+                       (has(request, REQUEST_TOUCH) && expires_soon(entry));
+    struct fetch_terms terms = {needs_value, .patience_ms = is_read ? 0 : DISK_STALL_MS};
     struct load *load = fetch_park(shard, &stub, 1, request->load, terms);
     if (load) {
         *result = (struct result){.status = STATUS_PARKED, .load = load};
@@ -233,9 +240,7 @@ static enum status vivify(struct write_command *command, struct item_draft *draf
 static void touch_if_asked(struct write_command *command) {
     if (!has(command->request, REQUEST_TOUCH) || command->result->marks & RESULT_CREATED) return;
     struct item_attributes attributes = entry_attributes(&command->entry);
-    /* In an item's last second, another copy may have let it expire already. */
-    if (attributes.deadline <= entry_deadline(&command->entry, 1000) &&
-        !item_is_stub(command->entry.item))
+    if (expires_soon(&command->entry) && entry_has_value(&command->entry))
         command->change.kind = RECORD_PUT;
     set_lifetime(command, command->request->ttl_s, &attributes);
     entry_amend(&command->entry, &attributes);

@@ -65,6 +65,10 @@ static inline enum pool entry_pool(const struct store_entry *entry) {
     return meta_pool(*slot_meta(entry->place.slot));
 }
 
+static inline bool entry_has_value(const struct store_entry *entry) {
+    return !item_is_stub(entry->item) || (entry->read && entry->read->has_value);
+}
+
 /* These four need the `read` of a stub. */
 
 static inline uint32_t entry_flags(const struct store_entry *entry) {

@@ -123,6 +123,7 @@ void records_describe(const struct store_entry *entry, const struct item_change 
         record->value = change->added;
     } else {
         record->kind = RECORD_PUT;
+        record->flags = entry_flags(entry);
         if (UNLIKELY(change->lent))
             record->value = *change->lent;
         else

@@ -25,6 +25,8 @@ enum {
     SURVEY_WINDOW_MS = 5000, /* a survey's rates are over this long, at most */
     SURVEY_LAPSE_MS = 10000, /* with no survey for so long, no more keys are noted */
 
+    TOUCH_MARGIN_MS = 3000, /* about the longest that a record takes to reach another copy */
+
     JITTER_FROM_S = 60, /* a shorter TTL is never jittered */
 
     LOCK_NAP_US = 50, /* between tries for a lock, once spinning and yielding have failed */

@@ -38,8 +38,10 @@ COLD void lifetime_backdate(struct store *store, const struct request *request,
     if (amendment.ttl_ms <= 0) amendment.kind = RECORD_DROP;
     store_apply(store, &amendment, now_ms);
 
-    /* The record of a change to a large item has no pointer into the store, and stays small. */
-    if (record->kind == RECORD_PUT || amendment.kind == RECORD_DROP)
+    /* The record of an item on disk, or of a change to a large one, has no pointer into the store.
+     */
+    if (amendment.kind == RECORD_DROP ||
+        (record->kind == RECORD_PUT && !store_is_on_disk(store, &request->key, now_ms)))
         store_export(store, &request->key, now_ms, record);
     else
         record->ttl_ms = amendment.ttl_ms;

@@ -105,6 +105,20 @@ TEST(writes_wait_for_a_disk_that_is_behind_but_only_briefly) {
     cache_close(cache);
 }
 
+TEST(a_touch_in_the_last_seconds_sends_an_item_on_disk_whole) {
+    struct cache *cache = open_with_disk(KIB(256), 1, MIB(16));
+    RUN(cache, "k", .op = OP_SET, .value = "value", .flags = 7, .ttl_s = 2);
+    cache_fill(cache, (struct key_range){'f', 0, 2000, 1000, HOUR_S});
+    cache->copy = CACHE_OPEN(0);
+    cache->parkings = 0;
+    RUN(cache, "k", .op = OP_GET, .options = REQUEST_TOUCH, .ttl_s = HOUR_S);
+    assert_int_equal(cache->parkings, 1);
+    assert_int_equal(cache->resends, 0);
+    assert_string_equal(cache_get(cache->copy, "k"), "value");
+    assert_int_equal(RUN(cache->copy, "k", .op = OP_GET).flags, 7);
+    cache_close(cache);
+}
+
 TEST(records_lie_anywhere_in_the_largest_files) {
     struct cache *cache = open_with_disk(KIB(256), DISK_MAX_FILES, DISK_MAX_FILE_BYTES);
     struct key_range all = {'k', 0, 300, 5000, HOUR_S};
@@ -365,6 +379,7 @@ int main(void) {
         cmocka_unit_test(nothing_is_evicted_while_the_files_have_room),
         cmocka_unit_test(nothing_is_evicted_among_small_items_of_many_sizes),
         cmocka_unit_test(writes_wait_for_a_disk_that_is_behind_but_only_briefly),
+        cmocka_unit_test(a_touch_in_the_last_seconds_sends_an_item_on_disk_whole),
         cmocka_unit_test(records_lie_anywhere_in_the_largest_files),
         cmocka_unit_test(a_hit_costs_one_read_and_a_miss_or_a_blind_write_none),
         cmocka_unit_test(an_item_on_disk_takes_at_most_40_bytes_of_memory),

@@ -86,7 +86,7 @@ TEST(a_change_to_a_large_item_does_not_resend_it) {
     cache_close(cache);
 }
 
-TEST(a_touch_in_the_last_second_reaches_a_copy_whose_item_has_expired) {
+TEST(a_touch_in_the_last_seconds_reaches_a_copy_whose_item_has_expired) {
     for (uint16_t value = 0; value <= REQUEST_VALUE; value++) {
         struct cache *cache = open_pair((struct store_config){0});
         cache_fill(cache, (struct key_range){'k', 0, 1, 100000, 2});
@@ -209,7 +209,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_write_makes_the_copies_agree),
         cmocka_unit_test(a_change_to_a_large_item_does_not_resend_it),
-        cmocka_unit_test(a_touch_in_the_last_second_reaches_a_copy_whose_item_has_expired),
+        cmocka_unit_test(a_touch_in_the_last_seconds_reaches_a_copy_whose_item_has_expired),
         cmocka_unit_test(a_record_that_makes_no_sense_drops_the_key),
         cmocka_unit_test(hints_keep_alive_what_the_other_copy_serves),
         cmocka_unit_test(a_scan_sees_every_item_that_stays),
