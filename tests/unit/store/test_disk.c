@@ -109,7 +109,7 @@ TEST(a_touch_in_the_last_seconds_sends_an_item_on_disk_whole) {
     struct cache *cache = open_with_disk(KIB(256), 1, MIB(16));
     RUN(cache, "k", .op = OP_SET, .value = "value", .flags = 7, .ttl_s = 2);
     cache_fill(cache, (struct key_range){'f', 0, 2000, 1000, HOUR_S});
-    cache->copy = CACHE_OPEN(0);
+    cache->copy = CACHE_OPEN(.vnodes = cache->config.vnodes);
     cache->parkings = 0;
     RUN(cache, "k", .op = OP_GET, .options = REQUEST_TOUCH, .ttl_s = HOUR_S);
     assert_int_equal(cache->parkings, 1);
