@@ -62,7 +62,9 @@ static enum voter_health health_of(const struct view *view, uint64_t id) {
     if (index == RING_NOBODY || !view_hears(view, id) || view_peer(view, id)->meta.disk_failing)
         return VOTER_USELESS;
     const struct member *member = &view_map(view)->members[index];
-    return member->up_since && !member->leaving && !member->benched ? VOTER_GOOD : VOTER_GOING;
+    /* A crash is known sooner than the leader stops counting the node as heard. */
+    if (!member->up_since) return view_has_replicated_to(view, id) ? VOTER_GOING : VOTER_USELESS;
+    return member->leaving || member->benched ? VOTER_GOING : VOTER_GOOD;
 }
 
 /* Takes the vote of the unwanted voter in the worst health, unless that is better than `best`. */

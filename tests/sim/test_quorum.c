@@ -48,6 +48,24 @@ TEST(any_two_of_three_serve_though_one_of_them_was_stopped_when_the_third_died) 
     }
 }
 
+/* With four voters, of which one is dead, the other three would all be needed. */
+TEST(two_voters_outlive_the_third_and_its_successor_whenever_that_dies) {
+    for (uint32_t delay_ms = 0; delay_ms <= 400; delay_ms += 20) {
+        struct world *world = scene_found(delay_ms, 4, 3);
+        struct node *leader = cluster_leader(world->nodes);
+        struct node *voter = world->nodes;
+        struct node *successor = world->nodes;
+        while (voter == leader || !votes(voter)) voter++;
+        while (votes(successor)) successor++;
+        scene_set_all(world->nodes);
+        world->service = SERVICE_DATA;
+        process_end(voter, END_KILLED);
+        world_run(world, MS(delay_ms));
+        process_end(successor, END_KILLED);
+        assert_whole(world);
+    }
+}
+
 TEST(a_stopped_voter_that_is_removed_loses_its_vote) {
     struct world *world = scene_found(1, 3, 2);
     struct node *gone = &world->nodes[2];
@@ -135,6 +153,7 @@ int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(the_data_nodes_outlive_all_nodes_of_weight_0_at_any_step_of_a_rolling_restart),
         SCENE(any_two_of_three_serve_though_one_of_them_was_stopped_when_the_third_died),
+        SCENE(two_voters_outlive_the_third_and_its_successor_whenever_that_dies),
         SCENE(a_stopped_voter_that_is_removed_loses_its_vote),
         SCENE(the_rest_keep_a_quorum_if_nodes_that_leave_are_killed_a_second_later),
         SCENE(nodes_that_are_all_stopped_within_a_moment_start_again_with_any_two),
