@@ -87,13 +87,14 @@ TEST(a_change_to_a_large_item_does_not_resend_it) {
 }
 
 TEST(a_touch_in_the_last_seconds_reaches_a_copy_whose_item_has_expired) {
-    for (uint16_t value = 0; value <= REQUEST_VALUE; value++) {
+    for (int reads_value = 0; reads_value <= 1; reads_value++) {
+        uint16_t options = reads_value ? REQUEST_TOUCH | REQUEST_VALUE : REQUEST_TOUCH;
         struct cache *cache = open_pair((struct store_config){0});
         cache_fill(cache, (struct key_range){'k', 0, 1, 100000, 2});
         const char *key = cache_name(cache, 'k', 0);
         cache->now_ms += 1900;
         cache_apply(cache->copy, (struct record){.key = cache_key(cache->copy, key)});
-        RUN(cache, key, .op = OP_GET, .options = REQUEST_TOUCH | value, .ttl_s = 5);
+        RUN(cache, key, .op = OP_GET, .options = options, .ttl_s = 5);
         assert_int_equal(cache->last_record_kind, RECORD_PUT);
         assert_int_equal(cache->resends, 0);
         assert_copies_agree(cache, key);
