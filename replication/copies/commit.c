@@ -17,8 +17,8 @@ static void mark_for_sweep(struct copy_set *copies, const struct vnode *vnode) {
 
 void commit_advance(struct copy_set *copies, struct vnode *vnode) {
     uint32_t seq = vnode->seq;
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->is_required && !seq_reached(replica->acked_seq, seq)) seq = replica->acked_seq;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->is_required && !seq_reached(replica->acked_seq, seq)) seq = replica->acked_seq;
     CHECK(seq_reached(seq, vnode->commit_seq));
     vnode->commit_seq = seq;
     mark_for_sweep(copies, vnode);

@@ -8,7 +8,7 @@
 /* A batch with large values may have small ones too, so it needs both kinds of credit. */
 static inline bool has_credit(const struct worker_core *core, const struct vnode *vnode,
                               enum credit_kind kind) {
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!replica_gets_writes(replica)) continue;
         const struct credit *credit = &sender_of(replica->link)->credit;
         if (!credit_is_free(credit, CREDIT_SMALL, core->credit_bytes) ||
@@ -23,16 +23,16 @@ static inline bool has_credit(const struct worker_core *core, const struct vnode
 static void await_credit(const struct worker_core *core, const struct vnode *vnode,
                          enum credit_kind kind) {
     bool is_short = false;
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!replica_gets_writes(replica)) continue;
         struct stream_sender *sender = sender_of(replica->link);
         if (sender->credit.used_bytes[kind] < core->credit_bytes) continue;
         is_short |= core->awake_ms < sender->moved_ms + STREAM_STUCK_MS;
         sender->credit.awaited[kind] = true;
     }
-    FOR_EACH_REPLICA(replica, vnode)
-    if (is_short && replica_gets_writes(replica))
-        sender_of(replica->link)->credit.awaited[kind] = true;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (is_short && replica_gets_writes(replica))
+            sender_of(replica->link)->credit.awaited[kind] = true;
 }
 
 static void flush(struct copy_set *copies, struct vnode *vnode, int32_t delay_s, uint64_t late_ms) {
@@ -52,8 +52,8 @@ void primary_flush_if_due(struct copy_set *copies, struct vnode *vnode) {
 }
 
 COLD static bool has_full_replica(const struct vnode *vnode) {
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->is_required && sender_of(replica->link)->is_full) return true;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->is_required && sender_of(replica->link)->is_full) return true;
     return false;
 }
 
@@ -96,7 +96,7 @@ NOINLINE static bool defer_if_too_large(struct worker_core *core, struct job *jo
 /* A replica that is not required is yet to be filled, so it gets the write before it is in sync. */
 static const struct replica *only_required(const struct vnode *vnode) {
     const struct replica *found = NULL;
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!replica->is_required) continue;
         if (found) return NULL;
         found = replica;

@@ -111,7 +111,7 @@ static void reconcile_vnodes(struct reconciler *reconciler) {
         resync_finish_if_ready(copies, vnode);
         primary_flush_if_due(copies, vnode);
         if (vnode->role == ROLE_OPEN) copies_reconcile_by(copies, vnode->flush_ms);
-        FOR_EACH_REPLICA(replica, vnode) reconcile_replica(reconciler, vnode, replica, &fills);
+        FOR_EACH_REPLICA (replica, vnode) reconcile_replica(reconciler, vnode, replica, &fills);
     }
     for (uint32_t i = 0; i < member_count; i++)
         if (!reconciler->members[i].is_stuck) reconciler->members[i].ticks = 0;

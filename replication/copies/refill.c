@@ -87,7 +87,7 @@ static void begin_fill(struct refill *refill, struct link *link, struct vnode *v
 /* The vnode's replica at the far end of the link, if it is being filled or can start now. */
 static struct replica *begin_or_go_on(struct refill *refill, struct link *link,
                                       struct vnode *vnode) {
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!vnode->primary_term || replica->id.member != link->member || replica->is_required)
             continue;
         bool is_waiting = replica->phase == REPLICA_IDLE || replica->phase == REPLICA_PROBED;

@@ -48,11 +48,12 @@ static void resend_dirty_keys(struct copy_set *copies, struct vnode *vnode) {
 
 void resync_finish_if_ready(struct copy_set *copies, struct vnode *vnode) {
     if (vnode->role != ROLE_CLOSED) return;
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->is_required && replica->phase != REPLICA_RESYNCED && !replica_gets_writes(replica))
-        return;
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->phase == REPLICA_RESYNCED) replica_set_phase(replica, REPLICA_LIVE);
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->is_required && replica->phase != REPLICA_RESYNCED &&
+            !replica_gets_writes(replica))
+            return;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->phase == REPLICA_RESYNCED) replica_set_phase(replica, REPLICA_LIVE);
     struct in_sync_set set = stream_list_in_sync(copies->core->ring, vnode);
     stream_send_in_sync(vnode, &set);
     resend_dirty_keys(copies, vnode);

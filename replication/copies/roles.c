@@ -21,9 +21,9 @@ void roles_forget_link(struct copy_set *copies, struct link *link) {
 }
 
 static struct replica known_replica(const struct vnode *vnode, const struct ring_copy *copy) {
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->id.member == copy->member && replica->id.replica_epoch == copy->replica_epoch)
-        return *replica;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->id.member == copy->member && replica->id.replica_epoch == copy->replica_epoch)
+            return *replica;
     return (struct replica){.id = {copy->replica_epoch, copy->member},
                             .acked_seq = vnode->commit_seq};
 }
@@ -72,8 +72,8 @@ static void take_over(struct copy_set *copies, struct vnode *vnode, uint32_t pri
 /* Takes no more writes. Those that have run are still answered if the old replicas take them. */
 static void step_down(struct copy_set *copies, struct vnode *vnode) {
     bool can_finish = true;
-    FOR_EACH_REPLICA(replica, vnode)
-    can_finish &= !replica->is_required || replica_gets_writes(replica);
+    FOR_EACH_REPLICA (replica, vnode)
+        can_finish &= !replica->is_required || replica_gets_writes(replica);
     vnode->primary_term = 0;
     vnode_set_role(vnode, ROLE_DRAINING);
     copies->draining_count++;
@@ -81,8 +81,8 @@ static void step_down(struct copy_set *copies, struct vnode *vnode) {
     if (!can_finish) commit_fail_all(copies, vnode);
 
     /* The epoch waits for these writes, so an acknowledgement must not linger. */
-    FOR_EACH_REPLICA(replica, vnode)
-    if (vnode->waiting.first && replica->link) link_ping(replica->link);
+    FOR_EACH_REPLICA (replica, vnode)
+        if (vnode->waiting.first && replica->link) link_ping(replica->link);
 }
 
 /* The primary term in which both epochs make this node the primary, or 0. */

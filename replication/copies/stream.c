@@ -97,7 +97,7 @@ void stream_send_write(struct copy_set *copies, struct vnode *vnode, const struc
                        const struct job *job) {
     uint32_t keep = stream_count_uncommitted(vnode);
     advance(copies, vnode, &record->key, keep);
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!replica_gets_writes(replica)) continue;
         struct record_terms terms = {.keep = keep, .is_live = true};
         if (job->link && UNLIKELY(origin_has_value(job, record)) && replica->link == job->link) {
@@ -116,29 +116,29 @@ void stream_send_key(struct copy_set *copies, struct vnode *vnode, const struct 
     store_lock(core->store, key->vnode);
     store_export(core->store, key, core->now_ms, &record);
     advance(copies, vnode, &record.key, keep);
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica_gets_writes(replica))
-        send_record(vnode, replica, &record, (struct record_terms){.keep = keep, .is_live = true},
-                    action);
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica_gets_writes(replica))
+            send_record(vnode, replica, &record,
+                        (struct record_terms){.keep = keep, .is_live = true}, action);
     store_unlock(core->store, key->vnode);
 }
 
 void stream_send_flush(struct vnode *vnode, enum ack_action action) {
     CHECK(vnode->primary_term && action != ACK_ENDS_FILL);
     vnode->seq++;
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica_gets_writes(replica)) send_flush(vnode, replica, action);
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica_gets_writes(replica)) send_flush(vnode, replica, action);
 }
 
 void stream_send_notes(const struct vnode *vnode, struct notes_update update) {
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica_gets_writes(replica))
-        message_put_notes(&replica->link->out, vnode->number, &update);
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica_gets_writes(replica))
+            message_put_notes(&replica->link->out, vnode->number, &update);
 }
 
 void stream_send_committed(const struct vnode *vnode) {
     CHECK(vnode->role == ROLE_OPEN && !stream_count_uncommitted(vnode));
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!replica_gets_writes(replica)) continue;
         message_put_committed(&replica->link->out, vnode->number);
         link_send_soon(replica->link);
@@ -147,15 +147,15 @@ void stream_send_committed(const struct vnode *vnode) {
 
 struct in_sync_set stream_list_in_sync(const struct ring *ring, const struct vnode *vnode) {
     struct in_sync_set set = {ring->epoch, 1, {{vnode->replica_epoch, ring->self}}};
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->in_sync) set.copies[set.count++] = replica->id;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->in_sync) set.copies[set.count++] = replica->id;
     return set;
 }
 
 /* A replica that is not in sync may hold changes that are on no list, so it can vouch for nobody.
  */
 void stream_send_in_sync(const struct vnode *vnode, const struct in_sync_set *set) {
-    FOR_EACH_REPLICA(replica, vnode) {
+    FOR_EACH_REPLICA (replica, vnode) {
         if (!replica->in_sync || !replica_gets_writes(replica)) continue;
         message_put_in_sync(&replica->link->out, vnode->number, set);
         link_send_later(replica->link);

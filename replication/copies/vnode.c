@@ -36,8 +36,8 @@ void replica_set_phase(struct replica *replica, enum replica_phase phase) {
 }
 
 struct replica *vnode_replica_on(struct vnode *vnode, const struct link *link) {
-    FOR_EACH_REPLICA(replica, vnode)
-    if (replica->link == link) return replica;
+    FOR_EACH_REPLICA (replica, vnode)
+        if (replica->link == link) return replica;
     return NULL;
 }
 
