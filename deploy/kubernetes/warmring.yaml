@@ -145,6 +145,10 @@ spec:
             - { name: peer, containerPort: 11212 }
             - { name: gossip, containerPort: 11212, protocol: UDP }
             - { name: http, containerPort: 11213 }
+          startupProbe: # a node answers nothing while it loads its items, and a kill loses them
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 600
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 2

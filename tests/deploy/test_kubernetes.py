@@ -43,6 +43,13 @@ def test_the_memory_limit_covers_items_buffers_and_overhead(rig):
     assert int(resources["limits"]["memory"].removesuffix("Mi")) >= needed_mib + OVERHEAD_MIB
 
 
+def test_a_node_has_longer_to_load_its_items_than_it_had_to_save_them():
+    probe = CONTAINER["startupProbe"]
+    assert probe["httpGet"] == CONTAINER["livenessProbe"]["httpGet"]
+    start_s = probe["periodSeconds"] * probe["failureThreshold"]
+    assert start_s > MANIFESTS.pod()["terminationGracePeriodSeconds"]
+
+
 def passes(pod, probe):
     request = CONTAINER[probe]["httpGet"]
     assert PORTS[request["port"]] == HTTP_PORT

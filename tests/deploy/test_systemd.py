@@ -59,6 +59,11 @@ def test_a_bad_setting_fails_the_start_and_is_not_tried_for_ever(rig, supervisor
     assert tries_s < 60 * int(UNIT["StartLimitIntervalSec"].removesuffix("min"))
 
 
+def test_a_node_has_longer_to_load_its_items_than_it_had_to_save_them():
+    start, stop = (int(UNIT[f"Timeout{step}Sec"].removesuffix("min")) for step in ("Start", "Stop"))
+    assert start > stop
+
+
 def test_reload_needs_no_program_but_the_shell(rig):
     service = rig.spawn("sleep", "60")
     program, *arguments = shlex.split(UNIT["ExecReload"].replace("$$", "$"))
