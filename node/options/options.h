@@ -1,6 +1,6 @@
 /* The command line and the WARMRING_* variables, parsed and checked.
  *
- * One table (option_table.c) feeds the parser, --help, the variables, `stats settings` and the
+ * One table (table.c) feeds the parser, --help, the variables, `stats settings` and the
  * reference manual. Options never change once parsed, so any thread may read them. */
 #pragma once
 

@@ -35,7 +35,7 @@ const struct option_row option_rows[] = {
     {"protocol", 'B', OPTION_DIALECT, "NAME", "auto", "auto, ascii (text and meta) or binary",
      FIELD(dialect), .setting = "binding_protocol"},
     {"buffer-memory", 0, OPTION_MEGABYTES, "SIZE", "256m",
-     "memory for all requests and replies in flight; at least four times -I",
+     "memory for all requests and replies in flight; raised to four times -I if it is less",
      FIELD(buffer_bytes), RANGE(MIB(1), MIB(1 << 20))},
     {"disable-flush-all", 'F', OPTION_OFF_SWITCH, NULL, NULL, "refuse flush_all",
      FIELD(flush_disabled), .setting = "flush_enabled"},

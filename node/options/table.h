@@ -17,7 +17,7 @@ enum option_type {
     OPTION_NUMBER,
     OPTION_OCTAL,
     OPTION_PERCENT,
-    OPTION_BYTES,        /* with k, m or g */
+    OPTION_BYTES,        /* with k, m, g or t */
     OPTION_MEGABYTES,    /* the same, but a bare number is megabytes; kept in bytes */
     OPTION_SECONDS,      /* with s, m, h or d; a bare number is seconds */
     OPTION_MILLISECONDS, /* with ms, s or m; a bare number is seconds, up to 60 */

@@ -30,6 +30,7 @@ def test_cmake_installs_a_program_and_its_manual(rig):
     options = set(re.findall(r"--[a-z-]+", rig.run("--help").stdout))
     assert "--join" in options
     assert options <= set(re.findall(r"--[a-z-]+", page.stdout))
+    assert re.search(r"^ +--compress yes\|no$", page.stdout, re.M)
 
 
 @pytest.fixture(scope="module")

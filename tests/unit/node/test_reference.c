@@ -12,8 +12,12 @@ static void print_reference_row(FILE *out, const struct option_row *row) {
     help_put_usage(&usage, row);
     const char *quote = row->initial ? "`" : "";
     const char *initial = row->initial ? row->initial : row->computed ? row->computed : "";
-    (void)fprintf(out, "| `%s` | %s%s%s | %s |\n", buffer_data(&usage), quote, initial, quote,
-                  row->help);
+    (void)fputs("| `", out);
+    for (const char *at = buffer_data(&usage); *at; at++) {
+        if (*at == '|') (void)fputc('\\', out); /* it would end the cell, even in code */
+        (void)fputc(*at, out);
+    }
+    (void)fprintf(out, "` | %s%s%s | %s |\n", quote, initial, quote, row->help);
     buffer_free(&usage);
 }
 
@@ -33,8 +37,8 @@ static void print_option_reference(FILE *out) {
     help_print_wrapped(out, help_variables_note, 0);
     help_print_wrapped(
         out,
-        "A size takes k, m or g. A bare number is bytes for `-I`, and megabytes for `-m` and "
-        "`--buffer-memory`. A time takes s, m, h or d, and a bare number is seconds. "
+        "A size takes k, m, g or t. A bare number is megabytes for `-m` and `--buffer-memory`, and "
+        "otherwise bytes. A time takes s, m, h or d, and a bare number is seconds. "
         "`--request-timeout` takes ms, s or m, as in `400ms`, and refuses a bare number above 60. "
         "A bad option exits with status 2, and any other failure to start with 1.",
         0);
