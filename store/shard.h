@@ -55,6 +55,7 @@ struct shard {
     char *unpacked;            /* the last small value that was unpacked */
 
     struct borrowed_value spilled; /* see spill.c */
+    uint32_t futile_spills;        /* likewise */
 
     struct trail requests; /* those sampled for `hot_keys`; see survey.h */
     uint64_t surveyed_ms;

@@ -3,6 +3,8 @@
 #include "store/timers.h"
 #include "store/unpack.h"
 
+enum { MOST_FUTILE_SPILLS = 32 };
+
 static uint64_t count_resident_bytes(const struct shard *shard, enum pool pool) {
     const struct shard_pool *own = &shard->pools.own[pool];
     return own->usage.bytes - own->stubs * (slab_stub_bytes(shard->slab.classes) + SLOT_BYTES);
@@ -39,6 +41,14 @@ static bool suits_disk(const struct shard *shard, const struct item *item, const
            !index_find_hash(&shard->store->index, key, item).slot.bucket;
 }
 
+/* Moving an item that is no larger than its stub frees nothing. So a run of those is cut short, or
+ * one write could move all of memory. */
+static bool ends_futile_run(struct shard *shard, const struct item *item) {
+    bool is_futile = item_footprint(&shard->slab, item) <= slab_stub_bytes(shard->slab.classes);
+    shard->futile_spills = is_futile ? (shard->futile_spills + 1) % MOST_FUTILE_SPILLS : 0;
+    return is_futile && !shard->futile_spills;
+}
+
 /* The value may be borrowed by the write in progress, so this has a borrowing of its own. */
 static bool append(struct shard *shard, const struct item *item, const struct key *key,
                    enum pool pool, struct stub *stub) {
@@ -65,7 +75,7 @@ bool spill_some(struct shard *shard, enum pool pool) {
     char buffer[KEY_MAX_BYTES];
     struct key key = item_key(shard->slab.prefixes, item, buffer);
     key.hash = index_hash(&shard->store->index, key.data, key.size);
-    if (!suits_disk(shard, item, &key)) {
+    if (!suits_disk(shard, item, &key) || ends_futile_run(shard, item)) {
         if (pool != pools_over_share(pools)) return false;
         evict_item(pools, &place);
         return true;

@@ -16,7 +16,7 @@ static inline bool spill_is_possible(const struct store *store) {
 enum pool spill_choose_pool(const struct shard *shard);
 
 /* Moves one of the pool's items. One that the disk can never take is evicted, if its pool must give
- * way. False if it has freed nothing. */
+ * way, and so is one of a long run that are as small as stubs. False if it has freed nothing. */
 bool spill_some(struct shard *shard, enum pool pool);
 
 /* Either way of losing an item from memory. */

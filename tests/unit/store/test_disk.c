@@ -3,6 +3,8 @@
 #include "store/timers.h"
 #include "tests/unit/store/cache.h"
 
+#include <stdio.h>
+
 enum { HOUR_S = 3600, ALL_FILES = 0xffff };
 
 static struct cache *open_with_disk(uint64_t memory_bytes, uint32_t files, uint64_t file_bytes) {
@@ -81,6 +83,20 @@ TEST(nothing_is_evicted_among_small_items_of_many_sizes) {
     for (uint32_t i = 0; i < 60000; i++)
         cache_fill(cache, (struct key_range){'k', i, 1, random_below(&random, 500), HOUR_S});
     assert_int_equal(count_evictions(cache), 0);
+    cache_close(cache);
+}
+
+TEST(no_write_moves_a_whole_memory_of_items_that_are_as_small_as_stubs) {
+    struct cache *cache = open_with_disk(MIB(1), 1, MIB(64));
+    for (unsigned i = 0; i < 30000; i++) {
+        char key[8];
+        (void)snprintf(key, sizeof key, "%u", i);
+        uint64_t before = count(cache, DISK_RECORDS_WRITTEN);
+        assert_int_equal(RUN(cache, key, .op = OP_SET, .value = "1", .ttl_s = HOUR_S).status,
+                         STATUS_OK);
+        assert_in_range(count(cache, DISK_RECORDS_WRITTEN) - before, 0, 10000);
+    }
+    assert_true(count(cache, DISK_RECORDS_WRITTEN) > 0);
     cache_close(cache);
 }
 
@@ -378,6 +394,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_evicted_while_the_files_have_room),
         cmocka_unit_test(nothing_is_evicted_among_small_items_of_many_sizes),
+        cmocka_unit_test(no_write_moves_a_whole_memory_of_items_that_are_as_small_as_stubs),
         cmocka_unit_test(writes_wait_for_a_disk_that_is_behind_but_only_briefly),
         cmocka_unit_test(a_touch_in_the_last_seconds_sends_an_item_on_disk_whole),
         cmocka_unit_test(records_lie_anywhere_in_the_largest_files),
