@@ -17,12 +17,12 @@ static bool evict_anywhere(struct shard *shard, struct alloc_request need, enum 
     return take_victims(shard, filter) || (!filter.above_score && evict_stub(&shard->pools, pool));
 }
 
-NOINLINE static bool spill_anywhere(struct shard *shard) {
-    enum pool pool = spill_choose_pool(shard);
-    enum pool other = pool == POOL_EXPIRING ? POOL_PERSISTENT : POOL_EXPIRING;
-    return take_victims(shard, (struct victim_filter){.pool = pool, .spills = true}) ||
-           (spill_is_possible(shard->store) &&
-            take_victims(shard, (struct victim_filter){.pool = other, .spills = true}));
+NOINLINE static bool spill_anywhere(struct shard *shard, bool only_spills) {
+    struct victim_filter filter = {
+        .pool = spill_choose_pool(shard), .spills = true, .only_spills = only_spills};
+    if (take_victims(shard, filter)) return true;
+    filter.pool = filter.pool == POOL_EXPIRING ? POOL_PERSISTENT : POOL_EXPIRING;
+    return spill_is_possible(shard->store) && take_victims(shard, filter);
 }
 
 /* Persistent items within their share are evicted too, if nothing else frees memory for another. A
@@ -30,7 +30,7 @@ NOINLINE static bool spill_anywhere(struct shard *shard) {
 bool alloc_free_some(struct shard *shard, struct alloc_request need) {
     if (reclaim_step(&shard->pools, shard->tick) || steal_by_reclaiming(shard)) return true;
     if (shard->store->config.refuse_when_full) return false;
-    if (spill_is_possible(shard->store) && spill_anywhere(shard)) return true;
+    if (spill_is_possible(shard->store) && spill_anywhere(shard, need.only_spills)) return true;
     if (need.only_spills) return false;
     enum pool pool = pools_over_share(&shard->pools);
     if (evict_anywhere(shard, need, pool)) return true;

@@ -66,7 +66,8 @@ static bool append(struct shard *shard, const struct item *item, const struct ke
     return result == APPEND_DONE;
 }
 
-bool spill_some(struct shard *shard, enum pool pool) {
+bool spill_some(struct shard *shard, struct victim_filter filter) {
+    enum pool pool = filter.pool;
     struct pools_shard *pools = &shard->pools;
     struct index_place place;
     if (!spill_is_possible(shard->store) || !evict_choose_for_disk(pools, pool, &place))
@@ -76,7 +77,7 @@ bool spill_some(struct shard *shard, enum pool pool) {
     struct key key = item_key(shard->slab.prefixes, item, buffer);
     key.hash = index_hash(&shard->store->index, key.data, key.size);
     if (!suits_disk(shard, item, &key) || ends_futile_run(shard, item)) {
-        if (pool != pools_over_share(pools)) return false;
+        if (filter.only_spills || pool != pools_over_share(pools)) return false;
         evict_item(pools, &place);
         return true;
     }

@@ -15,13 +15,14 @@ static inline bool spill_is_possible(const struct store *store) {
 /* The pool that has more than its share of the items that are in memory. */
 enum pool spill_choose_pool(const struct shard *shard);
 
-/* Moves one of the pool's items. One that the disk can never take is evicted, if its pool must give
- * way, and so is one of a long run that are as small as stubs. False if it has freed nothing. */
-bool spill_some(struct shard *shard, enum pool pool);
+/* Moves one of the pool's items. One that the disk can never take, or that ends a long run of items
+ * as small as stubs, is evicted if its pool must give way and the filter allows. False if it has
+ * done neither. */
+bool spill_some(struct shard *shard, struct victim_filter filter);
 
 /* Either way of losing an item from memory. */
 static inline bool spill_or_evict(struct shard *shard, struct victim_filter filter) {
-    return filter.spills ? spill_some(shard, filter.pool) : evict_some(&shard->pools, filter);
+    return filter.spills ? spill_some(shard, filter) : evict_some(&shard->pools, filter);
 }
 
 /* A new load, if a request that stores a value should first let the disk catch up; otherwise NULL.

@@ -15,7 +15,8 @@ struct victim_filter {
     enum pool pool;
     uint32_t above_score;
     bool for_refill;
-    bool spills; /* they go to the disk tier; see store/spill.h */
+    bool spills;      /* they go to the disk tier; see store/spill.h */
+    bool only_spills; /* one that cannot go there stays */
 };
 
 /* Evicts one item, or a few small ones. False if it finds none. */

@@ -310,6 +310,20 @@ TEST(reads_evict_nothing_while_the_disk_takes_no_writes) {
     cache_close(cache);
 }
 
+TEST(reads_evict_no_item_that_is_too_small_for_the_disk) {
+    struct cache *cache =
+        CACHE_OPEN(.memory_bytes = MIB(1),
+                   .disk = {.file_count = 1, .file_bytes = {MIB(32)}, .min_item_bytes = 500});
+    struct key_range large = {'l', 0, 1500, 1000, HOUR_S};
+    fill(cache, large);
+    fill(cache, (struct key_range){'s', 0, 10000, 100, HOUR_S});
+    uint64_t evictions = count_evictions(cache);
+    for (int round = 0; round < 6; round++)
+        assert_int_equal(get_all(cache, part_of(large, 0, 300)), 300);
+    assert_int_equal(count_evictions(cache), evictions);
+    cache_close(cache);
+}
+
 TEST(an_item_that_has_been_read_outlasts_its_segment) {
     struct cache *cache = open_with_disk(MIB(1), 1, MIB(8));
     struct key_range all = {'k', 0, 30000, 1000, HOUR_S};
@@ -407,6 +421,7 @@ int main(void) {
         cmocka_unit_test(memory_that_is_crowded_with_stubs_keeps_the_newest_and_the_pools),
         cmocka_unit_test(hot_items_return_to_memory_and_a_scan_brings_back_few),
         cmocka_unit_test(reads_evict_nothing_while_the_disk_takes_no_writes),
+        cmocka_unit_test(reads_evict_no_item_that_is_too_small_for_the_disk),
         cmocka_unit_test(an_item_that_has_been_read_outlasts_its_segment),
         cmocka_unit_test(what_is_written_after_a_failed_write_can_be_read),
         cmocka_unit_test(the_other_files_take_over_from_one_that_fails_or_hangs),
