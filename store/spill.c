@@ -28,7 +28,8 @@ NOINLINE struct load *spill_pause(const struct store *store, const struct load *
     return load;
 }
 
-struct item *spill_take_chunk(struct shard *shard) {
+/* It may take the arena's spare pages. */
+static struct item *take_stub_chunk(struct shard *shard) {
     return slab_take(&shard->slab, slab_item_class(shard->slab.classes, STUB_BYTES), 0);
 }
 
@@ -81,7 +82,7 @@ bool spill_some(struct shard *shard, struct victim_filter filter) {
         evict_item(pools, &place);
         return true;
     }
-    struct item *chunk = spill_take_chunk(shard);
+    struct item *chunk = take_stub_chunk(shard);
     if (!chunk) return false;
     struct stub stub;
     if (!append(shard, item, &key, pool, &stub)) {

@@ -28,6 +28,3 @@ static inline bool spill_or_evict(struct shard *shard, struct victim_filter filt
 /* A new load, if a request that stores a value should first let the disk catch up; otherwise NULL.
  * `last` is the load that it came with, or NULL. */
 struct load *spill_pause(const struct store *store, const struct load *last);
-
-/* A chunk for a stub, or NULL. It may take the arena's spare pages. */
-struct item *spill_take_chunk(struct shard *shard);

@@ -174,7 +174,7 @@ static void open_buffer(struct disk *disk, struct log_head *head, uint64_t least
     head->segment->buffer_count++;
 }
 
-void disk_seal(struct disk *disk, enum pool pool) {
+static void seal_head(struct disk *disk, enum pool pool) {
     struct log_head *head = &disk->heads[pool];
     start_write(disk, head);
     if (head->segment) head->segment->state = SEGMENT_SEALED;
@@ -223,7 +223,7 @@ static bool takes_more(const struct disk *disk, const struct log_head *head, uin
 static enum append_result make_room(struct disk *disk, enum pool pool, uint64_t bytes,
                                     bool is_moved) {
     struct log_head *head = &disk->heads[pool];
-    if (!takes_more(disk, head, bytes)) disk_seal(disk, pool);
+    if (!takes_more(disk, head, bytes)) seal_head(disk, pool);
     if (disk_count_free(disk) < (is_moved ? 0 : disk->reserved_segments) + !head->segment ||
         (!is_moved && disk->records >= disk->max_records))
         return APPEND_NO_ROOM;

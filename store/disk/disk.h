@@ -166,9 +166,6 @@ uint32_t disk_copy_buffered(struct disk *disk, uint64_t address, char *to, uint3
 /* Starts writing all that is buffered. Returns whether every write has finished. */
 bool disk_flush(struct disk *disk);
 
-/* With the mutex. Seals the pool's open segment, if it has one. */
-void disk_seal(struct disk *disk, enum pool pool);
-
 /* With the mutex. The free segments of the files that take writes. */
 uint32_t disk_count_free(const struct disk *disk);
 

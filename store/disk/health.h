@@ -4,7 +4,8 @@
 #include "store/disk/disk.h"
 
 /* Rests the files whose writes hang, ends rests, frees idle buffers and logs. Only thread 0 calls
- * it, with no lock. Returns whether records were appended in the last second. */
+ * it, with no lock. Returns whether to call again soon: records were appended in the last second,
+ * or buffers are still being freed. */
 bool disk_watch(struct disk *disk, uint64_t now_ms);
 
 /* Any thread. */
