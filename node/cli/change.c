@@ -16,6 +16,7 @@ struct change {
     json_t *before;        /* the status when the command was given */
     long long total, left; /* vnodes to hand over, if there is a progress bar */
     long long shown;       /* the bar's last step, counting from 1 */
+    bool has_begun;        /* some status has shown the node as drained */
 };
 
 static bool has_text(const json_t *object, const char *name, const char *text) {
@@ -132,6 +133,12 @@ static void withdraw_drain(struct change *change) {
 static bool is_drained(struct change *change, const json_t *status) {
     const json_t *node = find_running(change, status);
     if (!node) return false;
+    change->has_begun |= has_text(node, "state", "drained");
+    if (has_text(node, "state", "up") && change->has_begun) {
+        cli_fail(change->cli, OUTCOME_NO, "the drain was undone, or %s has restarted",
+                 change->command.node);
+        return false;
+    }
     if (has_text(node, "state", "up") && !has_other_holder(status, node)) {
         withdraw_drain(change);
         return false;

@@ -210,6 +210,26 @@ def test_of_two_drains_that_would_leave_no_holder_one_fails_at_once_and_for_good
     holds_for("the failed drain does not begin", is_spared, 1)
 
 
+def test_a_drain_that_is_undone_meanwhile_fails_at_once(rig):
+    cluster = rig.cluster(1, "-t", 1, "--copies", 1, "--hash-tag", "{}", "-M", "--weight", 1)
+    cluster.add("-m", 16)
+    cluster.settle()
+    drained, address = cluster[0], cluster[0].peer_address
+
+    def is_on_drained(tag):
+        place = json.loads(rig.run("locate", "--json", tag, address).stdout)
+        return place["copies"][0]["name"] == drained.name
+
+    # The forecast takes vnodes to be alike. This one never fits, so the drain cannot end.
+    tag = next(filter(is_on_drained, map(str, range(100))))
+    store(drained, {f"{{{tag}}}{i}".encode(): os.urandom(200_000) for i in range(100)})
+    drain = rig.spawn(rig.binary, "drain", drained.name, address)
+    drain.wait_for_log(r" [1-9]\d*%")
+    assert rig.run("drain", "--undo", drained.name, address).returncode == OK
+    assert drain.wait(10) == NO
+    assert "was undone" in drain.log()
+
+
 def test_remove_forgets_only_a_node_that_is_down(rig):
     cluster = rig.cluster(4, "-t", 1)
     lost, address = cluster[3], cluster[0].peer_address
