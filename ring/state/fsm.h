@@ -34,7 +34,7 @@ enum fsm_outcome {
 
 enum fsm_outcome fsm_apply(struct fsm *fsm, const void *command, size_t size);
 
-/* Snapshots. Bytes that are ill formed give a uninitialized state machine. */
+/* Snapshots. Bytes that are ill formed give an uninitialized state machine. */
 void fsm_put(struct buffer *buffer, const struct fsm *fsm);
 struct fsm fsm_decode(const void *data, size_t size);
 bool fsm_is_snapshot(const void *data, size_t size);

@@ -4,7 +4,7 @@ string(FIND "${content}" "${TEXT}" first)
 string(FIND "${content}" "${TEXT}" last REVERSE)
 if(first EQUAL -1 OR NOT first EQUAL last)
   message(FATAL_ERROR "${SOURCE} no longer has this exactly once, so update its mutant in "
-                      "tests/sim/CMakeLists.txt: ${TEXT}")
+                      "tests/sim/*_mutants.cmake: ${TEXT}")
 endif()
 string(REPLACE "${TEXT}" "${REPLACEMENT}" content "${content}")
 file(WRITE ${PATCHED} "${content}")

@@ -140,17 +140,11 @@ struct node_status scene_status_of(const struct node *viewer, const struct node 
 }
 
 enum cluster_state scene_state(const struct node *viewer) {
-    struct cluster_status *status = host_read_status(viewer);
-    enum cluster_state state = status->state;
-    free(status);
-    return state;
+    return host_read_summary(viewer).state;
 }
 
 uint32_t scene_count_log_entries(const struct node *node) {
-    struct cluster_status *status = host_read_status(node);
-    uint32_t entries = status->log_entries;
-    free(status);
-    return entries;
+    return host_read_summary(node).log_entries;
 }
 
 uint32_t scene_epoch(const struct node *node) {
