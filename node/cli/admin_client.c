@@ -19,8 +19,8 @@ struct admin_client {
     struct handshake *handshake;
     struct frame_link *link;
     enum admin_client_outcome outcome;
-    struct buffer *reply;
-    const char *problem; /* why the last wait ended badly */
+    struct buffer replies; /* frames that have come, and are yet to be taken */
+    const char *problem;   /* why the last wait ended badly */
     bool has_asked, waiting;
 };
 
@@ -35,18 +35,17 @@ static void on_deadline(uv_timer_t *deadline) {
     stop_waiting(CONTAINER_OF(deadline, struct admin_client, deadline), "no answer in time");
 }
 
-static bool wait_for_peer(struct admin_client *client) {
+static void wait_for_peer(struct admin_client *client) {
     client->waiting = true;
     uv_update_time(&client->loop);
     uv_timer_start(&client->deadline, on_deadline, client->timeout_ms, 0);
     uv_run(&client->loop, UV_RUN_DEFAULT);
-    return !client->problem;
 }
 
 static void on_received(void *context, const struct control_frame *frame) {
     struct admin_client *client = context;
-    if (client->waiting && client->reply) buffer_append(client->reply, frame->body, frame->size);
-    stop_waiting(client, frame->type == FRAME_ANSWER ? NULL : "it is too busy");
+    control_frame_put(&client->replies, frame);
+    stop_waiting(client, NULL);
 }
 
 static void on_ended(void *context, int error) {
@@ -111,26 +110,31 @@ enum admin_client_outcome admin_client_open(struct admin_client **client, const 
     return outcome;
 }
 
-bool admin_client_send(struct admin_client *client, const void *request, size_t size) {
-    struct control_frame question = {.type = FRAME_QUESTION, .body = request, .size = size};
+bool admin_client_send(struct admin_client *client, uint32_t id, const void *request, size_t size) {
+    struct control_frame question = {FRAME_QUESTION, id, request, size};
     client->has_asked = client->link && frame_link_send(client->link, &question);
     return client->has_asked && !frame_link_has_unsent(client->link);
 }
 
-bool admin_client_receive(struct admin_client *client, struct buffer *reply,
+bool admin_client_receive(struct admin_client *client, uint32_t *id, struct buffer *reply,
                           struct failure *failure) {
     buffer_clear(reply);
-    client->reply = reply;
     client->problem = "it closed the link";
-    if (client->has_asked && wait_for_peer(client)) return true;
-    return failure_set(failure, "asking %s failed: %s", address_format(&client->peer).text,
-                       client->problem);
+    if (!buffer_size(&client->replies) && client->link && client->has_asked) wait_for_peer(client);
+    struct control_frame frame;
+    bool has_come = control_frame_take(&client->replies, &frame) == CONTROL_FRAME_TAKEN;
+    if (!has_come || frame.type != FRAME_ANSWER)
+        return failure_set(failure, "asking %s failed: %s", address_format(&client->peer).text,
+                           has_come ? "it is too busy" : client->problem);
+    *id = frame.id;
+    buffer_append(reply, frame.body, frame.size);
+    return true;
 }
 
 bool admin_client_call(struct admin_client *client, const void *request, size_t size,
                        struct buffer *reply, struct failure *failure) {
-    admin_client_send(client, request, size);
-    return admin_client_receive(client, reply, failure);
+    admin_client_send(client, 0, request, size);
+    return admin_client_receive(client, &(uint32_t){0}, reply, failure);
 }
 
 void admin_client_close(struct admin_client *client) {
@@ -140,5 +144,6 @@ void admin_client_close(struct admin_client *client) {
     uv_run(&client->loop, UV_RUN_DEFAULT);
     CHECK(uv_loop_close(&client->loop) == 0);
     SSL_CTX_free(client->handshaker.tls);
+    buffer_free(&client->replies);
     free(client);
 }

@@ -1,5 +1,5 @@
-/* The command-line tool's end of an admin link: blocking, one request at a time. Each request goes
- * to the `asked` of cluster.h. */
+/* The command-line tool's end of an admin link: calls block. Each request goes to the `asked` of
+ * cluster.h. */
 #pragma once
 
 #include "base/buffer.h"
@@ -25,9 +25,10 @@ bool admin_client_call(struct admin_client *client, const void *request, size_t 
                        struct buffer *reply, struct failure *failure);
 
 /* A call in two halves, so that the node works meanwhile. The second reports any failure. Unless
- * the first returns true, some of the request has to wait for the second. */
-bool admin_client_send(struct admin_client *client, const void *request, size_t size);
-bool admin_client_receive(struct admin_client *client, struct buffer *reply,
+ * the first returns true, some of the request has to wait for the second. If several are under way,
+ * the replies come in any order, each with its request's `id`. */
+bool admin_client_send(struct admin_client *client, uint32_t id, const void *request, size_t size);
+bool admin_client_receive(struct admin_client *client, uint32_t *id, struct buffer *reply,
                           struct failure *failure);
 
 void admin_client_close(struct admin_client *client); /* NULL is allowed */

@@ -11,22 +11,25 @@
 enum { CALL_TIMEOUT_MS = 5000, AVOID_MS = 2000, PAUSE_MS = 100, PATIENCE_MS = 30000 };
 
 /* Returns whether all of it is on its way. */
-static bool send_request(struct admin_client *client, const struct transfer_request *request) {
+static bool send_request(struct admin_client *client, uint32_t id,
+                         const struct transfer_request *request) {
     struct buffer body = {0};
     struct buffer question = {0};
     transfer_request_put(&body, request);
     admin_request_put(&question, &(struct admin_request){.kind = ADMIN_TRANSFER,
                                                          .body = buffer_data(&body),
                                                          .body_size = buffer_size(&body)});
-    bool is_sent = admin_client_send(client, buffer_data(&question), buffer_size(&question));
+    bool is_sent = admin_client_send(client, id, buffer_data(&question), buffer_size(&question));
     buffer_free(&body);
     buffer_free(&question);
     return is_sent;
 }
 
+/* A scan that was given up may yet make its parcel, which must not replace a later one's. */
 static enum transfer_verdict receive_reply(struct remote *remote, struct admin_client **client,
-                                           struct transfer_reply *reply) {
-    if (!admin_client_receive(*client, &remote->answer, &remote->last_failure)) {
+                                           uint32_t *id, struct transfer_reply *reply) {
+    if (!admin_client_receive(*client, id, &remote->answer, &remote->last_failure)) {
+        remote->parcel_id++;
         admin_client_close(*client);
         *client = NULL;
         return TRANSFER_AGAIN;
@@ -41,8 +44,8 @@ static enum transfer_verdict receive_reply(struct remote *remote, struct admin_c
 static enum transfer_verdict call(struct remote *remote, struct admin_client **client,
                                   const struct transfer_request *request,
                                   struct transfer_reply *reply) {
-    send_request(*client, request);
-    return receive_reply(remote, client, reply);
+    send_request(*client, 0, request);
+    return receive_reply(remote, client, &(uint32_t){0}, reply);
 }
 
 /* Takes the answer to a write that was sent ahead, which frees its link for other calls. */
@@ -51,7 +54,8 @@ static void collect_early_write(struct remote *remote) {
     struct remote_link *link = early->link;
     if (!link) return;
     early->link = NULL;
-    early->is_answered = receive_reply(remote, &link->client, &early->reply) == TRANSFER_DONE;
+    early->is_answered =
+        receive_reply(remote, &link->client, &(uint32_t){0}, &early->reply) == TRANSFER_DONE;
     if (!link->client) link->avoid_until_ms = clock_now_ms() + AVOID_MS;
 }
 
@@ -122,6 +126,39 @@ enum transfer_verdict remote_ask(struct remote *remote, uint32_t member,
         link->client ? exchange(remote, &link->client, request, reply) : TRANSFER_AGAIN;
     if (!link->client) link->avoid_until_ms = clock_now_ms() + AVOID_MS;
     return verdict;
+}
+
+/* NULL unless the member's link is open. */
+static struct remote_link *find_link(struct remote *remote, uint32_t member) {
+    struct remote_link *link = &remote->links[member % REMOTE_LINKS];
+    return link->client && link->boot_id == remote->ring->members[member].boot_id ? link : NULL;
+}
+
+static void keep_reply(struct remote_question *question, const struct transfer_reply *reply) {
+    buffer_clear(&question->bytes);
+    buffer_append(&question->bytes, reply->bytes.data, reply->bytes.size);
+    question->reply = *reply;
+    question->reply.bytes = buffer_value(&question->bytes);
+    question->is_answered = reply->bytes.size >= reply->total_bytes;
+}
+
+void remote_ask_together(struct remote *remote, struct remote_question *questions, uint32_t count) {
+    collect_early_write(remote);
+    for (uint32_t i = 0; i < count; i++) {
+        questions[i].is_answered = false;
+        questions[i].request.parcel_id = remote->parcel_id;
+        struct remote_link *link = find_link(remote, questions[i].member);
+        if (link) send_request(link->client, i, &questions[i].request);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        struct remote_link *link = find_link(remote, questions[i].member);
+        if (!link) continue;
+        uint32_t id = 0;
+        struct transfer_reply reply;
+        if (receive_reply(remote, &link->client, &id, &reply) == TRANSFER_DONE && id < count)
+            keep_reply(&questions[id], &reply);
+        if (!link->client) link->avoid_until_ms = clock_now_ms() + AVOID_MS;
+    }
 }
 
 /* A node that is cut off may tell an old ring. */
@@ -228,7 +265,7 @@ void remote_write_early(struct remote *remote, struct transfer_request request, 
     if (!link->client) return;
     remote->early = (struct early_write){.link = link};
     request = dated(request, since_ms);
-    if (!send_request(link->client, &request)) collect_early_write(remote);
+    if (!send_request(link->client, 0, &request)) collect_early_write(remote);
 }
 
 static bool try_write(struct remote *remote, struct transfer_request request, uint64_t since_ms,

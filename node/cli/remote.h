@@ -40,6 +40,19 @@ bool remote_can_ask(struct remote *remote, uint32_t member);
 enum transfer_verdict remote_ask(struct remote *remote, uint32_t member,
                                  struct transfer_request request, struct transfer_reply *reply);
 
+struct remote_question {
+    uint32_t member;
+    struct transfer_request request; /* with no items */
+
+    bool is_answered; /* with TRANSFER_DONE, and in one piece */
+    struct transfer_reply reply;
+    struct buffer bytes; /* the reply's; it is reused, and the caller frees it */
+};
+
+/* Asks them all in one round trip, on the links that are open. A question that is left unanswered
+ * is for remote_ask, which finds out why. */
+void remote_ask_together(struct remote *remote, struct remote_question *questions, uint32_t count);
+
 /* Asks for the ring again. False if no node answers. */
 bool remote_refresh(struct remote *remote);
 

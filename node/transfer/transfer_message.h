@@ -10,6 +10,8 @@
 
 enum { UPLOAD_PIECE_BYTES = 60 << 10, DOWNLOAD_PIECE_BYTES = 1 << 20 };
 
+enum { CALLS_PER_TOOL = 8 }; /* under way at one node, at most */
+
 /* These are wire numbers. */
 enum transfer_kind {
     TRANSFER_MAP = 0,    /* gives a copy_map.h */

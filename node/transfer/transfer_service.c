@@ -10,7 +10,7 @@
 #include <sys/queue.h>
 
 /* A page ends at either limit, which takes about as long as a client's large batch. */
-enum { PAGE_BYTES = 128 << 10, PAGE_SCANS = 128, MOST_CALLS = 16 };
+enum { PAGE_BYTES = 128 << 10, PAGE_SCANS = 128, MOST_CALLS = 16 * CALLS_PER_TOOL };
 
 struct transfer_service {
     struct cluster *cluster;

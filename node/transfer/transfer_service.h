@@ -1,6 +1,5 @@
 /* A node's answers to transfer_message.h. All the work is done on one worker, a little for each
- * request, between the turns of its clients. The tool waits for each answer before it asks again.
- */
+ * request, between the turns of its clients. A tool has only a few under way at once. */
 #pragma once
 
 #include "node/cluster/cluster.h"

@@ -5,8 +5,11 @@ import json
 import os
 import pty
 import re
+import select
+import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -147,6 +150,58 @@ def test_what_cannot_be_restored_is_named(rig):
 
     assert "is a dump" in rig.run("-p", rig.port(), "-e", path).stderr
     assert path.read_bytes() == good
+
+
+def count_round_trips(rig, node, *command):
+    """Runs a command through a relay, which passes requests on only once all is quiet."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        listener.settimeout(30)
+        child = subprocess.Popen([rig.binary, *command, address], stdout=subprocess.DEVNULL)
+        tool, _ = listener.accept()
+    held, trips = b"", 0
+    with child, tool, socket.create_connection((node.host, node.peer_port)) as peer:
+        for end in tool, peer:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while True:
+            ready = select.select([tool, peer], [], [], 0.002 if held else None)[0]
+            if not ready:
+                peer.sendall(held)
+                held, trips = b"", trips + 1
+            elif not (data := ready[0].recv(1 << 16)):
+                break
+            elif ready[0] is tool:
+                held += data
+            else:
+                tool.sendall(data)
+    assert child.returncode == 0
+    return trips
+
+
+@pytest.mark.parametrize("command", ["keys", "dump"])
+def test_a_walk_asks_for_several_vnodes_in_each_round_trip(rig, command):
+    assert count_round_trips(rig, rig.cluster(1)[0], command) < 4096 * 3 / 4
+
+
+def test_many_walks_run_at_once(rig):
+    node = rig.cluster(1)[0]
+    fill(node)
+    with ThreadPoolExecutor(8) as pool:
+        for done in pool.map(lambda _: rig.run("keys", node.peer_address), range(16)):
+            assert (done.stderr, len(done.stdout.splitlines())) == ("", len(ITEMS))
+
+
+def test_neighbouring_vnodes_with_large_values_are_dumped_whole(rig):
+    node = rig.cluster(1, "-m", 512, "-I", "2m")[0]
+    # Among 150 keys, some vnodes are sure to be asked for together.
+    sizes = [1000 << 10, 1100 << 10] * 75
+    items = {b"large:%d" % i: os.urandom(size) for i, size in enumerate(sizes)}
+    fill(node, items)
+    path = dump(rig, node)
+    with node.client() as client:
+        assert client.ask(b"flush_all") == b"OK"
+        assert restore(rig, path, node).returncode == 0
+        assert all(client.get(key) == value for key, value in items.items())
 
 
 def test_listing_can_be_forbidden(rig):
