@@ -8,6 +8,7 @@
 #include "store/request.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -287,7 +288,15 @@ static const struct subcommand *find_subcommand(const char *name) {
     return NULL;
 }
 
+/* Otherwise a link would take a closed one's number. Writing to it still fails. */
+static void hold_standard_descriptors(void) {
+    int fd = 0;
+    while ((fd = open("/dev/null", O_RDONLY)) >= 0 && fd <= STDERR_FILENO) continue;
+    if (fd >= 0) close(fd);
+}
+
 int subcommands_run(int argc, char **argv) {
+    hold_standard_descriptors();
     const struct subcommand *subcommand = find_subcommand(argv[1]);
     char *port = options_copy_variable(environ, "WARMRING_PEER_PORT");
     char local[64];

@@ -221,6 +221,13 @@ def test_a_terminal_gets_progress_but_never_the_dump(rig, shared_cluster):
     os.close(theirs)
 
 
+@pytest.mark.parametrize(("closed", "code"), [("<&-", 0), (">&-", 1), ("2>&-", 0)])
+def test_a_closed_standard_descriptor_is_no_crash(rig, shared_cluster, closed, code):
+    command = ["sh", "-c", f'"$@" {closed}', "sh", rig.binary, "dump"]
+    done = subprocess.run([*command, shared_cluster[0].peer_address], capture_output=True)
+    assert done.returncode == code, done.stderr
+
+
 def store_binary_key(client: Client, key: bytes) -> None:
     assert client.ask(b"ms %s 1 b\r\nx" % base64.b64encode(key)) == b"HD"
 
