@@ -266,8 +266,7 @@ static void run_hotkeys(const struct stats_reply *reply) {
 static void put_totals(const struct stats_reply *reply, const struct cluster_snapshot *snapshot) {
     uint64_t totals[STAT_COUNT] = {0};
     for (size_t i = 0; i < snapshot->node_stats_count; i++)
-        for (size_t id = 0; id < STAT_COUNT; id++)
-            totals[id] += snapshot->node_stats[i].stats.values[id];
+        stats_add_node(totals, &snapshot->node_stats[i].stats);
     put_cluster_state(reply, snapshot);
     put_number(reply, "nodes_reporting", snapshot->node_stats_count);
     put(reply, "hit_ratio", "%.4f",

@@ -4,10 +4,10 @@
 #include "node/client/connection.h"
 #include "node/client/context.h"
 
-/* What is left for the caller to do about a command. */
 /* The reply to a command about items or nodes. */
 #define NOT_AT_A_GATEWAY "SERVER_ERROR this is a gateway; ask a node"
 
+/* What is left for the caller to do about a command. */
 enum command_outcome {
     COMMAND_ANSWERED,
     COMMAND_DUMPS, /* step through the `dump` of the connection's buffers */

@@ -43,12 +43,10 @@ static void add_pool(const struct pool_stats *pool, enum stat_id first, uint64_t
 
 /* Flushed items leave these numbers only as their memory is swept up. */
 static void add_compression(const struct store_stats *store, uint64_t *values) {
-    uint64_t bytes = values[STAT_BYTES];
-    uint64_t saved =
-        store->packed_client_bytes - MIN_OF(store->packed_bytes, store->packed_client_bytes);
     values[STAT_COMPRESSED_ITEMS] = store->packed_items;
-    values[STAT_COMPRESSION_SAVED_BYTES] = saved;
-    values[STAT_COMPRESSION_RATIO_PERCENT] = bytes ? (bytes + saved) * 100 / bytes : 100;
+    values[STAT_COMPRESSION_SAVED_BYTES] =
+        store->packed_client_bytes - MIN_OF(store->packed_bytes, store->packed_client_bytes);
+    stats_derive_ratio(values);
 }
 
 static void add_disk(const struct disk_stats *disk, uint64_t *values) {

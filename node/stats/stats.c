@@ -8,6 +8,18 @@ const struct stat_row stat_rows[STAT_COUNT] = {
 #undef STAT_ROW
 };
 
+void stats_derive_ratio(uint64_t values[STAT_COUNT]) {
+    uint64_t bytes = values[STAT_BYTES];
+    values[STAT_COMPRESSION_RATIO_PERCENT] =
+        bytes ? (bytes + values[STAT_COMPRESSION_SAVED_BYTES]) * 100 / bytes : 100;
+}
+
+void stats_add_node(uint64_t totals[STAT_COUNT], const struct stats *node) {
+    for (size_t id = 0; id < STAT_COUNT; id++) totals[id] += node->values[id];
+    totals[STAT_EVICTIONS_DISABLED] = totals[STAT_EVICTIONS_DISABLED] != 0;
+    stats_derive_ratio(totals);
+}
+
 void stats_include_gateways(struct stats *stats) {
     uint64_t *values = stats->values;
     values[STAT_GET_HITS] += values[STAT_GATEWAY_GET_HITS];

@@ -151,6 +151,12 @@ static inline bool stats_apply(const uint64_t values[STAT_COUNT], size_t id) {
     return id < STAT_EXTSTORE_LIMIT_MAXBYTES || values[STAT_EXTSTORE_LIMIT_MAXBYTES];
 }
 
+/* Sets the compression ratio from the bytes held and saved. */
+void stats_derive_ratio(uint64_t values[STAT_COUNT]);
+
+/* Adds a node to a cluster's totals. A flag or a ratio keeps its meaning. */
+void stats_add_node(uint64_t totals[STAT_COUNT], const struct stats *node);
+
 /* Counts what gateways have reported as if their clients were this node's. */
 void stats_include_gateways(struct stats *stats);
 

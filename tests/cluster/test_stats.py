@@ -92,6 +92,7 @@ def test_cluster_stats_add_up_every_node(shared_cluster):
         "cmd_get": "360",
         "hit_ratio": "0.7500",
         "curr_items": "180",
+        "compression_ratio_percent": "100",
     }
     assert expected.items() <= totals.items()
     assert total(shared_cluster, "primary_items") == 90
