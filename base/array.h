@@ -42,11 +42,9 @@
         buffer_append(&(array)->bytes, &array_pushed, ARRAY_STRIDE(array));                        \
     } while (0)
 
-/* Remove the first or the last element, which must exist, and return it. */
+/* Removes the first element, which must exist, and returns it. */
 #define array_pop_front(array)                                                                     \
     (*(ARRAY_POINTER(array))array_bytes_take_front(&(array)->bytes, ARRAY_STRIDE(array)))
-#define array_pop_back(array)                                                                      \
-    (*(ARRAY_POINTER(array))array_bytes_take_back(&(array)->bytes, ARRAY_STRIDE(array)))
 
 /* Removes the first `count` elements, which must exist. */
 #define array_drop_front(array, count)                                                             \
@@ -77,11 +75,5 @@ static inline void *array_bytes_take_front(struct buffer *bytes, size_t size) {
     CHECK(size <= buffer_size(bytes));
     void *taken = buffer_data(bytes);
     buffer_consume(bytes, size);
-    return taken;
-}
-
-static inline void *array_bytes_take_back(struct buffer *bytes, size_t size) {
-    char *taken = array_bytes_at(bytes, buffer_size(bytes) - size);
-    buffer_commit(bytes, taken);
     return taken;
 }

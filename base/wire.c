@@ -9,10 +9,6 @@ void wire_put_bytes(struct buffer *buffer, const void *data, size_t size) {
     buffer_commit(buffer, wire_pack_bytes(at, data, size));
 }
 
-void wire_put_text(struct buffer *buffer, const char *text) {
-    wire_put_bytes(buffer, text, strlen(text));
-}
-
 bool wire_copy_text(char *text, const char *data, size_t size) {
     *text = '\0';
     for (size_t i = 0; i < size; i++)

@@ -55,7 +55,6 @@ static inline char *wire_pack_bytes(char *at, const void *data, size_t size) {
 /* The wire_put functions append to a buffer. */
 void wire_put_uint(struct buffer *buffer, uint64_t number);
 void wire_put_bytes(struct buffer *buffer, const void *data, size_t size);
-void wire_put_text(struct buffer *buffer, const char *text);
 
 struct wire_reader {
     const uint8_t *at, *end;

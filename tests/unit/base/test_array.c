@@ -40,7 +40,6 @@ TEST(a_queue_keeps_its_order_as_it_grows_and_slides) {
         assert_int_equal(array_count(&triples), pushed - popped);
         assert_int_equal(array_at(&triples, 1)->square, (popped + 1) * (popped + 1));
     }
-    assert_int_equal(array_pop_back(&triples).number, --pushed);
     assert_int_equal(array_data(&triples)->number, popped);
     ARRAY_FOR_EACH (triple, &triples) assert_int_equal(triple->number, popped++);
     assert_int_equal(popped, pushed);
@@ -51,7 +50,7 @@ TEST(an_element_can_be_pushed_on_its_own_array) {
     ARRAY_OF(const char *) words = {0};
     array_push(&words, "again");
     for (size_t i = 0; i < 1000; i++) array_push(&words, *array_at(&words, i));
-    for (size_t i = 0; i <= 1000; i++) assert_string_equal(array_pop_back(&words), "again");
+    for (size_t i = 0; i <= 1000; i++) assert_string_equal(array_pop_front(&words), "again");
     assert_true(array_is_empty(&words));
     array_free(&words);
 }

@@ -40,7 +40,7 @@ TEST(numbers_come_back) {
 TEST(every_truncation_fails_and_stays_failed) {
     struct buffer buffer = {0};
     wire_put_uint(&buffer, UINT64_MAX);
-    wire_put_text(&buffer, "zone-a");
+    wire_put_bytes(&buffer, "zone-a", 6);
     wire_put_uint(&buffer, 70000);
     for (size_t size = 0; size <= buffer_size(&buffer); size++) {
         char *bytes = exact_copy(buffer_data(&buffer), size);
