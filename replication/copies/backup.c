@@ -2,8 +2,6 @@
 
 #include "replication/copies/copy_link.h"
 
-#include <stdlib.h>
-
 enum { LINGERING_FILL_BYTES = 64 << 10 }; /* well within the refill's window */
 
 static struct stream_receiver *receiver_of(const struct link *link) {
@@ -164,16 +162,11 @@ COLD static void keep_same_value(const struct worker_core *core, struct record *
     struct record own;
     store_export(core->store, &record->key, core->now_ms, &own);
     if (own.kind != RECORD_PUT || own.token != record->token ||
-        own.value.size != record->value.size)
+        !value_equals(own.value, record->value.data, record->value.size))
         return;
-    char *bytes = must_realloc(NULL, own.value.size + 1, 1);
-    value_copy(own.value, bytes);
-    if (!memcmp(bytes, record->value.data, own.value.size)) {
-        record->kind = RECORD_AMEND;
-        record->base_token = own.token;
-        record->value = (struct value){0};
-    }
-    free(bytes);
+    record->kind = RECORD_AMEND;
+    record->base_token = own.token;
+    record->value = (struct value){0};
 }
 
 void backup_take_record(struct copy_set *copies, struct link *link, struct record *record,
