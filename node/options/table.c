@@ -112,9 +112,9 @@ const struct option_row option_rows[] = {
     {"copies", 0, OPTION_NUMBER, "N", "2", "copies of each item",
      FIELD(copies), .is_node_only = true, RANGE(1, RING_MAX_COPIES)},
     {"rebuild-delay", 0, OPTION_SECONDS, "TIME", "2m",
-     "how long to wait for an absent node when rebuilding its copies would evict; "
+     "how long to wait, up to 1h, for an absent node when rebuilding its copies would evict; "
      "with room to spare they are rebuilt at once",
-     FIELD(rebuild_delay_s), .is_node_only = true, RANGE(0, INT32_MAX)},
+     FIELD(rebuild_delay_s), .is_node_only = true, RANGE(0, 3600)}, /* then the node is forgotten */
     {"request-timeout", 0, OPTION_MILLISECONDS, "TIME", "3s",
      "the longest wait for other nodes, before a miss or an error, such as 400ms or 2s",
      FIELD(request_timeout_ms), RANGE(10, 600000)},

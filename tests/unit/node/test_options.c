@@ -153,6 +153,7 @@ TEST(a_mistake_gets_one_line_that_names_it) {
     expect_error("-I|33m", "", "half of -m");
     expect_error("--request-timeout|61", "", "61ms or 61s");
     expect_error("", "WARMRING_REQUEST_TIMEOUT=5000", "5000ms or 5000s");
+    expect_error("--rebuild-delay|2h", "", "--rebuild-delay takes a time from 0 to 1h");
     expect_error("--copies|6", "", "--copies takes a number from 1 to 5");
     expect_error("--ttl-jitter|0.1", "", "whole percentage");
     expect_error("--hash-tag|abc", "", "one or two");
