@@ -1,5 +1,5 @@
-/* Hashing. The result is the same on every machine and in every release: placement and the state
- * file's checksum depend on it. */
+/* Hashing. The result is the same on every machine and in every release: placement depends on it.
+ */
 #pragma once
 
 #define XXH_INLINE_ALL

@@ -1,6 +1,6 @@
 #include "node/items/item_format.h"
 
-#include "base/hash.h"
+#include "base/checksum.h"
 
 /* Tokens stay below 2^53, and lifetimes fit 32 bits of seconds. */
 #define MAX_NEXT_TOKEN (UINT64_C(1) << 53)
@@ -17,7 +17,7 @@ enum {
 enum { ITEM_FIELDS = 6 };
 
 uint64_t block_checksum(const struct block *block, uint64_t previous) {
-    return hash_bytes(block->body, block->size, previous + block->kind);
+    return checksum_bytes(block->body, block->size, previous + block->kind);
 }
 
 struct value map_value(struct field map, uint32_t key, uint32_t most_bytes) {

@@ -1,6 +1,6 @@
 #include "ring/state/state_file.h"
 
-#include "base/hash.h"
+#include "base/checksum.h"
 #include "ring/state/fsm.h"
 
 #define START_AFRESH "empty the data directory, and this node will rejoin as a new one"
@@ -41,7 +41,7 @@ struct generation generation_get(struct field field) {
 }
 
 void state_file_put_checksum(struct buffer *buffer) {
-    uint64_t sum = htobe64(hash_bytes(buffer_data(buffer), buffer_size(buffer), 0));
+    uint64_t sum = htobe64(checksum_bytes(buffer_data(buffer), buffer_size(buffer), 0));
     buffer_append(buffer, &sum, sizeof sum);
 }
 
@@ -87,7 +87,7 @@ uint64_t state_file_open(const void *data, size_t size, struct wire_reader *body
     size -= sizeof sum;
     memcpy(&sum, (const char *)data + size, sizeof sum);
     *body = wire_read(data, size);
-    return be64toh(sum) == hash_bytes(data, size, 0) ? wire_get_uint(body, UINT64_MAX) : 0;
+    return be64toh(sum) == checksum_bytes(data, size, 0) ? wire_get_uint(body, UINT64_MAX) : 0;
 }
 
 const char *state_file_decode(const void *data, size_t size, struct identity *identity,

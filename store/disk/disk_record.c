@@ -1,6 +1,6 @@
 #include "store/disk/disk_record.h"
 
-#include "base/hash.h"
+#include "base/checksum.h"
 
 #include <string.h>
 
@@ -15,13 +15,13 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the head is copied as
 
 static uint64_t sum_head(const char *record, uint8_t key_size, uint64_t seed) {
     size_t start = offsetof(struct record_head, value_checksum);
-    return hash_bytes(record + start, DISK_RECORD_HEAD_BYTES + key_size - start, seed);
+    return checksum_bytes(record + start, DISK_RECORD_HEAD_BYTES + key_size - start, seed);
 }
 
 void disk_record_put(const struct disk_record *record, uint64_t seed, char *to) {
     char *value = mempcpy(to + DISK_RECORD_HEAD_BYTES, record->key, record->key_size);
     value_copy(record->value, value);
-    struct record_head head = {.value_checksum = hash_bytes(value, record->value.size, 0),
+    struct record_head head = {.value_checksum = checksum_bytes(value, record->value.size, 0),
                                .value_size = record->value.size,
                                .flags = record->flags,
                                .idle_s = record->idle_s,
@@ -47,5 +47,5 @@ bool disk_record_read(const char *bytes, size_t size, uint64_t seed, bool has_va
         .key_size = head.key_size};
     return !has_value ||
            (head.value_size <= size - value_offset &&
-            head.value_checksum == hash_bytes(bytes + value_offset, head.value_size, 0));
+            head.value_checksum == checksum_bytes(bytes + value_offset, head.value_size, 0));
 }
