@@ -2,7 +2,7 @@
 sim_mutant(sim_checksum_without_serial store/disk/disk.c
   "{address, disk_segment_at(disk, address)->serial}" "{address}" disk)
 sim_mutant(sim_without_value_checksum store/disk/disk_record.c
-  "head.value_checksum == hash_bytes(bytes + value_offset, head.value_size, 0)" "true" disk)
+  "head.value_checksum == checksum_bytes(bytes + value_offset, head.value_size, 0)" "true" disk)
 sim_mutant(sim_using_a_read_of_an_older_record store/fetch.c
   "disk_read_is_of(load->reads[i], address)" "load->reads[i]->address == address" disk)
 sim_mutant(sim_trusting_a_stubs_hash store/commands.c
