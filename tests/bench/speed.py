@@ -104,7 +104,9 @@ def run_stage(context: Context, stage: Stage, staged: list[Race]) -> None:
             if race is staged[0] or stage.refills:
                 for side in sides:
                     depth = 16 if stage.nodes <= 3 else 512  # more links need larger batches
-                    fill(rig, side.entries, f"{data} --connections 6 --depth {depth}")
+                    # A full memcached refuses a few sets when its eviction falls behind.
+                    may_refuse = side is sides[0] and not race.all_hit
+                    fill(rig, side.entries, f"{data} --connections 6 --depth {depth}", may_refuse)
                     if stage.values:  # the fill has outrun compression
                         Load(rig, side.entries, f"{data} {SETTLING}").result()
             rounds = [[measure(s, race, seed) for s in sides] for seed in range(context.rounds)]

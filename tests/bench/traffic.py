@@ -93,9 +93,9 @@ class Load:
         return self.result()
 
 
-def fill(rig: Rig, entries: Sequence[Server], flags: str) -> None:
+def fill(rig: Rig, entries: Sequence[Server], flags: str, may_refuse: bool = False) -> None:
     tally = Load(rig, entries, f"--depth 16 {flags} --fill").result()
-    if tally.errors:
+    if tally.errors and not may_refuse:
         raise AssertionError(f"{tally.errors} errors in a fill with {flags}")
 
 
