@@ -1,5 +1,4 @@
-/* Hashing. The result is the same on every machine and in every release: placement depends on it.
- */
+/* Hashing. Placement depends on the result being the same on every machine and in every release. */
 #pragma once
 
 #define XXH_INLINE_ALL

@@ -23,6 +23,7 @@ enum {
     NUDGE_SIGNAL = SIGUSR2,
     OWN_DESCRIPTORS = 32,
     WORKER_DESCRIPTORS = 4,
+    TIER_FILE_DESCRIPTORS = 2,
     PEER_DESCRIPTORS = RING_MAX_MEMBERS *
                        (DATAPLANE_MAX_WORKERS + 8), /* wanted, for the largest cluster's links */
 };
@@ -80,6 +81,7 @@ uint32_t process_raise_limits(const struct process *process) {
     if (options->raise_core_limit) raise_limit(RLIMIT_CORE, RLIM_INFINITY);
     if (options->lock_memory) raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
     rlim_t own = OWN_DESCRIPTORS + (rlim_t)WORKER_DESCRIPTORS * options->threads;
+    own += (rlim_t)TIER_FILE_DESCRIPTORS * options->disk.file_count;
     if (options->http_port) own += (rlim_t)HTTP_MAX_SOCKETS * options->listen.count;
     rlim_t peers = options_is_clustered(options) ? PEER_DESCRIPTORS : 0;
     rlim_t limit = raise_limit(RLIMIT_NOFILE, options->max_connections + own + peers);

@@ -10,6 +10,11 @@ enum {
     DISK_FORMAT_VERSION = 1, /* of the files, and of what a memory file says about them */
     DISK_MAX_FILES = 16,
     DISK_PATIENCE_MS = 500, /* a disk that takes longer over one read counts as hung */
+
+    /* A read of so many bytes may bypass the kernel's cache. Its `bytes` are placed so that the
+     * whole blocks around it fit, at an aligned address. */
+    DISK_DIRECT_BYTES = 512 << 10,
+    DISK_BLOCK_BYTES = 4096,
 };
 
 #define DISK_MAX_FILE_BYTES (UINT64_C(16) << 40)

@@ -33,6 +33,7 @@ struct io_queue {
 struct tier_file {
     struct tier_files *files;
     int fd;
+    int direct_fd; /* with O_DIRECT; -1 if the file system has no such thing */
     uint64_t bytes;
     struct label label; /* that it now has; only its writer changes it */
     struct io_queue reads, writes;
@@ -88,6 +89,23 @@ static int transfer(int fd, const struct disk_io *io) {
     return 0;
 }
 
+static bool is_direct(const struct tier_file *file, const struct disk_io *io) {
+    return io->size >= DISK_DIRECT_BYTES && file->direct_fd >= 0;
+}
+
+/* Filling the kernel's cache and copying out of it would be a third of a large hit's cost. Returns
+ * 0 or an errno. */
+static int read_from_disk(const struct tier_file *file, const struct disk_io *io) {
+    if (is_direct(file, io)) {
+        size_t lead = io->offset % DISK_BLOCK_BYTES;
+        size_t size = lead + io->size;
+        ssize_t count = pread(file->direct_fd, io->bytes - lead, size + -size % DISK_BLOCK_BYTES,
+                              (off_t)(io->offset - lead));
+        if (count >= (ssize_t)size) return 0;
+    }
+    return transfer(file->fd, io);
+}
+
 /* The advice starts all of a batch's reads, so that the disk works on them together. */
 static void *serve_reads(void *context) {
     struct io_queue *queue = context;
@@ -95,12 +113,13 @@ static void *serve_reads(void *context) {
     struct disk_io *batch[BATCH_IOS];
     for (size_t count; (count = take_batch(queue, batch));) {
         for (size_t i = 0; i < count && count > 1; i++)
-            (void)posix_fadvise(file->fd, (off_t)batch[i]->offset, batch[i]->size,
-                                POSIX_FADV_WILLNEED);
+            if (!is_direct(file, batch[i]))
+                (void)posix_fadvise(file->fd, (off_t)batch[i]->offset, batch[i]->size,
+                                    POSIX_FADV_WILLNEED);
         uint64_t waiters = 0;
         for (size_t i = 0; i < count; i++) {
             waiters |= UINT64_C(1) << batch[i]->thread;
-            batch[i]->finish(batch[i], transfer(file->fd, batch[i]));
+            batch[i]->finish(batch[i], read_from_disk(file, batch[i]));
         }
         for (; waiters; waiters &= waiters - 1)
             file->files->host.wake(file->files->host.context, (uint32_t)__builtin_ctzll(waiters));
@@ -196,9 +215,11 @@ static bool open_file(struct tier_files *files, const char *path, uint64_t bytes
     struct tier_file *file = &files->all[files->count++];
     struct io_queue queue = {
         .mutex = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER, .file = file};
-    *file = (struct tier_file){.files = files, .bytes = bytes, .reads = queue, .writes = queue};
+    *file = (struct tier_file){
+        .files = files, .direct_fd = -1, .bytes = bytes, .reads = queue, .writes = queue};
     const char *problem = file_claim(path, &file->fd);
     if (problem) return failure_set(failure, "-o ext_path: cannot use %s: %s", path, problem);
+    file->direct_fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
     (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
     if (pread(file->fd, &file->label, sizeof file->label, 0) != sizeof file->label)
         file->label = (struct label){0};
@@ -263,6 +284,7 @@ bool tier_files_close(struct tier_files *files) {
         cancel_queued(&file->reads);
         cancel_queued(&file->writes);
         if (file->fd >= 0) close(file->fd);
+        if (file->direct_fd >= 0) close(file->direct_fd);
     }
     free(files->threads);
     free(files);

@@ -11,7 +11,7 @@ static void release_read(struct blob *blob) {
 /* A small value is cheaper to copy than to share. */
 static enum read_state check(struct disk_read *read, uint32_t size) {
     struct value *value = &read->record.value;
-    if (!disk_record_read(read->bytes, size, read->seed, read->has_value, &read->record))
+    if (!disk_record_read(read->io.bytes, size, read->seed, read->has_value, &read->record))
         return READ_BAD;
     if (read->has_value && value->size >= BLOB_FROM_BYTES) {
         read->piece = (struct iovec){read->bytes + (value->data - read->bytes), value->size};
@@ -40,7 +40,8 @@ struct disk_read *disk_read_create(struct disk *disk, uint64_t address, uint32_t
     uint64_t most = disk_segment_bytes(disk) - disk_offset_in_segment(disk, address);
     if (!has_value) most = MIN_OF(most, (uint64_t)MAX_HEAD_BYTES);
     uint32_t size = (uint32_t)MIN_OF(disk_size_of_code(size_code), most);
-    struct disk_read *read = must_realloc(NULL, 1, sizeof *read + size);
+    size_t slack = size >= DISK_DIRECT_BYTES ? 3 * (size_t)DISK_BLOCK_BYTES : 0;
+    struct disk_read *read = must_realloc(NULL, 1, sizeof *read + size + slack);
     *read = (struct disk_read){.blob = {1, 1, &read->piece, release_read},
                                .io = {.bytes = read->bytes, .size = size, .finish = finish_read},
                                .disk = disk,
@@ -48,8 +49,11 @@ struct disk_read *disk_read_create(struct disk *disk, uint64_t address, uint32_t
                                .seed = disk_record_seed(disk, address),
                                .has_value = has_value};
     disk_aim(disk, address, &read->io);
+    if (slack)
+        read->io.bytes +=
+            DISK_BLOCK_BYTES + (read->io.offset - (uintptr_t)read->bytes) % DISK_BLOCK_BYTES;
     if (LIKELY(disk_is_written(disk, address))) return read;
-    size = disk_copy_buffered(disk, address, read->bytes, size);
+    size = disk_copy_buffered(disk, address, read->io.bytes, size);
     if (size)
         read->state = check(read, size);
     else if (!disk_is_written(disk, address))

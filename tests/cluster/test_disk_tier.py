@@ -6,6 +6,7 @@ import resource
 import signal
 import stat
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -81,6 +82,29 @@ def test_a_hot_item_returns_to_memory(rig):
         assert {client.get(b"item:7") for _ in range(50)} == {ITEMS[b"item:7"]}
     assert node.stat("recache_from_extstore") == 1
     assert node.stat("extstore_objects_read") == 4
+
+
+def test_large_values_are_read_whole_and_past_the_kernel_s_cache(rig):
+    node = rig.standalone(*tier(rig), "-m", 16)
+    items = {}
+    for size in range(530_000, 1_040_000, 12_799):  # so that records begin and end anywhere
+        items |= incompressible(f"large{size}", 1, size)
+        store_steadily([node], dict([*items.items()][-1:]))
+    push_to_disk([node], rounds=40)
+    forget_pages(node)
+
+    def count_device_bytes():
+        return int(Path(f"/proc/{node.pid}/io").read_text().split("read_bytes:")[1].split()[0])
+
+    def read_all():
+        before = count_device_bytes()
+        with node.client() as client:
+            assert all(client.get(key) == value for key, value in items.items())
+        return count_device_bytes() - before
+
+    first, second = read_all(), read_all()
+    assert node.stat("extstore_objects_read") == 2 * len(items)
+    assert second >= first / 2  # on tmpfs both are zero
 
 
 def test_a_listing_has_the_keys_on_disk(rig):
