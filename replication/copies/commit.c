@@ -58,18 +58,20 @@ void commit_break_stream(struct copy_set *copies, struct vnode *vnode, struct re
     }
 }
 
+void commit_forget_dirty_keys(struct vnode *vnode) {
+    if (vnode->role != ROLE_OPEN || !vnode->dirty_keys.count || stream_count_uncommitted(vnode))
+        return;
+    key_list_clear(&vnode->dirty_keys);
+    stream_send_committed(vnode);
+}
+
 static void sweep_vnode(struct copy_set *copies, struct vnode *vnode) {
     if (vnode->waiting.first) fail_waiting(copies, vnode, copies->core->now_ms);
-    bool is_dirty = vnode->role == ROLE_OPEN && vnode->dirty_keys.count;
     /* While writes keep coming, each of them trims the lists. */
-    bool is_idle = vnode->swept_seq == vnode->seq;
+    if (vnode->swept_seq == vnode->seq) commit_forget_dirty_keys(vnode);
     vnode->swept_seq = vnode->seq;
-    if (is_dirty && is_idle && !stream_count_uncommitted(vnode)) {
-        key_list_clear(&vnode->dirty_keys);
-        stream_send_committed(vnode);
-    } else if (is_dirty || vnode->waiting.first) {
+    if ((vnode->role == ROLE_OPEN && vnode->dirty_keys.count) || vnode->waiting.first)
         mark_for_sweep(copies, vnode);
-    }
 }
 
 void commit_sweep(struct copy_set *copies) {

@@ -11,6 +11,8 @@ void commit_fail_all(struct copy_set *copies, struct vnode *vnode);
 /* The replica may have missed something. If writes need it, the vnode closes. */
 void commit_break_stream(struct copy_set *copies, struct vnode *vnode, struct replica *replica);
 
-/* Fails the writes whose deadline has passed, and has all copies forget their dirty keys where
- * everything is committed. */
+/* Has all copies forget their dirty keys, if the vnode is open and everything is committed. */
+void commit_forget_dirty_keys(struct vnode *vnode);
+
+/* Does that for the idle vnodes, and fails the writes whose deadline has passed. */
 void commit_sweep(struct copy_set *copies);

@@ -74,6 +74,8 @@ static void step_down(struct copy_set *copies, struct vnode *vnode) {
     bool can_finish = true;
     FOR_EACH_REPLICA (replica, vnode)
         can_finish &= !replica->is_required || replica_gets_writes(replica);
+    /* The successor would resend them, and as absent if it has them on disk. */
+    commit_forget_dirty_keys(vnode);
     vnode->primary_term = 0;
     vnode_set_role(vnode, ROLE_DRAINING);
     copies->draining_count++;

@@ -15,3 +15,5 @@ sim_mutant(sim_refilling_no_stubs store/scan.c "!describe_stub(shard, item, meta
   "true" disk)
 sim_mutant(sim_resending_a_stub_as_absent replication/copies/primary.c "if (is_on_disk)"
   "if (is_on_disk && false)" disk)
+sim_mutant(sim_handing_over_dirty_keys replication/copies/roles.c "commit_forget_dirty_keys(vnode)"
+  "(void)vnode" disk)

@@ -175,6 +175,21 @@ TEST(a_refill_carries_the_items_on_disk) {
     }
 }
 
+/* A touch makes a key dirty, and leaves its item on disk. */
+TEST(a_primary_that_moves_costs_no_copy_its_items_on_disk) {
+    for (uint32_t trial = 0; trial < 4; trial++) {
+        struct world *world = found_and_fill(configure(trial, 3), 2);
+        process_start(&world->nodes[2]);
+        for (uint64_t until_ns = world->now_ns + SECONDS(3); world->now_ns < until_ns;) {
+            scene_call(world->nodes, world_below(world, KEYS),
+                       (struct request){.op = OP_GET, .options = REQUEST_TOUCH});
+            world_run(world, MS(5));
+        }
+        scene_heal(world);
+        expect_all_kept(world);
+    }
+}
+
 TEST(a_refill_does_not_wait_for_ever_for_a_disk_that_hangs) {
     struct world *world = found_and_fill(configure(1, 3), 2);
     tier_spoil(world->nodes, TIER_HANGS, TIER_ALL_FILES, SECONDS(1000));
@@ -488,6 +503,7 @@ int main(int count, char **arguments) {
         SCENE(writes_go_on_from_memory_while_a_disk_takes_none),
         SCENE(a_read_that_no_copy_can_serve_misses_without_a_timeout),
         SCENE(a_refill_carries_the_items_on_disk),
+        SCENE(a_primary_that_moves_costs_no_copy_its_items_on_disk),
         SCENE(a_refill_does_not_wait_for_ever_for_a_disk_that_hangs),
         SCENE(catching_up_carries_the_items_on_disk),
         SCENE(changes_reach_a_backup_wherever_the_two_copies_have_the_item),
