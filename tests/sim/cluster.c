@@ -6,6 +6,7 @@
 
 #define POLL_NS MS(100)
 #define ROOM_PATIENCE_NS SECONDS(45)
+#define LEAVER_PATIENCE_NS SECONDS(10)
 #define HEALING_LIMIT_NS SECONDS(120)
 
 /* A write that failed may still be on its way while the copies are compared. */
@@ -150,10 +151,8 @@ void cluster_outlast_faults(struct world *world) {
 }
 
 /* With -M, copies that do not fit wait until an operator makes room. */
-static void make_room_if_needed(struct world *world) {
-    if (!world->config.never_evicts || cluster_await_ok(world, ROOM_PATIENCE_NS) ||
-        world_failed(world))
-        return;
+static void make_room(struct world *world) {
+    if (world_failed(world)) return;
     TRACE(world, "THE OPERATOR MAKES ROOM");
     world->stores_little = true;
     struct pipeline *pipeline = pipeline_open(cluster_any(world), 1);
@@ -161,9 +160,22 @@ static void make_room_if_needed(struct world *world) {
     pipeline_send(pipeline);
 }
 
+/* Whether every node that was told to stop has done so, in less time than it would give up. */
+static bool await_leavers(struct world *world) {
+    uint64_t deadline_ns = world->now_ns + LEAVER_PATIENCE_NS;
+    FOR_EACH_NODE (node, world)
+        while (node->process && node->process->leaving && !world_failed(world)) {
+            if (world->now_ns >= deadline_ns) return false;
+            world_run(world, MS(100));
+        }
+    return true;
+}
+
 void cluster_heal(struct world *world) {
+    bool needs_room = world->config.never_evicts;
+    if (needs_room && world->service == SERVICE_FULL && !await_leavers(world)) make_room(world);
     cluster_outlast_faults(world);
-    make_room_if_needed(world);
+    if (needs_room && !cluster_await_ok(world, ROOM_PATIENCE_NS)) make_room(world);
     uint64_t deadline_ns = world->now_ns + HEALING_LIMIT_NS;
     do {
         if (!cluster_await_ok(world, deadline_ns - MIN_OF(deadline_ns, world->now_ns))) {

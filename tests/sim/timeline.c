@@ -96,10 +96,12 @@ static bool may_be_gone(const struct timeline *timeline, const struct world *wor
     if (item->ttl_ms != TTL_FOREVER &&
         most_spent_ms(world, decision->aged_from_ns[0], sighting->to_ns) >= item->ttl_ms)
         return true;
-    for (size_t i = 0; i < LIST_COUNT(struct call *, flushes); i++)
-        if (may_have_flushed(world, LIST_ITEMS(struct call *, flushes)[i], decision->decided_ns,
-                             sighting->to_ns))
-            return true;
+    for (size_t i = 0; i < LIST_COUNT(struct call *, flushes); i++) {
+        /* A delayed flush that was then put off may have come due on one copy alone. */
+        const struct call *flush = LIST_ITEMS(struct call *, flushes)[i];
+        uint64_t from_ns = flush->request.ttl_s > 0 ? decision->stored_ns : decision->decided_ns;
+        if (may_have_flushed(world, flush, from_ns, sighting->to_ns)) return true;
+    }
     return timeline->evicted_ns > decision->stored_ns ||
            rings_emptied_since(world->rings, timeline->key.vnode, decision->cluster_id,
                                decision->epoch);
