@@ -170,6 +170,21 @@ static void complain_if_refused(struct leasing *leasing, bool is_beat) {
 
 /* As a voter */
 
+/* A deposed primary applies an epoch only once its writes have reached the copies, which may take
+ * longer than a short lease. Settling sooner would fail them. A dead node does not ask. */
+static void await_holder(struct leasing *leasing, const struct peer *holder) {
+    const struct cluster_map *map = view_map(leasing->view);
+    uint64_t now_ms = view_now_ms(leasing->view);
+    if (leasing->awaited_epoch != map->epoch) {
+        leasing->awaited_epoch = map->epoch;
+        leasing->awaited_until_ms = now_ms + LEASE_CATCH_UP_MS;
+    }
+    uint32_t member = cluster_map_find(map, holder->gossip->node_id);
+    if (member != RING_NOBODY && map->members[member].up_since)
+        grants_prolong(&leasing->given, holder->contact.boot_id, map->epoch,
+                       leasing->awaited_until_ms, now_ms);
+}
+
 static void grant(struct leasing *leasing, struct peer *holder, struct field fields) {
     const struct view *view = leasing->view;
     uint32_t holder_epoch = map_u32(fields, LEASE_EPOCH);
@@ -183,6 +198,7 @@ static void grant(struct leasing *leasing, struct peer *holder, struct field fie
     uint64_t boot_id = holder->contact.boot_id;
     uint32_t epoch = view_map(view)->epoch;
     grants_raise(&leasing->given, boot_id, holder_epoch);
+    if (holder_epoch < epoch) await_holder(leasing, holder);
     /* An earlier boot may have helped to settle an epoch that this one has yet to apply. */
     if (!view->has_caught_up) return;
     if (holder_epoch == LEASE_RELEASED ||

@@ -21,6 +21,8 @@ struct leasing {
     struct grants given;
     uint64_t quiet_until_ms; /* grants that it knows nothing of may count till then */
     uint32_t told_epoch;     /* the leader knows that no grant supports an earlier one */
+    uint32_t awaited_epoch;  /* live holders have until `awaited_until_ms` to apply it */
+    uint64_t awaited_until_ms;
 };
 
 /* `may_have_granted`: in an earlier boot, or in the generation that this one replaces. */

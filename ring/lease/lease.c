@@ -34,6 +34,15 @@ void grants_raise(struct grants *given, uint64_t boot_id, uint32_t holder_epoch)
             given->items[i].epoch = MAX_OF(given->items[i].epoch, holder_epoch);
 }
 
+void grants_prolong(struct grants *given, uint64_t boot_id, uint32_t epoch, uint64_t until_ms,
+                    uint64_t now_ms) {
+    for (uint32_t i = 0; i < given->count; i++) {
+        struct grant *grant = &given->items[i];
+        if (grant->party == boot_id && grant->epoch < epoch && grant->until_ms >= now_ms)
+            grant->until_ms = MAX_OF(grant->until_ms, until_ms);
+    }
+}
+
 bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint32_t length_ms,
                  uint64_t now_ms) {
     CHECK(length_ms <= LEASE_LONGEST_MS);

@@ -20,9 +20,10 @@
 enum {
     LEASE_ASK_MS = 50,
     LEASE_SHORTEST_MS = 200,
-    LEASE_LONGEST_MS = 800, /* part of the wire: a restarted voter of any release assumes it */
-    LEASE_SPARE_MS = 75,    /* what should be left of a lease when it is renewed */
-    LEASE_SHRINK_MS = 5,    /* at each renewal that has more to spare */
+    LEASE_LONGEST_MS = 800,  /* part of the wire: a restarted voter of any release assumes it */
+    LEASE_SPARE_MS = 75,     /* what should be left of a lease when it is renewed */
+    LEASE_SHRINK_MS = 5,     /* at each renewal that has more to spare */
+    LEASE_CATCH_UP_MS = 350, /* an epoch waits this long for a live holder, whatever its lease */
     LEASE_HISTORY = 16,
 };
 
@@ -48,6 +49,10 @@ void grants_free(struct grants *grants);
 
 /* The voter's side. Notes the holder's epoch in its earlier grants. */
 void grants_raise(struct grants *given, uint64_t boot_id, uint32_t holder_epoch);
+
+/* Remembers the holder's grants for earlier epochs until then at least, unless they have ended. */
+void grants_prolong(struct grants *given, uint64_t boot_id, uint32_t epoch, uint64_t until_ms,
+                    uint64_t now_ms);
 
 /* Remembers a grant that supports `epoch` or later. If there is no room, it must not be sent. */
 bool grants_give(struct grants *given, uint64_t boot_id, uint32_t epoch, uint32_t length_ms,

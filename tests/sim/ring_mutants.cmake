@@ -38,3 +38,5 @@ sim_mutant(sim_awaiting_no_stand_in ring/control/rebuild.c "|| takes_a_link_away
   warm_restart)
 sim_mutant(sim_upgrading_at_once ring/control/upgrade.c "common_since_ms + UPGRADE_WAIT_MS"
   "common_since_ms" upgrade)
+sim_mutant(sim_settling_before_a_drain_ends ring/control/leasing.c "if (holder_epoch < epoch)"
+  "if (false)" leases)

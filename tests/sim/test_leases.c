@@ -1,6 +1,7 @@
 /* The traps of voters that restart or change while a node is behind.
  *
  * The checker objects if a node has a lease while its workers lack an epoch that has settled. */
+#include "replication/core/timers.h"
 #include "ring/lease/lease.h"
 #include "tests/sim/scene.h"
 
@@ -144,6 +145,30 @@ TEST(a_lease_grows_with_the_round_trip_and_shrinks_again) {
     assert_true(node->process->lease_until_ms <= process_now_ms(node->process) + LEASE_SHORTEST_MS);
 }
 
+_Static_assert((int)DRAIN_MS + TICK_MS < LEASE_CATCH_UP_MS, "an epoch outwaits a drain");
+
+TEST(a_primary_that_moves_finishes_a_write_that_outlasts_its_lease) {
+    for (uint32_t trial = 0; trial < 4; trial++) {
+        struct world_config config = world_defaults(trial);
+        config.nodes = 2;
+        config.latency_ns = MS(4);
+        config.window_bytes = 16 << 10;
+        config.max_value_bytes = 1 << 20;
+        struct world *world = scene_create(&config);
+        cluster_found(world, 2);
+        struct node *primary = &world->nodes[trial % 2];
+        uint32_t key = scene_key_led_by(primary);
+        world_run(world, SECONDS(8)); /* for the shortest leases */
+        uint64_t sent_ns = world->now_ns;
+        const struct call *call =
+            scene_send(primary, key, (struct request){.op = OP_SET, .value_size = 1000 << 10});
+        host_give_command(primary, ADMIN_DRAIN, primary, 0);
+        SCENE_AWAIT(world, call->answered_ns != NEVER, SECONDS(1));
+        assert_int_equal(call->result.status, STATUS_OK);
+        assert_true(call->answered_ns > sent_ns + MS(LEASE_MEMORY_MS(LEASE_SHORTEST_MS)));
+    }
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_restarted_voter_grants_no_lease_on_what_it_saved),
@@ -151,6 +176,7 @@ int main(int count, char **arguments) {
         SCENE(a_change_of_voters_settles_on_the_floors_of_the_old_ones),
         SCENE(an_epoch_waits_for_a_lease_between_releases),
         SCENE(a_lease_grows_with_the_round_trip_and_shrinks_again),
+        SCENE(a_primary_that_moves_finishes_a_write_that_outlasts_its_lease),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);
