@@ -44,6 +44,7 @@ void link_receive(struct link *link, uint64_t now_ms) {
     struct stream_receiver *receiver = &copy_link_of(link)->receiver;
     CHECK(link->state != LINK_CLOSED);
     core_observe(&worker->core, now_ms);
+    link->heard_ms = worker->core.now_ms;
     if (!receive_frames(worker, link)) {
         hang_up_on_bad_input(worker, link);
         return;

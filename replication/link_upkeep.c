@@ -64,6 +64,7 @@ void link_upkeep_tell_clocks(struct dataplane_worker *worker) {
             (core->now_ms + CLOCK_EVERY_MS <= link->clock.told_ms + GATEWAY_CLOCK_EVERY_MS ||
              link_is_backed_up(link)))
             continue;
+        if (!link_is_from_gateway(link)) link_watch_clock(link);
         link_tell_time(link);
         backup_tell_room(link);
         link_send_soon(link);

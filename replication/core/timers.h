@@ -19,6 +19,7 @@ enum {
     SHRINK_FOR_MS = 3 * TICK_MS,   /* a busy buffer is seldom empty at the first try */
     CLOCK_EVERY_MS = 250,          /* a link tells its time, if it has had no other cause to */
     GATEWAY_CLOCK_EVERY_MS = 1000, /* the same, to a gateway that is not writing */
+    CLOCK_OVERDUE_MS = 300,        /* of silence from a node, until an idle link pings it */
     CLOCK_FRESH_MS = 8, /* a duration may follow a clock reading that is younger than this */
 
     /* Copies. */
@@ -38,6 +39,10 @@ _Static_assert(2 * TICK_MS < PING_AFTER_TICKS * TICK_MS,
                "a reply that lingers for two ticks must not cause a ping");
 _Static_assert(2 * TICK_MS < STREAM_STUCK_MS, "nor make its stream look stuck");
 _Static_assert(PING_ROUND_MS < STALL_MS, "reads avoid a silent peer long before it is reported");
+_Static_assert(CLOCK_EVERY_MS + 2 * TICK_MS < CLOCK_OVERDUE_MS,
+               "a healthy idle link is not pinged");
+_Static_assert(CLOCK_OVERDUE_MS + CLOCK_EVERY_MS + LINK_SLOW_MS + TICK_MS <= 700,
+               "a node that has been silent for 0.7 s is sent no write");
 _Static_assert(LINK_OPEN_MS + LAST_DIAL_PAUSE_MS < STALL_MS,
                "one failed attempt to connect is no stall");
 _Static_assert(SWEEP_EVERY_MS + TICK_MS < DRAIN_MS, "a drain sees at least one sweep");

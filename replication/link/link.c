@@ -43,15 +43,27 @@ void link_ping(struct link *link) {
     link_send_soon(link);
 }
 
+static void start_ping_round(struct link *link) {
+    link->pinged_ms = link->core->awake_ms;
+    link_ping(link);
+    core_want_tick(link->core);
+}
+
 void link_watch_silence(struct link *link, bool is_owed_replies) {
     CHECK(link->state == LINK_READY);
     link->quiet_ticks++;
     if (link->pinged_ms) {
         link->is_slow = link->core->awake_ms >= link->pinged_ms + LINK_SLOW_MS;
+        core_want_tick(link->core);
     } else if (link->quiet_ticks >= PING_AFTER_TICKS && is_owed_replies) {
-        link->pinged_ms = link->core->awake_ms;
-        link_ping(link);
+        start_ping_round(link);
     }
+}
+
+void link_watch_clock(struct link *link) {
+    CHECK(link->state == LINK_READY);
+    if (!link->pinged_ms && link->core->now_ms >= link->heard_ms + CLOCK_OVERDUE_MS)
+        start_ping_round(link);
 }
 
 void link_note_life(struct link *link) {

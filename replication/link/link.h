@@ -42,6 +42,7 @@ struct link {
     size_t held_bytes;               /* its part of the worker's share of memory */
 
     struct peer_clock clock;
+    uint64_t heard_ms;    /* when it last received anything */
     uint64_t opened_ms;   /* on the awake clock, as is `pinged_ms` */
     uint64_t pinged_ms;   /* 0: no ping is out */
     uint32_t quiet_ticks; /* since it last received */
@@ -98,6 +99,10 @@ void link_ping(struct link *link);
  * it is pinged before it counts as slow. */
 void link_watch_silence(struct link *link, bool is_owed_replies);
 void link_note_life(struct link *link);
+
+/* For a link whose peer tells its time regularly. Pings the peer if that is overdue, so that its
+ * silence is known before a write is sent, which could then only fail. */
+void link_watch_clock(struct link *link);
 
 /* Brings the worker's share of memory up to date with the link's buffers and these others. It first
  * shrinks them if memory is short, and with `shrinks_empty` those that are empty. Not while

@@ -53,7 +53,8 @@ sim_mutant(sim_without_streamed_notes replication/copies/import.c
   "(one.fingerprints.size = 0, one)" import)
 sim_mutant(sim_importing_after_a_flush replication/copies/copy_set.c "if (empties) notes_lose"
   "if (false) notes_lose" import)
-
+sim_mutant(sim_trusting_an_idle_link replication/link_upkeep.c
+  "if (!link_is_from_gateway(link)) link_watch_clock" "if (false) link_watch_clock" failover)
 
 # Warm restarts.
 sim_mutant(sim_loading_no_missed_keys replication/copies/vnode_codec.c

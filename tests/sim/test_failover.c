@@ -181,6 +181,20 @@ TEST(a_read_whose_copy_is_silent_tries_another) {
     }
 }
 
+/* Each link is idle until then, so only its missing clock readings show the silence. */
+TEST(a_write_is_not_sent_to_a_primary_that_has_long_been_silent) {
+    for (uint64_t seed = 20; seed < 25; seed++) {
+        struct world *world = scene_found(seed, 3, 2);
+        struct node *stranger = scene_stranger_to(world, KEY);
+        world_run(world, MS(seed * 50));
+        world->service = SERVICE_DATA;
+        fault_pause(holder(world, 0), SECONDS(5));
+        world_run(world, MS(700));
+        scene_set(stranger, KEY, 10, TTL_FOREVER);
+        scene_heal(world);
+    }
+}
+
 static bool dataplane_have_epoch(const struct node *node, uint32_t epoch) {
     for (uint32_t i = 0; i < node->process->worker_count; i++)
         if (node->process->workers[i].epoch < epoch) return false;
@@ -278,6 +292,7 @@ int main(int count, char **arguments) {
         SCENE(writes_resume_when_a_copy_is_wedged_while_its_gossip_goes_on),
         SCENE(a_wedged_last_copy_is_kept),
         SCENE(a_read_whose_copy_is_silent_tries_another),
+        SCENE(a_write_is_not_sent_to_a_primary_that_has_long_been_silent),
         SCENE(a_write_does_not_fail_for_a_copy_that_has_been_removed),
         SCENE(a_fill_is_not_reported_while_a_backup_lacks_a_write_that_it_holds),
         SCENE(a_fill_that_a_replaced_primary_reported_is_void),
