@@ -38,6 +38,7 @@ enum {
     UNREACHABLE_MS = 3000, /* a live member that has not answered the leader is benched */
     NO_LEASE_MS = 2500,    /* and so is one that has a leader but is out of touch for leases */
     NO_LEASE_MEMORY_MS = 500,
+    NO_LEASE_CONFIRM_MS = 300, /* how long it must go on saying so while another has a lease */
     STALL_WINDOW_MS = 400,   /* for a stall to be confirmed, and for its other end to report too */
     STALL_MEMORY_MS = 800,   /* one that is not reported again has ended */
     STALL_SILENCE_MS = 1500, /* after a benching, for the streams that it ends to go */
@@ -110,6 +111,7 @@ ASSERT_BELOW(SWIM_DEATH_MS, NAME_CONFLICT_MS, "a dead predecessor is no rival");
 ASSERT_BELOW(LEASE_MEMORY_MS(LEASE_LONGEST_MS), NO_LEASE_MS,
              "waiting for an epoch to settle benches nobody");
 ASSERT_BELOW(2 * CONSENSUS_BEAT_MS, NO_LEASE_MEMORY_MS, "the complaint is repeated at each beat");
+ASSERT_BELOW(2 * LEASE_ASK_MS, NO_LEASE_CONFIRM_MS, "all have asked again once an outage ends");
 ASSERT_BELOW(STALL_WINDOW_MS, STALL_MEMORY_MS, "a stall is remembered until it can be confirmed");
 ASSERT_BELOW(NO_QUORUM_MS, LEAVE_NO_QUORUM_MS, "a leaving node knows when to give up");
 ASSERT_BELOW(PAUSE_MS, DISK_HUNG_MS, "a pause is noticed before the disk is blamed for it");

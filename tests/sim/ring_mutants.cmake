@@ -40,3 +40,5 @@ sim_mutant(sim_upgrading_at_once ring/control/upgrade.c "common_since_ms + UPGRA
   "common_since_ms" upgrade)
 sim_mutant(sim_settling_before_a_drain_ends ring/control/leasing.c "if (holder_epoch < epoch)"
   "if (false)" leases)
+sim_mutant(sim_benching_on_an_old_complaint ring/control/member_health.c
+  "watch->no_lease_ms >= watch->blamed_ms + NO_LEASE_CONFIRM_MS" "true" leases)

@@ -169,6 +169,31 @@ TEST(a_primary_that_moves_finishes_a_write_that_outlasts_its_lease) {
     }
 }
 
+/* Leases travel by UDP and Raft by TCP, so there is a leader to hear everyone's complaints. */
+TEST(nobody_is_benched_for_an_outage_of_all_leases) {
+    for (uint32_t trial = 0; trial < 24; trial++) {
+        struct world *world = scene_found(trial, 3, 2);
+        uint64_t outage_ns = SECONDS(3) + (trial * MS(170));
+        world->service = SERVICE_NONE;
+        FOR_EACH_NODE (node, world) fault_block_udp(node, outage_ns);
+        world_run(world, outage_ns + SECONDS(5));
+        assert_false(scene_logged(world, "is benched"));
+        scene_heal(world);
+    }
+}
+
+TEST(a_node_that_alone_has_no_lease_is_benched) {
+    for (uint32_t blocked = 0; blocked < 3; blocked++) {
+        struct world *world = scene_found(5, 3, 2);
+        world->service = SERVICE_DATA;
+        fault_block_udp(&world->nodes[blocked], SECONDS(8));
+        char line[32];
+        snprintf(line, sizeof line, "node n%u is benched", blocked);
+        SCENE_AWAIT(world, scene_logged(world, line), SECONDS(4));
+        scene_heal(world);
+    }
+}
+
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         SCENE(a_restarted_voter_grants_no_lease_on_what_it_saved),
@@ -177,6 +202,8 @@ int main(int count, char **arguments) {
         SCENE(an_epoch_waits_for_a_lease_between_releases),
         SCENE(a_lease_grows_with_the_round_trip_and_shrinks_again),
         SCENE(a_primary_that_moves_finishes_a_write_that_outlasts_its_lease),
+        SCENE(nobody_is_benched_for_an_outage_of_all_leases),
+        SCENE(a_node_that_alone_has_no_lease_is_benched),
     };
     scene_read_arguments(count, arguments);
     return cmocka_run_group_tests(tests, NULL, NULL);
