@@ -75,40 +75,26 @@ static enum member_fault find_death(const struct view *view, const struct member
     return trusts_silence(view) ? FAULT_SILENT : FAULT_NONE;
 }
 
-static bool complains(const struct view *view, const struct member_watch *watch) {
-    return watch->no_lease_ms && view_now_ms(view) < watch->no_lease_ms + NO_LEASE_MEMORY_MS;
-}
-
-static bool any_follower_has_lease(const struct member_health *health) {
-    const struct view *view = health->view;
-    for (uint16_t i = 0; i < health->watch_count; i++) {
-        const struct member_watch *watch = &health->watches[i];
-        if (watch->up_since && watch->node_id != view->node->id &&
-            view_hears(view, watch->node_id) && !complains(view, watch))
-            return true;
-    }
-    return false;
-}
-
-/* Having no lease is a member's fault only while another has one. An outage of all leases begins
- * and ends a little earlier for some than for others, so the complaint must outlast that. */
-static bool confirm_no_lease(const struct member_health *health, struct member_watch *watch,
+/* If the leader has no lease either, the fault is not a follower's, and the leader benches only
+ * itself. Should that epoch not settle, every node learns that there is no quorum.
+ *
+ * An outage ends a little earlier for some than for others, so a complaint must outlast that. */
+static bool confirm_no_lease(const struct view *view, struct member_watch *watch,
                              bool leader_has_lease) {
-    const struct view *view = health->view;
-    bool is_self = watch->node_id == view->node->id;
-    if (!complains(view, watch) || !trusts_silence(view) ||
-        !(is_self ? any_follower_has_lease(health) : leader_has_lease))
+    bool complains =
+        watch->no_lease_ms && view_now_ms(view) < watch->no_lease_ms + NO_LEASE_MEMORY_MS;
+    bool may_be_at_fault = watch->node_id == view->node->id ? !leader_has_lease : leader_has_lease;
+    if (!complains || !may_be_at_fault || !trusts_silence(view))
         watch->blamed_ms = 0;
     else if (!watch->blamed_ms)
         watch->blamed_ms = view_now_ms(view);
     return watch->blamed_ms && watch->no_lease_ms >= watch->blamed_ms + NO_LEASE_CONFIRM_MS;
 }
 
-static enum member_fault find_gray_failure(const struct member_health *health,
-                                           struct member_watch *watch, bool leader_has_lease) {
-    const struct view *view = health->view;
+static enum member_fault find_gray_failure(const struct view *view, struct member_watch *watch,
+                                           bool leader_has_lease) {
     const struct peer *peer = view_peer(view, watch->node_id);
-    bool lacks_lease = confirm_no_lease(health, watch, leader_has_lease);
+    bool lacks_lease = confirm_no_lease(view, watch, leader_has_lease);
     if (!peer || !trusts_silence(view)) return FAULT_NONE;
     bool is_self = watch->node_id == view->node->id;
     uint64_t heard_ms = MAX_OF(peer->contact.heard_ms, view->leading_since_ms);
@@ -194,7 +180,7 @@ static void review_up(struct member_health *health, struct draft *draft, uint16_
     struct member_watch *watch = &health->watches[index];
     const struct peer *peer = view_peer(view, member->node_id);
     enum member_fault death = find_death(view, member);
-    enum member_fault gray_failure = find_gray_failure(health, watch, leader_has_lease);
+    enum member_fault gray_failure = find_gray_failure(view, watch, leader_has_lease);
     if (death == FAULT_RESTARTED && may_take_over(draft, member, peer)) {
         admit(draft, index, peer);
     } else if (death) {

@@ -38,7 +38,7 @@ enum {
     UNREACHABLE_MS = 3000, /* a live member that has not answered the leader is benched */
     NO_LEASE_MS = 2500,    /* and so is one that has a leader but is out of touch for leases */
     NO_LEASE_MEMORY_MS = 500,
-    NO_LEASE_CONFIRM_MS = 300, /* how long it must go on saying so while another has a lease */
+    NO_LEASE_CONFIRM_MS = 300, /* how long it must go on saying so once the leader blames it */
     STALL_WINDOW_MS = 400,   /* for a stall to be confirmed, and for its other end to report too */
     STALL_MEMORY_MS = 800,   /* one that is not reported again has ended */
     STALL_SILENCE_MS = 1500, /* after a benching, for the streams that it ends to go */

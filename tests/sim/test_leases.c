@@ -169,17 +169,35 @@ TEST(a_primary_that_moves_finishes_a_write_that_outlasts_its_lease) {
     }
 }
 
+static bool was_benched(const struct node *node) {
+    char line[32];
+    snprintf(line, sizeof line, "node n%u is benched", node->index);
+    return scene_logged(node->world, line);
+}
+
 /* Leases travel by UDP and Raft by TCP, so there is a leader to hear everyone's complaints. */
-TEST(nobody_is_benched_for_an_outage_of_all_leases) {
+TEST(an_outage_of_all_leases_benches_one_node_at_most) {
     for (uint32_t trial = 0; trial < 24; trial++) {
         struct world *world = scene_found(trial, 3, 2);
         uint64_t outage_ns = SECONDS(3) + (trial * MS(170));
         world->service = SERVICE_NONE;
         FOR_EACH_NODE (node, world) fault_block_udp(node, outage_ns);
         world_run(world, outage_ns + SECONDS(5));
-        assert_false(scene_logged(world, "is benched"));
+        uint32_t benched = 0;
+        FOR_EACH_NODE (node, world) benched += was_benched(node);
+        assert_in_range(benched, 0, 1);
         scene_heal(world);
     }
+}
+
+TEST(a_long_outage_of_all_leases_is_a_loss_of_quorum) {
+    struct world *world = scene_found(6, 3, 2);
+    world->service = SERVICE_NONE;
+    FOR_EACH_NODE (node, world) fault_block_udp(node, SECONDS(12));
+    world_run(world, SECONDS(10));
+    FOR_EACH_NODE (node, world)
+        if (node->process) assert_int_equal(scene_state(node), CLUSTER_NO_QUORUM);
+    scene_heal(world);
 }
 
 TEST(a_node_that_alone_has_no_lease_is_benched) {
@@ -187,9 +205,7 @@ TEST(a_node_that_alone_has_no_lease_is_benched) {
         struct world *world = scene_found(5, 3, 2);
         world->service = SERVICE_DATA;
         fault_block_udp(&world->nodes[blocked], SECONDS(8));
-        char line[32];
-        snprintf(line, sizeof line, "node n%u is benched", blocked);
-        SCENE_AWAIT(world, scene_logged(world, line), SECONDS(4));
+        SCENE_AWAIT(world, was_benched(&world->nodes[blocked]), SECONDS(4));
         scene_heal(world);
     }
 }
@@ -202,7 +218,8 @@ int main(int count, char **arguments) {
         SCENE(an_epoch_waits_for_a_lease_between_releases),
         SCENE(a_lease_grows_with_the_round_trip_and_shrinks_again),
         SCENE(a_primary_that_moves_finishes_a_write_that_outlasts_its_lease),
-        SCENE(nobody_is_benched_for_an_outage_of_all_leases),
+        SCENE(an_outage_of_all_leases_benches_one_node_at_most),
+        SCENE(a_long_outage_of_all_leases_is_a_loss_of_quorum),
         SCENE(a_node_that_alone_has_no_lease_is_benched),
     };
     scene_read_arguments(count, arguments);
