@@ -252,21 +252,25 @@ static bool split(struct index_shard *shard, uint32_t vnode) {
     return true;
 }
 
-/* A table that has been split in this round, or is the result, has half the share of the others. */
 void index_reserve(struct index_shard *shard, uint32_t vnode, uint32_t items) {
     const struct index *index = shard->index;
     if (index->roots[vnode].last_table || index_table(index, vnode, 0)->ref) return;
     uint32_t last = items / index->split_items;
     fit_spill(index, &index->vnodes[vnode], last);
     struct index_root root = index->roots[vnode] = root_with_last(index->roots[vnode], last);
-    uint32_t round = 1U << root.depth;
-    for (uint32_t number = 0; number <= last; number++) {
-        union cuckoo_table *table = index_table(index, vnode, number);
-        uint32_t share = items >> (root.depth + ((number | round) <= last));
-        *table = (union cuckoo_table){.generation = root.generation};
-        if (!arena_is_scarce(index->arena))
-            resize(shard, vnode, table, buckets_for_items(shard->slab->classes, share * 15 / 16));
-    }
+    for (uint32_t number = 0; number <= last; number++)
+        *index_table(index, vnode, number) = (union cuckoo_table){.generation = root.generation};
+    shard->reserved_vnode = vnode;
+    shard->reserved_items = items;
+}
+
+/* A table that has been split in this round, or is the result, has half the share of the others. */
+static uint32_t count_reserved_buckets(const struct index_shard *shard, const struct key *key) {
+    if (key->vnode != shard->reserved_vnode || arena_is_scarce(shard->index->arena)) return 0;
+    struct index_root root = shard->index->roots[key->vnode];
+    bool is_half = (index_table_number(root, key->hash) | 1U << root.depth) <= root.last_table;
+    uint32_t share = shard->reserved_items >> (root.depth + is_half);
+    return buckets_for_items(shard->slab->classes, share * 15 / 16);
 }
 
 static void merge_if_sparse(struct index_shard *shard, uint32_t vnode) {
@@ -284,9 +288,13 @@ static void merge_if_sparse(struct index_shard *shard, uint32_t vnode) {
 
 /* Keys that come in the order of their hashes, as from a scan with the same seed, fill one table
  * long before the vnode is due another. It then gains tables until that one is split. */
-NOINLINE static bool enlarge(struct index_shard *shard, uint32_t vnode, union cuckoo_table *table) {
+NOINLINE static bool enlarge(struct index_shard *shard, const struct key *key,
+                             union cuckoo_table *table) {
     const struct index *index = shard->index;
+    uint32_t vnode = key->vnode;
     uint32_t buckets = MIN_OF(table->buckets * 9U / 8 + 1, shard->slab->classes->max_table_lines);
+    if (!table->ref && shard->reserved_items)
+        buckets = MAX_OF(buckets, count_reserved_buckets(shard, key));
     if (buckets > table->buckets && resize(shard, vnode, table, buckets)) return true;
     return arena_count_free(index->arena) &&
            index->roots[vnode].last_table < index->table_rows * index->vnode_count &&
@@ -314,7 +322,7 @@ bool index_add(struct index_shard *shard, const struct key *key, const struct it
             *place = (struct index_place){slot, table, key->vnode};
             return true;
         }
-        if (!enlarge(shard, key->vnode, table)) return false;
+        if (!enlarge(shard, key, table)) return false;
     }
 }
 
@@ -325,6 +333,7 @@ void index_remove(struct index_shard *shard, const struct index_place *place, bo
     else
         slot_set(slot, 0, 0, 0);
     count_items(place->table, -1);
+    shard->reserved_items = 0;
 
     /* Every shrink moves all of a table's slots, so it waits longer while memory is plentiful. */
     uint32_t slots = cuckoo_count_slots(place->table);
@@ -333,7 +342,8 @@ void index_remove(struct index_shard *shard, const struct index_place *place, bo
     merge_if_sparse(shard, place->vnode);
 }
 
-/* A table does not record its vnode or number, but the key of any of its items gives both. */
+/* A table does not record its vnode or number, but the key of any of its items gives both. So a
+ * table has a chunk only while it has items. */
 void index_relink_table(const struct index *index, const struct bucket *buckets) {
     uint32_t ref = 0;
     for (uint32_t i = 0; !ref; i++) ref = buckets[i / BUCKET_SLOTS].refs[i % BUCKET_SLOTS];

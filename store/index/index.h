@@ -62,9 +62,10 @@ struct index_shard {
     const struct index *index;
     struct slab *slab;
     uint32_t first_vnode, vnode_count;
-    uint32_t sweep_vnode;       /* counted from `first_vnode` */
-    atomic_uint unswept_vnodes; /* may be read without the lock */
-    uint64_t table_bytes;       /* likewise, with relaxed_load */
+    uint32_t reserved_vnode, reserved_items; /* the last index_reserve, until an item is removed */
+    uint32_t sweep_vnode;                    /* counted from `first_vnode` */
+    atomic_uint unswept_vnodes;              /* may be read without the lock */
+    uint64_t table_bytes;                    /* likewise, with relaxed_load */
 };
 
 /* Where an item is in the index. */
@@ -192,7 +193,8 @@ struct index_place index_locate(const struct index *index, const struct key *key
 struct index_place index_find_hash(const struct index *index, const struct key *key,
                                    const struct item *except);
 
-/* Gives a vnode that has no table yet the tables for this many items, as far as memory allows. */
+/* Gives a vnode that has no table yet the tables for this many items. Each takes its full size at
+ * its first item, as far as memory allows. */
 void index_reserve(struct index_shard *shard, uint32_t vnode, uint32_t items);
 
 /* Adds an item whose key is absent. False if that needs a page and the arena has none. */

@@ -184,6 +184,32 @@ static void test_the_expected_number_of_items_is_only_advice(void **state) {
     }
 }
 
+/* As when the items of a memory file have all expired. Compaction then moves the tables. */
+static void test_expected_items_need_not_come(void **state) {
+    (void)state;
+    enum { MANY_VNODES = 512, EXPECTED = 64, KEYS = 60000 };
+    struct store *store = store_create(
+        &(struct store_config){
+            .memory_bytes = 2 << 20, .max_value_bytes = 1000, .vnodes = MANY_VNODES, .threads = 1},
+        NOW_MS);
+    for (uint32_t vnode = 0; vnode < MANY_VNODES; vnode++)
+        store_expect_items(store, vnode, EXPECTED);
+    static const char value[1000];
+    for (uint32_t i = 0; i < KEYS; i++) {
+        const char *name = (const char *)&i;
+        struct request request = {.key = {name, store_hash(store, name, sizeof i),
+                                          i % (MANY_VNODES / 2) * 2, .size = sizeof i},
+                                  .op = OP_SET,
+                                  .value = value,
+                                  .value_size = i < KEYS / 2 ? 10 : sizeof value};
+        struct result result;
+        store_write(store, &request, NOW_MS, &result, NULL);
+        assert_int_equal(result.status, STATUS_OK);
+        store_maintain(store, 0, NOW_MS);
+    }
+    store_destroy(store);
+}
+
 /* Every later release must load these bytes. */
 static void test_format_1_is_read(void **state) {
     (void)state;
@@ -218,6 +244,7 @@ int main(void) {
         cmocka_unit_test(test_every_cut_and_every_changed_byte_is_noticed),
         cmocka_unit_test(test_a_host_chooses_files_and_vnodes),
         cmocka_unit_test(test_the_expected_number_of_items_is_only_advice),
+        cmocka_unit_test(test_expected_items_need_not_come),
         cmocka_unit_test(test_format_1_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
