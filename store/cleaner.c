@@ -73,12 +73,14 @@ static void judge(struct cleaner *cleaner, struct shard *shard, struct item *stu
     struct key key = index_key_of(&shard->store->index, stub);
     struct index_place place = index_locate(&shard->store->index, &key, stub);
     uint64_t address = stub_address(disk, stub);
+    bool hangs = disk_hangs_at(disk, address);
     if (stub->deadline <= shard->tick) {
         pools_remove_expired(&shard->pools, stub, place);
-    } else if (disk_hangs_at(disk, address) || !is_kept(cleaner, stub, *slot_meta(place.slot))) {
+    } else if (hangs || !is_kept(cleaner, stub, *slot_meta(place.slot))) {
         disk_count(disk, DISK_RECORDS_SKIPPED, 1);
         relaxed_add(&shard->pools.persistent_overflows,
-                    meta_pool(*slot_meta(place.slot)) == POOL_PERSISTENT);
+                    meta_pool(*slot_meta(place.slot)) == POOL_PERSISTENT && !hangs &&
+                        cleaner->store->config.persistent_share < 100);
         evict_item(&shard->pools, &place);
     } else {
         struct disk_read *read = disk_read_create(disk, address, stub_size_code(stub), true);

@@ -249,6 +249,17 @@ TEST(the_pools_shares_cover_the_disk) {
     cache_close(cache);
 }
 
+TEST(evictions_from_a_disk_are_overflows_only_beyond_the_share) {
+    for (uint32_t share = 50; share <= 100; share += 50) {
+        struct cache *cache = CACHE_OPEN(.memory_bytes = MIB(1), .persistent_share = share,
+                                         .disk = {.file_count = 1, .file_bytes = {MIB(4)}});
+        fill(cache, (struct key_range){'p', 0, 8000, 1000, TTL_FOREVER});
+        assert_true(count_evictions(cache) > 2000);
+        assert_int_equal(cache_stats(cache).persistent_overflows > 0, share < 100);
+        cache_close(cache);
+    }
+}
+
 TEST(an_item_that_is_made_persistent_on_disk_outlasts_its_segment) {
     struct cache *cache = open_with_disk(MIB(1), 1, MIB(8));
     fill(cache, (struct key_range){'p', 0, 3000, 1000, HOUR_S});
@@ -417,6 +428,7 @@ int main(void) {
         cmocka_unit_test(a_full_disk_writes_under_two_bytes_for_each_that_is_stored),
         cmocka_unit_test(small_items_beside_large_ones_are_not_compacted_for_ever),
         cmocka_unit_test(the_pools_shares_cover_the_disk),
+        cmocka_unit_test(evictions_from_a_disk_are_overflows_only_beyond_the_share),
         cmocka_unit_test(an_item_that_is_made_persistent_on_disk_outlasts_its_segment),
         cmocka_unit_test(memory_that_is_crowded_with_stubs_keeps_the_newest_and_the_pools),
         cmocka_unit_test(hot_items_return_to_memory_and_a_scan_brings_back_few),
