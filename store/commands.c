@@ -174,7 +174,7 @@ FLATTEN void store_read(struct store *store, const struct request *request, uint
     start(store, request, now_ms, &entry);
     if (parks(&entry, request, true, result)) return;
     if (sizing_wants(entry.shard, &request->key) && request->op == OP_GET)
-        sizing_note_use(entry.shard, &request->key, entry_visible(&entry), true);
+        sizing_note_use(&entry, true);
     if (LIKELY(request_is_plain_get(request)))
         run_read(&entry, &plain_get, result);
     else
@@ -481,8 +481,7 @@ NOINLINE FLATTEN void store_write(struct store *store, const struct request *req
     else if (entry_visible(entry))
         describe(entry, result);
     if (sizing_wants(entry->shard, &request->key))
-        sizing_note_write(entry->shard, &request->key, entry_visible(entry),
-                          request->op == OP_DELETE);
+        sizing_note_write(entry, request->op == OP_DELETE);
     if (result->marks & RESULT_BYTES) command.change.lent = &result->value;
     if (record) records_describe(entry, &command.change, record);
 }

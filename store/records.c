@@ -190,24 +190,22 @@ NOINLINE FLATTEN enum apply_result store_apply(struct store *store, const struct
         pools_report_loss(&store->pools, key);
     } else if (is_item && makes_item(&entry, record)) {
         if (LIKELY(apply_item(&entry, record))) {
-            if (sizing_wants(entry.shard, key))
-                sizing_note_write(entry.shard, key, entry_visible(&entry), true);
+            if (sizing_wants(entry.shard, key)) sizing_note_write(&entry, true);
             return APPLY_DONE;
         }
         result = APPLY_NO_ROOM;
         relaxed_add(&entry.shard->pools.refill_drops, record->kind == RECORD_FILL);
         pools_report_loss(&store->pools, key);
     }
-    if (sizing_wants(entry.shard, key)) sizing_note_write(entry.shard, key, NULL, !is_item);
     entry_remove(&entry);
+    if (sizing_wants(entry.shard, key)) sizing_note_write(&entry, !is_item);
     return result;
 }
 
 bool store_apply_touch_notice(struct store *store, const struct key *key, uint64_t now_ms) {
     struct store_entry entry;
     entry_find(&entry, shard_enter(store, key->vnode, now_ms), key);
-    if (sizing_wants(entry.shard, key))
-        sizing_note_use(entry.shard, key, entry_visible(&entry), false);
+    if (sizing_wants(entry.shard, key)) sizing_note_use(&entry, false);
     if (entry_visible(&entry)) entry_use(&entry);
     entry_count_miss(&entry);
     return entry.item != NULL;

@@ -10,7 +10,10 @@ static uint64_t count_full_bytes(const struct shard *shard) {
     return MAX_OF(held, least);
 }
 
-static void put(struct shard *shard, const struct key *key, const struct item *item) {
+static void put(const struct store_entry *entry) {
+    struct shard *shard = entry->shard;
+    const struct key *key = entry->key;
+    const struct item *item = entry->item;
     struct item_layout layout =
         item_plan(&shard->slab, key->size, item_flags(item), item_value_size(item));
     struct sampled_item sampled = {
@@ -18,23 +21,22 @@ static void put(struct shard *shard, const struct key *key, const struct item *i
         .bytes = (uint32_t)(item_layout_footprint(&shard->slab, &layout) + SLOT_BYTES),
         .token = (uint32_t)item->token,
         .vnode = key->vnode,
-        .pool = item->deadline == DEADLINE_NEVER ? POOL_PERSISTENT : POOL_EXPIRING};
+        .pool = (uint8_t)entry_pool(entry)};
     shard->miniatures.full_bytes = count_full_bytes(shard);
     miniatures_put(&shard->miniatures, key->hash, &sampled);
 }
 
-NOINLINE void sizing_note_use(struct shard *shard, const struct key *key, const struct item *item,
-                              bool is_get) {
-    shard->miniatures.now = shard->tick;
-    if (!miniatures_use(&shard->miniatures, key->hash, is_get, item != NULL) && item)
-        put(shard, key, item);
+NOINLINE void sizing_note_use(const struct store_entry *entry, bool is_get) {
+    struct miniatures *miniatures = &entry->shard->miniatures;
+    bool has_item = entry_visible(entry) != NULL;
+    miniatures->now = entry->shard->tick;
+    if (!miniatures_use(miniatures, entry->key->hash, is_get, has_item) && has_item) put(entry);
 }
 
-NOINLINE void sizing_note_write(struct shard *shard, const struct key *key, const struct item *item,
-                                bool deletes) {
-    shard->miniatures.now = shard->tick;
-    if (item)
-        put(shard, key, item);
+NOINLINE void sizing_note_write(const struct store_entry *entry, bool deletes) {
+    entry->shard->miniatures.now = entry->shard->tick;
+    if (entry_visible(entry))
+        put(entry);
     else if (deletes)
-        miniatures_delete(&shard->miniatures, key->hash);
+        miniatures_delete(&entry->shard->miniatures, entry->key->hash);
 }
