@@ -14,7 +14,7 @@ enum {
     /* A read of so many bytes may bypass the kernel's cache. Its `bytes` are placed so that the
      * whole blocks around it fit, at an aligned address. */
     DISK_DIRECT_BYTES = 512 << 10,
-    DISK_BLOCK_BYTES = 4096,
+    DISK_BLOCK_BYTES = 4096, /* the kernel must read a block before it can write a part of it */
 };
 
 #define DISK_MAX_FILE_BYTES (UINT64_C(16) << 40)

@@ -50,7 +50,7 @@ static inline void load_drop(struct load *load) {
     free(load);
 }
 
-/* A load of no item, with which a test can park any request. The store ignores it. */
+/* A load of no item, which only parks a request, as for a write that pauses for the disk. */
 static inline struct load *load_create_empty(void) {
     return must_calloc(1, sizeof(struct load));
 }

@@ -73,6 +73,11 @@ uint64_t store_maintain(struct store *store, uint32_t thread, uint64_t now_ms) {
     return now_ms + MIN_OF(wait_ms, MIN_OF(packer_ms, cleaner_ms));
 }
 
+bool store_is_behind(const struct store *store) {
+    return (store->disk && store->disk->is_behind) ||
+           (store->packer && packer_is_behind(store->packer));
+}
+
 void store_await_packing(struct store *store, uint64_t now_ms) {
     void (*start_job)(void *) = store->config.start_job;
     store->config.start_job = NULL;

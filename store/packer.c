@@ -22,7 +22,7 @@ enum {
 /* Durations on the packer's clock, which ticks for each 256th of the memory that is written. */
 enum {
     ROUND_TICKS = 3,     /* between rounds, each of which reads the whole index */
-    BEHIND_TICKS = 8,    /* of refill that no round has covered; see store_is_behind */
+    BEHIND_TICKS = 8,    /* of refill that no round has covered; see packer_is_behind */
     SAMPLING_TICKS = 32, /* at most */
     FRUITLESS_TICKS = 32,
     EPOCH_TICKS = 8 * POLICY_TICKS_PER_FILL, /* between whole rounds */
@@ -123,12 +123,10 @@ static uint64_t count_refill_ticks(const struct store *store) {
     return bytes / (store->config.memory_bytes / POLICY_TICKS_PER_FILL);
 }
 
-bool store_is_behind(const struct store *store) {
-    if (store->disk && store->disk->is_behind) return true;
-    if (!store->packer || !is_short(store)) return false;
-    uint64_t covered =
-        atomic_load_explicit(&store->packer->covered_refill_ticks, memory_order_relaxed);
-    return covered != UINT64_MAX && count_refill_ticks(store) > covered + BEHIND_TICKS;
+bool packer_is_behind(const struct packer *packer) {
+    if (!is_short(packer->store)) return false;
+    uint64_t covered = atomic_load_explicit(&packer->covered_refill_ticks, memory_order_relaxed);
+    return covered != UINT64_MAX && count_refill_ticks(packer->store) > covered + BEHIND_TICKS;
 }
 
 bool store_run_job(struct store *store) {

@@ -14,5 +14,8 @@
 struct packer *packer_create(struct store *store);
 void packer_destroy(struct packer *packer); /* NULL is allowed */
 
+/* Whether a refill has got so far ahead that items would be evicted before they are packed. */
+bool packer_is_behind(const struct packer *packer);
+
 /* Returns how many milliseconds may pass until the next step. */
 uint64_t packer_step(struct packer *packer, uint64_t now_ms);

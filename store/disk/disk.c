@@ -10,7 +10,6 @@ enum {
     FEWEST_SEGMENTS = 16,  /* a small disk has fewer, so that large values fit */
     SMALL_SEGMENT_BYTES = 4 << 20,
     MAX_SEGMENT_BYTES = 1 << 30,
-    BLOCK_BYTES = 4096, /* the kernel must read a page before it can write a part of it */
     BUFFER_BYTES = 1 << 20,
     QUEUED_SHARE = 16, /* of the files, that may wait in write buffers */
     MAX_QUEUED_BYTES = 64 << 20,
@@ -58,7 +57,7 @@ struct disk *disk_create(const struct disk_config *config, uint64_t max_records,
     disk->seed = seed;
     disk->segment_shift = log2_floor(segment_bytes);
     disk->unit_shift = address_bits - MIN_OF(address_bits, (uint32_t)DISK_PLACE_BITS);
-    disk->block_bytes = (uint32_t)MIN_OF(segment_bytes / 64, (uint64_t)BLOCK_BYTES);
+    disk->block_bytes = (uint32_t)MIN_OF(segment_bytes / 64, (uint64_t)DISK_BLOCK_BYTES);
     uint64_t buffer_bytes = MIN_OF(MIN_OF(queued_bytes, segment_bytes) / 4, (uint64_t)BUFFER_BYTES);
     disk->buffer_bytes = MAX_OF(1U << log2_floor(buffer_bytes), disk->block_bytes);
     disk->max_queued_bytes = queued_bytes;

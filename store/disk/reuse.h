@@ -3,7 +3,8 @@
  * A segment that is mostly dead is compacted: all its live records are written again. Otherwise the
  * oldest segment of the pool that is over its share is evicted, and keeps only records that have
  * been read. Either way less than half of it is written again, so the disk takes under two bytes
- * for each that is stored. Only thread 0 calls these functions. */
+ * for each that is stored. A fuller one is compacted only if that pool has no segment. Only thread
+ * 0 calls these functions. */
 #pragma once
 
 #include "store/disk/disk.h"
