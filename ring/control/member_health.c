@@ -223,7 +223,8 @@ static void review_down(const struct member_health *health, struct draft *draft,
                !voter_set_includes(&draft_newest(draft)->voters, member->node_id)) {
         draft_edit(draft)->members[index] = (struct member){0};
     } else if (is_name_taken(draft->base, member->profile.name) ||
-               view_now_ms(view) >= health->watches[index].since_ms + FORGET_MS) {
+               (!member->is_awaited &&
+                view_now_ms(view) >= health->watches[index].since_ms + FORGET_MS)) {
         if (!member_is_retired(member)) member_retire(&draft_edit(draft)->members[index]);
     } else if (!member->leaving && peer_is_live(peer) && peer->meta.leaving) {
         draft_edit(draft)->members[index].leaving = true;

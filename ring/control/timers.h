@@ -117,6 +117,7 @@ ASSERT_BELOW(NO_QUORUM_MS, LEAVE_NO_QUORUM_MS, "a leaving node knows when to giv
 ASSERT_BELOW(PAUSE_MS, DISK_HUNG_MS, "a pause is noticed before the disk is blamed for it");
 ASSERT_BELOW(DISK_RETRY_MS, DISK_DISTRUST_MS, "a disk is trusted only after good saves");
 ASSERT_BELOW(KNOCK_MS, NO_QUORUM_MS, "obstacles are known before recovery is allowed");
-ASSERT_BELOW(FORGET_MS - 1, SWIM_FORGET_MS, "gossip calls a member for as long as it is known");
+ASSERT_BELOW(FORGET_MS - 1, SWIM_FORGET_MS,
+             "gossip calls a member that is down for the whole hour");
 ASSERT_BELOW(2 * LEASE_ASK_MS, LEAVE_NOTICE_MS, "requests for leases tell of memory");
 ASSERT_BELOW(LEAVE_TOGETHER_MS, LEAVE_STALL_MS, "waiting for the others is no lack of progress");

@@ -66,6 +66,19 @@ TEST(a_node_that_is_too_small_for_its_copies_takes_no_item_away) {
     assert_int_equal(scene_count_hits(world->nodes), stored);
 }
 
+TEST(copies_that_fit_nowhere_are_not_rebuilt_even_after_an_hour) {
+    struct world *world = create(6, 3);
+    cluster_found(world, 3);
+    uint32_t stored = overfill(world->nodes, 1);
+    world->service = SERVICE_NONE;
+    process_end(&world->nodes[2], END_KILLED);
+    world_run(world, SECONDS(3700));
+    assert_true(scene_status_of(world->nodes, &world->nodes[2]).is_awaited);
+    process_start(&world->nodes[2]);
+    scene_heal(world);
+    assert_int_equal(scene_count_hits(&world->nodes[2]), stored);
+}
+
 /* Its stand-in takes more than it has room for. Deleting that lets its own items come back. */
 TEST(a_last_copy_that_has_no_room_to_catch_up_keeps_its_items) {
     struct world *world = create(4, 3);
@@ -113,6 +126,7 @@ int main(int count, char **arguments) {
         SCENE(a_write_fails_if_only_its_backup_is_full),
         SCENE(a_failed_write_leaves_the_old_item),
         SCENE(a_node_that_is_too_small_for_its_copies_takes_no_item_away),
+        SCENE(copies_that_fit_nowhere_are_not_rebuilt_even_after_an_hour),
         SCENE(a_last_copy_that_has_no_room_to_catch_up_keeps_its_items),
         SCENE(an_item_that_is_sent_again_stays_on_a_full_backup),
     };
