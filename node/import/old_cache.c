@@ -37,6 +37,8 @@ static bool check_stats(const struct old_cache *cache, struct old_link *link, co
     for (; line && starts_with(line, "STAT "); line = old_link_read_line(link, &(size_t){0})) {
         if (strcmp(line, "STAT dump_enabled no") == 0)
             return old_link_fail(link, "it forbids listing keys (-X)");
+        if (strcmp(line, "STAT warmring_role gateway") == 0)
+            return old_link_fail(link, "it is a gateway, which holds no items; name the nodes");
         unsigned long count =
             starts_with(line, nodes) ? strtoul(line + strlen(nodes), NULL, 10) : 0;
         if (count > cache->count)
@@ -44,6 +46,14 @@ static bool check_stats(const struct old_cache *cache, struct old_link *link, co
                                  count);
     }
     return line != NULL;
+}
+
+/* Or a node that is named twice would count for one that is left out. */
+static bool check_is_distinct(const struct old_cache *cache, struct old_link *link) {
+    for (const struct old_link *other = cache->servers; other < link; other++)
+        if (address_equal(&other->address, &link->address))
+            return old_link_fail(link, "it is the same server as %s", other->name);
+    return true;
 }
 
 static FILE *create_list(struct failure *failure) {
@@ -65,7 +75,8 @@ bool old_cache_check(struct old_cache *cache) {
     FILE *list = create_list(cache->failure);
     bool ok = list && open_all(cache);
     for (size_t i = 0; ok && i < cache->count; i++)
-        ok = check_stats(cache, &cache->servers[i], "stats") &&
+        ok = check_is_distinct(cache, &cache->servers[i]) &&
+             check_stats(cache, &cache->servers[i], "stats") &&
              check_stats(cache, &cache->servers[i], "stats settings");
     close_all(cache);
     if (list) (void)fclose(list);

@@ -145,6 +145,7 @@ bool old_link_open(struct old_link *link, const struct old_access *access) {
     int fd = -1;
     for (size_t i = 0; i < count && fd < 0; i++) fd = connect_to(&addresses[i]);
     if (fd < 0) return count && old_link_fail(link, "cannot connect: %s", strerror(errno));
+    link->address = socket_remote_address(fd);
     link->bio = BIO_new_socket(fd, BIO_CLOSE);
     CHECK(link->bio);
     return (!access->tls || start_tls(link, access->tls, &endpoint)) && greet(link, access);

@@ -2,6 +2,7 @@
  * wait is limited. After a failure, which names the server, it can only be closed. */
 #pragma once
 
+#include "base/address.h"
 #include "base/buffer.h"
 #include "node/system/failure.h"
 
@@ -27,6 +28,7 @@ void old_access_free(struct old_access *access);
 struct old_link {
     const char *name; /* host[:port] */
     struct failure *failure;
+    struct address address; /* that answered */
     BIO *bio;
     struct buffer input;
 };

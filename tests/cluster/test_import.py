@@ -122,6 +122,10 @@ def test_a_cluster_of_warmring_is_read_too(rig, shared_cluster):
         client.set_many(ITEMS)
     node = rig.cluster(1)[0]
     assert "must name them all" in run_import(rig, shared_cluster[:1], node, "--yes").stderr
+    twice = [shared_cluster[0], shared_cluster[1], shared_cluster[0]]
+    assert "is the same server as" in run_import(rig, twice, node, "--yes").stderr
+    gateway = shared_cluster.gateway().ready()
+    assert "is a gateway" in run_import(rig, [gateway], node, "--yes").stderr
     assert run_import(rig, shared_cluster, node, "--yes").returncode == 0
     assert hits(node, ITEMS) == ITEMS
 
