@@ -1,7 +1,10 @@
 #include "base/log.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { LINE_BYTES = 512, REPEAT_MS = 10000 };
 
@@ -12,8 +15,7 @@ void log_line(const struct logger *logger, enum log_level level, const char *for
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    for (char *at = line; *at; at++)
-        if ((uint8_t)*at < ' ' || *at == 0x7f) *at = '?';
+    for (char *at = line; *at; at++) memset(at, '?', text_control_size(at));
     logger->write(logger->context, level, line);
 }
 

@@ -1,6 +1,6 @@
 #include "node/cli/table.h"
 
-#include <stdbool.h>
+#include "base/text.h"
 
 static size_t count_characters(const char *text) {
     size_t count = 0;
@@ -9,10 +9,10 @@ static size_t count_characters(const char *text) {
 }
 
 void print_plain(FILE *out, const char *text) {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-        (void)fputc(wide_control || *at < ' ' || *at == 0x7f ? '?' : *at, out);
-        at += wide_control;
+    while (*text) {
+        size_t control_size = text_control_size(text);
+        (void)fputc(control_size ? '?' : *text, out);
+        text += MAX_OF(control_size, 1);
     }
 }
 

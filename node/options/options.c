@@ -249,8 +249,11 @@ static bool check_addresses(const struct text_list *list, const char *flag, uint
 }
 
 static bool check_tls(const struct options *options, struct failure *failure) {
-    if (!options->tls && options->tls_chain_file)
-        return failure_set(failure, "-o ssl_chain_cert needs -Z, or clients would get no TLS");
+    const char *needs_tls = options->tls_chain_file ? "ssl_chain_cert"
+                            : options->tls_verify   ? "ssl_verify_mode"
+                                                    : NULL;
+    if (!options->tls && needs_tls)
+        return failure_set(failure, "-o %s needs -Z, or clients would get no TLS", needs_tls);
     if (options->tls && !options->tls_chain_file)
         return failure_set(failure,
                            "-Z needs a certificate: add -o ssl_chain_cert=FILE,ssl_key=FILE");

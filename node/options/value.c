@@ -1,4 +1,5 @@
 /* Each type of option: from text to its field, and back. */
+#include "base/text.h"
 #include "node/options/table.h"
 #include "node/protocol/protocol.h"
 
@@ -152,7 +153,7 @@ static bool set_text(char **field, const struct option_row *row, const char *tex
         return failure_set(failure, "takes at most %" PRIu64 " byte%s", row->most,
                            row->most == 1 ? "" : "s");
     for (size_t i = 0; i < size; i++)
-        if (iscntrl((uint8_t)text[i]))
+        if (text_control_size(text + i))
             return failure_set(failure, "cannot hold a control character");
     free(*field);
     *field = text_copy_trimmed(text, size);

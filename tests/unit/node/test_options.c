@@ -173,8 +173,10 @@ TEST(what_would_change_behaviour_is_refused_with_the_reason) {
     expect_error("-o|ext_path=/a:1t,ext_path=/b:64m", "", "/b is too small beside");
     expect_error("-M|-o|ext_path=/data/file:5G", "", "-M cannot be used with");
     expect_error("-S", "", "user:password");
+    expect_error("--name|a\xc2\x9b", "", "control character");
     expect_error("-Z", "", "ssl_chain_cert");
     expect_error("-o|ssl_chain_cert=chain.pem", "", "needs -Z");
+    expect_error("-o|ssl_verify_mode=2,ssl_ca_cert=ca.pem", "", "ssl_verify_mode needs -Z");
     expect_error("-l|mtls:a", "", "need -Z");
     expect_error("-Z|-o|ssl_chain_cert=c|-l|a,mtls:b", "", "mtls: in -l needs -o ssl_ca_cert");
     expect_error("-Z|-o|ssl_chain_cert=c,ssl_verify_mode=2", "", "needs -o ssl_ca_cert");
