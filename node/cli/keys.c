@@ -10,14 +10,16 @@
 
 enum { MOST_PASSES = 3 };
 
-/* Only the binary and meta protocols can make keys with the bytes that are escaped. */
+/* A backslash is escaped only before an x, which is enough to keep all keys apart. */
 void cli_escape_key(const struct key *key, bool for_json, struct buffer *out) {
     json_t *text = json_stringn(key->data, key->size); /* NULL unless it is UTF-8 */
     for (size_t i = 0; i < key->size; i++) {
         uint8_t byte = (uint8_t)key->data[i];
         bool starts_control = byte == 0xc2 && text && (uint8_t)key->data[i + 1] < 0xa0;
         bool ends_control = i && (uint8_t)key->data[i - 1] == 0xc2 && byte < 0xa0;
-        if (byte <= ' ' || byte == 0x7f || (byte > 0x7f && !text) || starts_control || ends_control)
+        bool mimics_escape = byte == '\\' && i + 1 < key->size && key->data[i + 1] == 'x';
+        if (byte <= ' ' || byte == 0x7f || (byte > 0x7f && !text) || starts_control ||
+            ends_control || mimics_escape)
             buffer_printf(out, for_json ? "\\\\x%02x" : "\\x%02x", byte);
         else if (for_json && (byte == '"' || byte == '\\'))
             buffer_printf(out, "\\%c", byte);

@@ -109,7 +109,8 @@ static const struct subcommand {
      "refused"},
     {"keys", NULL, HAS(PREFIX) | HAS(JSON) | HAS(KEY_FILE), cli_keys,
      "print each of the cluster's keys once",
-     "A space, a control character or a byte that is not UTF-8 is printed as \\xNN.",
+     "A space, a control character, a byte that is not UTF-8 and the backslash of \\x\n"
+     "are printed as \\xNN.",
      "a node has -X, or the list is incomplete"},
     {"top", NULL, HAS(PREFIX) | HAS(DELIMITER) | HAS(JSON) | HAS(WATCH) | HAS(KEY_FILE), cli_top,
      "show memory and traffic by key prefix, and the hottest keys",

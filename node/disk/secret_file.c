@@ -33,6 +33,7 @@ static bool take_lines(const struct secret_file *file, const char *at, struct fa
 
 bool secret_file_read(const struct secret_file *file, struct failure *failure) {
     struct buffer text = {0};
+    buffer_reserve(&text, (size_t)2 * MOST_BYTES + 1); /* growing would leave a copy unwiped */
     bool ok =
         file_read(AT_FDCWD, file->path, MOST_BYTES, &text) ||
         failure_set(failure, "cannot read %s %s: %s", file->title, file->path, strerror(errno));

@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "node/disk/file.h"
+#include "node/disk/signatures.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,6 @@
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-#define SIGNATURE "\x89WRDISK\n"
 
 enum { BATCH_IOS = 64, BATCH_BYTES = 1 << 20, EXIT_WAIT_S = 2 };
 
@@ -131,7 +130,7 @@ static struct label make_label(const struct tier_file *file, uint64_t store_labe
     struct label label = {.version = DISK_FORMAT_VERSION,
                           .number = (uint32_t)(file - file->files->all),
                           .store_label = store_label};
-    memcpy(label.signature, SIGNATURE, sizeof label.signature);
+    memcpy(label.signature, TIER_FILE_SIGNATURE, sizeof label.signature);
     return label;
 }
 
@@ -223,6 +222,8 @@ static bool open_file(struct tier_files *files, const char *path, uint64_t bytes
     (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
     if (pread(file->fd, &file->label, sizeof file->label, 0) != sizeof file->label)
         file->label = (struct label){0};
+    if (memcmp(file->label.signature, ITEM_FILE_SIGNATURE, sizeof file->label.signature) == 0)
+        return failure_set(failure, "-o ext_path: %s has saved items, which would be lost", path);
     if (files->count == 1) files->found_label = file->label.store_label;
     struct label wanted = make_label(file, files->found_label);
     if (memcmp(&wanted, &file->label, sizeof wanted) != 0) files->found_label = 0;

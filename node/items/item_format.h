@@ -9,9 +9,8 @@
 #pragma once
 
 #include "base/fields.h"
+#include "node/disk/signatures.h"
 #include "store/store.h"
-
-#define ITEM_FILE_SIGNATURE "\x89WRITEM\n"
 
 enum {
     ITEM_FILE_VERSION = 1,

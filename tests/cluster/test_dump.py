@@ -149,6 +149,7 @@ def test_what_cannot_be_restored_is_named(rig):
     assert hits(small, [b"large", b"small"]) == {b"small": b"x"}
 
     assert "is a dump" in rig.run("-p", rig.port(), "-e", path).stderr
+    assert "has saved items" in rig.run("-p", rig.port(), "-o", f"ext_path={path}:64m").stderr
     assert path.read_bytes() == good
 
 
@@ -239,7 +240,8 @@ def test_keys_are_listed_once_and_deleted_by_prefix(rig, shared_cluster):
     with shared_cluster[0].client() as client:
         store_binary_key(client, b'odd \n\x1b"\xff')
         store_binary_key(client, "odd:é\u009b".encode())
-    odd = ['odd\\x20\\x0a\\x1b"\\xff', "odd:é\\xc2\\x9b"]
+        store_binary_key(client, b"odd\\A\\x20")
+    odd = ['odd\\x20\\x0a\\x1b"\\xff', "odd:é\\xc2\\x9b", "odd\\A\\x5cx20"]
     names = [key.decode() for key in doomed + kept]
     assert sorted(rig.run("keys", peer).stdout.splitlines()) == sorted(names + odd)
     assert set(json.loads(rig.run("keys", "--json", "--prefix", "odd", peer).stdout)) == set(odd)
