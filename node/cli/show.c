@@ -58,13 +58,13 @@ static void add_state(struct table *table, const json_t *node) {
     const char *state = field_text(node, "state");
     if (field_text(node, "obstacle")[0])
         table_add(table, "%s (%s)", state, field_text(node, "obstacle"));
-    else if (json_is_true(json_object_get(node, "awaited")))
-        table_add(table, "%s (awaited)", state);
+    else if (json_is_true(json_object_get(node, "disk_failing")))
+        table_add(table, "%s (disk)", state);
     else if (stat_of(node, "extstore_files_failing") > 0)
         table_add(table, "%s (disk tier)", state);
     else
         table_add(table, "%s%s", state,
-                  json_is_true(json_object_get(node, "disk_failing")) ? " (disk)" : "");
+                  json_is_true(json_object_get(node, "awaited")) ? " (awaited)" : "");
 }
 
 static void print_summary(const json_t *status) {
@@ -220,7 +220,9 @@ enum outcome cli_show_config(struct cli *cli) {
     json_t *status = NULL;
     enum outcome outcome = cli_ask(cli, &(struct admin_request){.kind = ADMIN_VIEW}, &status);
     if (outcome != OUTCOME_OK) return outcome;
-    if (cli->json) {
+    if (strcmp(field_text(status, "state"), "forming") == 0) {
+        outcome = cli_fail(cli, OUTCOME_NO, "the node is not part of a cluster yet");
+    } else if (cli->json) {
         json_t *config = json_object();
         for (size_t i = 0; i < COUNT_OF(settings); i++)
             json_object_set(config, settings[i][0], json_object_get(status, settings[i][0]));
@@ -240,5 +242,5 @@ enum outcome cli_show_config(struct cli *cli) {
         table_finish(&table, stdout);
     }
     json_decref(status);
-    return OUTCOME_OK;
+    return outcome;
 }

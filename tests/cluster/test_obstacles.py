@@ -117,6 +117,8 @@ def test_a_new_node_names_the_seed_that_it_cannot_talk_to(rig):
     status = status_of(rig, node)
     assert (status["state"], status["obstacle_address"]) == ("forming", member.peer_address)
     assert status["advice"].startswith(f"The node at {member.peer_address} is running without")
+    config = rig.run("config", node.peer_address)
+    assert config.returncode == 1 and "not part of a cluster yet" in config.stderr
 
 
 def test_an_operator_with_the_wrong_key_does_not_prevent_recovery(rig):
