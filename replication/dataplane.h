@@ -47,7 +47,7 @@ uint32_t dataplane_for_link(const struct dataplane *dataplane, uint32_t number);
 struct dataplane_stats {
     uint64_t peer_requests;    /* batches of client requests sent to other nodes */
     uint64_t forwarded_keys;   /* the requests in those batches */
-    uint64_t request_timeouts; /* requests that got STATUS_UNAVAILABLE */
+    uint64_t request_timeouts; /* requests that were given up, as misses or errors */
     uint64_t refill_bytes_sent, refill_bytes_received;
     uint64_t catch_ups;        /* copies of a vnode that were sent only what they had missed */
     uint64_t cross_zone_bytes; /* sent and received on data links to other zones */

@@ -111,6 +111,7 @@ struct budget_share *dataplane_worker_budget_share(struct dataplane_worker *work
 
 void dataplane_worker_free_spares(struct dataplane_worker *worker) {
     batch_pool_free_spares(&worker->batches);
+    serve_free_spares(&worker->server);
 }
 
 uint32_t dataplane_worker_max_value_bytes(const struct dataplane_worker *worker) {

@@ -41,7 +41,7 @@ COLD static void hang_up_on_bad_input(struct dataplane_worker *worker, struct li
 
 void link_receive(struct link *link, uint64_t now_ms) {
     struct dataplane_worker *worker = worker_of_link(link);
-    struct stream_receiver *receiver = &copy_link_of(link)->receiver;
+    struct stream_receiver *receiver = stream_receiver_of(link);
     CHECK(link->state != LINK_CLOSED);
     core_observe(&worker->core, now_ms);
     link->heard_ms = worker->core.now_ms;

@@ -10,7 +10,7 @@ void link_upkeep_forget_ended(struct dataplane_worker *worker);
 /* Dials, pings, times out, and frees closed links. */
 void link_upkeep_tick(struct dataplane_worker *worker);
 
-/* Has each link that may bring writes tell its peer the time. */
+/* Has each link that may bring writes tell its peer the time and the room left. */
 void link_upkeep_tell_clocks(struct dataplane_worker *worker);
 
 /* Hands new output to the host, the oldest first. */

@@ -35,7 +35,7 @@ static struct flush_state age_flush(const struct link *link, struct flush_state 
 /* Only the vnode's own link may change it, or two workers would share its state. */
 static bool may_change(const struct link *link, uint32_t vnode) {
     if (link_is_from_gateway(link)) return core_owner_of(link->core, vnode) == link->core->index;
-    return (vnode & (link->stream_count - 1)) == link->number;
+    return link_carries(link, vnode);
 }
 
 static bool handle_for_owner(struct dataplane_worker *worker, struct link *link,
@@ -237,7 +237,7 @@ FLATTEN bool receive_frames(struct dataplane_worker *worker, struct link *link) 
         if (status == FRAME_PARTIAL) break;
         if (status == FRAME_TOO_LARGE || !read_frame(worker, link, frame, &intake)) return false;
         used += FRAME_HEADER_BYTES + frame.size;
-        copy_link_of(link)->receiver.partial_bytes = 0;
+        stream_receiver_of(link)->partial_bytes = 0;
     }
     if (shows_life(&intake, size - used)) link_note_life(link);
     if (!handle_intake(worker, link, &intake)) return false;

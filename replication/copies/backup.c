@@ -4,13 +4,9 @@
 
 enum { LINGERING_FILL_BYTES = 64 << 10 }; /* well within the refill's window */
 
-static struct stream_receiver *receiver_of(const struct link *link) {
-    return &copy_link_of(link)->receiver;
-}
-
 void backup_tell_room(struct link *link) {
     struct worker_core *core = link->core;
-    struct stream_receiver *receiver = receiver_of(link);
+    struct stream_receiver *receiver = stream_receiver_of(link);
     if (link_is_from_gateway(link) || core->config->gateway_id) return;
     uint32_t flags = core->config->never_evicts && store_is_full(core->store) ? ROOM_IS_GONE : 0;
     if (UNLIKELY(store_is_behind(core->store))) {
@@ -34,7 +30,7 @@ uint64_t backup_resume_fills(const struct link_set *links) {
 }
 
 void backup_send_acks(struct link *link) {
-    struct stream_receiver *receiver = receiver_of(link);
+    struct stream_receiver *receiver = stream_receiver_of(link);
     backup_tell_room(link);
     message_put_count(&link->out, MESSAGE_ACK, receiver->acks_owed);
     if (receiver->acks_owed && !receiver->acks_awaited &&
@@ -49,7 +45,7 @@ void backup_send_acks(struct link *link) {
 
 /* Counts one stream message, and returns `is_accepted`. */
 static bool acknowledge(struct link *link, bool is_accepted) {
-    struct stream_receiver *receiver = receiver_of(link);
+    struct stream_receiver *receiver = stream_receiver_of(link);
     if (LIKELY(is_accepted)) {
         receiver->acks_owed++;
         receiver->acks_awaited++;
@@ -136,8 +132,8 @@ void backup_take_open(struct copy_set *copies, struct link *link, uint16_t numbe
 static void count_fill(struct link *link, const struct record *record) {
     size_t bytes = record->key.size + record->value.size;
     core_count(link->core, COUNTER_REFILL_BYTES_RECEIVED, bytes);
-    receiver_of(link)->fill_bytes += bytes;
-    receiver_of(link)->acks_awaited--;
+    stream_receiver_of(link)->fill_bytes += bytes;
+    stream_receiver_of(link)->acks_awaited--;
 }
 
 /* A copy that lacks an item for want of room must not come to be in sync, so a fill ends here. What

@@ -61,6 +61,10 @@ static inline struct stream_sender *sender_of(const struct link *link) {
     return &copy_link_of(link)->sender;
 }
 
+static inline struct stream_receiver *stream_receiver_of(const struct link *link) {
+    return &copy_link_of(link)->receiver;
+}
+
 static inline size_t sender_unacked_bytes(const struct stream_sender *sender) {
     return credit_used_by_writes(&sender->credit);
 }

@@ -38,8 +38,8 @@ struct replica {
 };
 
 /*  BACKUP --named in a settled epoch--> CLOSED <--a stream broke, resynced--> OPEN
- *     ^                                  | ^                                   |
- *     +--its writes have ended-- DRAINING <+------------deposed----------------+
+ *     ^                                    | deposed                           |
+ *     +--its writes have ended-- DRAINING <+-----------------------------------+
  *
  * BACKUP is also the role of a node that holds no copy. */
 enum vnode_role {

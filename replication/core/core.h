@@ -119,7 +119,7 @@ static inline void core_count(struct worker_core *core, enum dataplane_counter c
 /* Brings `readable`, `routes` and `hash_tag` up to date with a new `ring`. */
 void core_follow_ring(struct worker_core *core);
 
-/* As store_peek_size, with no lock. */
+/* As store_peek_size, but it takes the lock itself. */
 uint32_t core_peek_size(const struct worker_core *core, const struct key *key);
 
 /* Whether store_read could not read the item from its disk, and another copy may serve it. If there

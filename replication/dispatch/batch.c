@@ -115,7 +115,7 @@ static inline bool ask_store(const struct batch *batch, const struct request *re
         store_read(core->store, request, core->now_ms, result);
         if (LIKELY(result->status != STATUS_NEEDS_WRITE) || !core->is_alone) return false;
     } else if (UNLIKELY(request->op == OP_FLUSH)) {
-        uint64_t at_ms = core->now_ms + (uint64_t)MAX_OF(request->ttl_s, 0) * 1000;
+        uint64_t at_ms = batch->started_ms + (uint64_t)MAX_OF(request->ttl_s, 0) * 1000;
         store_flush(core->store, request->key.vnode, at_ms, core->now_ms);
         *result = (struct result){.status = STATUS_OK};
         return false;

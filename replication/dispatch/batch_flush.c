@@ -2,7 +2,7 @@
 
 #include "replication/dispatch/batch_pool.h"
 
-/* The client's job keeps the state: `seq` is the next vnode, and `result` the worst so far. */
+/* The client's job keeps the state: `seq` is the next vnode, and `result` the last failure. */
 
 static bool note_result(void *context, uint32_t index, const struct request *request,
                         const struct result *result) {
@@ -27,7 +27,7 @@ static void add_batch(struct job *job) {
     }
     inner->started_ms = job->born_ms;
     inner->moved_ms = inner->core->now_ms;
-    inner->timed_out = job->result.status != STATUS_OK;
+    inner->timed_out = job->result.status == STATUS_UNAVAILABLE;
 }
 
 static void go_on(void *context) {

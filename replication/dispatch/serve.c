@@ -51,6 +51,17 @@ static void release_job(struct job *job) {
     spares->first = &job->task;
 }
 
+void serve_free_spares(struct request_server *server) {
+    for (struct job *job; (job = job_queue_pop(&server->spare_jobs));) job->link = NULL;
+    for (size_t left = array_count(&server->all_jobs); left; left--) {
+        struct job *job = array_pop_front(&server->all_jobs);
+        if (job->link)
+            array_push(&server->all_jobs, job);
+        else
+            free(job);
+    }
+}
+
 void serve_free(struct request_server *server) {
     ARRAY_FOR_EACH (job, &server->all_jobs) {
         empty_job(server->primary->copies->core, *job);

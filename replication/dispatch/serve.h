@@ -13,6 +13,9 @@ struct request_server {
     ARRAY_OF(struct job *) all_jobs;
 };
 
+/* Frees the jobs that it keeps for reuse. */
+void serve_free_spares(struct request_server *server);
+
 void serve_free(struct request_server *server);
 
 /* The link's requests from here on are of another batch. */

@@ -28,7 +28,7 @@ void tail_reply_pass_on(const struct copy_set *copies, struct link *link, uint16
         if_usable(is_member ? links_for_vnode(copies->links, route.member, number)
                             : links_for_gateway(copies->links, route.boot_id, number));
     if (!is_origin && !origin) return;
-    struct stream_receiver *receiver = &copy_link_of(link)->receiver;
+    struct stream_receiver *receiver = stream_receiver_of(link);
     receiver->acks_awaited -= receiver->acks_awaited > 0;
     if (is_origin) {
         if (route.generation == link->generation) forward_take_tail_reply(link, &tail->reply);

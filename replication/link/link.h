@@ -45,7 +45,7 @@ struct link {
     uint64_t heard_ms;    /* when it last received anything */
     uint64_t opened_ms;   /* on the awake clock, as is `pinged_ms` */
     uint64_t pinged_ms;   /* 0: no ping is out */
-    uint32_t quiet_ticks; /* since it last received */
+    uint32_t quiet_ticks; /* since it last received, or began to await a reply */
     bool is_slow;         /* a ping has gone unanswered */
 
     LIST_ENTRY(link) entry, gateway_entry;
@@ -109,3 +109,12 @@ void link_watch_clock(struct link *link);
  * messages from the inbox are being handled. */
 void link_count_memory(struct link *link, struct buffer *const *others, size_t count,
                        bool shrinks_empty);
+
+/* Of the `stream_count` links between two nodes, the one for a vnode's writes and stream. */
+static inline uint32_t link_number_of(uint32_t vnode, uint32_t stream_count) {
+    return vnode & (stream_count - 1);
+}
+
+static inline bool link_carries(const struct link *link, uint32_t vnode) {
+    return link_number_of(vnode, link->stream_count) == link->number;
+}

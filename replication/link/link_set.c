@@ -131,8 +131,8 @@ struct link *links_accept(struct link_set *set, void *connection,
 
 struct link *links_for_gateway(const struct link_set *set, uint64_t gateway_id, uint32_t vnode) {
     struct link *link = LIST_FIRST(&set->gateways[gateway_id % COUNT_OF(set->gateways)]);
-    while (link && (link->boot_id != gateway_id || link->state != LINK_READY ||
-                    (vnode & (link->stream_count - 1)) != link->number))
+    while (link &&
+           (link->boot_id != gateway_id || link->state != LINK_READY || !link_carries(link, vnode)))
         link = LIST_NEXT(link, gateway_entry);
     return link;
 }

@@ -67,7 +67,7 @@ static inline struct link *link_if_ready(const struct link_peer *peer, uint32_t 
 static inline struct link *links_for_vnode(const struct link_set *set, uint32_t member,
                                            uint32_t vnode) {
     const struct link_peer *peer = &set->peers[member];
-    return link_if_ready(peer, vnode & (peer->stream_count - 1));
+    return link_if_ready(peer, link_number_of(vnode, peer->stream_count));
 }
 
 /* The link on which a gateway sends this worker a vnode's writes, or NULL. */
