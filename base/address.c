@@ -5,6 +5,13 @@
 
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
+int address_compare(const void *a, const void *b) {
+    const struct address *left = a;
+    const struct address *right = b;
+    int order = memcmp(left->ip, right->ip, sizeof left->ip);
+    return order ? order : left->port - right->port;
+}
+
 bool address_equal(const struct address *a, const struct address *b) {
     return a->port == b->port && address_same_ip(a, b);
 }

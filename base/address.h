@@ -1,6 +1,7 @@
 /* A peer's IP address and port, as plain data. */
 #pragma once
 
+#include "base/array.h"
 #include "base/fields.h"
 
 struct address {
@@ -8,9 +9,14 @@ struct address {
     uint16_t port;  /* 0: no address */
 };
 
+typedef ARRAY_OF(struct address) address_array;
+
 struct address_text {
     char text[56];
 };
+
+/* Of two addresses, for qsort and the like. */
+int address_compare(const void *a, const void *b);
 
 bool address_equal(const struct address *a, const struct address *b);
 bool address_same_ip(const struct address *a, const struct address *b);

@@ -135,8 +135,8 @@ void clients_start(struct clients *clients, struct worker *threads, struct store
     }
 }
 
-bool clients_reload_tls(struct clients *clients) {
-    return client_context_reload_tls(&clients->context, &(struct reload_log){0});
+void clients_reload_tls(struct clients *clients) {
+    client_context_reload_tls(&clients->context, &(struct reload_log){0});
 }
 
 static void close_ports(struct clients *clients) {

@@ -22,8 +22,8 @@ bool clients_bind_unix(struct clients *clients, struct failure *failure);
 void clients_start(struct clients *clients, struct worker *threads, struct store *store,
                    struct stats_source *stats);
 
-/* Any thread. Reads the certificates again, and logs the outcome. False if the old ones stay. */
-bool clients_reload_tls(struct clients *clients);
+/* Any thread. Reads the certificates again, and logs the outcome. */
+void clients_reload_tls(struct clients *clients);
 
 /* Stops accepting, finishes the requests in flight and closes every connection. Then it calls
  * `done`, on some worker's thread. */

@@ -14,9 +14,8 @@ enum {
     SMALL_BYTES = 16 << 10, /* of input or output */
 };
 
-/*   IDLE -> RUNNING <-> WAITING
- *    ^         | `----> DUMPING <-> ASKING, if the batch ends with such a command
- *    `---------+-----------'
+/*   WAITING <-> RUNNING <-> IDLE <-> DUMPING or ASKING, if the batch ended with such a command.
+ *   Those two also lead to each other.
  *
  * Input must not move except in IDLE, since the batch points into it. */
 enum serve_phase {

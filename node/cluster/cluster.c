@@ -164,7 +164,7 @@ void cluster_destroy(struct cluster *cluster) {
     greeter_destroy(cluster->greeter);
     ring_feed_destroy(cluster->feed);
     locator_destroy(cluster->locator);
-    buffer_free(&cluster->seeds);
+    array_free(&cluster->seeds);
     binding_close(&cluster->binding);
     data_dir_close(cluster->dir);
     SSL_CTX_free(cluster->handshaker.tls);

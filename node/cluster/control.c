@@ -109,12 +109,11 @@ static void on_conn_lost(void *context, const struct address *to, enum control_c
 static void on_mismatch(void *context, const struct address *peer, enum mismatch mismatch) {
     const struct cluster *cluster = context;
     enum obstacle obstacle = mismatch == MISMATCH_VERSION ? OBSTACLE_VERSION : OBSTACLE_KEY;
-    struct buffer blamed = {0};
+    address_array blamed = {0};
     mismatch_blame(peer, cluster->status, &cluster->seeds, &blamed);
-    const struct address *addresses = (const void *)buffer_data(&blamed);
-    for (size_t i = 0; i < buffer_size(&blamed) / sizeof *addresses; i++)
-        agent_note_obstacle(cluster->agent, &addresses[i], obstacle, clock_now_ms());
-    buffer_free(&blamed);
+    ARRAY_FOR_EACH (address, &blamed)
+        agent_note_obstacle(cluster->agent, address, obstacle, clock_now_ms());
+    array_free(&blamed);
 }
 
 static void on_save_ended(void *context) {
@@ -124,12 +123,12 @@ static void on_save_ended(void *context) {
 
 /* --- From the locator --- */
 
-static void list_members(void *context, struct buffer *addresses) {
+static void list_members(void *context, address_array *addresses) {
     const struct cluster_status *status = ((const struct cluster *)context)->status;
     for (const struct node_status *node = status->nodes; node < status->nodes + status->node_count;
          node++)
         if (!node->is_self && node->state != NODE_DOWN && node->address.port)
-            buffer_append(addresses, &node->address, sizeof node->address);
+            array_push(addresses, node->address);
 }
 
 static void start_listening(struct cluster *cluster) {
@@ -167,11 +166,11 @@ static bool move_port(struct cluster *cluster, const struct address *to) {
 static void take_seeds(struct cluster *cluster, const struct location *location) {
     const struct address *addresses = location->seeds;
     size_t count = location->seed_count;
-    buffer_clear(&cluster->seeds);
+    array_clear(&cluster->seeds);
     for (size_t i = 0; i < count; i++)
         if (binding_can_reach(&cluster->binding, &addresses[i]))
-            buffer_append(&cluster->seeds, &addresses[i], sizeof *addresses);
-    size_t usable = buffer_size(&cluster->seeds) / sizeof *addresses;
+            array_push(&cluster->seeds, addresses[i]);
+    size_t usable = array_count(&cluster->seeds);
     if (count && !usable && !cluster->warned_of_seeds) {
         cluster->warned_of_seeds = true;
         log_line(&cluster->config.logger, LOG_LEVEL_WARNING,
@@ -179,8 +178,7 @@ static void take_seeds(struct cluster *cluster, const struct location *location)
                  "reached; see -l and --advertise",
                  address_format(&cluster->binding.bound).text, address_format(addresses).text);
     }
-    agent_set_seeds(cluster->agent, (const void *)buffer_data(&cluster->seeds), usable,
-                    location->all_tried);
+    agent_set_seeds(cluster->agent, array_data(&cluster->seeds), usable, location->all_tried);
 }
 
 static void on_located(void *context, const struct location *location) {

@@ -37,7 +37,7 @@ struct cluster {
     struct binding binding;
     struct address advertised;
     struct locator *locator;
-    struct buffer seeds; /* an array of struct address */
+    address_array seeds;
     struct handshaker handshaker;
     struct data_dir *dir; /* until the saver takes it over */
     struct saver *saver;

@@ -11,20 +11,18 @@ static bool answers_from(const struct cluster_status *status, const struct addre
 }
 
 static void blame_if_on(const struct address *host, const struct address *peer,
-                        struct buffer *blamed) {
-    if (address_same_ip(peer, host)) buffer_append(blamed, peer, sizeof *peer);
+                        address_array *blamed) {
+    if (address_same_ip(peer, host)) array_push(blamed, *peer);
 }
 
 void mismatch_blame(const struct address *peer, const struct cluster_status *status,
-                    const struct buffer *seeds, struct buffer *blamed) {
+                    const address_array *seeds, address_array *blamed) {
     if (peer->port) {
-        buffer_append(blamed, peer, sizeof *peer);
+        array_push(blamed, *peer);
         return;
     }
     if (address_is_loopback(peer) || answers_from(status, peer)) return;
     for (uint32_t i = 0; i < status->node_count; i++)
         blame_if_on(peer, &status->nodes[i].address, blamed);
-    const struct address *seed = (const void *)buffer_data(seeds);
-    for (size_t i = 0; i < buffer_size(seeds) / sizeof *seed; i++)
-        blame_if_on(peer, &seed[i], blamed);
+    ARRAY_FOR_EACH (seed, seeds) blame_if_on(peer, seed, blamed);
 }

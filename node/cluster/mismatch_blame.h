@@ -3,10 +3,10 @@
 
 #include "ring/control/status.h"
 
-/* Appends their peer addresses to `blamed`. It and `seeds` are arrays of struct address.
+/* Appends their peer addresses to `blamed`.
  *
  * If `peer` has a port, it is the one. Otherwise it called from some other port, and stands for the
  * members and seeds on its host. But where a node that answers shares that host, nobody is blamed:
  * the caller may well be an operator with the wrong key, and a dial will find out any other. */
 void mismatch_blame(const struct address *peer, const struct cluster_status *status,
-                    const struct buffer *seeds, struct buffer *blamed);
+                    const address_array *seeds, address_array *blamed);

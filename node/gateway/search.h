@@ -16,16 +16,16 @@ struct candidate {
 /* Seed `random`, and zero the rest. */
 struct search {
     struct random random;
-    struct buffer seeds, members; /* arrays of struct address: those that the round has left */
+    address_array seeds, members; /* those that the round has left */
     struct candidate last_resort; /* port 0: none */
     bool takes_seed;
 };
 
 void search_free(struct search *search);
 
-/* `seeds` is an array of struct address, and `ring` may be NULL. `lost` is tried last, if at all.
+/* `ring` may be NULL. `lost` is tried last, if at all.
  */
-void search_begin_round(struct search *search, const struct buffer *seeds, const struct ring *ring,
+void search_begin_round(struct search *search, const address_array *seeds, const struct ring *ring,
                         const struct address *lost);
 
 /* False once the round is over. */

@@ -51,10 +51,10 @@ static void disconnect(struct subscription *subscription) {
 }
 
 static void begin_round(struct subscription *subscription, const struct address *lost) {
-    struct buffer seeds = {0};
+    address_array seeds = {0};
     resolver_read(subscription->seeds, &seeds);
     search_begin_round(&subscription->search, &seeds, subscription->ring, lost);
-    buffer_free(&seeds);
+    array_free(&seeds);
     subscription->round_began_ms = clock_now_ms();
     subscription->met_silence = false;
 }

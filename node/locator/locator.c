@@ -63,16 +63,16 @@ static bool read_advertise(struct locator *locator, struct failure *failure) {
 
 static void read_names(struct locator *locator) {
     struct address_clues *clues = &locator->clues;
-    struct buffer seeds = {0};
+    address_array seeds = {0};
     bool all_tried = resolver_read(locator->seeds, &seeds);
-    size_t size = buffer_size(&seeds);
+    size_t size = buffer_size(&seeds.bytes);
     locator->seeds_are_new |=
-        all_tried != locator->all_tried || size != buffer_size(&clues->seeds) ||
-        (size && memcmp(buffer_data(&seeds), buffer_data(&clues->seeds), size) != 0);
+        all_tried != locator->all_tried || size != buffer_size(&clues->seeds.bytes) ||
+        (size && memcmp(array_data(&seeds), array_data(&clues->seeds), size) != 0);
     locator->all_tried = all_tried;
-    buffer_free(&clues->seeds);
+    array_free(&clues->seeds);
     clues->seeds = seeds;
-    buffer_clear(&clues->advertise);
+    array_clear(&clues->advertise);
     resolver_read(locator->advertise, &clues->advertise);
 }
 
@@ -133,9 +133,9 @@ void locator_destroy(struct locator *locator) {
     if (!locator) return;
     resolver_destroy(locator->seeds);
     resolver_destroy(locator->advertise);
-    buffer_free(&locator->clues.advertise);
-    buffer_free(&locator->clues.seeds);
-    buffer_free(&locator->clues.members);
+    array_free(&locator->clues.advertise);
+    array_free(&locator->clues.seeds);
+    array_free(&locator->clues.members);
     free(locator);
 }
 
@@ -148,8 +148,8 @@ static bool has_begun(bool *held, bool holds) {
 
 static void warn(struct locator *locator) {
     const struct address_clues *clues = &locator->clues;
-    const struct address *answers = (const void *)buffer_data(&clues->advertise);
-    size_t count = buffer_size(&clues->advertise) / sizeof *answers;
+    const struct address *answers = array_data(&clues->advertise);
+    size_t count = array_count(&clues->advertise);
     struct address widest = count ? own_address_widest(answers, count) : (struct address){0};
     if (has_begun(&locator->warned_of_loopback,
                   !clues->advertise_is_fixed && address_is_loopback(&widest)))
@@ -165,10 +165,9 @@ static void warn(struct locator *locator) {
 }
 
 static void report(struct locator *locator) {
-    const struct buffer *seeds = &locator->clues.seeds;
-    struct location location = {locator->choice, (const void *)buffer_data(seeds),
-                                buffer_size(seeds) / sizeof *location.seeds, locator->all_tried,
-                                locator->seeds_are_new};
+    const address_array *seeds = &locator->clues.seeds;
+    struct location location = {locator->choice, array_data(seeds), array_count(seeds),
+                                locator->all_tried, locator->seeds_are_new};
     locator->seeds_are_new = false;
     warn(locator);
     locator->host.located(locator->host.context, &location);
@@ -181,7 +180,7 @@ static void begin_choice(struct locator *locator) {
     if (locator->is_choosing) return;
     locator->is_choosing = true;
     read_names(locator);
-    buffer_clear(&locator->clues.members);
+    array_clear(&locator->clues.members);
     locator->host.list_members(locator->host.context, &locator->clues.members);
     CHECK(uv_queue_work(locator->timer.loop, &locator->work, choose, on_chosen) == 0);
 }

@@ -21,8 +21,8 @@ struct location {
 };
 
 struct locator_host {
-    /* Appends the other live members' addresses, as an array of struct address. */
-    void (*list_members)(void *context, struct buffer *addresses);
+    /* Appends the other live members' addresses. */
+    void (*list_members)(void *context, address_array *addresses);
 
     /* After each choice, changed or not. The location lasts only for the call. */
     void (*located)(void *context, const struct location *location);

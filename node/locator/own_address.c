@@ -61,18 +61,10 @@ static struct address winner(const struct ballot *ballot, const struct address *
     return best->address;
 }
 
-static const struct address *first_of(const struct buffer *list) {
-    return (const void *)buffer_data(list);
-}
-
-static size_t count_of(const struct buffer *list) {
-    return buffer_size(list) / sizeof(struct address);
-}
-
 /* Votes for the sources of the routes to those addresses that are, or are not, this host's. */
-static bool vote_by_routes(struct ballot *ballot, const struct buffer *list, bool local) {
-    for (size_t i = 0; i < MIN_OF(count_of(list), MOST_ROUTES); i++) {
-        const struct address *to = &first_of(list)[i];
+static bool vote_by_routes(struct ballot *ballot, const address_array *list, bool local) {
+    for (size_t i = 0; i < MIN_OF(array_count(list), MOST_ROUTES); i++) {
+        const struct address *to = array_at(list, i);
         struct address from;
         if (address_is_loopback(to) || !interfaces_route(to, &from) || address_is_loopback(&from))
             continue;
@@ -103,17 +95,17 @@ static struct address guess(const struct address_clues *clues) {
     return address_is_loopback(&best) && clues->current.port ? clues->current : best;
 }
 
-static bool any_beyond_loopback(const struct buffer *list) {
-    for (size_t i = 0; i < count_of(list); i++)
-        if (!address_is_loopback(&first_of(list)[i])) return true;
+static bool any_beyond_loopback(const address_array *list) {
+    for (size_t i = 0; i < array_count(list); i++)
+        if (!address_is_loopback(array_at(list, i))) return true;
     return false;
 }
 
 /* Port 0 if --advertise stands for nothing. An address that this host has counts twice. */
 static struct address best_advertised(const struct address_clues *clues) {
     struct ballot ballot = {.port = clues->advertised_port};
-    for (size_t i = 0; i < count_of(&clues->advertise); i++) {
-        const struct address *address = &first_of(&clues->advertise)[i];
+    for (size_t i = 0; i < array_count(&clues->advertise); i++) {
+        const struct address *address = array_at(&clues->advertise, i);
         if (!address_is_routable(address)) continue;
         vote(&ballot, *address, 0);
         if (interfaces_have(address)) vote(&ballot, *address, 0);
@@ -147,7 +139,7 @@ struct own_address own_address_choose(const struct address_clues *clues) {
     }
     if (address_is_wildcard(&bound) && !address_is_ipv4(&advertised)) bound = (struct address){0};
     bound.port = clues->listen.port;
-    bool is_unresolved = clues->has_advertise && !count_of(&clues->advertise);
+    bool is_unresolved = clues->has_advertise && !array_count(&clues->advertise);
     return (struct own_address){advertised, bound,
                                 is_unresolved && !address_is_wildcard(&clues->listen)};
 }

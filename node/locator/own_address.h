@@ -28,8 +28,8 @@ struct address_clues {
     bool advertise_is_fixed; /* an IP address or "localhost", and so meant even if it is loopback */
     struct address current;  /* advertised so far; it wins ties */
 
-    /* Arrays of struct address: what --advertise and --join stand for, and the other members. */
-    struct buffer advertise, seeds, members;
+    /* What --advertise and --join stand for, and the other members. */
+    address_array advertise, seeds, members;
 };
 
 /* It asks the kernel, as in interfaces.h, and never a name server. */

@@ -39,10 +39,6 @@ static void unlock_and_drop(struct resolver *resolver) {
     free(resolver);
 }
 
-static int compare_addresses(const void *a, const void *b) {
-    return memcmp(a, b, sizeof(struct address));
-}
-
 /* Called with the lock, which it gives up while it waits for the answer. */
 static void look_up(struct name *name) {
     struct resolver *resolver = name->resolver;
@@ -50,7 +46,7 @@ static void look_up(struct name *name) {
     struct failure failure;
     pthread_mutex_unlock(&resolver->lock);
     size_t count = endpoint_resolve(&name->endpoint, found, COUNT_OF(found), &failure);
-    qsort(found, count, sizeof *found, compare_addresses);
+    qsort(found, count, sizeof *found, address_compare);
     pthread_mutex_lock(&resolver->lock);
     if (resolver->stopped) return;
     if (!count && !name->failing)
@@ -139,15 +135,15 @@ void resolver_set_settled(struct resolver *resolver, bool settled) {
     pthread_mutex_unlock(&resolver->lock);
 }
 
-static void put_addresses(struct buffer *addresses, const struct name *name, uint16_t port) {
+static void put_addresses(address_array *addresses, const struct name *name, uint16_t port) {
     for (size_t i = 0; i < name->count; i++) {
         struct address address = name->addresses[i];
         address.port = port;
-        buffer_append(addresses, &address, sizeof address);
+        array_push(addresses, address);
     }
 }
 
-bool resolver_read(struct resolver *resolver, struct buffer *addresses) {
+bool resolver_read(struct resolver *resolver, address_array *addresses) {
     pthread_mutex_lock(&resolver->lock);
     bool all_tried = true;
     for (size_t i = 0; i < resolver->count; i++) {

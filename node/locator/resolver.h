@@ -30,6 +30,5 @@ void resolver_start(struct resolver *resolver, void (*changed)(void *context), v
 /* Names are looked up each second, or every ten while the cluster is settled. */
 void resolver_set_settled(struct resolver *resolver, bool settled);
 
-/* Appends every address, as an array of struct address. Returns whether each name's first look-up
- * has ended, well or not. */
-bool resolver_read(struct resolver *resolver, struct buffer *addresses);
+/* Appends every address. Returns whether each name's first look-up has ended, well or not. */
+bool resolver_read(struct resolver *resolver, address_array *addresses);

@@ -28,13 +28,6 @@ struct control_conns {
 static void dial(struct control_conn *conn);
 static void begin(struct control_conn *conn);
 
-static int compare_addresses(const void *a, const void *b) {
-    const struct address *left = a;
-    const struct address *right = b;
-    int order = memcmp(left->ip, right->ip, sizeof left->ip);
-    return order ? order : left->port - right->port;
-}
-
 static uint64_t now_of(const struct control_conn *conn) {
     return uv_now(conn->timer.loop);
 }
@@ -46,7 +39,7 @@ static void on_timer_closed(uv_handle_t *timer) {
 static void forget(struct control_conn *conn) {
     if (conn->handshake) handshake_cancel(conn->handshake);
     if (conn->link) frame_link_close(conn->link);
-    tdelete(conn, &conn->conns->tree, compare_addresses);
+    tdelete(conn, &conn->conns->tree, address_compare);
     uv_close((uv_handle_t *)&conn->timer, on_timer_closed);
 }
 
@@ -125,12 +118,12 @@ static void begin(struct control_conn *conn) {
 }
 
 static struct control_conn *conn_to(struct control_conns *conns, const struct address *to) {
-    struct control_conn **found = tfind(to, &conns->tree, compare_addresses);
+    struct control_conn **found = tfind(to, &conns->tree, address_compare);
     if (found) return *found;
     struct control_conn *conn = must_calloc(1, sizeof *conn);
     *conn = (struct control_conn){.conns = conns, .to = *to};
     uv_timer_init(conns->handshaker->loop, &conn->timer);
-    CHECK(tsearch(conn, &conns->tree, compare_addresses));
+    CHECK(tsearch(conn, &conns->tree, address_compare));
     return conn;
 }
 

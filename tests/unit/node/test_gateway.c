@@ -47,8 +47,9 @@ TEST(a_round_tries_each_once_with_seeds_early_and_the_lost_last) {
     struct ring *ring = ring_create(1, 9, true);
     for (uint16_t i = 0; i < 9; i++)
         ring->members[i] = (struct ring_member){.address = at_port(i + 2), .up_since = i < 8};
-    struct buffer seeds = {0};
-    buffer_append(&seeds, (struct address[]){at_port(1), at_port(2)}, 2 * sizeof(struct address));
+    address_array seeds = {0};
+    array_push(&seeds, at_port(1));
+    array_push(&seeds, at_port(2));
     struct search search = {0};
     struct address lost = at_port(5);
     unsigned firsts = 0;
@@ -67,7 +68,7 @@ TEST(a_round_tries_each_once_with_seeds_early_and_the_lost_last) {
     }
     assert_int_equal(firsts, 0x3fe & ~(1U << 5));
     search_free(&search);
-    buffer_free(&seeds);
+    array_free(&seeds);
     ring_drop(ring);
 }
 
