@@ -164,7 +164,7 @@ static void end_probe(struct swim *swim, struct probe *probe) {
     if (probe) *probe = swim->probes[--swim->probe_count];
 }
 
-/* Up to `most` other live members that are not being probed, going round from a node id. */
+/* Up to `most` other live members that have missed no ping, going round from a node id. */
 static size_t pick_members(struct swim *swim, uint64_t from_id, const struct member_entry **picked,
                            size_t most) {
     const struct member_entries *listed = &swim->table.listed;

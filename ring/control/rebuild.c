@@ -54,15 +54,9 @@ static double bytes_per_copy(const struct view *view, const struct draft *draft)
 
 enum outlook { REBUILD_FITS, REBUILD_EVICTS, REBUILD_IS_REFUSED };
 
-static bool has_last_copy(const struct away_copies *away) {
-    for (uint32_t i = 0; i < away->count; i++)
-        if (away->copies[i].is_last) return true;
-    return false;
-}
-
 static bool has_last_copy_away(const struct cluster_map *map) {
     for (uint32_t vnode = 0; vnode < map->settings.vnodes; vnode++)
-        if (has_last_copy(&map->away[vnode])) return true;
+        if (away_copies_have_last(&map->away[vnode])) return true;
     return false;
 }
 
@@ -81,7 +75,7 @@ static bool takes_a_link_away(const struct draft *draft, uint16_t index) {
             if (away->copies[i].depth > own->depth) return true;
         const struct placement *placement = &base->placements[vnode];
         const struct ring_copy *held = placement_find(placement, index);
-        bool is_lost = held && held->in_sync && has_last_copy(away);
+        bool is_lost = held && held->in_sync && away_copies_have_last(away);
         for (uint32_t i = 0; is_lost && i < placement->count; i++)
             is_lost = !placement->copies[i].in_sync || !next[placement->copies[i].member].up_since;
         if (is_lost) return true;

@@ -59,7 +59,7 @@ uint16_t cluster_map_find_name(const struct cluster_map *map, const char *name) 
 
 uint16_t cluster_map_grow(struct cluster_map *map) {
     uint16_t index = map->member_count;
-    if (index == RING_MAX_MEMBERS) return RING_NOBODY;
+    CHECK(index < RING_MAX_MEMBERS);
     map->members = must_realloc(map->members, ++map->member_count, sizeof(struct member));
     map->members[index] = (struct member){0};
     return index;

@@ -69,7 +69,7 @@ void cluster_map_destroy(struct cluster_map *map); /* NULL is allowed */
 uint16_t cluster_map_find(const struct cluster_map *map, uint64_t node_id);
 uint16_t cluster_map_find_name(const struct cluster_map *map, const char *name);
 
-/* Appends an unused member, and returns its index; RING_NOBODY if there is no room. */
+/* Appends an unused member, and returns its index. There must be room. */
 uint16_t cluster_map_grow(struct cluster_map *map);
 
 static inline bool members_share_zone(const struct member *a, const struct member *b) {

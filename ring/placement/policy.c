@@ -51,8 +51,7 @@ static bool is_wanted(const struct vnode_move *move, uint16_t index) {
 /* Nodes that will save their items do not hand over a last copy that fits nowhere. They do hand
  * over a stand-in's, which is small, and alone knows what the copy before it has missed. */
 static bool leaves_with_its_holders(const struct vnode_move *move) {
-    for (uint32_t i = 0; i < move->away->count; i++)
-        if (move->away->copies[i].is_last) return false;
+    if (away_copies_have_last(move->away)) return false;
     for (uint32_t i = 0; i < move->new->count; i++) {
         const struct member *member = &move->map->members[move->new->copies[i].member];
         if (fitness(move, i) &&

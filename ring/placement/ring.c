@@ -46,6 +46,12 @@ uint32_t ring_zone_id(const char *zone) {
     return *zone ? (uint32_t)hash_bytes(zone, strlen(zone), 0) | 1 : 0;
 }
 
+bool away_copies_have_last(const struct away_copies *away) {
+    for (uint32_t i = 0; i < away->count; i++)
+        if (away->copies[i].is_last) return true;
+    return false;
+}
+
 const struct away_copy *away_copies_find(const struct away_copies *away, uint32_t member) {
     for (uint32_t i = 0; i < away->count; i++)
         if (away->copies[i].member == member) return &away->copies[i];

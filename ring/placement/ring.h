@@ -110,6 +110,8 @@ void ring_drop(struct ring *ring); /* NULL is allowed */
 const struct ring_copy *placement_find(const struct placement *placement, uint32_t member);
 const struct away_copy *away_copies_find(const struct away_copies *away, uint32_t member);
 
+bool away_copies_have_last(const struct away_copies *away);
+
 /* An earlier epoch's copy as this placement has it, or NULL if that has dropped it. */
 const struct ring_copy *placement_keeps(const struct placement *placement,
                                         const struct ring_copy *copy);
