@@ -137,8 +137,10 @@ static void take_turn(struct thread *thread) {
     struct worker *worker = worker_of(thread);
     struct process *process = thread->process;
     uint64_t now_ms = process_now_ms(process);
-    if (worker->maintain_at_ms <= now_ms)
+    if (worker->maintain_at_ms <= now_ms) {
         worker->maintain_at_ms = store_maintain(process->store, worker->index, now_ms);
+        dataplane_worker_free_spares(worker->data_worker);
+    }
     pending_loads_finish(&worker->loads, worker->data_worker, now_ms);
     uint64_t next_ms = dataplane_worker_turn(worker->data_worker, now_ms);
     dataplane_worker_send(worker->data_worker, UINT32_MAX);
