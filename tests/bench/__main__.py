@@ -14,11 +14,11 @@ from pathlib import Path
 
 from bench import (
     disk,
-    encryption,
     failover,
     gateways,
     memory,
     memtier,
+    overheads,
     restarts,
     soak,
     speed,
@@ -34,7 +34,8 @@ COMMANDS: dict[str, Callable[[Context], None]] = {
     "threads": threads.threads,
     "wide": speed.wide,
     "memtier": memtier.memtier,
-    "encryption": encryption.encryption,
+    "encryption": overheads.encryption,
+    "overheads": overheads.overheads,
     "density": memory.density,
     "misses": memory.misses,
     "equal-memory": memory.equal_memory,

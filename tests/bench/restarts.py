@@ -1,4 +1,4 @@
-"""Times what keeps a cache warm: a restart with -e, a dump and its restore, and an import."""
+"""Times a restart with -e, and the commands that go over every item, such as dump and import."""
 
 import os
 import signal
@@ -13,7 +13,8 @@ from rig import Rig, Server
 
 RESTARTS = {"restart-small": (10_000_000, 32), "restart-1k": (1_000_000, 1000)}
 MOVED_ITEMS = 1_500_000
-CLIENTS = "--keys 1000 --key-bytes 30 --rate 10000"
+CLIENT_KEYS = 1000
+CLIENTS = f"--keys {CLIENT_KEYS} --key-bytes 30 --rate 10000"
 PATIENCE_SECONDS = 600
 
 
@@ -74,7 +75,7 @@ def restart(context: Context, row: str, count: int, value_bytes: int) -> None:
 
 
 class Move:
-    """Three memcached servers go into three nodes, which are dumped, flushed and restored."""
+    """Three memcached servers go into three nodes, on which the other bulk commands then run."""
 
     def __init__(self, context: Context, rig: Rig, *flags: object, prefix: Sequence[object] = ()):
         """`prefix` is for the old servers and the commands."""
@@ -89,6 +90,8 @@ class Move:
             "import": ["--yes", "--from", servers],
             "dump": [],
             "restore": [rig.dir / "dump"],
+            "keys": [],
+            "delete": ["--yes", "--prefix", "k"],
         }
 
     def prepare(self, name: str) -> None:
@@ -104,8 +107,9 @@ class Move:
         with (rig.dir / name).open("wb") as file:
             subprocess.run([*map(str, words)], stdout=file, stderr=subprocess.DEVNULL, check=True)
         speed = MOVED_ITEMS / (time.monotonic() - start)
-        if sum(node.stat("primary_items") for node in self.cluster) < MOVED_ITEMS:
-            raise AssertionError(f"items are missing after {words}")
+        items = sum(node.stat("primary_items") for node in self.cluster)
+        if items > CLIENT_KEYS if name == "delete" else items < MOVED_ITEMS:
+            raise AssertionError(f"{items} items are left after {words}")
         return speed
 
 
@@ -131,11 +135,15 @@ def move_latency(context: Context) -> None:
     """The nodes share the first core. The rest stands for other hosts, and yields to clients."""
     with Rig(prefix=ON_FIRST_CORE) as rig:
         move = Move(context, rig, "-t", 1, prefix=[*ON_LAST_CORE, "chrt", "--idle", 0])
-        for name in "nothing", *move.commands:
+        *filling, emptying = move.commands
+        for name in "nothing", *filling, "top", emptying:
             move.prepare(name)
             clients = Load.in_background(rig, move.cluster.nodes, CLIENTS, ON_LAST_CORE)
             if name in move.commands:
                 beside = f"{name} of {move.run(name):.0f} items/s"
+            elif name == "top":
+                beside = name
+                rig.run(name, move.cluster[0].peer_address).check_returncode()
             else:
                 time.sleep(2)
                 beside = name
@@ -145,7 +153,7 @@ def move_latency(context: Context) -> None:
 
 
 def restarts(context: Context) -> None:
-    """Restarts with -e beside memcached's, and imports, dumps and restores."""
+    """Restarts with -e beside memcached's, and the commands that go over every item."""
     for row, (count, value_bytes) in RESTARTS.items():
         if context.wants(row):
             restart(context, row, count, value_bytes)
