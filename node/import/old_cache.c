@@ -92,11 +92,13 @@ struct key_list {
 };
 
 /* Returns the listing's first line. Going by hash misses no item that is used meanwhile, but not
- * every release can. Only one listing or crawl can run at a time. */
+ * every release can. Only one listing or crawl can run at a time, and none while the hash table
+ * grows. Newer releases say OK before they find that out. */
 static const char *begin_listing(struct old_link *link, struct key_list *list) {
     const char *command = "lru_crawler metadump hash";
     for (int tries = 0;; tries++) {
         const char *line = old_link_ask(link, command);
+        if (line && strcmp(line, "OK") == 0) line = old_link_read_line(link, &(size_t){0});
         if (!line || tries == BUSY_TRIES) return line;
         if (starts_with(line, "BUSY") || starts_with(line, "ERROR locked")) {
             usleep(BUSY_PAUSE_US);
@@ -115,7 +117,6 @@ static bool list_keys(struct old_cache *cache, size_t server, struct key_list *l
     size_t size = line ? strlen(line) : 0;
     for (; line && strcmp(line, "END") != 0; line = old_link_read_line(link, &size)) {
         struct old_key key;
-        if (strcmp(line, "OK") == 0) continue;
         if (!old_reply_read_key(line, size, &key))
             return old_link_fail(link, "it does not list its keys, but says '%s'", line);
         if (!fwrite_unlocked(&key, 1U + key.size, 1, list->file)) break;

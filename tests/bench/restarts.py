@@ -105,7 +105,9 @@ class Move:
         rig, start = self.cluster.rig, time.monotonic()
         words = [*self.prefix, rig.binary, name, *self.commands[name], self.cluster[0].peer_address]
         with (rig.dir / name).open("wb") as file:
-            subprocess.run([*map(str, words)], stdout=file, stderr=subprocess.DEVNULL, check=True)
+            done = subprocess.run([*map(str, words)], stdout=file, stderr=subprocess.PIPE)
+        if done.returncode:
+            raise AssertionError(f"{name} failed: {done.stderr.decode()}")
         speed = MOVED_ITEMS / (time.monotonic() - start)
         items = sum(node.stat("primary_items") for node in self.cluster)
         if items > CLIENT_KEYS if name == "delete" else items < MOVED_ITEMS:

@@ -3,8 +3,10 @@
 import base64
 import os
 import socket
+import socketserver
 import ssl
 import subprocess
+import threading
 
 import pytest
 
@@ -128,6 +130,28 @@ def test_a_cluster_of_warmring_is_read_too(rig, shared_cluster):
     assert "is a gateway" in run_import(rig, [gateway], node, "--yes").stderr
     assert run_import(rig, shared_cluster, node, "--yes").returncode == 0
     assert hits(node, ITEMS) == ITEMS
+
+
+def test_a_listing_is_asked_for_again_while_the_server_is_busy(rig, shared_cluster):
+    locked = b"ERROR locked try again later"
+    listing = b"OK\r\nkey=late exp=-1 la=1 cas=1 fetch=no cls=1 size=64\nEND"
+    listings = [b"BUSY currently processing crawler request", locked, b"OK\r\n" + locked, listing]
+    replies = {b"mn": b"MN", b"stats": b"END", b"mg": b"VA 1 f0 t-1\r\nx"}
+
+    class OldServer(socketserver.StreamRequestHandler):
+        def handle(self):
+            for line in self.rfile:
+                self.wfile.write((replies.get(line.split()[0]) or listings.pop(0)) + b"\r\n")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OldServer) as old:
+        threading.Thread(target=old.serve_forever).start()
+        source = "{}:{}".format(*old.server_address)
+        try:
+            done = rig.run("import", "--yes", "--from", source, shared_cluster[0].peer_address)
+        finally:
+            old.shutdown()
+    assert done.returncode == 0, done.stderr
+    assert hits(shared_cluster[0], [b"late"]) == {b"late": b"x"}
 
 
 def test_logins_and_tls(rig, shared_cluster, certificates):
