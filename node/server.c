@@ -3,6 +3,7 @@
 #include "node/admin/answers.h"
 #include "node/client/clients.h"
 #include "node/cluster/cluster.h"
+#include "node/cluster/data_links.h"
 #include "node/disk/tier_files.h"
 #include "node/http/library.h"
 #include "node/http/site.h"
@@ -225,8 +226,8 @@ static bool create_workers(struct server *server) {
         if (error)
             return failure_set(&server->failure, "cannot make a worker: %s", uv_strerror(error));
         server->worker_count++;
-        struct dataplane_worker_host host = {worker_wake,     cluster_dial, cluster_send,
-                                             cluster_hang_up, worker_load,  worker};
+        struct dataplane_worker_host host = {worker_wake,        data_links_dial, data_links_send,
+                                             data_links_hang_up, worker_load,     worker};
         worker->data_worker = dataplane_attach(server->dataplane, i, &host);
         if (server->cluster) cluster_attach(server->cluster, worker);
         if (server->gateway) gateway_attach(server->gateway, worker);

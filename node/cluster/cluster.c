@@ -3,7 +3,6 @@
 #include "node/system/entropy.h"
 
 #include <openssl/ssl.h>
-#include <signal.h>
 #include <stdio.h>
 
 /* A cluster_ask_others on its way to the control thread. */
@@ -133,15 +132,10 @@ void cluster_start(struct cluster *cluster, struct dataplane *dataplane,
                    const struct store *store) {
     cluster->store = store;
     cluster->dataplane = dataplane;
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
     greeter_start(cluster->greeter);
     ring_feed_start(cluster->feed);
     CHECK(pthread_create(&cluster->thread, NULL, control_run, cluster) == 0);
     pthread_setname_np(cluster->thread, "control");
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void cluster_stop(struct cluster *cluster) {

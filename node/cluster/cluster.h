@@ -96,10 +96,3 @@ void cluster_ask_others(struct cluster *cluster, const void *request, size_t siz
 
 /* Sends a copy of the reply, if the asker is still there, and frees the call. */
 void cluster_answer(struct cluster_call *call, const void *reply, size_t size);
-
-/* --- A dataplane_worker_host's callbacks, with the worker as their context --- */
-
-void *cluster_dial(void *worker, struct link *link, const struct address *to,
-                   const struct link_identity *identity);
-void cluster_send(void *worker, void *connection);
-void cluster_hang_up(void *worker, void *connection);

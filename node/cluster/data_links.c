@@ -48,7 +48,7 @@ static void disconnect(struct data_conn *connection) {
     connection->outbox = NULL;
 }
 
-void cluster_hang_up(void *worker, void *connection) {
+void data_links_hang_up(void *worker, void *connection) {
     (void)worker;
     struct data_conn *unwanted = connection;
     unwanted->link = NULL;
@@ -60,11 +60,11 @@ static void lose(struct data_conn *connection) {
     struct link *link = connection->link;
     connection->outbox = NULL;
     link_closed(link, clock_now_ms());
-    cluster_hang_up(NULL, connection);
+    data_links_hang_up(NULL, connection);
 }
 
 /* A broken conn is noticed by its next read, where the data plane may be told. */
-void cluster_send(void *worker, void *connection) {
+void data_links_send(void *worker, void *connection) {
     (void)worker;
     struct data_conn *sender = connection;
     if (LIKELY(sender->outbox)) (void)conn_send(&sender->conn, sender->outbox);
@@ -90,7 +90,7 @@ static void on_readable(struct conn *conn) {
 }
 
 static void on_writable(struct conn *conn) {
-    cluster_send(NULL, CONTAINER_OF(conn, struct data_conn, conn));
+    data_links_send(NULL, CONTAINER_OF(conn, struct data_conn, conn));
 }
 
 static void on_failed(struct conn *conn) {
@@ -120,7 +120,7 @@ static void plug_in(struct data_conn *connection, struct conn_socket socket) {
 
 static void start_sending(struct data_conn *connection) {
     connection->outbox = link_outbox(connection->link);
-    cluster_send(NULL, connection);
+    data_links_send(NULL, connection);
 }
 
 static void on_handshake(void *context, const struct handshake_result *result) {
@@ -134,8 +134,8 @@ static void on_handshake(void *context, const struct handshake_result *result) {
     start_sending(connection);
 }
 
-void *cluster_dial(void *worker, struct link *link, const struct address *to,
-                   const struct link_identity *identity) {
+void *data_links_dial(void *worker, struct link *link, const struct address *to,
+                      const struct link_identity *identity) {
     struct data_links *links = ((struct worker *)worker)->peers;
     struct data_conn *connection = create(links);
     connection->link = link;
@@ -156,7 +156,7 @@ static void on_arrival(struct worker_task *task, struct worker *worker) {
     if (connection->link)
         start_sending(connection);
     else
-        cluster_hang_up(worker, connection);
+        data_links_hang_up(worker, connection);
 }
 
 void data_links_adopt(struct data_links *links, struct conn_socket socket,

@@ -1,5 +1,4 @@
-/* The connections under one worker's data links. They implement cluster_dial, cluster_send and
- * cluster_hang_up, and find their worker's state in its `peers`. */
+/* The connections under one worker's data links. Their state is in its `peers`. */
 #pragma once
 
 #include "node/peer/handshake.h"
@@ -20,3 +19,9 @@ void data_links_stop(struct data_links *links);
 
 /* After the worker has stopped. */
 void data_links_destroy(struct data_links *links);
+
+/* A dataplane_worker_host's callbacks, with the worker as their context. */
+void *data_links_dial(void *worker, struct link *link, const struct address *to,
+                      const struct link_identity *identity);
+void data_links_send(void *worker, void *connection);
+void data_links_hang_up(void *worker, void *connection);

@@ -6,7 +6,6 @@
 #include "node/net/socket.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -148,15 +147,10 @@ struct http *http_start(int listener, const struct http_page *pages, void *conte
         {MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     http->daemon =
         mhd.start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
                          0, NULL, NULL, on_request, http, MHD_OPTION_NOTIFY_CONNECTION,
                          on_connection, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (http->daemon) return http;
     close(listener);
     free(http);
