@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,10 +15,15 @@
 
 /* Two rounds of requests fit the sockets' buffers, so sending never waits for our own reading. */
 enum { ROUND_KEYS = 1024, ROUND_BYTES = 24 << 10, REQUEST_OVERHEAD_BYTES = 18 };
-enum { BUSY_TRIES = 600, BUSY_PAUSE_US = 100000 };
+enum { BUSY_TRIES = 600, GROWTH_TRIES = 30, BUSY_PAUSE_US = 100000 };
 
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* 0 if the line is another stat's. `start` is all of the line but its number. */
+static uint64_t read_stat(const char *line, const char *start) {
+    return starts_with(line, start) ? strtoull(line + strlen(start), NULL, 10) : 0;
 }
 
 static bool open_all(struct old_cache *cache) {
@@ -32,18 +38,16 @@ static void close_all(struct old_cache *cache) {
 
 /* A warmring node answers for any key, but lists only its own. */
 static bool check_stats(const struct old_cache *cache, struct old_link *link, const char *command) {
-    static const char nodes[] = "STAT cluster_nodes ";
     const char *line = old_link_ask(link, command);
     for (; line && starts_with(line, "STAT "); line = old_link_read_line(link, &(size_t){0})) {
         if (strcmp(line, "STAT dump_enabled no") == 0)
             return old_link_fail(link, "it forbids listing keys (-X)");
         if (strcmp(line, "STAT warmring_role gateway") == 0)
             return old_link_fail(link, "it is a gateway, which holds no items; name the nodes");
-        unsigned long count =
-            starts_with(line, nodes) ? strtoul(line + strlen(nodes), NULL, 10) : 0;
+        uint64_t count = read_stat(line, "STAT cluster_nodes ");
         if (count > cache->count)
-            return old_link_fail(link, "it is one of %lu nodes, and --from must name them all",
-                                 count);
+            return old_link_fail(
+                link, "it is one of %" PRIu64 " nodes, and --from must name them all", count);
     }
     return line != NULL;
 }
@@ -91,13 +95,31 @@ struct key_list {
     struct repeats repeats;
 };
 
+/* memcached deadlocks if it is asked for a listing just as its hash table begins to grow. That is
+ * within a second of its having 1.5 items for each bucket, unless it has -o no_hashexpand. */
+static bool await_growth(struct old_link *link) {
+    for (int tries = 0; tries < GROWTH_TRIES; tries++) {
+        uint64_t items = 0;
+        uint64_t power = 0;
+        const char *line = old_link_ask(link, "stats");
+        for (; line && starts_with(line, "STAT "); line = old_link_read_line(link, &(size_t){0})) {
+            items += read_stat(line, "STAT curr_items ");
+            power += read_stat(line, "STAT hash_power_level ");
+        }
+        if (!line) return false;
+        if (!power || power > 32 || items <= UINT64_C(3) << (power - 1)) break;
+        usleep(BUSY_PAUSE_US);
+    }
+    return true;
+}
+
 /* Returns the listing's first line. Going by hash misses no item that is used meanwhile, but not
  * every release can. Only one listing or crawl can run at a time, and none while the hash table
  * grows. Newer releases say OK before they find that out. */
 static const char *begin_listing(struct old_link *link, struct key_list *list) {
     const char *command = "lru_crawler metadump hash";
     for (int tries = 0;; tries++) {
-        const char *line = old_link_ask(link, command);
+        const char *line = await_growth(link) ? old_link_ask(link, command) : NULL;
         if (line && strcmp(line, "OK") == 0) line = old_link_read_line(link, &(size_t){0});
         if (!line || tries == BUSY_TRIES) return line;
         if (starts_with(line, "BUSY") || starts_with(line, "ERROR locked")) {

@@ -132,16 +132,25 @@ def test_a_cluster_of_warmring_is_read_too(rig, shared_cluster):
     assert hits(node, ITEMS) == ITEMS
 
 
-def test_a_listing_is_asked_for_again_while_the_server_is_busy(rig, shared_cluster):
+def test_a_listing_waits_for_a_server_that_is_busy_or_about_to_grow(rig, shared_cluster):
     locked = b"ERROR locked try again later"
     listing = b"OK\r\nkey=late exp=-1 la=1 cas=1 fetch=no cls=1 size=64\nEND"
     listings = [b"BUSY currently processing crawler request", locked, b"OK\r\n" + locked, listing]
-    replies = {b"mn": b"MN", b"stats": b"END", b"mg": b"VA 1 f0 t-1\r\nx"}
+    powers, too_early = [16] * 6, []
+
+    def reply(verb):
+        if verb == b"stats":
+            power = powers.pop() if powers else 17
+            return b"STAT curr_items 98305\r\nSTAT hash_power_level %d\r\nEND" % power
+        if verb == b"lru_crawler":
+            too_early.extend(powers)
+            return listings.pop(0)
+        return {b"mn": b"MN", b"mg": b"VA 1 f0 t-1\r\nx"}[verb]
 
     class OldServer(socketserver.StreamRequestHandler):
         def handle(self):
             for line in self.rfile:
-                self.wfile.write((replies.get(line.split()[0]) or listings.pop(0)) + b"\r\n")
+                self.wfile.write(reply(line.split()[0]) + b"\r\n")
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OldServer) as old:
         threading.Thread(target=old.serve_forever).start()
@@ -150,7 +159,7 @@ def test_a_listing_is_asked_for_again_while_the_server_is_busy(rig, shared_clust
             done = rig.run("import", "--yes", "--from", source, shared_cluster[0].peer_address)
         finally:
             old.shutdown()
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and not too_early, done.stderr
     assert hits(shared_cluster[0], [b"late"]) == {b"late": b"x"}
 
 
