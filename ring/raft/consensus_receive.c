@@ -98,7 +98,8 @@ static void receive_result(struct consensus *c, struct raft_message *message) {
 }
 
 /* Guard: a non-voter refuses to vote and never forgets a leader, so a promotion that has not
- * reached it would block elections for ever. Only a candidate that counts us as a voter asks. */
+ * reached it would block elections for ever. So would a voter that was restored to before it had a
+ * log. Only a candidate that counts us as a voter asks, so libraft is shown us as one. */
 static void receive_vote_request(struct consensus *c, struct raft_message *message) {
     struct log_position last = {message->request_vote.last_log_term,
                                 message->request_vote.last_log_index};
@@ -111,10 +112,17 @@ static void receive_vote_request(struct consensus *c, struct raft_message *messa
     for (unsigned i = 0; i < c->raft.configuration.n; i++)
         if (c->raft.configuration.servers[i].id == c->raft.id)
             self = &c->raft.configuration.servers[i];
-    int role = self ? self->role : RAFT_STANDBY;
-    if (self) self->role = RAFT_VOTER;
+    struct raft_configuration configuration = c->raft.configuration;
+    struct raft_server stand_in = {.id = c->raft.id};
+    if (!self) {
+        self = &stand_in;
+        c->raft.configuration = (struct raft_configuration){.servers = self, .n = 1};
+    }
+    int role = self->role;
+    self->role = RAFT_VOTER;
     step_message(c, message, NULL);
-    if (self) self->role = role;
+    self->role = role;
+    c->raft.configuration = configuration;
 }
 
 static void receive_vote(struct consensus *c, struct raft_message *message) {

@@ -22,6 +22,8 @@ sim_mutant(sim_granting_before_catching_up ring/control/leasing.c "!view->has_ca
   leases)
 sim_mutant(sim_electing_restored_voters ring/control/rollback.c
   "view->has_caught_up || view->leading_since_ms" "true" restores)
+sim_mutant(sim_needing_a_log_to_vote ring/raft/consensus_receive.c ".servers = self, .n = 1"
+  ".servers = self, .n = 0" restores)
 sim_mutant(sim_without_timelines ring/control/rollback.c "restarted && continuing <"
   "restarted > 99 && continuing <" restores)
 sim_mutant(sim_joining_any_caller ring/control/bootstrap.c

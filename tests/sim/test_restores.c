@@ -88,6 +88,32 @@ TEST(the_cluster_forms_again_if_every_voter_was_restored) {
     assert_int_equal(scene_get(spared, key), 0);
 }
 
+/* The way from one voter to three leads through two. If the victim ends just as it gets the second
+ * vote, the leader can go on only once the victim has helped to elect it. */
+TEST(a_node_restored_to_before_it_joined_still_votes) {
+    for (uint32_t trial = 0; trial < 12; trial++) {
+        struct world_config config = world_defaults(trial);
+        config.nodes = 3;
+        struct world *world = scene_create(&config);
+        struct node *victim = &world->nodes[1];
+        cluster_found(world, 1);
+        fault_isolate(victim, SECONDS(2));
+        process_start(victim);
+        world_run(world, SECONDS(1));
+        fault_back_up_disk(victim);
+        scene_heal(world);
+        world->service = SERVICE_NONE;
+        process_start(&world->nodes[2]);
+        world_run(world, MS(20) * trial);
+        process_end(victim, END_POWER_CUT);
+        fault_restore_disk(victim);
+        world_run(world, SECONDS(3));
+        process_start(victim);
+        scene_heal(world);
+        assert_false(scene_logged(world, "re-forming"));
+    }
+}
+
 /* The node that knows better is away while the others go on, and then reads what they replaced. */
 TEST(no_lease_is_granted_across_two_histories_and_they_end_as_one) {
     for (uint32_t trial = 0; trial < 6; trial++) {
@@ -131,6 +157,7 @@ int main(int count, char **arguments) {
         SCENE(a_restored_majority_follows_the_node_that_ran_on),
         SCENE(a_node_restored_to_when_it_was_the_only_voter_does_not_lead),
         SCENE(the_cluster_forms_again_if_every_voter_was_restored),
+        SCENE(a_node_restored_to_before_it_joined_still_votes),
         SCENE(no_lease_is_granted_across_two_histories_and_they_end_as_one),
         SCENE(a_directory_of_the_abandoned_history_does_not_empty_the_cluster),
     };

@@ -474,7 +474,6 @@ void trouble_restore(struct trouble *trouble) {
         crash(plan_blow(trouble, node, TROUBLE_KILL), END_KILLED);
         fault_restore_disk(node);
     }
-    /* A copy from before the node had joined is no help beside a voter that has stopped for good.
-     */
+    /* Older copies may be no help beside a voter that has stopped for good. */
     if (has_stopped_voter) recover_if_needed(world);
 }
